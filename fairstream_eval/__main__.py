@@ -1,0 +1,3 @@
+from fairstream_eval.cli import main
+
+raise SystemExit(main())

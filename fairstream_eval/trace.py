@@ -1,0 +1,57 @@
+"""What a learner did on a stream: one group, label and prediction per row."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError, whole_number
+
+NO_PREDICTION = -1
+MAX_GROUPS = 250
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """What frozen copies of a learner answered on fresh rows, one copy per stretch of rows."""
+
+    edges: NDArray[np.int64]  # stretch k is the rows from edges[k] up to edges[k + 1]
+    counts: NDArray[np.int64]  # stretch x group x label x prediction
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Checked and encoded rows in stream order. Every score is computed from one of these."""
+
+    groups: NDArray[np.uint8]  # positions in group_names
+    labels: NDArray[np.bool_]  # true for the positive class
+    predictions: NDArray[np.int8]  # 1, 0 or NO_PREDICTION
+    group_names: tuple[str, ...]
+    protected: str | None = None
+    changepoints: tuple[int, ...] | None = None  # None when unknown, () when there are none
+    warmup: int = 0  # leading rows that are not scored
+    times: NDArray[Any] | None = None  # a date or number per row, to label segments with
+    probes: Probes | None = None
+    notes: tuple[str, ...] = ()  # what a reader of the scores should know about the rows
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def unpredicted(self) -> int:
+        """How many rows after the warm-up have no prediction."""
+        return int(np.count_nonzero(self.predictions[self.warmup :] == NO_PREDICTION))
+
+
+def check_changepoints(changepoints: Iterable[object], n_rows: int) -> tuple[int, ...]:
+    if isinstance(changepoints, str) or not isinstance(changepoints, Iterable):
+        raise InputError(f"changepoints must be a list of row numbers, not {changepoints!r}.")
+    name = f"a change point (the first row of a new segment, in {n_rows:,} rows)"
+    rows = tuple(whole_number(name, row, 1, n_rows - 1) for row in changepoints)
+    for earlier, later in pairwise(rows):
+        if earlier >= later:
+            raise InputError(f"change points must increase, but {later} follows {earlier}.")
+    return rows
