@@ -1,0 +1,6 @@
+"""Reading and writing tables: CSV, TSV, Parquet, JSON Lines and ARFF."""
+
+from fairstream_eval.tables.frames import read_table
+from fairstream_eval.tables.writing import write_table
+
+__all__ = ["read_table", "write_table"]

@@ -1,0 +1,92 @@
+"""A whole table as a typed DataFrame."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.columns import Column, as_column
+from fairstream_eval.errors import InputError
+from fairstream_eval.files import StrPath
+from fairstream_eval.tables.arff import Arff
+from fairstream_eval.tables.coding import code_records
+from fairstream_eval.tables.opening import local_file, open_table
+from fairstream_eval.tables.parquet import Parquet
+from fairstream_eval.tables.spelling import NO_VALUE, tidy
+from fairstream_eval.tables.table import Table, TextTable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A leading zero marks a code, such as the region 01, and not a number.
+_NUMBER = re.compile(r"[+-]?(?:(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+
+
+def read_table(path: StrPath, names: Sequence[str] | None = None) -> "pd.DataFrame":
+    """Read a CSV, TSV, Parquet, JSON Lines or ARFF file. `names` are for one without a header.
+
+    A column holds numbers, booleans or trimmed text, and an empty cell is missing. ARFF's
+    nominal columns are text even where their values look like numbers.
+    """
+    import pandas as pd
+
+    with local_file(path) as file:
+        table = open_table(file, names)
+        # A column without a name is an index that pandas or R wrote, or is empty.
+        positions = [table.position(name) for name in table.names if name.strip()]
+        columns = _read_columns(table, positions)
+        if not columns or not len(columns[0]):
+            raise InputError("it has no rows.")
+    headings = [table.names[position].strip() for position in positions]
+    return pd.DataFrame(dict(zip(headings, columns, strict=True)))
+
+
+def _read_columns(table: Table, positions: list[int]) -> list[Any]:
+    if isinstance(table, TextTable):
+        return [
+            _text(tidy(column))
+            if isinstance(table, Arff) and table.textual[position]
+            else _typed(column)
+            for position, column in zip(positions, code_records(table, positions), strict=True)
+        ]
+    assert isinstance(table, Parquet)
+    with table.database() as database:
+        rows = database.sql(f"FROM {table.scan()}")
+        frame = rows.df()
+        return [
+            _text(tidy(as_column(table.names[position], frame[f"c{position}"])))
+            if rows.types[position] == "VARCHAR"
+            else frame[f"c{position}"]
+            for position in positions
+        ]
+
+
+def _text(column: Column) -> NDArray[np.object_]:
+    return np.array([*column.values, None], dtype=object)[column.codes]
+
+
+def _typed(column: Column) -> NDArray[Any]:
+    texts = [str(value).strip().lower().replace("\N{MINUS SIGN}", "-") for value in column.values]
+    if set(texts) <= {"true", "false"}:
+        return np.array([text == "true" for text in texts])[column.codes]
+    numbers = _numbers(["" if text in NO_VALUE else text for text in texts])
+    return _text(tidy(column)) if numbers is None else numbers[column.codes]
+
+
+def _numbers(texts: list[str]) -> NDArray[Any] | None:
+    """The texts as numbers, if all that are not empty are numbers beyond doubt."""
+    with_comma = [text for text in texts if "," in text]
+    if not all(map(_GROUPED.fullmatch, with_comma)):
+        if any("." in text for text in texts):
+            return None
+        texts = [text.replace(",", ".") for text in texts]
+    elif any("." in text or text.count(",") > 1 for text in with_comma):  # 1,234 could be either
+        texts = [text.replace(",", "") for text in texts]
+    if not any(texts) or not all(_NUMBER.fullmatch(text) for text in texts if text):
+        return None
+    if all(text.lstrip("+-").isdigit() and len(text) < 19 for text in texts):
+        return np.array([int(text) for text in texts], dtype=np.int64)
+    return np.array([float(text or "nan") for text in texts])

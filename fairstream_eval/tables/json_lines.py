@@ -1,0 +1,68 @@
+"""JSON Lines: one object on each line."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.tables.database import literal, one_file
+from fairstream_eval.tables.spelling import plain
+from fairstream_eval.tables.table import Record, TextTable, open_text
+
+HEAD_LINES = 200
+
+
+class JsonLines(TextTable):
+    def __init__(self, path: Path, wanted: Sequence[str]) -> None:
+        """The columns are the keys, looked for until all of `wanted` (or the end) is reached."""
+        self.path = path
+        sought = set(map(plain, wanted))
+        keys: dict[str, None] = {}
+        for line, row in self._objects():
+            keys.update(dict.fromkeys(row))
+            if sought and line % HEAD_LINES == 0 and sought <= set(map(plain, keys)):
+                break
+        names: dict[str, str] = {}
+        for key in keys:
+            names.setdefault(plain(key), key)
+        self.names = list(names.values())
+
+    def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        decode = json.JSONDecoder(parse_int=str, parse_float=str, strict=False).decode
+        with open_text(self.path) as file:
+            for line, text in enumerate(file, 1):
+                if text.isspace():
+                    continue
+                try:
+                    row = decode(text)
+                except (ValueError, RecursionError) as error:
+                    cause = getattr(error, "msg", "nested too deeply").removesuffix(" at")
+                    raise InputError(
+                        f"line {line} is not a whole JSON object: {cause}."
+                    ) from error
+                if not isinstance(row, dict):
+                    raise InputError(f"line {line} is not a JSON object. Put one on each line.")
+                if row:
+                    yield line, row
+
+    def records(self) -> Iterator[Record]:
+        positions = {plain(name): position for position, name in enumerate(self.names)}
+        position_of = cache(lambda key: positions.get(plain(key)))
+        for line, row in self._objects():
+            cells = [""] * len(self.names)
+            for key, value in row.items():
+                if value is not None and (position := position_of(key)) is not None:
+                    if cells[position]:
+                        raise InputError(f"line {line} has the key {key!r} in two spellings.")
+                    cells[position] = value if isinstance(value, str) else json.dumps(value)
+            yield line, cells
+
+    def scan(self) -> str:
+        columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in self.names)
+        aliases = ", ".join(f"c{position}" for position in range(len(self.names)))
+        return (
+            f"read_json({one_file(self.path)}, format = 'newline_delimited', records = true,"
+            f" compression = 'uncompressed', columns = {{{columns}}}) AS log({aliases})"
+        )

@@ -1,0 +1,66 @@
+"""From a path, a pipe or standard input to a table of the right format."""
+
+import gzip
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.files import StrPath
+from fairstream_eval.tables.arff import Arff
+from fairstream_eval.tables.delimited import Delimited
+from fairstream_eval.tables.json_lines import JsonLines
+from fairstream_eval.tables.parquet import Parquet
+from fairstream_eval.tables.table import Table, open_text
+
+STANDARD_INPUT = "-"
+
+
+@contextmanager
+def local_file(path: StrPath) -> Iterator[Path]:
+    """A plain file that can be read twice. Errors raised in the block gain the file's name."""
+    piped = path == STANDARD_INPUT
+    name = "standard input" if piped else path
+    try:
+        with ExitStack() as stack:
+            if piped:
+                yield _copy(sys.stdin.buffer, stack)
+            elif Path(path).is_file() and Path(path).suffix != ".gz":
+                yield Path(path)
+            else:
+                opener = gzip.open if Path(path).suffix == ".gz" else open
+                yield _copy(stack.enter_context(opener(path, "rb")), stack)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name}: it is not UTF-8 text. Save it as CSV in UTF-8.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {name}: {cause}.") from error
+
+
+def open_table(path: Path, names: Sequence[str] | None = None, wanted: Sequence[str] = ()) -> Table:
+    """The content tells the format, since a pipe has no extension."""
+    with path.open("rb") as raw:
+        if raw.read(4) == b"PAR1":
+            return Parquet(path)
+    with open_text(path) as file:
+        lines = (text for text in map(str.strip, file) if text and text[0] != "%")
+        first = next(lines, "").lower()
+    if first.startswith(("@relation", "@attribute")):
+        return Arff(path)
+    if first.startswith(("{", "[{")) or first == "[":
+        return JsonLines(path, wanted)
+    return Delimited(path, names, wanted)
+
+
+def _copy(source: "IO[bytes] | gzip.GzipFile", stack: ExitStack) -> Path:
+    copy = Path(stack.enter_context(TemporaryDirectory(prefix="fairstream-"))) / "copy"
+    with copy.open("wb") as target:
+        shutil.copyfileobj(source, target)
+    return copy
