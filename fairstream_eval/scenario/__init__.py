@@ -1,0 +1,16 @@
+"""Drifting streams, declared in TOML files."""
+
+from fairstream_eval.scenario.catalogue import SUITES, load_scenario, resolve_scenarios
+from fairstream_eval.scenario.generation import Scenario
+from fairstream_eval.scenario.parsing import parse_scenario
+from fairstream_eval.scenario.stream import Schema, Stream
+
+__all__ = [
+    "SUITES",
+    "Scenario",
+    "Schema",
+    "Stream",
+    "load_scenario",
+    "parse_scenario",
+    "resolve_scenarios",
+]

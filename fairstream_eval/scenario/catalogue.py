@@ -1,0 +1,83 @@
+"""Finding scenarios by name, suite or path."""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.files import StrPath
+from fairstream_eval.scenario import declaration as d
+from fairstream_eval.scenario.generation import Scenario
+from fairstream_eval.scenario.parsing import parse_scenario
+from fairstream_eval.scenario.population import is_path
+
+_PAPER = (
+    "adult-gender-switch",
+    "adult-debiasing",
+    "student-boy-support",
+    "student-grade-adjustment",
+)
+_SYNTHETIC = (
+    "stationary",
+    "group-switch",
+    "debiasing",
+    "grade-adjustment",
+    "gradual-switch",
+    "short-burst",
+    "composition-shift",
+    "rare-group",
+    "three-groups",
+)
+_FILES = sorted(path.stem for path in d.SHIPPED.glob("*.toml"))
+_EXTRA = tuple(name for name in _FILES if name not in _PAPER + _SYNTHETIC)
+SUITES = {
+    "default": _PAPER + _SYNTHETIC[:4],
+    "paper": _PAPER,
+    "synthetic": _SYNTHETIC,
+    "extra": _EXTRA,
+    "all": _PAPER + _SYNTHETIC + _EXTRA,
+}
+Source = StrPath | Scenario
+
+
+def load_scenario(source: Source) -> Scenario:
+    """A built-in scenario by its name, or any other by the path of its file."""
+    if isinstance(source, Scenario):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise d.expected("a scenario's name or path", source)
+    if source in SUITES["all"]:
+        return _built_in(source)
+    if source in SUITES:
+        raise InputError(f"{source!r} is a suite. Name one of {', '.join(SUITES[str(source)])}.")
+    path = Path(source)
+    if not (is_path(str(path)) or len(path.parts) > 1 or path.is_file()):
+        raise unknown("scenario", str(source), [*SUITES, *SUITES["all"]])
+    return _load(path, str(source))
+
+
+def resolve_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
+    """The scenarios meant by names, suites and paths, in order and each once."""
+    single = isinstance(sources, str) or not isinstance(sources, Iterable)
+    found: dict[str, Scenario] = {}
+    for source in [sources] if single else sources:  # type: ignore[union-attr]
+        for member in SUITES.get(source, [source]) if isinstance(source, str) else [source]:
+            scenario = load_scenario(member)  # type: ignore[arg-type]
+            first = found.setdefault(scenario.name, scenario)
+            if first is not scenario and first.fingerprint != scenario.fingerprint:
+                raise InputError(
+                    f"two different scenarios are called {scenario.name!r} ({first.source} and"
+                    f" {scenario.source}). Give one of them another 'name'."
+                )
+    return list(found.values())
+
+
+@cache
+def _built_in(name: str) -> Scenario:
+    return _load(d.SHIPPED / f"{name}.toml", name)
+
+
+def _load(path: Path, source: str) -> Scenario:
+    with d.in_file(source):
+        return parse_scenario(d.read(path), name=path.stem, folder=path.parent, source=source)

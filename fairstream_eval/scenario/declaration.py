@@ -1,0 +1,147 @@
+"""Reading and writing declarations, so that each complaint names the key at fault."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fairstream_eval.errors import InputError, unknown, whole_number
+from fairstream_eval.scenario import limits
+
+FORMAT = 1
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel has the files inside the package. A checkout, installed or not, has them beside it.
+SHIPPED = _PACKAGE / "_scenarios"
+if not SHIPPED.is_dir():
+    SHIPPED = _PACKAGE.parent / "scenarios"
+
+
+class _LocatedError(InputError):
+    """Its message starts with the keys that lead to the fault."""
+
+
+@contextmanager
+def at(key: str) -> Iterator[None]:
+    """Put `key` before the message of an InputError from the block. Nested keys join up."""
+    try:
+        yield
+    except _LocatedError as error:
+        raise _LocatedError(f"{key}{'' if str(error)[0] == '[' else '.'}{error}") from None
+    except InputError as error:
+        raise _LocatedError(f"{key}: {error}") from None
+
+
+@contextmanager
+def in_file(path: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read(path: Path) -> Any:
+    """The content of a TOML or JSON file."""
+    try:
+        limits.check(path.stat().st_size, "bytes", limits.DECLARATION_BYTES)
+        content = path.read_text(encoding="utf-8-sig")
+        return json.loads(content) if path.suffix.lower() == ".json" else tomllib.loads(content)
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}.") from None
+    except InputError:
+        raise
+    except UnicodeDecodeError:
+        raise InputError("it is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"bad syntax: {error}.") from None
+
+
+def check_format(declared: object) -> None:
+    """Call this before looking at other keys, which a newer format may have renamed."""
+    version = whole_number("format", mapping(declared).get("format", FORMAT), 1)
+    if version > FORMAT:
+        raise InputError(
+            f"it has format {version}, and this release reads up to format {FORMAT}."
+            " Upgrade fairstream-eval."
+        )
+
+
+def mapping(value: object) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise expected("a table of keys and values", value)
+    return value
+
+
+def fields(value: object, required: str = "", optional: str = "") -> Mapping[str, Any]:
+    """A table with all of the `required` keys, and no others than the `optional` ones."""
+    given, valid = mapping(value), f"{required} {optional}".split()
+    for key in given:
+        if key not in valid:
+            raise unknown("key", key, valid)
+    for key in required.split():
+        if key not in given:
+            raise InputError(f"the key {key!r} is missing.")
+    return given
+
+
+def items(value: object) -> list[Any]:
+    if not isinstance(value, list | tuple):
+        raise expected("a list", value)
+    return list(value)
+
+
+def one_or_more(value: object) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise expected("text in quotes", value)
+    return value
+
+
+def number(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e100:
+        raise expected("a finite number", value)
+    return value
+
+
+def choice(kind: str, value: object, valid: Any) -> str:
+    if not isinstance(value, str) or value not in valid:
+        raise unknown(kind, value, valid)
+    return value
+
+
+def expected(what: str, value: object) -> InputError:
+    return InputError(f"expected {what}, not {value!r:.60}.")
+
+
+def to_toml(declared: Mapping[str, Any], path: tuple[str, ...] = ()) -> str:
+    """TOML with a header for each table that holds lists or tables, and the rest inline."""
+    lines, sections = [], []
+    for key, value in declared.items():
+        if isinstance(value, Mapping) and any(
+            isinstance(inner, Mapping | list | tuple) for inner in value.values()
+        ):
+            keys = (*path, _key(key))
+            sections.append(f"\n[{'.'.join(keys)}]\n{to_toml(value, keys)}")
+        elif isinstance(value, list | tuple) and value and isinstance(value[0], Mapping | list):
+            entries = "".join(f"  {_inline(entry)},\n" for entry in value)
+            lines.append(f"{_key(key)} = [\n{entries}]\n")
+        else:
+            lines.append(f"{_key(key)} = {_inline(value)}\n")
+    return "".join(lines + sections)
+
+
+def _key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _inline(key)
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{_key(k)} = {_inline(v)}" for k, v in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_inline, value))}]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,49 @@
+"""Random draws that are the same on every platform and NumPy version.
+
+NumPy promises a stable sequence only for a bit generator's raw output, so nothing here uses
+`Generator`. Sums go through `cumsum`, whose order of additions is fixed, as that of `sum` is not.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bits = np.random.PCG64
+Codes = NDArray[np.unsignedinteger[Any]]
+Floats = NDArray[np.float64]
+
+
+def bits(*key: int) -> Bits:
+    """An independent source for each key."""
+    return Bits(np.random.SeedSequence(list(f"{key}".encode())))
+
+
+def uniform(source: Bits, n_rows: int) -> Floats:
+    return (source.random_raw(n_rows) >> np.uint64(11)).view(np.int64) * 2.0**-53
+
+
+def shuffled(source: Bits, n_rows: int) -> NDArray[np.intp]:
+    return np.argsort(source.random_raw(n_rows), kind="stable")
+
+
+def total(weights: Floats, axis: int = -1) -> Floats:
+    return np.cumsum(weights, axis=axis).take([-1], axis=axis)
+
+
+def code_type(n_values: int) -> np.dtype[Any]:
+    return np.min_scalar_type(max(n_values - 1, 0))
+
+
+def choose(source: Bits, weights: Floats, lines: NDArray[np.intp]) -> Codes:
+    """For each entry of `lines`, a position drawn by the weights in that line of a 2-D table."""
+    n_values = weights.shape[1]
+    depth = (n_values - 1).bit_length()
+    running = np.cumsum(weights, axis=1)
+    bounds = np.ones((len(weights), 1 << depth))
+    bounds[:, :n_values] = running / running[:, -1:]
+    flat, chance, found = bounds.ravel(), uniform(source, len(lines)), lines << depth
+    for level in reversed(range(depth)):  # a binary search in all rows at once
+        step = 1 << level
+        found += (flat[step - 1 :].take(found) <= chance) * step
+    return (found & ((1 << depth) - 1)).astype(code_type(n_values))

@@ -1,0 +1,142 @@
+"""A Bayesian network over columns with finitely many values."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.scenario import draws, limits
+from fairstream_eval.scenario.concept import LABEL, Drawn, Mask, Values, Where
+from fairstream_eval.scenario.draws import Bits, Floats
+
+_CENSUS_ROWS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    parents: tuple[str, ...]
+    table: Floats  # an axis per parent, then the shares of the column's own values
+
+
+def parents_first(parents: Mapping[str, Iterable[str]]) -> list[str]:
+    """The columns by generation, and within one in the order given."""
+    depth: dict[str, int] = {}
+    try:
+        for name in TopologicalSorter(parents).static_order():
+            depth[name] = 1 + max((depth[parent] for parent in parents[name]), default=0)
+    except CycleError as error:
+        circle = " -> ".join(error.args[1])
+        raise InputError(f"a column cannot depend on itself, as it would in {circle}.") from None
+    return sorted(parents, key=depth.__getitem__)
+
+
+def check_table(shape: tuple[int, ...], other_cells: int) -> None:
+    limits.check(len(shape) - 1, "parents", limits.PARENTS)
+    cells = other_cells + prod(shape)
+    limits.check(cells, "table cells", limits.TABLE_CELLS, "Use fewer parents or values.")
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A concept in which a change to one column flows on to those that depend on it."""
+
+    values: Values
+    nodes: Mapping[str, Node]
+
+    def labelled(self, target: str, positive: Mask, where: Where) -> Self:
+        table = np.column_stack([~positive, positive]).astype(float)
+        if LABEL not in self.nodes:
+            return self._with({LABEL: Node((target,), table)})
+        node, inside = self._split(LABEL, {target: np.ones_like(positive), **where})
+        rule = _along(table, node.parents.index(target), len(node.parents))
+        return self._with({LABEL: Node(node.parents, np.where(inside, rule, node.table))})
+
+    def swapped(self, column: str, order: NDArray[np.intp]) -> Self:
+        changed = {}
+        for name, node in self.nodes.items():
+            if column in (axes := (*node.parents, name)):
+                changed[name] = Node(node.parents, node.table.take(order, axes.index(column)))
+        return self._with(changed)
+
+    def cut(self, column: str) -> Self:
+        children = {name: node for name, node in self.nodes.items() if column in node.parents}
+        if not children:
+            return self
+        shares = self._shares(column)[:, None]
+        for name, node in children.items():
+            axis = node.parents.index(column)
+            mean = draws.total(node.table * _along(shares, axis, len(node.parents)), axis)
+            others = tuple(parent for parent in node.parents if parent != column)
+            children[name] = Node(others, mean.squeeze(axis))
+        return self._with(children)
+
+    def fixed(self, column: str, code: int, where: Where) -> Self:
+        return self.reshared(column, 1.0 * (np.arange(len(self.values[column])) == code), where)
+
+    def reshared(self, column: str, shares: Floats, where: Where) -> Self:
+        node, inside = self._split(column, where)
+        return self._with({column: Node(node.parents, np.where(inside, shares, node.table))})
+
+    def rescaled(self, column: str, factors: Floats, where: Where) -> Self:
+        node, inside = self._split(column, where)
+        weights = np.where(inside, node.table * factors, node.table)
+        totals = draws.total(weights)
+        if not totals.all():
+            raise InputError(f"this leaves {column!r} with no possible value.")
+        return self._with({column: Node(node.parents, weights / totals)})
+
+    def draw(self, source: Bits, n_rows: int) -> Drawn:
+        drawn: Drawn = {}
+        for name in self._order():
+            node = self.nodes[name]
+            lines = np.zeros(n_rows, np.intp)
+            for parent, size in zip(node.parents, node.table.shape, strict=False):
+                lines *= size
+                lines += drawn[parent]
+            drawn[name] = draws.choose(source, node.table.reshape(-1, node.table.shape[-1]), lines)
+        return drawn
+
+    def content(self) -> Iterator[str | NDArray[Any]]:
+        for name, node in self.nodes.items():
+            yield from (name, *node.parents, node.table)
+
+    def _order(self) -> list[str]:
+        return parents_first({name: node.parents for name, node in self.nodes.items()})
+
+    def _with(self, changed: Mapping[str, Node]) -> Self:
+        return replace(self, nodes={**self.nodes, **changed})
+
+    def _split(self, column: str, where: Where) -> tuple[Node, Mask]:
+        """The column's node with those of `where` among its parents, and the lines that match."""
+        node = self.nodes[column]
+        added = tuple(name for name in where if name not in node.parents)
+        parents = added + node.parents
+        shape = (*(len(self.values[name]) for name in added), *node.table.shape)
+        check_table(shape, sum(other.table.size for other in self.nodes.values()) - node.table.size)
+        widened = Node(parents, np.broadcast_to(node.table, shape))
+        self._with({column: widened})._order()  # refuses a circle
+        inside = np.ones(1, bool)
+        for name, mask in where.items():
+            inside = inside & _along(mask[:, None], parents.index(name), len(parents))
+        return widened, inside
+
+    def _shares(self, column: str) -> Floats:
+        """The column's overall shares. With parents they are counted on a fixed sample."""
+        if not self.nodes[column].parents:
+            return self.nodes[column].table
+        needed = {column}
+        for name in reversed(self._order()):
+            needed.update(self.nodes[name].parents if name in needed else ())
+        ancestry = replace(self, nodes={k: v for k, v in self.nodes.items() if k in needed})
+        codes = ancestry.draw(draws.bits(), _CENSUS_ROWS)[column]
+        return np.bincount(codes, minlength=len(self.values[column])) / _CENSUS_ROWS
+
+
+def _along(lines: NDArray[Any], axis: int, n_parents: int) -> NDArray[Any]:
+    """A 2-D array, shaped to broadcast against a table with its lines on one parent's axis."""
+    return lines.reshape(*(len(lines) if i == axis else 1 for i in range(n_parents)), -1)

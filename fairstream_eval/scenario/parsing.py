@@ -1,0 +1,198 @@
+"""From a scenario's declaration to a checked Scenario. Nothing in a declaration is run."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.files import StrPath
+from fairstream_eval.scenario import declaration as d
+from fairstream_eval.scenario import limits
+from fairstream_eval.scenario.changes import apply_change, find, select
+from fairstream_eval.scenario.concept import Concept, Values, is_text
+from fairstream_eval.scenario.data import encode, read_files
+from fairstream_eval.scenario.generation import Scenario
+from fairstream_eval.scenario.population import is_path, load_population
+from fairstream_eval.scenario.rows import Rows
+from fairstream_eval.scenario.stream import Schema
+from fairstream_eval.scenario.timeline import Phase, parse_timeline
+from fairstream_eval.trace import MAX_GROUPS, check_changepoints
+
+BASE = "base"
+_REQUIRED = "sensitive target positive"
+_OPTIONAL = "format name description protected hide concepts timeline"
+_DATA_KEYS = "data names order changepoints"
+
+
+def parse_scenario(
+    declaration: Mapping[str, Any],
+    *,
+    name: str = "scenario",
+    folder: StrPath = ".",
+    source: str | None = None,
+) -> Scenario:
+    """Check a dict with the keys of a scenario file. Its paths start from `folder`."""
+    d.check_format(declaration)
+    d.fields(declaration, _REQUIRED, f"{_OPTIONAL} population {_DATA_KEYS}")
+    given = {"format": d.FORMAT, **deepcopy(dict(declaration))}
+    for key in given.keys() & {"name", "description", "sensitive", "target"}:
+        with d.at(key):
+            d.text(given[key])
+    origins = _origins(given, Path(folder).resolve())
+    values = next(iter(origins.values())).values
+    schema = _schema(given, values)
+    concepts = _concepts(given, origins, schema)
+    phases = _phases(given, concepts)
+    limits.check(phases[-1].stop * len(values), "rows times columns", limits.STREAM_CELLS)
+    used = {phase.concept: concepts[phase.concept] for phase in phases}
+    return Scenario(
+        given.get("name", name),
+        given.get("description", ""),
+        source,
+        schema,
+        phases,
+        _order(given, used, phases),
+        given,
+        used,
+    )
+
+
+def _origins(given: dict[str, Any], folder: Path) -> Mapping[str, Concept]:
+    """The concepts before any change. This also makes the paths in `given` absolute."""
+    if ("population" in given) == ("data" in given):
+        raise InputError("give either 'population', for a network, or 'data', for files of rows.")
+    if "population" in given:
+        if stray := [key for key in _DATA_KEYS.split() if key in given]:
+            raise InputError(f"{stray[0]!r} goes with 'data', not with 'population'.")
+        if is_path(given["population"]):
+            given["population"] = (folder / given["population"]).as_posix()
+        with d.at("population"):
+            return {BASE: load_population(given["population"], folder)}
+    with d.at("data"):
+        named = given["data"] if isinstance(given["data"], Mapping) else {BASE: given["data"]}
+        given["data"] = files = {
+            concept: [(folder / d.text(path)).as_posix() for path in d.one_or_more(paths)]
+            for concept, paths in d.mapping(named).items()
+        }
+        if not files or not all(files.values()):
+            raise d.expected("one or more files", named)
+    return _read_rows(files, given)
+
+
+def _read_rows(files: Mapping[str, list[str]], given: Mapping[str, Any]) -> dict[str, Rows]:
+    origins = list(dict.fromkeys(map(tuple, files.values())))
+    paths = [Path(path) for origin in origins for path in origin]
+    frames = read_files(paths, given.get("names"))
+    for key in ("sensitive", "target"):
+        with d.at(key):
+            column = d.choice("column", given[key], list(frames[0]))
+            for path, frame in zip(paths, frames, strict=True):
+                if (missing := frame[column].isna().to_numpy()).any():
+                    raise InputError(f"{path} has no value for it in row {missing.argmax()}.")
+    values, codes = {}, {}
+    for name in map(str, frames[0]):
+        parts = [frame[name] for frame in frames]
+        values[name], codes[name] = encode(parts, as_text=name == given["sensitive"])
+    sizes = iter(map(len, frames))
+    edges = np.cumsum([0, *(sum(next(sizes) for _ in origin) for origin in origins)])
+    tables = [
+        Rows(values, {name: column[start:stop] for name, column in codes.items()}, index)
+        for index, (start, stop) in enumerate(pairwise(edges))
+    ]
+    return {concept: tables[origins.index(tuple(paths))] for concept, paths in files.items()}
+
+
+def _schema(given: Mapping[str, Any], values: Values) -> Schema:
+    with d.at("target"):
+        target = d.choice("column", given["target"], values)
+    with d.at("hide"):
+        hidden = {d.choice("column", name, values) for name in d.one_or_more(given.get("hide", []))}
+    with d.at("sensitive"):
+        sensitive = d.choice("column", given["sensitive"], values)
+        if sensitive in {target, *hidden}:
+            raise InputError("it cannot also be the target, or hidden.")
+        if not is_text(values[sensitive]) or len(values[sensitive]) < 2:
+            raise d.expected("two or more groups, named in quotes", list(values[sensitive]))
+        limits.check(len(values[sensitive]), "groups", MAX_GROUPS)
+    groups = tuple(map(str, values[sensitive]))
+    with d.at("protected"):
+        protected = groups[find(given["protected"], groups)] if "protected" in given else None
+    features = {name: known for name, known in values.items() if name not in {target, *hidden}}
+    nominal = {name: tuple(map(str, known)) for name, known in features.items() if is_text(known)}
+    for name, known in nominal.items():
+        advice = "If it is an identifier or a date, list it under 'hide'."
+        limits.check(len(known), f"categories in {name!r}", limits.VALUES, advice)
+    numeric = tuple(name for name in features if name not in nominal)
+    return Schema(sensitive, protected, groups, target, nominal, numeric)
+
+
+def _concepts(
+    given: Mapping[str, Any], origins: Mapping[str, Concept], schema: Schema
+) -> dict[str, Concept]:
+    with d.at("positive"):
+        positive = select(given["positive"], next(iter(origins.values())).values[schema.target])
+        if positive.all():
+            raise InputError(f"it leaves no value of {schema.target!r} negative.")
+    labelled = {name: one.labelled(schema.target, positive, {}) for name, one in origins.items()}
+    concepts, n_changes = dict(labelled), 0
+    with d.at("concepts"):
+        for name, changes in d.mapping(given.get("concepts", {})).items():
+            with d.at(name):
+                if name not in labelled and BASE not in labelled:
+                    raise InputError(f"'data' has no file for it, and none for {BASE!r}.")
+                concepts[name] = labelled[name if name in labelled else BASE]
+                n_changes += len(d.items(changes))
+                limits.check(n_changes, "changes", limits.CHANGES)
+                for index, change in enumerate(changes):
+                    with d.at(f"[{index}]"):
+                        concepts[name] = apply_change(concepts[name], change, schema)
+    return concepts
+
+
+def _phases(given: Mapping[str, Any], concepts: Mapping[str, Concept]) -> tuple[Phase, ...]:
+    if "changepoints" not in given:
+        if "timeline" not in given:
+            other = " For rows as they stand, give 'changepoints'." if "data" in given else ""
+            raise InputError(f"the key 'timeline' is missing.{other}")
+        with d.at("timeline"):
+            return parse_timeline(given["timeline"], concepts)
+    with d.at("changepoints"):
+        table = concepts.get(BASE)
+        if given.keys() & {"timeline", "order"} or len(concepts) > 1 or not isinstance(table, Rows):
+            raise InputError("they go with one table as it stands: no timeline, order or concepts.")
+        edges = [0, *check_changepoints(d.items(given["changepoints"]), len(table)), len(table)]
+        limits.check(len(edges) - 1, "phases", limits.PHASES)
+        return tuple(Phase(BASE, start, stop) for start, stop in pairwise(edges))
+
+
+def _order(
+    given: Mapping[str, Any], concepts: Mapping[str, Concept], phases: Sequence[Phase]
+) -> str:
+    tables = {name: concept for name, concept in concepts.items() if isinstance(concept, Rows)}
+    usual = "file" if "changepoints" in given else "shuffled" if tables else "resampled"
+    with d.at("order"):
+        order = d.choice("order", given.get("order", usual), ["shuffled", "file", "resampled"])
+    if order == "resampled":
+        return order
+    advice = "Set order = 'resampled' to draw rows with replacement."
+    needed: Counter[int] = Counter()
+    for phase in phases:
+        needed[tables[phase.concept].origin] += phase.stop - phase.start
+    for before, phase in pairwise(phases):
+        old, new = tables[before.concept].origin, tables[phase.concept].origin
+        if old != new:  # any row of the transition could come from either
+            needed.update({old: phase.blend.stop - phase.start, new: phase.transition // 2})
+    for name, table in tables.items():
+        if table.weights is not None:
+            raise InputError(f"concept {name!r} makes some rows more common than others. {advice}")
+        if needed[table.origin] > len(table):
+            raise InputError(
+                f"the timeline needs {needed[table.origin]:,} rows from the data of concept"
+                f" {name!r}, which has {len(table):,}. {advice}"
+            )
+    return order

@@ -1,0 +1,65 @@
+"""Which concept is in force at each row."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError, whole_number
+from fairstream_eval.scenario import declaration as d
+from fairstream_eval.scenario import draws, limits
+
+
+@dataclass(frozen=True)
+class Phase:
+    concept: str
+    start: int
+    stop: int
+    transition: int = 0  # rows, centred on `start`, over which it takes over from the one before
+
+    @property
+    def blend(self) -> range:
+        first = self.start - self.transition // 2
+        return range(first, first + self.transition)
+
+
+def parse_timeline(declared: object, concepts: Collection[str]) -> tuple[Phase, ...]:
+    entries = d.items(declared)
+    if not entries:
+        raise InputError("it needs at least one phase.")
+    limits.check(len(entries), "phases", limits.PHASES)
+    phases: list[Phase] = []
+    for index, entry in enumerate(entries):
+        with d.at(f"[{index}]"):
+            given = d.fields(entry, "concept rows", "transition")
+            start = phases[-1].stop if phases else 0
+            phase = Phase(
+                d.choice("concept", given["concept"], concepts),
+                start,
+                start + whole_number("rows", given["rows"], 1, limits.ROWS),
+                whole_number("transition", given.get("transition", 0), 0, limits.ROWS),
+            )
+            if phase.transition and not phases:
+                raise InputError("the first phase has nothing to make a transition from.")
+            free = phases[-1].blend.stop if phases else 0
+            if phase.blend.start < free or phase.blend.stop > phase.stop:
+                raise InputError(
+                    f"a transition of {phase.transition:,} rows does not fit. Half of it lies in"
+                    " this phase and half in the one before, clear of other transitions."
+                )
+        phases.append(phase)
+    limits.check(phases[-1].stop, "rows", limits.ROWS)
+    return tuple(phases)
+
+
+def phases_at(phases: Sequence[Phase], rows: NDArray[np.intp], source: draws.Bits) -> draws.Codes:
+    """The phase that each of the ascending `rows` is drawn from."""
+    edges = np.searchsorted(rows, [0, *(phase.stop for phase in phases)])
+    chosen = np.repeat(np.arange(len(phases), dtype=np.uint16), np.diff(edges))
+    for index, phase in enumerate(phases):
+        if phase.transition:
+            first, last = np.searchsorted(rows, [phase.blend.start, phase.blend.stop])
+            progress = (rows[first:last] - phase.blend.start + 0.5) / phase.transition
+            chosen[first:last] = index - (draws.uniform(source, len(progress)) >= progress)
+    return chosen
