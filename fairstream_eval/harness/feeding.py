@@ -1,0 +1,95 @@
+"""The test-then-train loop."""
+
+from collections import deque
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.learners.adapters import Adapter, ArrayAdapter, DictAdapter, Row
+from fairstream_eval.trace import NO_PREDICTION
+
+
+class _Codes(dict[Any, int]):
+    def __missing__(self, prediction: Any) -> int:
+        if getattr(prediction, "shape", None) == ():  # a tensor with one value
+            return self[prediction.item()]
+        raise NotALabel(prediction)
+
+
+class NotALabel(InputError):
+    def __init__(self, prediction: object) -> None:
+        super().__init__(
+            f"it predicted {prediction!r:.200}, which is not a label. A prediction must be True or"
+            " False (or 1 or 0), or None for no prediction. Apply a threshold to a probability."
+        )
+
+
+# 1, 1.0 and NumPy's True all equal True as keys.
+_CODES = _Codes({True: 1, False: 0, None: NO_PREDICTION % 256})
+
+
+class Feeder:
+    """Feeds rows to a model, a stretch at a time, and keeps its predictions."""
+
+    def __init__(self, model: Adapter, rows: Iterable[tuple[Row, bool]], label_delay: int) -> None:
+        self.model = model
+        self.codes = bytearray()
+        self._rows = iter(rows)
+        self._delay = label_delay
+        self._waiting: deque[tuple[Row, bool]] = deque()
+        self._learning: int | None = None
+
+    @property
+    def predictions(self) -> NDArray[np.int8]:
+        return np.frombuffer(bytes(self.codes), dtype=np.int8).copy()
+
+    def position(self) -> tuple[str, int]:
+        """After a failure: what the model was doing, and with which row."""
+        if self._learning is None:
+            return "predicting", len(self.codes)
+        return "learning", self._learning
+
+    def feed_until(self, row: int, *, learn: bool = True) -> None:
+        if isinstance(self.model, ArrayAdapter):
+            self._feed_chunks(self.model, row, learn)
+        elif isinstance(self.model, DictAdapter):
+            self._feed_rows(self.model, row, learn)
+
+    def _feed_rows(self, model: DictAdapter, until: int, learn: bool) -> None:
+        predict_one, learn_one = model.shortest_calls()
+        record, waiting, delay = self.codes.append, self._waiting, self._delay
+        for x, y in islice(self._rows, until - len(self.codes)):
+            prediction = predict_one(x.copy())  # what it does to the dict must not reach learn_one
+            try:
+                record(_CODES[prediction])
+            except TypeError:  # a dict or an array
+                raise NotALabel(prediction) from None
+            if delay:
+                waiting.append((x, y))
+                if len(waiting) <= delay:
+                    continue
+                x, y = waiting.popleft()
+            if learn:
+                try:
+                    learn_one(x, y)
+                except BaseException:
+                    self._learning = len(self.codes) - 1 - delay
+                    raise
+
+    def _feed_chunks(self, model: ArrayAdapter, until: int, learn: bool) -> None:
+        """Gives what the loop above would, with one call for all rows that meet the same model."""
+        waiting = self._waiting
+        while left := until - len(self.codes):
+            unchanged = model.rows_until_change + self._delay - len(waiting) if learn else left
+            chunk = list(islice(self._rows, min(left, unchanged)))
+            for prediction in model.predict_rows([x for x, _ in chunk]):
+                self.codes.append(_CODES[prediction])
+            waiting.extend(chunk)
+            while learn and len(waiting) > self._delay:
+                self._learning = len(self.codes) - len(waiting)
+                model.learn_one(*waiting.popleft())
+            self._learning = None

@@ -1,0 +1,140 @@
+"""One run, from a fresh model to its trace or its crash report."""
+
+import copy
+import threading
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError, whole_number
+from fairstream_eval.harness import probing
+from fairstream_eval.harness.feeding import Feeder
+from fairstream_eval.harness.options import RunOptions
+from fairstream_eval.harness.watchdog import Stalled, supervise
+from fairstream_eval.learners import Learner, LearnerError
+from fairstream_eval.learners.adapters import Adapter
+from fairstream_eval.learners.failure import choked_on_text, own_traceback
+from fairstream_eval.learners.isolation import importable, private_randomness
+from fairstream_eval.scenario import Scenario, Stream
+from fairstream_eval.trace import Probes, Trace
+
+# Threads share the global random generators, so runs in one process take turns.
+_ONE_RUN_AT_A_TIME = threading.RLock()
+_CRASHES = (Exception, SystemExit, Stalled)
+
+
+def run_learner(
+    learner: Learner,
+    scenario: Scenario,
+    seed: int,
+    options: RunOptions = RunOptions(),  # noqa: B008 - it is frozen
+) -> Trace:
+    """Test, then train, a fresh model on the scenario's stream. Raises LearnerError if it fails."""
+    seed = whole_number("seed", seed, 0)
+    stream = scenario.generate(seed)
+    for name in ("warmup", "label_delay"):
+        whole_number(f"{name} on {scenario.name}", getattr(options, name), 0, len(stream) - 1)
+    run = _Run(learner, scenario, stream, seed, options)
+    try:
+        return run.attempt(numbers=False)
+    except _CRASHES as error:
+        report = run.report(error)
+        if not (learner.encoding == "auto" and run.fed_raw_rows and choked_on_text(error)):
+            raise LearnerError(report) from None
+    # Starting again spares every other learner a trial, and catches one that fails only late.
+    run = _Run(learner, scenario, stream, seed, options)
+    try:
+        return run.attempt(numbers=True)
+    except _CRASHES as error:
+        again = "In case it cannot take categories, it was run again on encoded numbers."
+        raise LearnerError(f"{report}\n\n{again}\n{run.report(error)}") from None
+
+
+class _Run:
+    def __init__(
+        self, learner: Learner, scenario: Scenario, stream: Stream, seed: int, options: RunOptions
+    ) -> None:
+        self._learner, self._scenario, self._stream = learner, scenario, stream
+        self._seed, self._options = seed, options
+        # What is under way, for the watchdog and the crash report.
+        self._task = "being built"
+        self._feeding: tuple[Feeder, Stream] | None = None
+        self.fed_raw_rows = False
+
+    def attempt(self, numbers: bool) -> Trace:
+        with _ONE_RUN_AT_A_TIME, importable(self._learner.folder), private_randomness(self._seed):
+            return supervise(lambda: self._run(numbers), self._progress, self._options.time_limit)
+
+    def report(self, error: BaseException) -> str:
+        options, sensitive = self._options, self._stream.schema.sensitive
+        where, details = f"while {self._task}", []
+        if self._feeding:
+            feeder, rows = self._feeding
+            action, row = feeder.position()
+            where = f"while {action} row {row}{self._task}"
+            for x, y in islice(rows, row, row + 1):  # afresh: the learner may have changed its own
+                details += [f"  x = {x!r}", f"  y = {y!r}"]
+            details += [f"  {note}" for note in feeder.model.notes()]
+        if options.hide_sensitive and isinstance(error, KeyError) and sensitive in error.args:
+            details.append(f"  it needs {sensitive!r}, so it cannot run with hide_sensitive")
+        if isinstance(error, Stalled):
+            details.append(
+                f"  it made no progress for {options.time_limit:g} s, the time limit."
+                " If it is only slow, raise time_limit."
+            )
+        verb = "hung" if isinstance(error, Stalled) else "crashed"
+        headline = (
+            f"{self._learner.name} {verb} on {self._scenario.name}, seed {self._seed}, {where}"
+        )
+        cause = str(error) if isinstance(error, InputError) else own_traceback(error)
+        return "\n".join([headline, *details, cause])
+
+    def _progress(self) -> object:
+        feeding = self._feeding
+        return self._task, feeding and len(feeding[0].codes)
+
+    def _run(self, numbers: bool) -> Trace:
+        stream, options = self._stream, self._options
+        model = self._learner.build_untried(
+            stream.schema, self._seed, numbers=numbers, hide_sensitive=options.hide_sensitive
+        )
+        self.fed_raw_rows = model.diet.encoder is None
+        feeder = Feeder(model, stream, options.label_delay)
+        probes = None
+        if options.probe:
+            checkpoints = probing.plan_checkpoints(stream, options.warmup, self._seed)
+            counts = []
+            for checkpoint in checkpoints:
+                self._feed(feeder, checkpoint.row)
+                counts.append(self._probe(model, checkpoint))
+            edges = [options.warmup, *(checkpoint.stop for checkpoint in checkpoints)]
+            probes = Probes(np.array(edges), np.array(counts))
+        self._feed(feeder, len(stream))
+        notes = model.notes()
+        if options.label_delay:
+            notes.append(f"each label arrived {options.label_delay:,} rows late")
+        return Trace(
+            groups=stream.group_codes,
+            labels=stream.labels,
+            predictions=feeder.predictions,
+            group_names=stream.schema.groups,
+            protected=stream.schema.protected,
+            changepoints=tuple(stream.changepoints),
+            warmup=options.warmup,
+            probes=probes,
+            notes=tuple(notes),
+        )
+
+    def _feed(self, feeder: Feeder, until: int) -> None:
+        self._task, self._feeding = "", (feeder, self._stream)
+        feeder.feed_until(until)
+
+    def _probe(self, model: Adapter, checkpoint: probing.Checkpoint) -> NDArray[np.int64]:
+        self._task, self._feeding = f"being copied for a probe at row {checkpoint.row}", None
+        sample = self._scenario.sample(checkpoint.row, probing.ROWS_PER_PROBE, checkpoint.seed)
+        with private_randomness(checkpoint.seed):
+            feeder = Feeder(copy.deepcopy(model), sample, label_delay=0)
+            self._task, self._feeding = f" of a probe at row {checkpoint.row}", (feeder, sample)
+            feeder.feed_until(len(sample), learn=False)
+        return probing.count_answers(sample, feeder.predictions)

@@ -1,0 +1,22 @@
+"""Loading learners of any style, and the reference learners."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fairstream_eval.learners.failure import LearnerError
+from fairstream_eval.learners.learner import Learner
+from fairstream_eval.learners.loading import BUILT_IN, load_learner
+
+if TYPE_CHECKING:
+    from fairstream_eval.learners.reference.adaptive_parity import AdaptiveParity
+
+__all__ = ["BUILT_IN", "AdaptiveParity", "Learner", "LearnerError", "load_learner"]
+
+# These import river, which takes a second, so they load on first use.
+_HOMES = {"AdaptiveParity": "adaptive_parity"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.reference.{_HOMES[name]}"), name)

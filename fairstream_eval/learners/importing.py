@@ -1,0 +1,61 @@
+"""From "module:attr" or "path/to/file.py:attr" to the object, and back."""
+
+import importlib.util
+import sys
+import zlib
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.learners.failure import own_traceback
+from fairstream_eval.learners.isolation import importable, private_randomness
+
+
+def import_object(reference: str) -> tuple[Any, str]:
+    """The object that a reference names, and the folder that was searched first for its imports."""
+    place, _, attributes = (part.strip() for part in reference.rpartition(":"))
+    if not place or not attributes:
+        raise InputError(f"{reference!r} must have the form module:name or path/to/file.py:name.")
+    file = Path(place).expanduser().resolve() if place.endswith(".py") else None
+    if file and not file.is_file():
+        raise InputError(f"cannot load {reference!r}: there is no file {file}.")
+    folder = str(file.parent if file else Path.cwd())
+    importlib.invalidate_caches()  # the file may be newer than Python's listing of its folder
+    try:
+        with importable(folder), private_randomness(0):
+            found: Any = _import_file(file) if file else importlib.import_module(place)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{place}.".startswith(f"{error.name}."):
+            cause = f"no module {error.name!r} is installed, or is in {folder}."
+        else:
+            cause = f"importing {place} failed.\n{own_traceback(error)}"
+        raise InputError(f"cannot load {reference!r}: {cause}") from None
+    for attribute in attributes.split("."):
+        if not hasattr(found, attribute):
+            public = [name for name in dir(found) if not name.startswith("_")]
+            raise unknown(f"name in {place}:", attribute, public)
+        found = getattr(found, attribute)
+    return found, folder
+
+
+def reference_to(target: object) -> str | None:
+    """The "module:attr" that gives this very class or function, if there is one."""
+    module, name = getattr(target, "__module__", ""), getattr(target, "__qualname__", "")
+    home: object = sys.modules.get(module)
+    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), home)
+    return f"{module}:{name}" if found is target and module != "__main__" else None
+
+
+def _import_file(file: Path) -> ModuleType:
+    by_name = importlib.util.find_spec(file.stem) if file.stem.isidentifier() else None
+    if by_name and by_name.origin == str(file):
+        return importlib.import_module(file.stem)
+    name = f"learner_{zlib.crc32(bytes(file)):08x}"  # another module has the file's own name
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec
+    assert spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,89 @@
+"""From whatever a user names as their learner to a checked Learner."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fairstream_eval.errors import InputError, unknown, whole_number
+from fairstream_eval.learners.adapters import predicting_method
+from fairstream_eval.learners.arguments import check_arguments
+from fairstream_eval.learners.importing import import_object, reference_to
+from fairstream_eval.learners.learner import ENCODINGS, Learner, is_instance
+
+BUILT_IN = {
+    "hoeffding-tree": "river.tree:HoeffdingTreeClassifier",
+    "adaptive-parity": "fairstream_eval.learners:AdaptiveParity",
+}
+
+
+def load_learner(
+    source: Any,
+    *,
+    name: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    encoding: str = "auto",
+    chunk_size: int | None = None,
+) -> Learner:
+    """A learner from a short name, "module:attr", "file.py:attr", class, factory or instance.
+
+    `params` go to the constructor, with placeholders such as "{sensitive}" replaced. `encoding`
+    is "auto", "raw" or "numbers". `chunk_size` is how many rows each partial_fit is given.
+    """
+    if encoding not in ENCODINGS:
+        raise unknown("encoding", encoding, ENCODINGS)
+    if chunk_size is not None:
+        chunk_size = whole_number("chunk_size", chunk_size, 1)
+    if name is not None and not (isinstance(name, str) and name.strip()):
+        raise InputError(f"a learner's name must be some text, not {name!r}.")
+    if params is not None and not isinstance(params, Mapping):
+        raise InputError(f"params must map parameter names to values, not be {params!r}.")
+    found = _find(source)
+    learner = replace(
+        found,
+        name=name or found.name,
+        params={**found.params, **(params or {})},
+        encoding=found.encoding if encoding == "auto" else encoding,
+        chunk_size=chunk_size or found.chunk_size,
+    )
+    _check(learner)
+    return learner
+
+
+def _find(source: Any) -> Learner:
+    if isinstance(source, Learner):
+        return source
+    if not isinstance(source, str):
+        named = source.func if isinstance(source, partial) else source
+        name = getattr(named, "__name__", type(named).__name__)
+        return Learner(name, reference_to(source), source)
+    if source in BUILT_IN:
+        return Learner(source, source, import_object(BUILT_IN[source])[0])
+    if ":" not in source:
+        raise InputError(
+            f"{unknown('learner', source, BUILT_IN)} Name your own as module:Class"
+            " or path/to/file.py:Class."
+        )
+    target, folder = import_object(source)
+    if isinstance(target, Learner):
+        return replace(target, source=source, folder=target.folder or folder)
+    return Learner(source.rpartition(":")[2].strip(), source, target, folder=folder)
+
+
+def _check(learner: Learner) -> None:
+    target, name = learner.target, learner.name
+    if is_instance(target):
+        if learner.params:
+            raise InputError(f"{name} is already built, so it takes no params. Name its class.")
+    elif not callable(target):
+        raise InputError(
+            f"{target!r} is not a learner: it needs predict_one and learn_one, as in river,"
+            " or predict and partial_fit, as in scikit-learn."
+        )
+    else:
+        check_arguments(name, target, learner.params)
+    # A class that forwards attributes shows its methods only once it is built.
+    if isinstance(target, type) and not (
+        predicting_method(target) or hasattr(target, "__getattr__")
+    ):
+        raise InputError(f"{name} is not a learner: it has no predict_one or predict method.")

@@ -1,0 +1,1 @@
+"""Fair stream learners to compare with, as river classifiers."""

@@ -1,0 +1,93 @@
+"""A wrapper that holds any scoring classifier to demographic parity while the stream drifts."""
+
+import zlib
+from bisect import bisect_left, bisect_right, insort
+from collections import deque
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from river import base
+
+from fairstream_eval.errors import whole_number
+from fairstream_eval.learners.reference.logistic import OnlineLogistic
+
+_RANK_BINS = 20
+_ROWS_PER_REVIEW = 50  # how often the common acceptance rate is chosen anew
+_KEPT_PER_REVIEW = 0.97
+
+
+class AdaptiveParity(base.Classifier):
+    """Accepts the same share of every group: those who score highest within their own group.
+
+    A row is ranked among its group's last `window` scores, so the scale of the scores does not
+    matter. After every row, the group's cut-off is nudged to repay any acceptances above or below
+    the common rate, which is the one that has lately given the best balanced accuracy.
+
+    `classifier` needs predict_proba_one; the default is a logistic regression on raw rows.
+    `sensitive` names the column of x that holds the group. Labels are True and False, or 1 and 0.
+    """
+
+    def __init__(self, classifier: Any = None, *, sensitive: Hashable, window: int = 300) -> None:
+        self.classifier = OnlineLogistic() if classifier is None else classifier
+        self.sensitive = sensitive
+        self.window = whole_number("window", window, 10)
+        self._groups: dict[Hashable, _Group] = {}
+        self._n_rows = 0
+        self._cutoff = 0.5
+        self._ranks_by_label = np.zeros((2, _RANK_BINS))
+
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> bool:
+        group = self._groups.get(x[self.sensitive]) or _Group()
+        return self._rank(x, self._score(x), group) >= self._cutoff + group.nudge
+
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        """The decision, as 0 and 1: the classifier's own probabilities are not fair."""
+        accepted = self.predict_one(x)
+        return {False: float(not accepted), True: float(accepted)}
+
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+        name = x[self.sensitive]
+        group = self._groups.get(name) or self._groups.setdefault(name, _Group())
+        score = self._score(x)
+        rank = self._rank(x, score, group)
+        surplus = (rank >= self._cutoff + group.nudge) - (1 - self._cutoff)
+        group.nudge += surplus / self.window
+        group.remember(score, self.window)
+        self._ranks_by_label[int(y), int(rank * _RANK_BINS)] += 1
+        self._n_rows += 1
+        if self._n_rows % _ROWS_PER_REVIEW == 0:
+            self._review_cutoff()
+        self.classifier.learn_one(x, y)
+
+    def _score(self, x: dict[Any, Any]) -> float:
+        return float(self.classifier.predict_proba_one(x).get(True, 0.0))
+
+    def _rank(self, x: dict[Any, Any], score: float, group: "_Group") -> float:
+        """The share of the group's recent scores that are lower, in [0, 1)."""
+        below, up_to = bisect_left(group.ordered, score), bisect_right(group.ordered, score)
+        luck = 0.5
+        if up_to > below or not group.ordered:
+            # A tree gives many rows one score. Drawing lots by hash leaves the model unchanged.
+            luck = zlib.crc32(repr((self._n_rows, *x.values())).encode()) / 2**32
+        return (below + luck * (up_to - below + 1)) / (len(group.ordered) + 1)
+
+    def _review_cutoff(self) -> None:
+        refused = self._ranks_by_label.cumsum(axis=1)
+        negatives, positives = refused[:, :-1] / (refused[:, -1:] + 1)
+        best = (int(np.argmax(negatives - positives)) + 1) / _RANK_BINS
+        self._cutoff += 0.2 * (best - self._cutoff)
+        self._ranks_by_label *= _KEPT_PER_REVIEW
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.arrivals: deque[float] = deque()
+        self.ordered: list[float] = []
+        self.nudge = 0.0
+
+    def remember(self, score: float, window: int) -> None:
+        self.arrivals.append(score)
+        insort(self.ordered, score)
+        if len(self.arrivals) > window:
+            del self.ordered[bisect_left(self.ordered, self.arrivals.popleft())]
