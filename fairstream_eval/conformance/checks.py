@@ -1,0 +1,105 @@
+"""One list of checks feeds the plain call, the pytest decorator and the plugin."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from textwrap import indent
+from typing import Any
+
+from fairstream_eval.errors import InputError, unknown
+
+
+@dataclass(frozen=True)
+class Check:
+    """One law, bound to the metric or learner that must keep it. Call it to run it."""
+
+    subject: str
+    name: str
+    reason: str
+    find_counterexample: Callable[[], str | None]
+    expected_failure: str | None = None  # why the subject is known to break this law
+
+    def __call__(self) -> None:
+        __tracebackhide__ = True
+        if failure := self.run():
+            raise AssertionError(str(failure))
+
+    def run(self) -> "Failure | None":
+        counterexample = self.find_counterexample()
+        if counterexample is None:
+            return None
+        return Failure(self.subject, self.name, self.reason, counterexample)
+
+
+@dataclass(frozen=True)
+class Failure:
+    subject: str
+    name: str
+    reason: str
+    counterexample: str
+
+    def __str__(self) -> str:
+        heading = f"{self.subject} breaks {self.name}: {self.reason}"
+        return f"{heading}\n\n{indent(self.counterexample, '    ')}"
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    passed: list[str]
+    failures: list[Failure]
+    expected_failures: list[Failure]
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    def __bool__(self) -> bool:  # so that a bare `assert check_metric(...)` can fail
+        return self.ok
+
+    def __repr__(self) -> str:
+        tally = f"{len(self.passed)} laws kept, {len(self.failures)} broken"
+        if self.expected_failures:
+            names = ", ".join(failure.name for failure in self.expected_failures)
+            tally += f", {len(self.expected_failures)} broken as expected ({names})"
+        return "\n\n".join([*map(str, self.failures), tally])
+
+
+def expecting(checks: list[Check], expected_failures: Mapping[str, str] | None) -> list[Check]:
+    """The checks, each marked with the reason why it is expected to fail, if it is."""
+    reasons = {} if expected_failures is None else expected_failures
+    if not isinstance(reasons, Mapping) or not all(reasons.values()):
+        raise InputError("expected_failures must map each law's name to a reason.")
+    names = [check.name for check in checks]
+    for name in reasons:
+        if name not in names:
+            raise unknown("law", name, names)
+    return [replace(check, expected_failure=reasons.get(check.name)) for check in checks]
+
+
+def run_checks(checks: Iterable[Check]) -> Report:
+    report = Report([], [], [])
+    for check in checks:
+        if failure := check.run():
+            kind = report.expected_failures if check.expected_failure else report.failures
+            kind.append(failure)
+        elif check.expected_failure:
+            surprise = f"The law holds, but was expected to fail: {check.expected_failure}"
+            report.failures.append(
+                Failure(check.subject, check.name, "An expected failure must fail.", surprise)
+            )
+        else:
+            report.passed.append(check.name)
+    return report
+
+
+def parametrize_with_checks(*suites: Iterable[Check]) -> Any:
+    """A pytest decorator that gives a test's `check` argument each check in turn."""
+    import pytest
+
+    def item(check: Check) -> Any:
+        reason = check.expected_failure
+        marks = (
+            pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True) if reason else ()
+        )
+        return pytest.param(check, id=f"{check.subject}-{check.name}", marks=marks)
+
+    return pytest.mark.parametrize("check", [item(check) for suite in suites for check in suite])

@@ -1,0 +1,157 @@
+"""What a metric should return, in exact arithmetic.
+
+This is the oracle for the package's own metrics too, so it shares no code with them.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+from fairstream_eval.conformance.log import MAX_GROUPS, Log
+from fairstream_eval.errors import InputError, unknown
+
+# For each rate that a notion compares, the labels of the rows that enter it.
+RATES = {
+    "demographic_parity": [(0, 1)],
+    "disparate_impact": [(0, 1)],
+    "equal_opportunity": [(1,)],
+    "equal_fpr": [(0,)],
+    "equalized_odds": [(1,), (0,)],
+}
+# Above the rounding of any float64 arithmetic on these logs, and far below that of float32.
+EXACT = 1e-10
+_ESTIMATE = 0.03
+
+Exact = Fraction | float | None  # the only float is infinity, and None is undefined
+_Rates = list[Fraction | None]  # one for each group
+
+
+@dataclass(frozen=True)
+class Convention:
+    """How a metric states its result. The fields are the options of `metric_checks`."""
+
+    notion: str
+    protected: str | int | None = None
+    signed: bool = False
+    ratio: bool = False
+    two_groups: bool = False
+    drift_aware: bool = False
+    estimate: bool = False
+    validates: bool = False
+    tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.notion not in RATES:
+            raise unknown("notion", self.notion, RATES)
+        if not isinstance(self.protected, str | int | None):
+            raise InputError(f"protected must be a name or a whole number, not {self.protected!r}.")
+        if self.tolerance is not None and not 0 <= self.tolerance < 1:
+            raise InputError(f"tolerance must be at least 0 and below 1, not {self.tolerance!r}.")
+        if self.signed and self.protected is None:
+            raise InputError("signed needs protected: it is that group's rate minus the others'.")
+        if self.signed and self.ratio:
+            raise InputError("a metric is signed or a ratio, not both.")
+        if self.drift_aware and self.estimate:
+            raise InputError("an estimate finds its own change points, so it is not drift_aware.")
+        if self.signed or self.ratio:
+            if self.drift_aware or self.estimate:
+                raise InputError(
+                    "a score over segments averages sizes: it is not signed or a ratio."
+                )
+            if len(RATES[self.notion]) > 1 and self.protected is not None:
+                raise InputError(
+                    f"{self.notion} has no signed value or ratio for a protected group."
+                )
+
+    @property
+    def max_groups(self) -> int:
+        return 2 if self.two_groups else MAX_GROUPS
+
+    @property
+    def accuracy(self) -> float:
+        """How far a value may be from the definition's."""
+        default = _ESTIMATE if self.estimate else EXACT
+        return default if self.tolerance is None else self.tolerance
+
+    @property
+    def steadiness(self) -> float:
+        """How far two values that should be the same may be from each other."""
+        return EXACT if self.estimate else self.accuracy
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        unbounded = self.protected is not None and self._divides
+        return -1 if self.signed else 0, math.inf if unbounded else 1
+
+    @property
+    def _divides(self) -> bool:
+        return self.ratio or self.notion == "disparate_impact"
+
+    def named(self, log: Log) -> Log:
+        """The log with group 0 as the protected group, and the others named in its style."""
+        if self.protected is None:
+            return log
+        pool: Any = log.names if isinstance(self.protected, str) else range(MAX_GROUPS)
+        return replace(log, names=(self.protected, *(n for n in pool if n != self.protected)))
+
+    def values(self, log: Log) -> set[Exact]:
+        """Every value that the definition allows: one, unless it leaves the case open.
+
+        It is open when some groups have no rate but two others do. A metric may then compare
+        the groups that have each rate, or those that have every rate, or give up on the segment.
+        """
+        segments = [
+            (int(counts.sum()), self._readings(counts.tolist()))
+            for counts in log.counts()
+            if counts.any()
+        ]
+        return {_average([(size, found[k]) for size, found in segments]) for k in range(3)}
+
+    def value(self, log: Log) -> Exact:
+        """The one right value, or None if it is undefined or open."""
+        first, *others = self.values(log)
+        return None if others else first
+
+    def _readings(self, counts: list[Any]) -> tuple[Exact, Exact, Exact]:
+        present = [group for group in counts if any(map(any, group))]
+        sides = (
+            [[group] for group in present] if self.protected is None else [counts[:1], counts[1:]]
+        )
+        rates = [[_rate(side, labels) for side in sides] for labels in RATES[self.notion]]
+        complete = [k for k in range(len(sides)) if all(each[k] is not None for each in rates)]
+        lenient = self._worst(rates)
+        partial = self._worst([[each[k] for k in complete] for each in rates])
+        return lenient, partial, lenient if len(complete) == len(sides) else None
+
+    def _worst(self, rates: list[_Rates]) -> Exact:
+        found = [value for each in rates if (value := self._contrast(each)) is not None]
+        return (min if self.ratio else max)(found) if len(found) == len(rates) else None
+
+    def _contrast(self, rates: _Rates) -> Exact:
+        defined = [rate for rate in rates if rate is not None]
+        if len(defined) < 2:
+            return None
+        rate, reference = (min(defined), max(defined)) if self.protected is None else defined
+        if not self._divides:
+            excess = rate - reference
+        elif not reference:
+            return math.inf if rate else None
+        elif self.ratio:
+            return rate / reference
+        else:
+            excess = rate / reference - 1
+        return excess if self.signed else abs(excess)
+
+
+def _rate(groups: list[Any], labels: tuple[int, ...]) -> Fraction | None:
+    cells = [group[label] for group in groups for label in labels]
+    total = sum(map(sum, cells))
+    return Fraction(sum(accepted for _, accepted in cells), total) if total else None
+
+
+def _average(segments: list[tuple[int, Exact]]) -> Exact:
+    defined = [(size, value) for size, value in segments if value is not None]
+    if not defined:
+        return None
+    return sum(size * value for size, value in defined) / sum(size for size, _ in defined)
