@@ -1,0 +1,80 @@
+"""The fairness notions. Each is one or two acceptance rates, and a contrast between groups."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fairstream_eval.errors import unknown
+from fairstream_eval.metrics.counts import Floats, Ints, share
+
+# The true labels of the rows that enter each rate.
+_LABELS = {
+    "acceptance rate": slice(0, 2),
+    "true-positive rate": slice(1, 2),
+    "false-positive rate": slice(0, 1),
+}
+
+
+@dataclass(frozen=True)
+class Notion:
+    name: str
+    rates: tuple[str, ...]
+    ratio: bool = False
+    protected: bool = False  # group 0 is the protected one and group 1 the reference
+
+    def for_sides(self, protected: bool) -> Self:
+        return replace(self, protected=protected)
+
+    def events(self, counts: Ints) -> Ints:
+        """From group x label x prediction to (accepted, all) x rate x group."""
+        events = np.empty((2, len(self.rates), len(counts), *counts.shape[3:]), counts.dtype)
+        for index, rate in enumerate(self.rates):
+            refused, accepted = counts[:, _LABELS[rate]].sum(axis=1).swapaxes(0, 1)
+            events[:, index] = accepted, accepted + refused
+        return events
+
+    def contrasts(self, rates: Floats) -> Floats:
+        """The contrast for each rate, among the groups for which that rate is defined."""
+        if self.ratio and self.protected:
+            return np.abs(1 - share(rates[:, 0], rates[:, 1]))
+        highest, lowest = np.fmax.reduce(rates, axis=1), np.fmin.reduce(rates, axis=1)
+        contrast = 1 - share(lowest, highest) if self.ratio else highest - lowest
+        return np.where((~np.isnan(rates)).sum(axis=1) > 1, contrast, np.nan)
+
+    def value(self, rates: Floats) -> Floats:
+        """The score of each segment, from rate x group x segments. NaN is undefined."""
+        return self.contrasts(rates).max(axis=0)
+
+    def gradient(self, rates: Floats) -> Floats:
+        """How the value moves with each rate; zero where the value is not finite."""
+        groups = np.arange(rates.shape[1])[:, None]
+        highest = groups == np.nan_to_num(rates, nan=-1).argmax(axis=1)[:, None]
+        lowest = groups == np.where(highest | np.isnan(rates), 2, rates).argmin(axis=1)[:, None]
+        slopes = highest.astype(float) - lowest
+        contrasts = self.contrasts(rates)
+        if self.ratio:
+            reference = groups == 1 if self.protected else highest
+            base = np.where(reference, rates, 0).sum(axis=1, keepdims=True)
+            with np.errstate(invalid="ignore"):
+                slopes = share(slopes - reference * contrasts[:, None], base)
+        deciding = np.arange(len(rates))[:, None] == contrasts.argmax(axis=0)
+        return np.where(deciding[:, None] & np.isfinite(contrasts).all(axis=0), slopes, 0)
+
+
+NOTIONS = {
+    notion.name: notion
+    for notion in (
+        Notion("demographic_parity", ("acceptance rate",)),
+        Notion("disparate_impact", ("acceptance rate",), ratio=True),
+        Notion("equal_opportunity", ("true-positive rate",)),
+        Notion("equal_fpr", ("false-positive rate",)),
+        Notion("equalized_odds", ("true-positive rate", "false-positive rate")),
+    )
+}
+
+
+def find_notion(name: str) -> Notion:
+    if not isinstance(name, str) or name not in NOTIONS:
+        raise unknown("metric", name, NOTIONS)
+    return NOTIONS[name]

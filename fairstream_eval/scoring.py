@@ -1,0 +1,207 @@
+"""From a trace to a scorecard: each metric under each segmentation."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fairstream_eval.encoding import MissingGroups, trace_from_arrays
+from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.metrics import NOTIONS, PERFORMANCE, Notion
+from fairstream_eval.metrics.counts import (
+    Ints,
+    Sides,
+    share,
+    tally_trace,
+    weighted_mean,
+)
+from fairstream_eval.metrics.intervals import Estimate, Evidence
+from fairstream_eval.metrics.noise import fixed_evidence, noise_floor
+from fairstream_eval.scorecard import Cell, Scorecard, Segments
+from fairstream_eval.segmentation.kernel import detect_changepoints
+from fairstream_eval.segmentation.signal import Signal, as_signal, combine, equidistant
+from fairstream_eval.segmentation.windows import window_step, windows
+from fairstream_eval.trace import Trace
+
+METRICS = (*NOTIONS, *PERFORMANCE)
+SEGMENTATIONS = ("full", "window", "detected", "ideal", "adaptive", "probed")
+WATCHABLE = ("group", "label", "prediction")
+DEFAULT_WINDOW = 1_000
+
+
+def score(
+    *,
+    y_true: Any,
+    y_pred: Any,
+    sensitive_features: Any,
+    protected: object = None,
+    pos_label: object = None,
+    changepoints: Iterable[int] | None = None,
+    missing_groups: MissingGroups = "error",
+    metrics: Iterable[str] | None = None,
+    segmentations: Iterable[str] | None = None,
+    window: int = DEFAULT_WINDOW,
+    overlap: float = 0,
+    watch: Any = None,
+    n_changepoints: int | None = None,
+) -> Scorecard:
+    """Score a log of predictions, given in stream order.
+
+    `protected` stands against everyone else; without it each segment compares its lowest group
+    with its highest. `pos_label` is needed unless the labels are 0/1, -1/1 or booleans.
+    `changepoints` are the true ones, for `ideal`. For the rest, see `score_trace`.
+    """
+    trace = trace_from_arrays(
+        y_true,
+        y_pred,
+        sensitive_features,
+        protected=protected,
+        pos_label=pos_label,
+        changepoints=changepoints,
+        missing_groups=missing_groups,
+    )
+    return score_trace(
+        trace,
+        metrics=metrics,
+        segmentations=segmentations,
+        window=window,
+        overlap=overlap,
+        watch=watch,
+        n_changepoints=n_changepoints,
+    )
+
+
+def score_trace(
+    trace: Trace,
+    *,
+    metrics: Iterable[str] | None = None,
+    segmentations: Iterable[str] | None = None,
+    window: int = DEFAULT_WINDOW,
+    overlap: float = 0,
+    watch: Any = None,
+    n_changepoints: int | None = None,
+) -> Scorecard:
+    """Score a trace: by default every metric, under every segmentation that it allows.
+
+    `overlap` is in rows, or a share of `window` if below 1. `watch` and `n_changepoints` steer
+    `detected`: it watches any of "group", "label" and "prediction", or a table of your own.
+    The two accuracies are scored on the full stream only.
+    """
+    metrics = choose("metric", metrics, METRICS)
+    segmentations = _possible_segmentations(trace, segmentations)
+    window_step(window, overlap)  # a bad window is an error even where none is asked for
+    sides = Sides.of(trace.group_names, trace.protected)
+    tally = tally_trace(trace, sides)
+    notions = [NOTIONS[name].for_sides(sides.protected) for name in metrics if name in NOTIONS]
+
+    def between(starts: Ints, stops: Ints) -> Segments:
+        counts = tally.before(stops) - tally.before(starts)
+        return Segments(starts + trace.warmup, stops + trace.warmup, counts, sides.names)
+
+    def cut_at(rows: Iterable[int]) -> Segments:
+        edges = np.array([0, *rows, tally.length])
+        return between(edges[:-1], edges[1:])
+
+    cells: list[Cell] = []
+    for name in segmentations if notions else []:
+        if name == "adaptive":
+            cells += [
+                _fixed_cell(n, name, cut_at(grid))
+                for n in notions
+                for grid in [
+                    [tally.length * k // 8 for k in range(1, 8)] if tally.length > 8 else []
+                ]
+            ]
+            continue
+        if name == "window":
+            parts = between(*windows(tally.length, window, overlap))
+        elif name == "detected":
+            parts = cut_at(detect_changepoints(_watched(trace, sides, watch), n_changepoints))
+        elif name == "ideal":
+            parts = cut_at(r - trace.warmup for r in trace.changepoints or () if r > trace.warmup)
+        elif name == "probed" and trace.probes:
+            edges, counts = trace.probes.edges, np.moveaxis(trace.probes.counts, 0, -1)
+            parts = Segments(edges[:-1], edges[1:], sides.merge(counts), sides.names)
+        else:
+            parts = cut_at([])
+        cells += [_fixed_cell(notion, name, parts) for notion in notions]
+    performance = {name: _performance_cell(name, cut_at([])) for name in PERFORMANCE}
+    cells += [cell for name, cell in performance.items() if name in metrics]
+    cells.sort(key=lambda cell: metrics.index(cell.metric))
+    return Scorecard(
+        cells={(cell.metric, cell.segmentation): cell for cell in cells},
+        accuracy=performance["accuracy"].value,
+        balanced_accuracy=performance["balanced_accuracy"].value,
+        n_rows=tally.length,
+        unpredicted=trace.unpredicted,
+        groups=sides.names,
+    )
+
+
+def choose(kind: str, chosen: Iterable[str] | None, valid: Collection[str]) -> list[str]:
+    """The chosen names, checked and without repeats; all the valid ones for None."""
+    names = [chosen] if isinstance(chosen, str) else list(valid if chosen is None else chosen)
+    for name in names:
+        if name not in valid:
+            raise unknown(kind, name, valid)
+    if not names:
+        raise InputError(f"choose at least one {kind}.")
+    return list(dict.fromkeys(names))
+
+
+def _possible_segmentations(trace: Trace, chosen: Iterable[str] | None) -> list[str]:
+    lacking = {}
+    if trace.changepoints is None:
+        lacking["ideal"] = "the true changepoints (an empty list if there are none)"
+    if trace.probes is None:
+        lacking["probed"] = "a learner that was probed on a scenario, which a log cannot give"
+    if chosen is None:
+        return [name for name in SEGMENTATIONS if name not in lacking]
+    names = choose("segmentation", chosen, SEGMENTATIONS)
+    for name in lacking.keys() & names:
+        raise InputError(f"the segmentation {name!r} needs {lacking[name]}.")
+    return names
+
+
+def _watched(trace: Trace, sides: Sides, watch: Any) -> Signal:
+    watch = WATCHABLE[:2] if watch is None else watch
+    if (isinstance(watch, Sequence) and len(watch) != len(trace)) or isinstance(watch, str):
+        own = {
+            "group": Signal(equidistant(len(sides.names)), sides.of_rows(trace.groups)),
+            "label": Signal(equidistant(2), trace.labels),
+            "prediction": Signal(equidistant(2), trace.predictions == 1),
+        }
+        signal = reduce(combine, [own[name] for name in choose("column to watch", watch, own)])
+    else:
+        signal = as_signal(watch)
+    if len(signal.codes) != len(trace):
+        raise InputError(f"watch has {len(signal.codes):,} rows, and the log {len(trace):,}.")
+    return Signal(signal.points, signal.codes[trace.warmup :])
+
+
+def _fixed_cell(notion: Notion, segmentation: str, parts: Segments) -> Cell:
+    events = notion.events(parts.counts)
+    values = notion.value(share(*events))
+    lengths = parts.stops - parts.starts
+    weights = lengths if segmentation == "probed" else parts.counts.sum(axis=(0, 1, 2))
+    weights = weights.astype(float)
+    floor = noise_floor(notion, events, weights)
+    return Cell(
+        metric=notion.name,
+        segmentation=segmentation,
+        value=weighted_mean(values, weights),
+        coverage=float(weights[~np.isnan(values)].sum() / lengths.sum()),
+        evidence=fixed_evidence(notion, events, weights, floor),
+        parts=parts,
+        notion=notion,
+        noise_floor=floor,
+    )
+
+
+def _performance_cell(metric: str, whole: Segments) -> Cell:
+    estimate = Estimate(*PERFORMANCE[metric](whole.counts.sum(axis=(0, 3))))
+    scored = 0 if math.isnan(estimate.value) else whole.counts.sum()
+    coverage = float(scored / (whole.stops - whole.starts).sum())
+    return Cell(metric, "full", estimate.value, coverage, Evidence(estimate, estimate), whole)
