@@ -16,8 +16,8 @@ SUFFIXES = (".csv", ".tsv", ".parquet", ".arff")
 BATCH_ROWS = 50_000
 
 
-def write_table(frame: "pd.DataFrame", path: StrPath) -> None:
-    """Write the whole file or nothing, in the format that its extension names."""
+def write_table(frame: "pd.DataFrame", path: StrPath, comment: str = "") -> None:
+    """Write all or nothing, in the format that the extension names. ARFF keeps the comment."""
     suffix = Path(path).suffix.lower()
     if suffix not in SUFFIXES:
         raise unknown("file extension", suffix, SUFFIXES)
@@ -25,7 +25,7 @@ def write_table(frame: "pd.DataFrame", path: StrPath) -> None:
         if suffix == ".parquet":
             _write_parquet(frame, draft)
         elif suffix == ".arff":
-            _write_arff(frame, draft, relation=Path(path).stem)
+            _write_arff(frame, draft, Path(path).stem, comment)
         else:
             _write_delimited(frame, draft, "," if suffix == ".csv" else "\t")
 
@@ -62,9 +62,10 @@ def _inert(value: object) -> str:
     return f"'{text}" if text.startswith(FORMULA_START) and not number else text
 
 
-def _write_arff(frame: "pd.DataFrame", path: Path, relation: str) -> None:
+def _write_arff(frame: "pd.DataFrame", path: Path, relation: str, comment: str) -> None:
     columns = []
     with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(f"% {line}\n" for line in comment.splitlines())
         file.write(f"@relation {quoted(relation)}\n\n")
         for name, column in frame.items():
             kind = "numeric"
