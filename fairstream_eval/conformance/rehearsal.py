@@ -1,0 +1,81 @@
+"""Short test-then-train runs of a learner, which its laws compare with one another."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.harness.watchdog import Stalled, supervise
+from fairstream_eval.learners import Learner, LearnerError
+from fairstream_eval.learners.adapters import Adapter
+from fairstream_eval.learners.failure import choked_on_text, own_traceback
+from fairstream_eval.learners.isolation import importable, private_randomness
+from fairstream_eval.scenario import Scenario, Schema, load_scenario
+
+Row = tuple[dict[str, Any], bool]
+N_ROWS = 1_200  # past the first chunk of learners that take 1,000 rows at a time
+
+
+@dataclass
+class Rehearsal:
+    learner: Learner
+    source: Any  # of the scenario
+    seed: int
+    time_limit: float | None
+    _doing: str = ""
+    _row: Row | None = None
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        return load_scenario(self.source)
+
+    @property
+    def schema(self) -> Schema:
+        return self.scenario.schema
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The labels flip halfway, so that any learner's predictions depend on its past."""
+        rows = list(islice(self.scenario.generate(self.seed), N_ROWS))
+        return [(x, y != (2 * number >= len(rows))) for number, (x, y) in enumerate(rows)]
+
+    @cached_property
+    def predictions(self) -> list[Any]:
+        """Those of a plain run. As in the harness, a learner that fails on text gets numbers."""
+        try:
+            return self.plain_run()
+        except LearnerError as error:
+            if self.learner.encoding != "auto" or not choked_on_text(error.__cause__ or error):
+                raise
+        self.learner = replace(self.learner, encoding="numbers")
+        return self.plain_run()
+
+    def plain_run(self, rows: Iterable[Row] | None = None, global_seed: int = 0) -> list[Any]:
+        return self.guarded(lambda: list(self.steps(self.build(), rows)), global_seed)
+
+    def build(self, other_seed: int = 0) -> Adapter:
+        self._doing, self._row = "being built", None
+        return self.learner.build(self.schema, self.seed + other_seed)
+
+    def steps(self, model: Adapter, rows: Iterable[Row] | None = None) -> Iterator[Any]:
+        """Predict, then learn, one row for each prediction that is asked for."""
+        for number, (x, y) in enumerate(self.rows if rows is None else rows):
+            self._doing, self._row = f"predicting row {number}", (x, y)
+            prediction = model.predict_one(x.copy())
+            self._doing = f"learning row {number}"
+            model.learn_one(x.copy(), y)
+            yield prediction
+
+    def guarded(self, job: Callable[[], Any], global_seed: int = 0) -> Any:
+        """Run the learner's code. A crash or a hang becomes a LearnerError that tells of it."""
+        _ = self.rows  # a fault in the scenario is not the learner's
+        try:
+            with importable(self.learner.folder), private_randomness(self.seed + global_seed):
+                return supervise(job, lambda: self._doing, self.time_limit)
+        except (Exception, SystemExit, Stalled) as error:
+            verb = "hung" if isinstance(error, Stalled) else "crashed"
+            row = f"x = {self._row[0]}\ny = {self._row[1]}\n" if self._row else ""
+            cause = str(error) if isinstance(error, InputError) else own_traceback(error)
+            raise LearnerError(f"It {verb} while {self._doing}.\n{row}{cause}") from error
