@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.database import csv_scan
-from fairstream_eval.tables.spelling import plain
+from fairstream_eval.tables.spelling import plain, unescaped
 from fairstream_eval.tables.table import Record, TextTable, open_text, ragged
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def _reach(cells: Sequence[str]) -> int:
 
 
 def _names(cells: list[str]) -> list[str]:
-    first, *rest = (cell.strip() for cell in cells[: _reach(cells)])
+    first, *rest = (unescaped(cell.strip()) for cell in cells[: _reach(cells)])
     return [first.removeprefix("# "), *rest]  # as numpy.savetxt writes it
 
 

@@ -4,12 +4,15 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.database import literal, one_file
 from fairstream_eval.tables.spelling import plain
 from fairstream_eval.tables.table import Record, TextTable, open_text
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 HEAD_LINES = 200
 
@@ -39,9 +42,7 @@ class JsonLines(TextTable):
                     row = decode(text)
                 except (ValueError, RecursionError) as error:
                     cause = getattr(error, "msg", "nested too deeply").removesuffix(" at")
-                    raise InputError(
-                        f"line {line} is not a whole JSON object: {cause}."
-                    ) from error
+                    raise InputError(f"line {line} is not a whole JSON object: {cause}.") from error
                 if not isinstance(row, dict):
                     raise InputError(f"line {line} is not a JSON object. Put one on each line.")
                 if row:
@@ -66,3 +67,12 @@ class JsonLines(TextTable):
             f"read_json({one_file(self.path)}, format = 'newline_delimited', records = true,"
             f" compression = 'uncompressed', columns = {{{columns}}}) AS log({aliases})"
         )
+
+    def respells_keys(self, database: "DuckDBPyConnection") -> bool:
+        """Whether some row has a key in another spelling, whose value `scan` would miss."""
+        found = database.sql(
+            "SELECT DISTINCT unnest(json_keys(json))"
+            f" FROM read_ndjson_objects({one_file(self.path)}, compression = 'uncompressed')"
+        )
+        others = {plain(key) for (key,) in found.fetchall() if key not in self.names}
+        return not others.isdisjoint(map(plain, self.names))

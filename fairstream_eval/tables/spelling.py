@@ -22,7 +22,7 @@ def plain(text: str) -> str:
 
 def tidy(column: Column) -> Column:
     """Trim the values, and give those that mean the same their most frequent spelling."""
-    texts = [_unescaped(str(value).strip()) for value in column.values]
+    texts = [unescaped(str(value).strip()) for value in column.values]
     keys = ["" if text in ("nan", "NaN") else plain(text) for text in texts]
     order = list(range(len(texts)))
     if len(set(keys)) < len(keys):
@@ -51,6 +51,6 @@ def respell(column: Column, spellings: list[str | None]) -> Column:
     return replace(column, codes=codes, values=values)
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
     """Without the apostrophe that keeps a spreadsheet from running the text as a formula."""
     return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_START) else text

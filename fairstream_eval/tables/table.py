@@ -1,5 +1,6 @@
 """What a table file offers, whatever its format."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -24,6 +25,10 @@ class Table(ABC):
         """Where a user finds the row with this 0-based index."""
         return f"row {row} (counting from 0)"
 
+    def ends_abruptly(self) -> bool:
+        """Whether the last value might be cut off, for all that the format can tell."""
+        return False
+
     def position(self, name: str) -> int:
         matches = [i for i, own in enumerate(self.names) if own == name] or [
             i for i, own in enumerate(self.names) if plain(own) == plain(name)
@@ -45,6 +50,11 @@ class TextTable(Table):
     def place(self, row: int) -> str:
         line, _ = next(islice(self.records(), row, None))
         return f"line {line}"
+
+    def ends_abruptly(self) -> bool:
+        with self.path.open("rb") as file:
+            file.seek(-1, os.SEEK_END)
+            return file.read() not in b"\n\r\"'}"
 
 
 def open_text(path: Path) -> TextIO:

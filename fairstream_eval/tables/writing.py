@@ -50,12 +50,12 @@ def _write_delimited(frame: "pd.DataFrame", path: Path, separator: str) -> None:
     safe = frame.copy(deep=False)
     for name, column in frame.items():
         if column.dtype.kind == "O":
-            safe[name] = column.astype("category").map(_inert, na_action="ignore")
-    header = [_inert(name) for name in frame.columns]
+            safe[name] = column.astype("category").map(inert, na_action="ignore")
+    header = [inert(name) for name in frame.columns]
     safe.to_csv(path, sep=separator, header=header, index=False, lineterminator="\n")
 
 
-def _inert(value: object) -> str:
+def inert(value: object) -> str:
     """Text that a spreadsheet will not run as a formula. Our readers undo this."""
     text = str(value)
     number = text[1:].replace(".", "", 1).isdigit() and text[0] in "+-"

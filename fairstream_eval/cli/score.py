@@ -1,0 +1,176 @@
+"""`fairstream score`: the scorecard of a log or a saved trace, and its verdict."""
+
+import csv
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.logs import read_log
+from fairstream_eval.metrics import NOTIONS
+from fairstream_eval.runs import Outcome, Run
+from fairstream_eval.scorecard import COLUMNS, Scorecard
+from fairstream_eval.scoring import DEFAULT_WINDOW, METRICS, SEGMENTATIONS, choose, score_trace
+from fairstream_eval.tables.opening import STANDARD_INPUT
+from fairstream_eval.trace import Trace, check_changepoints
+from fairstream_eval.trace_files import is_trace_file, load_trace
+from fairstream_eval.verdict import Limits, judge
+
+FORMATS = ("text", "csv", "json", "md", "tex", "html")
+_REQUIRED_FOR_LOGS = ("label", "prediction", "group")
+_ONLY_FOR_LOGS = (*_REQUIRED_FOR_LOGS, "positive", "time", "time_format", "missing_groups", "names")
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.epilog = "Exit status: 0, or 1 if the log does not pass a limit, or 2 for bad input."
+    parser.add_argument(
+        "log",
+        metavar="LOG",
+        nargs="?",
+        default=STANDARD_INPUT,
+        help="a CSV, TSV, Parquet, JSON Lines or ARFF file, a saved trace, or - for standard input",
+    )
+    add = parser.add_argument_group("reading the log").add_argument
+    add("--label", metavar="COL", help="the column of true labels")
+    add("--prediction", metavar="COL", help="the column of predicted labels")
+    add("--group", metavar="COL", action="append", help="the groups; repeat it for intersections")
+    add("--protected", metavar="V", help="the group to set against all the others")
+    add("--positive", metavar="V", help="the positive label, unless 1 or true")
+    add("--changepoints", metavar="A,B", help="the first row of each new concept, counted from 0")
+    add("--time", metavar="COL", help="a column of dates or numbers that orders the rows")
+    add("--time-format", metavar="F", help="such as %%d/%%m/%%Y, or unix, or unix-ms")
+    add("--missing-groups", choices=["error", "drop"], help="what to do with rows without a group")
+    add("--names", metavar="A,B", type=_split, help="the columns of a file without a header")
+
+    add = parser.add_argument_group("scoring").add_argument
+    for kind, valid in (("metric", METRICS), ("segmentation", SEGMENTATIONS)):
+        choices = f"one or more of {', '.join(valid)}"
+        add(f"--{kind}", f"--{kind}s", metavar="NAME", action="extend", type=_split, help=choices)
+    add("--window", metavar="N", type=int, default=DEFAULT_WINDOW, help="rows (%(default)s)")
+    add("--overlap", metavar="N", type=float, default=0, help="rows, or a share of the window")
+    add(
+        "--limit",
+        metavar="[METRIC=]X",
+        action="append",
+        help="exit 1 unless the log passes; for demographic parity or each --metric unless named",
+    )
+
+    add = parser.add_argument_group("output").add_argument
+    add("--format", choices=FORMATS, default="text", help="of standard output")
+    add("--report", metavar="PATH", action="append", help="write .html, .json, .csv, .md or .tex")
+
+
+def run(options: Namespace) -> int:
+    metrics = choose("metric", options.metric, METRICS)
+    segmentations = options.segmentation
+    limits = _limits(options.limit, options.metric) if options.limit else None
+    if limits:  # the verdict rests on these cells, so they are scored and shown
+        metrics += limits.metrics
+        segmentations = segmentations and [*segmentations, "adaptive"]
+    for path in options.report or ():
+        if Path(path).resolve() == Path(options.log).resolve():
+            raise InputError(f"the report {path} would overwrite the log.")
+
+    trace = _read(options)
+    card = score_trace(
+        trace,
+        metrics=metrics,
+        segmentations=segmentations,
+        window=options.window,
+        overlap=int(options.overlap) if options.overlap % 1 == 0 else options.overlap,
+    )
+    verdict = judge([card], limits) if limits else None
+    name = "standard input" if options.log == STANDARD_INPUT else Path(options.log).name
+    _show(Outcome("log", name, (Run(None, trace, card),), verdict), options)
+    return 0 if verdict is None or verdict.passed else 1
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _limits(given: list[str], metrics: list[str] | None) -> Limits:
+    unnamed = [name for name in metrics or () if name in NOTIONS] or list(Limits().metrics)
+    limits = {}
+    for text in sorted(given, key=lambda text: "=" in text):  # a named limit has the last word
+        name, _, number = text.rpartition("=")
+        try:
+            limits |= dict.fromkeys([name] if name else unnamed, float(number))
+        except ValueError:
+            raise InputError(
+                f"--limit takes a fraction, such as 0.1 or equal_opportunity=0.1, not {text!r}."
+            ) from None
+    return Limits.of(limits)
+
+
+def _changepoints(text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(row) for row in _split(text) if row]
+    except ValueError:
+        raise InputError(f"--changepoints takes rows such as 1000,2500, not {text!r}.") from None
+
+
+def _read(options: Namespace) -> Trace:
+    changepoints = _changepoints(options.changepoints)
+    if is_trace_file(options.log):
+        return _read_saved(options, changepoints)
+    if lacking := [_flag(name) for name in _REQUIRED_FOR_LOGS if getattr(options, name) is None]:
+        if options.log != STANDARD_INPUT and not Path(options.log).exists():
+            raise InputError(f"there is no file {options.log}.")
+        raise InputError(f"name the log's columns with {', '.join(lacking)}.")
+    if options.log == STANDARD_INPUT and sys.stdin.isatty():
+        raise InputError("name a log, or pipe one in.")
+    return read_log(
+        options.log,
+        label=options.label,
+        prediction=options.prediction,
+        group=options.group,
+        protected=options.protected,
+        pos_label=options.positive,
+        changepoints=changepoints,
+        time=options.time,
+        time_format=options.time_format,
+        missing_groups=options.missing_groups or "error",
+        names=options.names,
+    )
+
+
+def _read_saved(options: Namespace, changepoints: list[int] | None) -> Trace:
+    if needless := [_flag(name) for name in _ONLY_FOR_LOGS if getattr(options, name) is not None]:
+        raise InputError(f"{options.log} is a saved trace, so leave out {', '.join(needless)}.")
+    trace = load_trace(options.log)
+    if options.protected is not None:
+        if options.protected not in trace.group_names:
+            raise unknown("protected group", options.protected, trace.group_names)
+        trace = replace(trace, protected=options.protected)
+    if changepoints is not None:
+        trace = replace(trace, changepoints=check_changepoints(changepoints, len(trace)))
+    return trace
+
+
+def _show(outcome: Outcome, options: Namespace) -> None:
+    if options.format == "csv":
+        _print_csv(outcome.runs[0].card)
+        for note in outcome.runs[0].trace.notes:
+            print(f"fairstream: {note}", file=sys.stderr)
+        if outcome.verdict:
+            print(f"fairstream: {outcome.status}", file=sys.stderr)
+    else:
+        from fairstream_eval.report import render
+
+        print(render([outcome], options.format).rstrip("\n"))
+    for path in options.report or ():
+        from fairstream_eval.report import write_report
+
+        write_report([outcome], path)
+
+
+def _print_csv(card: Scorecard) -> None:
+    writer = csv.DictWriter(sys.stdout, COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(card.records())
