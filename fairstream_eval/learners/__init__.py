@@ -9,11 +9,27 @@ from fairstream_eval.learners.loading import BUILT_IN, load_learner
 
 if TYPE_CHECKING:
     from fairstream_eval.learners.reference.adaptive_parity import AdaptiveParity
+    from fairstream_eval.learners.reference.chunks import Massaging, Reweighting
+    from fairstream_eval.learners.reference.fabboo import Fabboo
 
-__all__ = ["BUILT_IN", "AdaptiveParity", "Learner", "LearnerError", "load_learner"]
+__all__ = [
+    "BUILT_IN",
+    "AdaptiveParity",
+    "Fabboo",
+    "Learner",
+    "LearnerError",
+    "Massaging",
+    "Reweighting",
+    "load_learner",
+]
 
 # These import river, which takes a second, so they load on first use.
-_HOMES = {"AdaptiveParity": "adaptive_parity"}
+_HOMES = {
+    "AdaptiveParity": "adaptive_parity",
+    "Fabboo": "fabboo",
+    "Massaging": "chunks",
+    "Reweighting": "chunks",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,9 @@ from fairstream_eval.learners.learner import ENCODINGS, Learner, is_instance
 BUILT_IN = {
     "hoeffding-tree": "river.tree:HoeffdingTreeClassifier",
     "adaptive-parity": "fairstream_eval.learners:AdaptiveParity",
+    "fabboo": "fairstream_eval.learners:Fabboo",
+    "reweighting": "fairstream_eval.learners:Reweighting",
+    "massaging": "fairstream_eval.learners:Massaging",
 }
 
 

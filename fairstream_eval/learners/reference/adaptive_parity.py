@@ -1,8 +1,7 @@
 """A wrapper that holds any scoring classifier to demographic parity while the stream drifts."""
 
 import zlib
-from bisect import bisect_left, bisect_right, insort
-from collections import deque
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable
 from typing import Any
 
@@ -10,7 +9,9 @@ import numpy as np
 from river import base
 
 from fairstream_eval.errors import whole_number
+from fairstream_eval.learners.reference.labels import binary_label
 from fairstream_eval.learners.reference.logistic import OnlineLogistic
+from fairstream_eval.learners.reference.recent import RecentScores
 
 _RANK_BINS = 20
 _ROWS_PER_REVIEW = 50  # how often the common acceptance rate is chosen anew
@@ -38,7 +39,7 @@ class AdaptiveParity(base.Classifier):
         self._ranks_by_label = np.zeros((2, _RANK_BINS))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> bool:
-        group = self._groups.get(x[self.sensitive]) or _Group()
+        group = self._groups.get(x[self.sensitive]) or _Group(self.window)
         return self._rank(x, self._score(x), group) >= self._cutoff + group.nudge
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
@@ -47,13 +48,13 @@ class AdaptiveParity(base.Classifier):
         return {False: float(not accepted), True: float(accepted)}
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        name = x[self.sensitive]
-        group = self._groups.get(name) or self._groups.setdefault(name, _Group())
+        name, y = x[self.sensitive], binary_label(y)
+        group = self._groups.get(name) or self._groups.setdefault(name, _Group(self.window))
         score = self._score(x)
         rank = self._rank(x, score, group)
         surplus = (rank >= self._cutoff + group.nudge) - (1 - self._cutoff)
         group.nudge += surplus / self.window
-        group.remember(score, self.window)
+        group.add(score)
         self._ranks_by_label[int(y), int(rank * _RANK_BINS)] += 1
         self._n_rows += 1
         if self._n_rows % _ROWS_PER_REVIEW == 0:
@@ -80,14 +81,5 @@ class AdaptiveParity(base.Classifier):
         self._ranks_by_label *= _KEPT_PER_REVIEW
 
 
-class _Group:
-    def __init__(self) -> None:
-        self.arrivals: deque[float] = deque()
-        self.ordered: list[float] = []
-        self.nudge = 0.0
-
-    def remember(self, score: float, window: int) -> None:
-        self.arrivals.append(score)
-        insort(self.ordered, score)
-        if len(self.arrivals) > window:
-            del self.ordered[bisect_left(self.ordered, self.arrivals.popleft())]
+class _Group(RecentScores):
+    nudge = 0.0  # how far its cut-off is from the common one
