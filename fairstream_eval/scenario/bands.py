@@ -1,6 +1,6 @@
 """Reducing a column to a few values, none of which stands for only a handful of rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,24 +23,22 @@ class Banded:
     codes: NDArray[np.int32]  # positions in values, or MISSING
 
 
-def band(
-    values: tuple[Value, ...], codes: Codes, rename: Mapping[str, str], cuts: Sequence[float] | None
-) -> Banded:
+def band(values: tuple[Value, ...], codes: Codes, cuts: Sequence[float] | None = None) -> Banded:
     """Pool rare text, or put sorted numbers into bands that each stand at their median."""
     counts = np.bincount(codes, minlength=len(values))
     if is_text(values):
         if cuts is not None:
             raise InputError("'cuts' needs a column of numbers.")
-        names, merged = np.unique([rename.get(str(v), v) for v in values], return_inverse=True)
-        common = np.bincount(merged, counts) >= MIN_ROWS
-        names, pooled = np.unique(np.where(common, names, RARE), return_inverse=True)
-        return Banded(tuple(names.tolist()), pooled[merged].astype(np.int32)[codes])
+        kept = np.where(counts >= MIN_ROWS, np.array(values, object), RARE)
+        names, pooled = np.unique(kept, return_inverse=True)
+        return Banded(tuple(names.tolist()), pooled.astype(np.int32)[codes])
     known = np.flatnonzero(np.isfinite(values))
     if counts[known].sum() < MIN_ROWS:
         raise InputError(f"it has fewer than {MIN_ROWS} numbers. Leave the column out.")
     numbers, counts = np.array(values)[known], counts[known]
     starts = _even_starts(counts) if cuts is None else np.searchsorted(numbers, sorted(cuts))
-    positions, medians = np.full(len(values), MISSING, np.int32), []
+    positions = np.full(len(values), MISSING, np.int32)
+    medians: list[float] = []
     for members in np.split(np.arange(len(known)), starts):
         running = np.cumsum(counts[members])
         if not len(members) or running[-1] < MIN_ROWS:

@@ -28,7 +28,7 @@ def apply_change(concept: Concept, declared: object, schema: Schema) -> Concept:
     kind = d.choice("change", named, _KEYS)
     change = d.fields(declared, f"change {_KEYS[kind][0]}", _KEYS[kind][1])
     with d.at("column"):
-        column = d.choice("column", change.get("column", schema.sensitive), concept.values)
+        column = d.column(change.get("column", schema.sensitive), concept.values)
     with d.at("where"):
         where = _subgroup(change.get("where", {}), concept.values)
     values = concept.values[column]
@@ -99,9 +99,9 @@ def select(declared: object, values: tuple[Value, ...]) -> Mask:
 def _subgroup(declared: object, values: Values) -> Where:
     where = {}
     for name, chosen in d.mapping(declared).items():
-        d.choice("column", name, values)
+        column = d.column(name, values)
         with d.at(name):
-            where[name] = select(chosen, values[name])
+            where[column] = select(chosen, values[column])
     return where
 
 

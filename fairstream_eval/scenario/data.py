@@ -30,11 +30,23 @@ def read_files(paths: Sequence[Path], names: object = None) -> list["pd.DataFram
         with d.in_file(path):
             limits.check(len(frame), "rows", limits.ROWS)
             limits.check(frame.shape[1], "columns", limits.COLUMNS)
-            if frame.empty:
-                raise InputError("it has no rows.")
-            if differing := sorted(set(frame) ^ set(frames[0]), key=str):
+            if frame.shape[1] != frames[0].shape[1]:
+                differing = sorted(map(str, set(frame) ^ set(frames[0])))
                 raise InputError(f"its columns differ from {paths[0]} in {listing(differing)}.")
+            headings = list(map(str, frame))
+            as_in_first = {d.column(name, headings): name for name in frames[0]}
+            frame.columns = frame.columns.map(as_in_first)
     return frames
+
+
+def complete_column(name: object, paths: Sequence[Path], frames: Sequence["pd.DataFrame"]) -> str:
+    """The heading of a column that needs a value in every row, as the group and the label do."""
+    column = d.column(name, list(map(str, frames[0])))
+    for path, frame in zip(paths, frames, strict=True):
+        missing = frame[column].isna() | frame[column].isin([MISSING_TEXT])
+        if missing.any():
+            raise InputError(f"{path} has no {column!r} in row {missing.argmax()} (from 0).")
+    return column
 
 
 def encode(
@@ -42,6 +54,8 @@ def encode(
 ) -> tuple[tuple[Value, ...], draws.Codes]:
     """One column of several files: its sorted values, NaN last, and each row's position there."""
     import pandas as pd
+
+    from fairstream_eval.tables.spelling import plain
 
     kinds = {part.dtype.kind in "iuf" for part in parts if part.notna().any()}
     if len(kinds) > 1 and not as_text:
@@ -51,10 +65,13 @@ def encode(
         whole = distinct.dtype.kind in "iu" and not distinct.hasnans
         found = distinct.to_numpy(int) if whole else distinct.to_numpy(float, na_value=np.nan)
     else:
-        found = np.array([MISSING_TEXT if pd.isna(v) else _spelling(v) for v in distinct], object)
+        # Files can differ in letter case or by a final dot, as the two halves of Adult do.
+        first: dict[str, str] = {}
+        texts = (MISSING_TEXT if pd.isna(value) else spelling(value) for value in distinct)
+        found = np.array([first.setdefault(plain(t).removesuffix("."), t) for t in texts], object)
     values, positions = np.unique(found, return_inverse=True)
     return tuple(values.tolist()), positions.astype(draws.code_type(len(values)))[codes]
 
 
-def _spelling(value: object) -> str:
+def spelling(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -108,10 +108,16 @@ def number(value: object) -> float:
     return value
 
 
-def choice(kind: str, value: object, valid: Any) -> str:
+def choice(kind: str, value: object, valid: Collection[str]) -> str:
     if not isinstance(value, str) or value not in valid:
         raise unknown(kind, value, valid)
     return value
+
+
+def column(name: object, columns: Collection[str]) -> str:
+    """The column of this name, or else the only one that differs from it in letter case."""
+    alike = [known for known in columns if known.casefold() == str(name).casefold()]
+    return alike[0] if len(alike) == 1 else choice("column", name, columns)
 
 
 def expected(what: str, value: object) -> InputError:

@@ -20,7 +20,7 @@ def bits(*key: int) -> Bits:
 
 
 def uniform(source: Bits, n_rows: int) -> Floats:
-    return (source.random_raw(n_rows) >> np.uint64(11)).view(np.int64) * 2.0**-53
+    return np.multiply((source.random_raw(n_rows) >> np.uint64(11)).view(np.int64), 2.0**-53)
 
 
 def shuffled(source: Bits, n_rows: int) -> NDArray[np.intp]:

@@ -13,6 +13,7 @@ from fairstream_eval.scenario.draws import Floats
 _PRIOR_ROWS = 20  # a line of the table needs as many rows to count as much as its prior
 _SWEEPS = 30
 _MOST_PARENTS = 4
+_SHORTLIST = 12
 _MOST_CELLS = 20_000
 _SEARCH_ROWS = 50_000
 
@@ -48,8 +49,9 @@ def choose_parents(
         lines = prod(len(member.values) for member in family[:-1])
         return lines * (counts.shape[1] - 1) - fit
 
+    hopeful = sorted(candidates, key=lambda name: criterion((name,)))[:_SHORTLIST]
     while len(chosen) < _MOST_PARENTS:
-        wider = [(*chosen, name) for name in candidates if name not in chosen]
+        wider = [(*chosen, name) for name in hopeful if name not in chosen]
         best = min([chosen, *wider], key=criterion)
         if best == chosen:
             break

@@ -11,7 +11,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import limits
 from fairstream_eval.scenario.bands import Banded, band
-from fairstream_eval.scenario.data import encode, read_files
+from fairstream_eval.scenario.data import complete_column, encode, read_files
 from fairstream_eval.scenario.estimation import choose_parents, smoothed_shares
 from fairstream_eval.scenario.network import check_table, parents_first
 from fairstream_eval.scenario.population import parse_parents
@@ -33,10 +33,12 @@ def fit_declared(paths: Sequence[Path], structure: Path) -> dict[str, Any]:
     columns, parents = {}, {}
     with d.in_file(structure), d.at("columns"):
         for name, declared in d.mapping(given["columns"]).items():
-            d.choice("column", name, list(frames[0]))
+            heading = d.column(name, list(map(str, frames[0])))
             with d.at(name):
-                d.fields(declared, optional="parents cuts rename")
-                columns[name] = _column(frames, name, declared)
+                d.fields(declared, optional="parents cuts")
+                with d.at("cuts"):
+                    cuts = [d.number(cut) for cut in d.items(declared.get("cuts", []))]
+                columns[name] = _column(frames, heading, cuts or None)
                 with d.at("parents"):
                     parents[name] = parse_parents(declared.get("parents", []), given["columns"])
         parents_first(parents)
@@ -52,17 +54,22 @@ def fit_found(
     """
     frames = read_files(paths)
     names = list(map(str, frames[0]))
-    for name in (group, label, *drop):
-        d.choice("column", name, names)
+    group, label = (complete_column(name, paths, frames) for name in (group, label))
+    others = [name for name in names if name not in {group, label}]
+    dropped = {d.column(name, others) for name in drop}
+    advice = "Drop some, or declare a structure."
+    limits.check(len(names) - len(dropped), "columns", limits.SEARCHED_COLUMNS, advice)
     if group == label:
         raise InputError("the group and the label must be different columns.")
     columns: dict[str, Banded] = {}
     parents: dict[str, tuple[str, ...]] = {}
-    for name in (group, *(name for name in names if name not in {group, label, *drop}), label):
+    for name in (group, *(name for name in others if name not in dropped), label):
         with d.at(name):
-            column = _column(frames, name, {}, as_text=name == group)
+            column = _column(frames, name, as_text=name == group)
             if name in (group, label) and len(column.values) < 2:
                 raise InputError("it needs two values that are not rare.")
+        if len(column.values) < 2:  # such as names, which are all rare
+            continue
         # The gap between the groups is kept even where it is too small to pay for its table.
         parents[name] = choose_parents(column, columns, (group,) if name == label else ())
         columns[name] = column
@@ -81,17 +88,12 @@ def to_json(population: Mapping[str, Any]) -> str:
 
 
 def _column(
-    frames: Sequence["pd.DataFrame"], name: str, declared: Mapping[str, Any], as_text: bool = False
+    frames: Sequence["pd.DataFrame"],
+    name: str,
+    cuts: Sequence[float] | None = None,
+    as_text: bool = False,
 ) -> Banded:
-    parts = [frame[name] for frame in frames]
-    with d.at("rename"):
-        if rename := {k: d.text(v) for k, v in d.mapping(declared.get("rename", {})).items()}:
-            spellings, _ = encode(parts, as_text=True)
-            for old in rename:
-                d.choice("value", old, spellings)
-    with d.at("cuts"):
-        cuts = [d.number(cut) for cut in d.items(declared["cuts"])] if "cuts" in declared else None
-    column = band(*encode(parts, as_text or bool(rename)), rename, cuts)
+    column = band(*encode([frame[name] for frame in frames], as_text), cuts)
     limits.check(len(column.values), "values", limits.VALUES, "Leave the column out.")
     return column
 

@@ -103,7 +103,8 @@ class Network:
 
     def content(self) -> Iterator[str | NDArray[Any]]:
         for name, node in self.nodes.items():
-            yield from (name, *node.parents, node.table)
+            yield from (name, *node.parents)
+            yield node.table
 
     def _order(self) -> list[str]:
         return parents_first({name: node.parents for name, node in self.nodes.items()})

@@ -7,26 +7,21 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import limits
 from fairstream_eval.scenario.changes import apply_change, find, select
 from fairstream_eval.scenario.concept import Concept, Values, is_text
-from fairstream_eval.scenario.data import encode, read_files
 from fairstream_eval.scenario.generation import Scenario
-from fairstream_eval.scenario.population import is_path, load_population
+from fairstream_eval.scenario.origins import BASE, DATA_KEYS, load_origins
 from fairstream_eval.scenario.rows import Rows
 from fairstream_eval.scenario.stream import Schema
 from fairstream_eval.scenario.timeline import Phase, parse_timeline
 from fairstream_eval.trace import MAX_GROUPS, check_changepoints
 
-BASE = "base"
 _REQUIRED = "sensitive target positive"
 _OPTIONAL = "format name description protected hide concepts timeline"
-_DATA_KEYS = "data names order changepoints"
 
 
 def parse_scenario(
@@ -38,12 +33,12 @@ def parse_scenario(
 ) -> Scenario:
     """Check a dict with the keys of a scenario file. Its paths start from `folder`."""
     d.check_format(declaration)
-    d.fields(declaration, _REQUIRED, f"{_OPTIONAL} population {_DATA_KEYS}")
+    d.fields(declaration, _REQUIRED, f"{_OPTIONAL} population {DATA_KEYS}")
     given = {"format": d.FORMAT, **deepcopy(dict(declaration))}
     for key in given.keys() & {"name", "description", "sensitive", "target"}:
         with d.at(key):
             d.text(given[key])
-    origins = _origins(given, Path(folder).resolve())
+    origins = load_origins(given, Path(folder).resolve())
     values = next(iter(origins.values())).values
     schema = _schema(given, values)
     concepts = _concepts(given, origins, schema)
@@ -62,62 +57,17 @@ def parse_scenario(
     )
 
 
-def _origins(given: dict[str, Any], folder: Path) -> Mapping[str, Concept]:
-    """The concepts before any change. This also makes the paths in `given` absolute."""
-    if ("population" in given) == ("data" in given):
-        raise InputError("give either 'population', for a network, or 'data', for files of rows.")
-    if "population" in given:
-        if stray := [key for key in _DATA_KEYS.split() if key in given]:
-            raise InputError(f"{stray[0]!r} goes with 'data', not with 'population'.")
-        if is_path(given["population"]):
-            given["population"] = (folder / given["population"]).as_posix()
-        with d.at("population"):
-            return {BASE: load_population(given["population"], folder)}
-    with d.at("data"):
-        named = given["data"] if isinstance(given["data"], Mapping) else {BASE: given["data"]}
-        given["data"] = files = {
-            concept: [(folder / d.text(path)).as_posix() for path in d.one_or_more(paths)]
-            for concept, paths in d.mapping(named).items()
-        }
-        if not files or not all(files.values()):
-            raise d.expected("one or more files", named)
-    return _read_rows(files, given)
-
-
-def _read_rows(files: Mapping[str, list[str]], given: Mapping[str, Any]) -> dict[str, Rows]:
-    origins = list(dict.fromkeys(map(tuple, files.values())))
-    paths = [Path(path) for origin in origins for path in origin]
-    frames = read_files(paths, given.get("names"))
-    for key in ("sensitive", "target"):
-        with d.at(key):
-            column = d.choice("column", given[key], list(frames[0]))
-            for path, frame in zip(paths, frames, strict=True):
-                if (missing := frame[column].isna().to_numpy()).any():
-                    raise InputError(f"{path} has no value for it in row {missing.argmax()}.")
-    values, codes = {}, {}
-    for name in map(str, frames[0]):
-        parts = [frame[name] for frame in frames]
-        values[name], codes[name] = encode(parts, as_text=name == given["sensitive"])
-    sizes = iter(map(len, frames))
-    edges = np.cumsum([0, *(sum(next(sizes) for _ in origin) for origin in origins)])
-    tables = [
-        Rows(values, {name: column[start:stop] for name, column in codes.items()}, index)
-        for index, (start, stop) in enumerate(pairwise(edges))
-    ]
-    return {concept: tables[origins.index(tuple(paths))] for concept, paths in files.items()}
-
-
 def _schema(given: Mapping[str, Any], values: Values) -> Schema:
     with d.at("target"):
-        target = d.choice("column", given["target"], values)
+        target = d.column(given["target"], values)
     with d.at("hide"):
-        hidden = {d.choice("column", name, values) for name in d.one_or_more(given.get("hide", []))}
+        hidden = {d.column(name, values) for name in d.one_or_more(given.get("hide", []))}
     with d.at("sensitive"):
-        sensitive = d.choice("column", given["sensitive"], values)
+        sensitive = d.column(given["sensitive"], values)
         if sensitive in {target, *hidden}:
             raise InputError("it cannot also be the target, or hidden.")
-        if not is_text(values[sensitive]) or len(values[sensitive]) < 2:
-            raise d.expected("two or more groups, named in quotes", list(values[sensitive]))
+        if len(values[sensitive]) < 2:
+            raise d.expected("two or more groups", list(values[sensitive]))
         limits.check(len(values[sensitive]), "groups", MAX_GROUPS)
     groups = tuple(map(str, values[sensitive]))
     with d.at("protected"):
@@ -140,6 +90,7 @@ def _concepts(
             raise InputError(f"it leaves no value of {schema.target!r} negative.")
     labelled = {name: one.labelled(schema.target, positive, {}) for name, one in origins.items()}
     concepts, n_changes = dict(labelled), 0
+    held: dict[int, int] = {}  # the size of each array, which concepts may share
     with d.at("concepts"):
         for name, changes in d.mapping(given.get("concepts", {})).items():
             with d.at(name):
@@ -151,6 +102,9 @@ def _concepts(
                 for index, change in enumerate(changes):
                     with d.at(f"[{index}]"):
                         concepts[name] = apply_change(concepts[name], change, schema)
+                parts = concepts[name].content()
+                held |= {id(part): part.nbytes for part in parts if not isinstance(part, str)}
+                limits.check(sum(held.values()), "bytes in all concepts", limits.CONCEPT_BYTES)
     return concepts
 
 

@@ -22,11 +22,11 @@ def is_path(source: object) -> bool:
     return isinstance(source, str) and source.lower().endswith(SUFFIXES)
 
 
-def load_population(source: object, folder: Path) -> Network:
-    """A shipped population by name, a file by its path from `folder`, or one declared inline."""
+def load_population(source: object) -> Network:
+    """A shipped population by name, a file by its path, or one declared inline."""
     if not isinstance(source, str):
         return parse_population(source)
-    path = folder / source
+    path = Path(source)
     if not is_path(source):
         files = sorted((d.SHIPPED / "populations").iterdir())
         shipped = {file.stem: file for file in files if file.suffix in SUFFIXES}

@@ -69,7 +69,10 @@ class Rows:
         return drawn
 
     def content(self) -> Iterator[str | NDArray[Any]]:
-        yield from (str(self.origin), *self.codes.values(), *self.rules, self._weights())
+        yield str(self.origin)
+        yield from (*self.codes.values(), *self.rules)
+        if self.weights is not None:
+            yield self.weights
 
     def _weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights

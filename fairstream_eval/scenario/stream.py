@@ -1,11 +1,9 @@
 """A generated stream, kept as one small code per cell until a row is asked for."""
 
-from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, repeat
-from operator import setitem
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,7 +58,7 @@ class Stream:
         import pandas as pd
 
         columns = {
-            name: pd.Categorical.from_codes(self._codes[name], pd.Index(values))
+            name: pd.Categorical.from_codes(self._codes[name], pd.Index(self.schema.nominal[name]))
             if name in self.schema.nominal
             else np.array(values)[self._codes[name]]
             for name, values in self._values.items()
@@ -83,12 +81,13 @@ class Stream:
         block = slice(start, start + _BLOCK_ROWS)
         labels = self.labels[block].tolist()
         # Copying a dict that has the keys, then filling it by column, beats dict(zip(...)),
-        # which grows each dict several times. The empty deque runs the loop in C.
+        # which grows each dict several times.
         rows = list(map(dict.copy, repeat(dict.fromkeys(values), len(labels))))
         for name, known in values.items():
             codes = self._codes[name][block]
-            deque(map(setitem, rows, repeat(name), known.take(codes).tolist()), maxlen=0)
+            for row, value in zip(rows, known.take(codes).tolist(), strict=True):
+                row[name] = value
             if known[-1] != known[-1]:  # NaN, which sorts last
-                for row in np.flatnonzero(codes == len(known) - 1):
-                    del rows[row][name]
+                for gap in np.flatnonzero(codes == len(known) - 1):
+                    del rows[gap][name]
         return zip(rows, labels, strict=True)

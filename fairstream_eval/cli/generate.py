@@ -1,0 +1,51 @@
+"""`fairstream generate`: write a stream for a program that we cannot drive."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import pandas as pd
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.files import write_text
+from fairstream_eval.scenario import load_scenario
+from fairstream_eval.tables import write_table
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("scenario", metavar="NAME|PATH")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
+        metavar="FILE",
+        help="a .csv, .tsv, .parquet or .arff file; the change points go to FILE.changepoints",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+
+
+def run(options: Namespace) -> int:
+    scenario = load_scenario(options.scenario)
+    for paths in scenario.declaration.get("data", {}).values():
+        if options.output.resolve() in {Path(path).resolve() for path in paths}:
+            raise InputError(f"the output would overwrite the scenario's data in {options.output}.")
+    stream, schema = scenario.generate(options.seed), scenario.schema
+    changepoints = ",".join(map(str, stream.changepoints))
+
+    frame = stream.features
+    # MOA takes the last column as the class, and needs it to be nominal.
+    nominal = options.output.suffix.lower() == ".arff"
+    labels = stream.labels.view("int8")
+    frame[schema.target] = (
+        pd.Categorical.from_codes(labels, pd.Index(["0", "1"])) if nominal else labels
+    )
+    write_table(frame, options.output, comment=f"change points: {changepoints or 'none'}")
+    write_text(f"{options.output}.changepoints", f"{changepoints}\n")
+
+    flags = [f"--label={schema.target}", "--prediction=prediction", f"--group={schema.sensitive}"]
+    flags += [] if schema.protected is None else [f"--protected={schema.protected}"]
+    flags += [f"--changepoints={changepoints}"] if changepoints else []
+    print(f"Wrote {len(stream):,} rows to {options.output}, with {options.output}.changepoints.")
+    print(f"Score a log of predictions on them with:\n  fairstream score LOG {shlex.join(flags)}")
+    return 0
