@@ -96,7 +96,7 @@ def _flag(name: str) -> str:
 
 def _limits(given: list[str], metrics: list[str] | None) -> Limits:
     unnamed = [name for name in metrics or () if name in NOTIONS] or list(Limits().metrics)
-    limits = {}
+    limits: dict[str, float] = {}
     for text in sorted(given, key=lambda text: "=" in text):  # a named limit has the last word
         name, _, number = text.rpartition("=")
         try:
@@ -154,6 +154,10 @@ def _read_saved(options: Namespace, changepoints: list[int] | None) -> Trace:
 
 
 def _show(outcome: Outcome, options: Namespace) -> None:
+    for path in options.report or ():
+        from fairstream_eval.report import write_report
+
+        write_report([outcome], path)
     if options.format == "csv":
         _print_csv(outcome.runs[0].card)
         for note in outcome.runs[0].trace.notes:
@@ -164,10 +168,6 @@ def _show(outcome: Outcome, options: Namespace) -> None:
         from fairstream_eval.report import render
 
         print(render([outcome], options.format).rstrip("\n"))
-    for path in options.report or ():
-        from fairstream_eval.report import write_report
-
-        write_report([outcome], path)
 
 
 def _print_csv(card: Scorecard) -> None:

@@ -7,6 +7,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any
 
@@ -35,14 +36,11 @@ def read_categories(table: Table, positions: Sequence[int]) -> list[Column]:
     """Columns that hold few distinct values, as tidy text."""
     if isinstance(table, Parquet):
         with table.database() as database:
-            columns = _code_scan(database, table, table.scan(), positions)
-    else:
-        assert isinstance(table, TextTable)
-        large = table.path.stat().st_size > SMALL_BYTES
-        columns = (large and _code_regular(table, positions)) or code_records(
-            table, positions, most=MAX_SPELLINGS
-        )
-    return [tidy(column) for column in columns]
+            return list(map(tidy, _code_scan(database, table, table.scan(), positions)))
+    assert isinstance(table, TextTable)
+    if table.path.stat().st_size > SMALL_BYTES and (columns := _code_regular(table, positions)):
+        return columns
+    return list(map(tidy, code_records(table, positions, most=MAX_SPELLINGS)))
 
 
 def code_records(
@@ -63,27 +61,24 @@ def code_records(
 
 
 def _code_regular(table: TextTable, positions: Sequence[int]) -> list[Column] | None:
-    """What `code_records` would give, or None at any sign that DuckDB reads the file otherwise."""
+    """Tidy columns, or None at any sign that DuckDB reads the file otherwise than `records`."""
     import duckdb
 
     if (scan := table.scan()) is None:
         return None
     with suppress(duckdb.Error), connect() as database:
         columns = _code_scan(database, table, scan, positions)
-        texts = [[str(value).strip() for value in column.values] for column in columns]
-        if any(text.startswith(('"', "'")) or "\n" in text for own in texts for text in own):
+        texts = (str(value).strip() for column in columns for value in column.values)
+        misquoted = any(text.startswith(('"', "'")) or "\n" in text for text in texts)
+        if misquoted or not _starts_alike(table, positions, columns):
             return None
-        empty = np.array(
-            [
-                column.translate([not text for text in own], True, np.bool_)
-                for column, own in zip(columns, texts, strict=True)
-            ]
-        )
-        if empty.all(axis=0).any() or not _starts_alike(table, positions, columns):
+        columns = list(map(tidy, columns))
+        missing = [column.codes == MISSING for column in columns]
+        if reduce(np.logical_and, missing).any():  # perhaps an empty row, which does not count
             return None
-        if isinstance(table, JsonLines) and empty.any() and table.respells_keys(database):
-            return None
-        return columns
+        gaps = any(own.any() for own in missing)
+        if not (isinstance(table, JsonLines) and gaps and table.respells_keys(database)):
+            return columns
     return None
 
 

@@ -31,7 +31,7 @@ class Delimited(TextTable):
         with open_text(path) as file:
             lines = list(islice(file, HEAD_LINES))
         heads = {separator: _head(lines, separator) for separator in SEPARATORS}
-        self.separator = max(heads, key=lambda separator: _fit(heads[separator], wanted))
+        self.separator = max(heads, key=lambda separator: _fit(heads[separator], names, wanted))
         head = heads[self.separator]
         if not head:
             raise InputError("it is empty.")
@@ -93,11 +93,12 @@ def _names(cells: list[str]) -> list[str]:
     return [first.removeprefix("# "), *rest]  # as numpy.savetxt writes it
 
 
-def _fit(head: list[Record], wanted: Sequence[str]) -> tuple[bool, int, int]:
-    """Higher for a separator that finds the wanted names, or splits more rows alike."""
+def _fit(head: list[Record], names: Sequence[str] | None, wanted: Sequence[str]) -> tuple[int, ...]:
+    """Higher for a separator that gives the expected columns, or splits more rows alike."""
     widths = Counter(len(cells) for _, cells in head if len(cells) > 1)
     width, n_rows = widths.most_common(1)[0] if widths else (1, 0)
-    return _line_with(wanted, head) is not None, n_rows, width
+    expected = _line_with(wanted, head) is not None if names is None else width == len(names)
+    return expected, n_rows, width
 
 
 def _line_with(wanted: Sequence[str], head: list[Record]) -> Record | None:

@@ -14,22 +14,23 @@ from fairstream_eval.tables.table import Record, TextTable, open_text
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-HEAD_LINES = 200
+MOST_SEARCHED = 100_000  # lines, so that a misspelt column is refused quickly
 
 
 class JsonLines(TextTable):
     def __init__(self, path: Path, wanted: Sequence[str]) -> None:
-        """The columns are the keys, looked for until all of `wanted` (or the end) is reached."""
+        """The columns are the keys, looked for until all of `wanted` are found, if any are."""
         self.path = path
         sought = set(map(plain, wanted))
-        keys: dict[str, None] = {}
-        for line, row in self._objects():
-            keys.update(dict.fromkeys(row))
-            if sought and line % HEAD_LINES == 0 and sought <= set(map(plain, keys)):
-                break
+        keys: set[str] = set()
         names: dict[str, str] = {}
-        for key in keys:
-            names.setdefault(plain(key), key)
+        for line, row in self._objects():
+            if not row.keys() <= keys:
+                keys.update(row)
+                for key in row:
+                    names.setdefault(plain(key), key)
+            if sought and (sought <= names.keys() or line > MOST_SEARCHED):
+                break
         self.names = list(names.values())
 
     def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -1,11 +1,14 @@
 """From a path, a pipe or standard input to a table of the right format."""
 
 import gzip
+import re
 import shutil
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -38,7 +41,8 @@ def local_file(path: StrPath) -> Iterator[Path]:
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{name}: it is not UTF-8 text. Save it as CSV in UTF-8.") from error
+        near = error.object[max(error.start - 15, 0) : error.end + 15]
+        raise InputError(f"{name}: it is not UTF-8 text, at {near!r}. Save it as UTF-8.") from error
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {name}: {cause}.") from error
@@ -51,15 +55,17 @@ def open_table(path: Path, names: Sequence[str] | None = None, wanted: Sequence[
             return Parquet(path)
     with open_text(path) as file:
         lines = (text for text in map(str.strip, file) if text and text[0] != "%")
-        first = next(lines, "").lower()
-    if first.startswith(("@relation", "@attribute")):
+        head = list(islice(lines, 3))
+    if any(text.lower().startswith(("@relation", "@attribute")) for text in head):
         return Arff(path)
-    if first.startswith(("{", "[{")) or first == "[":
+    if head[:1] == ["["] or any(text.startswith("[{") for text in head[:1]):
+        raise InputError("it is a JSON array. JSON Lines has one object on each line.")
+    if head[:1] == ["{"] or any(re.match(r"""\{\s*["']""", text) for text in head):
         return JsonLines(path, wanted)
     return Delimited(path, names, wanted)
 
 
-def _copy(source: "IO[bytes] | gzip.GzipFile", stack: ExitStack) -> Path:
+def _copy(source: IO[bytes] | BufferedIOBase, stack: ExitStack) -> Path:
     copy = Path(stack.enter_context(TemporaryDirectory(prefix="fairstream-"))) / "copy"
     with copy.open("wb") as target:
         shutil.copyfileobj(source, target)

@@ -12,11 +12,13 @@ from fairstream_eval.columns import MISSING, Column
 # How R, Python, Java, Weka and spreadsheets write "no value". Each may also be a real name.
 NO_VALUE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "none", "null", "?"})
 FORMULA_START = ("=", "+", "-", "@")
+_INVISIBLE = re.compile(r"[\x00\u200b\ufeff]|\x1b\[[\d;]*m")  # padding, marks and terminal colours
 
 
 def plain(text: str) -> str:
-    """Text without differences in letter case, spacing or Unicode form, and 1 for 1.0."""
-    folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """Text without differences in case, spacing, Unicode form or a final dot, and 1 for 1.0."""
+    visible = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+    folded = " ".join(visible.casefold().split()).removesuffix(".")
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", folded)
 
 

@@ -14,10 +14,10 @@ def test_round_trip(tmp_path, suffix):
         "=number": [0.1 + 0.2, -1e-9, 3.0, 4.0, 5.0],
         "count": [1, 2, 3, 4, -5],
     }
-    frame = pd.DataFrame(columns).astype({"code": "category"})
-    frame.loc[5] = [None, "01", None, 6]
+    last = dict(zip(columns, [None, "01", None, 6], strict=True))
+    frame = pd.DataFrame({name: [*columns[name], last[name]] for name in columns})
     path = tmp_path / f"it's [a] *{suffix}"
-    write_table(frame.astype({"=number": float, "count": int}), path)
+    write_table(frame.astype({"code": "category"}), path)
     back = read_table(path)
     assert back[:5].to_dict("list") == columns
     assert back.loc[5].isna().tolist() == [True, False, True, False]
