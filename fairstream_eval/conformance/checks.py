@@ -56,11 +56,18 @@ class Report:
         return self.ok
 
     def __repr__(self) -> str:
-        tally = f"{len(self.passed)} laws kept, {len(self.failures)} broken"
+        tally = f"{len(self.passed)} kept, {len(self.failures)} broken"
         if self.expected_failures:
             names = ", ".join(failure.name for failure in self.expected_failures)
             tally += f", {len(self.expected_failures)} broken as expected ({names})"
-        return "\n\n".join([*map(str, self.failures), tally])
+        # One fault, such as a crash on the first row, can break every law in the same way.
+        first: dict[str, Failure] = {}
+        shown = []
+        for failure in self.failures:
+            same = first.setdefault(failure.counterexample, failure)
+            brief = replace(failure, counterexample=f"As for {same.name}.")
+            shown.append(str(failure if same is failure else brief))
+        return "\n\n".join([*shown, tally])
 
 
 def expecting(checks: list[Check], expected_failures: Mapping[str, str] | None) -> list[Check]:

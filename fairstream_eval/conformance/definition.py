@@ -12,7 +12,7 @@ from fairstream_eval.conformance.log import MAX_GROUPS, Log
 from fairstream_eval.errors import InputError, unknown
 
 # For each rate that a notion compares, the labels of the rows that enter it.
-RATES = {
+RATES: dict[str, list[tuple[int, ...]]] = {
     "demographic_parity": [(0, 1)],
     "disparate_impact": [(0, 1)],
     "equal_opportunity": [(1,)],

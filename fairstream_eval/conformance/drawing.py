@@ -19,9 +19,8 @@ def isolated(max_examples: int, *phases: Phase, **more: Any) -> Iterator[setting
     # Hypothesis also draws the constants in whatever local modules happen to be imported, and
     # caches them under .hypothesis/. No setting stops that, and it would make the examples
     # depend on which other tests were collected.
-    with mock.patch.object(
-        HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None, create=True
-    ):
+    no_constant = lambda *_, **__: None  # noqa: E731 - a Mock would record every draw
+    with mock.patch.object(HypothesisProvider, "_maybe_draw_constant", no_constant, create=True):
         yield settings(
             max_examples=max_examples,
             phases=[Phase.generate, *phases],

@@ -45,16 +45,20 @@ def _renamed(convention: Convention, log: Log) -> Variants:
 
 def _irrelevant_changes(convention: Convention, log: Log) -> Variants:
     labels, *other_rates = RATES[convention.notion]
-    rows = log.rows.copy()
     if other_rates:
-        repeated = np.repeat(rows, 1 + log.y_true, axis=0)
+        repeated = np.repeat(log.rows, 1 + log.y_true, axis=0)
         yield "each row with y_true 1 repeated", log.with_rows(repeated)
-    elif len(labels) == 2:
-        rows[:, LABEL] ^= 1
-        yield "every y_true flipped", log.with_rows(rows)
-    else:
-        rows[log.y_true != labels[0], PREDICTION] ^= 1
-        yield f"y_pred flipped where y_true is {1 - labels[0]}", log.with_rows(rows)
+        return
+    # One group at a time: a flip in all of them at once would leave a gap in any rate as it was.
+    for group, name in enumerate(log.names[:2]):
+        rows, chosen = log.rows.copy(), log.rows[:, GROUP] == group
+        if len(labels) == 2:
+            rows[chosen, LABEL] ^= 1
+            change = f"y_true flipped in group {name}"
+        else:
+            rows[chosen & (log.y_true != labels[0]), PREDICTION] ^= 1
+            change = f"y_pred flipped in group {name} where y_true is {1 - labels[0]}"
+        yield change, log.with_rows(rows)
 
 
 def _unaffected(
@@ -95,7 +99,8 @@ def _logs(convention: Convention) -> SearchStrategy[Log]:
 
 
 def _invariance(variants: Callable[[Convention, Log], Variants]) -> OnLogs:
-    return OnLogs(partial(_unaffected, variants), fixed(landmarks.UNEVEN), _logs, examples=3)
+    always = fixed(landmarks.UNEVEN, landmarks.LOPSIDED)
+    return OnLogs(partial(_unaffected, variants), always, _logs, examples=2)
 
 
 def _has_something_to_ignore(subject: Subject) -> bool:

@@ -102,6 +102,7 @@ COMPOSITION_FOR_ESTIMATES: list[Stream] = [
 
 # Counts by group, label and prediction.
 OPPOSITE_GAPS = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
+LOPSIDED = [[[4, 1], [1, 2]], [[1, 3], [2, 6]]]
 ONE_GROUP = [[[[0, 0], [0, 1]]], [[[1, 1], [1, 2]]], [[[0, 0], [0, 0]]]]
 NO_PROTECTED_ROWS = [[[0, 0], [0, 0]], [[1, 1], [1, 2]]]
 UNDEFINED_RATES = [

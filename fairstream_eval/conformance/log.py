@@ -1,6 +1,6 @@
 """A log to try a metric on: how one is built, printed and made smaller."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from string import ascii_letters
 from typing import Any
@@ -59,7 +59,7 @@ class Log:
         return replace(self, rows=rows)
 
     def unsegmented(self) -> "Log":
-        return self.with_rows(self.rows * [0, 1, 1, 1])
+        return self.with_rows(self.rows * np.array([0, 1, 1, 1]))
 
     def __repr__(self) -> str:
         if not len(self):
@@ -102,7 +102,7 @@ class Log:
         return (self.with_rows(self.rows[~cut]) for cut in cuts() if 0 < cut.sum() < len(self))
 
 
-def table(columns: dict[str, Sequence[Any]]) -> str:
+def table(columns: dict[str, Any]) -> str:
     return tabulate(columns, headers="keys", disable_numparse=True)
 
 

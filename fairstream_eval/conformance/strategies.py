@@ -1,18 +1,22 @@
 """Hypothesis strategies for testing fairness metrics and stream learners."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 from numpy.typing import NDArray
 
+from fairstream_eval.conformance.drifts import PHASE_ROWS, declare, drifts
 from fairstream_eval.conformance.log import Log
+from fairstream_eval.scenario import Scenario, load_scenario
 
 __all__ = [
     "Log",
     "cancelling_streams",
     "composition_shifts",
     "logs",
+    "scenarios",
     "segmentations",
 ]
 
@@ -67,6 +71,14 @@ def cancelling_streams(draw: st.DrawFn, *, max_count: int = 5) -> Log:
 def composition_shifts(draw: st.DrawFn, *, max_count: int = 4) -> Log:
     """Two halves with no gap in either. Rates and group shares both move, so the whole has one."""
     low = draw(_counts(2, 2, least=1, most=max_count))
-    high = low + [0, draw(st.integers(1, max_count))]
+    high = low + np.array([0, draw(st.integers(1, max_count))])
     majority = draw(st.integers(2, 5))
     return Log.from_counts([[majority * low, low], [high, majority * high]], draw(_SHUFFLES))
+
+
+def scenarios(
+    base: Any = "stationary", *, phase_rows: int = PHASE_ROWS
+) -> st.SearchStrategy[Scenario]:
+    """Scenarios of two to four phases, over the population and the roles of the base scenario."""
+    loaded = load_scenario(base)
+    return drifts(loaded, phase_rows).map(partial(declare, loaded))

@@ -60,7 +60,7 @@ def as_series(column: Any) -> Any:
     return pd.Series(column)
 
 
-CONTAINERS = (np.array, np.ndarray.tolist, as_series)
+CONTAINERS: tuple[Callable[[Any], Any], ...] = (np.array, np.ndarray.tolist, as_series)
 
 
 class Subject:

@@ -1,0 +1,131 @@
+"""The space of drifts over one population: drawing one, declaring it, and making it simpler."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations, islice
+from typing import Any
+
+from hypothesis import strategies as st
+
+from fairstream_eval.errors import InputError, whole_number
+from fairstream_eval.scenario import Scenario, parse_scenario
+
+Change = dict[str, Any]
+PHASE_ROWS = 4_000
+_KEPT_KEYS = ("population", "data", "names", "sensitive", "protected", "target", "positive", "hide")
+
+
+@dataclass(frozen=True)
+class Phase:
+    changes: tuple[Change, ...]
+    rows: int
+    gradual: bool = False
+
+
+Drift = tuple[Phase, ...]
+
+
+def declare(base: Scenario, drift: Drift, description: str = "") -> Scenario:
+    """The scenario that puts the base's population through this drift."""
+    changed: list[tuple[Change, ...]] = []
+    timeline = []
+    for before, phase in zip((None, *drift), drift, strict=False):
+        if phase.changes and phase.changes not in changed:
+            changed.append(phase.changes)
+        concept = f"drift-{changed.index(phase.changes) + 1}" if phase.changes else "base"
+        timeline.append({"concept": concept, "rows": phase.rows})
+        if before and phase.gradual:
+            timeline[-1]["transition"] = min(before.rows, phase.rows) // 2
+    declaration: dict[str, Any] = {"description": description} if description else {}
+    declaration |= {key: base.declaration[key] for key in _KEPT_KEYS if key in base.declaration}
+    if "data" in declaration:
+        declaration["order"] = "resampled"
+    declaration["timeline"] = timeline
+    if changed:
+        declaration["concepts"] = {f"drift-{k}": list(each) for k, each in enumerate(changed, 1)}
+    return parse_scenario(declaration, name="drawn")
+
+
+def drifts(base: Scenario, phase_rows: int = PHASE_ROWS) -> st.SearchStrategy[Drift]:
+    """Two to four phases, each with any mix of changes, and at most `phase_rows` rows."""
+    unit = whole_number("phase_rows", phase_rows, 100) // 4
+    declare(base, (Phase((), phase_rows),))  # a base that cannot be used says why
+
+    def declarable(changes: tuple[Change, ...]) -> bool:
+        try:
+            declare(base, (Phase(changes, 1),))
+        except InputError:  # for one, a table has no rows for the subgroup
+            return False
+        return True
+
+    kinds = [_sometimes(options, tenths) for options, tenths in _changes(base) if options]
+    concepts = st.tuples(*kinds).map(lambda drawn: tuple(filter(None, drawn))).filter(declarable)
+    rows = st.sampled_from([4 * unit, 3 * unit, 2 * unit, unit])
+    phases = st.builds(Phase, concepts, rows, st.sampled_from([False, False, False, True]))
+    return st.lists(phases, min_size=2, max_size=4).map(tuple)
+
+
+def _sometimes(options: list[Change], tenths: int) -> st.SearchStrategy[Change | None]:
+    present = st.sampled_from([False] * (10 - tenths) + [True] * tenths)
+    return st.tuples(present, st.sampled_from(options)).map(
+        lambda both: both[1] if both[0] else None
+    )
+
+
+def _changes(base: Scenario) -> list[tuple[list[Change], int]]:
+    """The changes of each kind, and how many phases in ten have one."""
+    schema = base.schema
+    groups = schema.groups[:8]
+    subgroups = [{"where": {schema.sensitive: group}} for group in groups]
+    swaps = [{"change": "swap", "groups": list(pair)} for pair in combinations(groups, 2)]
+    shares = [
+        {"change": "shares", "shares": {g: share if g == group else 1 for g in schema.groups}}
+        for share in (3, 9)
+        for group in groups
+    ]
+    sample = [x for x, _ in islice(base.generate(), 500)]
+    settings = []
+    for column in (*schema.numeric, *schema.nominal):
+        seen = sorted({x[column] for x in sample if column in x})
+        if column != schema.sensitive and seen:
+            settings += [
+                {"change": "set", "column": column, "value": value, **subgroup}
+                for value in (seen[0], seen[-1])
+                for subgroup in ({}, *subgroups)
+            ]
+    positive = base.declaration["positive"]
+    mark: Any = positive.get("at_least") if isinstance(positive, Mapping) else None
+    thresholds = [
+        {"change": "threshold", "positive": {"at_least": round(mark * factor, 6)}, **subgroup}
+        for factor in ((1.4, 0.6) if mark else ())
+        for subgroup in ({}, *subgroups)
+    ]
+    return [([{"change": "cut"}], 1), (swaps, 4), (shares, 5), (settings, 4), (thresholds, 4)]
+
+
+def simpler(drift: Drift, least_rows: int) -> Iterator[Drift]:
+    """Drifts with one thing less: a phase, a change, a transition, or half of the rows."""
+
+    def with_phases(index: int, *phases: Phase) -> Drift:
+        return (*drift[:index], *phases, *drift[index + 1 :])
+
+    def candidates() -> Iterator[Drift]:
+        for index, phase in enumerate(drift):
+            yield with_phases(index)
+            if index and drift[index - 1].changes == phase.changes:
+                merged = replace(drift[index - 1], rows=drift[index - 1].rows + phase.rows)
+                yield (*drift[: index - 1], merged, *drift[index + 1 :])
+        for index, phase in enumerate(drift):
+            for change in phase.changes:
+                others = tuple(other for other in phase.changes if other is not change)
+                yield with_phases(index, replace(phase, changes=others))
+            if index and phase.gradual:
+                yield with_phases(index, replace(phase, gradual=False))
+        yield tuple(replace(phase, rows=phase.rows // 2) for phase in drift)
+
+    floor = min(least_rows, _length(drift))
+    return (candidate for candidate in candidates() if _length(candidate) >= floor)
+
+
+def _length(drift: Drift) -> int:
+    return sum(phase.rows for phase in drift)

@@ -1,0 +1,115 @@
+import pytest
+
+from fairstream_eval.cli import main
+from fairstream_eval.conformance.drifts import Phase, simpler
+from fairstream_eval.conformance.hunting import hunt
+from fairstream_eval.harness import run_learner
+from fairstream_eval.learners import load_learner
+from fairstream_eval.scenario import load_scenario
+from fairstream_eval.scoring import score_trace
+from fairstream_eval.verdict import Limits, judge
+from tests.conformance.cumulative import CumulativeParity
+
+QUICK = ["--budget=4", "--phase-rows=1000"]
+
+
+class ByRegion:
+    def predict_one(self, x):
+        return x["region"] < "o"
+
+
+class Refuses:
+    def predict_one(self, x):
+        return False
+
+
+class FavoursA:
+    def predict_one(self, x):
+        return x["group"] == "A"
+
+
+class Silent:
+    def predict_one(self, x):
+        return None
+
+
+class Crashes:
+    def predict_one(self, x):
+        return 1 / 0
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def hunt_command(learner, *options):
+    return main(["hunt", f"{learner.__module__}:{learner.__name__}", *options])
+
+
+def test_it_finds_what_the_full_score_hides_and_writes_a_regression_test(tmp_path, capsys):
+    assert hunt_command(CumulativeParity) == 1
+    assert "the full-stream score hides" in capsys.readouterr().out
+    [path] = tmp_path.iterdir()
+    scenario, learner = load_scenario(path), load_learner(CumulativeParity)
+    assert len(scenario.phases) == 2
+    traces = [run_learner(learner, scenario, seed) for seed in range(3)]
+    cards = [score_trace(trace, metrics=["demographic_parity"]) for trace in traces]
+    assert judge(cards, Limits()).status == "unfair"
+    assert max(card["demographic_parity", "full"].value for card in cards) < 0.1
+
+
+def test_the_same_arguments_give_the_same_hunt():
+    first, again, other = (hunt(ByRegion, budget=5, phase_rows=400, seed=s) for s in (0, 0, 1))
+    assert first.scenario.to_toml() == again.scenario.to_toml()
+    assert first.confirmed == again.confirmed != other.confirmed
+
+
+def test_it_says_when_it_found_nothing(tmp_path, capsys):
+    assert hunt_command(Refuses, *QUICK) == 0
+    assert "Found nothing" in capsys.readouterr().out
+    assert not list(tmp_path.iterdir())
+
+
+def test_unfairness_that_needs_no_drift_is_shrunk_to_none(capsys):
+    assert hunt_command(FavoursA, *QUICK) == 1
+    assert "even without drift" in capsys.readouterr().out
+    assert "concepts" not in load_scenario("hunt-FavoursA.toml").declaration
+
+
+def test_it_replaces_a_file_only_when_forced(tmp_path, capsys):
+    mine = tmp_path / "hunt-FavoursA.toml"
+    mine.write_text("mine")
+    assert hunt_command(FavoursA, *QUICK, f"--output={mine}") == 2
+    assert "--force" in capsys.readouterr().err
+    assert hunt_command(FavoursA, *QUICK) == 1
+    assert (mine.read_text(), (tmp_path / "hunt-FavoursA-2.toml").exists()) == ("mine", True)
+    assert hunt_command(FavoursA, *QUICK, f"--output={mine}", "--force") == 1
+    assert load_scenario(mine).n_rows >= 1_000
+
+
+def test_a_hunt_that_is_cut_short_says_so(capsys):
+    assert hunt_command(FavoursA, "--seconds=1e-9", "--budget=4", "--phase-rows=1000") == 1
+    assert "Time ran out" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("learner", "option", "message"),
+    [
+        (Silent, "--seed=0", "could not be judged"),
+        (Crashes, "--seed=0", "ZeroDivisionError: division by zero\n\nThe scenario was:"),
+        (ByRegion, "--budget=0", "budget must be"),
+        (ByRegion, "--seconds=0", "seconds must be"),
+        (ByRegion, "--limit=10", "must be a fraction"),
+        (ByRegion, "--metric=parity", "unknown"),
+        (ByRegion, "--output=.", "is a folder"),
+    ],
+)
+def test_no_verdict_is_given_without_evidence_or_on_bad_input(learner, option, message, capsys):
+    assert hunt_command(learner, *QUICK, option) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_simpler_drift_keeps_enough_rows_to_pass_on():
+    drift = (Phase((), 3_000), Phase(({"change": "swap"},), 2_000, gradual=True))
+    assert [sum(phase.rows for phase in each) for each in simpler(drift, 4_000)] == [5_000] * 2

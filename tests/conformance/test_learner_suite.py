@@ -1,0 +1,235 @@
+import itertools
+import random
+import time
+
+import numpy as np
+import pytest
+
+from fairstream_eval.conformance import check_learner, learner_checks
+from fairstream_eval.conformance.learner_laws import LAWS, STRICT_LAWS
+
+
+class Threshold:
+    """A right learner: accepts rows on the side of a running mean where positives have been."""
+
+    def __init__(self):
+        self.state = {"mean": 5.0, "slope": 0.0}
+
+    def predict_one(self, x):
+        return self.margin(x) > 0 if self.state["slope"] else None
+
+    def margin(self, x):
+        return (x["training"] + x["experience"] / 2 - self.state["mean"]) * self.state["slope"]
+
+    def learn_one(self, x, y):
+        excess = x["training"] + x["experience"] / 2 - self.state["mean"]
+        self.state["mean"] += 0.02 * excess
+        self.state["slope"] += 0.02 * (excess * (2 * y - 1) - self.state["slope"])
+
+
+class Seeded(Threshold):
+    def __init__(self, seed):
+        super().__init__()
+        self.generator = random.Random(seed)
+
+    def learn_one(self, x, y):
+        if self.generator.random() < 0.5:
+            super().learn_one(x, y)
+
+
+class RemembersItsLastAnswer(Threshold):
+    def predict_one(self, x):
+        self.last = super().predict_one(x)
+        return self.last
+
+    def learn_one(self, x, y):
+        if self.last != y:
+            super().learn_one(x, y)
+
+
+class Arrays:
+    def __init__(self):
+        self.weights = None
+
+    def predict(self, X):
+        return X @ self.weights > 0
+
+    def partial_fit(self, X, y):
+        self.weights = (2 * y - 1) @ X
+
+
+class IgnoresItsSeed(Seeded):
+    fresh_seeds = itertools.count()
+
+    def __init__(self, seed):
+        super().__init__(next(self.fresh_seeds))
+
+
+class DrawsFromTheGlobalGenerator(Seeded):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.generator = random
+
+
+class ReseedsFromTheClock(Threshold):
+    def __init__(self):
+        super().__init__()
+        random.seed(time.time())
+
+
+class AdaptsWhenAsked(Threshold):
+    def predict_one(self, x):
+        self.state["mean"] += 0.001 * (x["training"] - self.state["mean"])
+        return super().predict_one(x)
+
+
+class KeepsStateOnTheClass(Threshold):
+    def __init__(self):
+        type(self).state = {"mean": 5.0, "slope": 0.0}
+
+
+class PopsTheGroup(Threshold):
+    def learn_one(self, x, y):
+        x.pop("group")
+        super().learn_one(x, y)
+
+
+class CentresItsArray(Arrays):
+    def partial_fit(self, X, y):
+        X -= X.mean(axis=0)
+        super().partial_fit(X, y)
+
+
+class GivesScores(Threshold):
+    predict_one = Threshold.margin
+
+
+class GivesText(Threshold):
+    def predict_one(self, x):
+        return "yes" if self.margin(x) > 0 else "no"
+
+
+class GivesArrays(Threshold):
+    def predict_one(self, x):
+        return np.array([self.margin(x) > 0, self.margin(x) <= 0])
+
+
+class FixesItsCategories(Threshold):
+    column = "region"
+
+    def __init__(self):
+        super().__init__()
+        self.codes, self.rows = {}, 0
+
+    def learn_one(self, x, y):
+        self.rows += 1
+        if self.rows < 200:
+            self.codes[x[self.column]] = 0
+        self.codes[x[self.column]] += 1
+        super().learn_one(x, y)
+
+
+class FixesItsGroups(FixesItsCategories):
+    column = "group"
+
+
+class KeepsTheDict(Threshold):
+    waiting = None
+
+    def learn_one(self, x, y):
+        if self.waiting:
+            super().learn_one(*self.waiting)
+        self.waiting = x, y
+
+
+class CannotClone(Threshold):
+    def clone(self):
+        return type(self)(**vars(self))
+
+
+class ClonesItsState(Threshold):
+    def clone(self):
+        return self
+
+
+BROKEN = [
+    (IgnoresItsSeed, "same_seed"),
+    (DrawsFromTheGlobalGenerator, "same_seed"),
+    (AdaptsWhenAsked, "predicting_changes_nothing"),
+    (KeepsStateOnTheClass, "no_shared_state"),
+    (PopsTheGroup, "inputs_unchanged"),
+    (CentresItsArray, "inputs_unchanged"),
+    (GivesScores, "predicts_labels"),
+    (GivesText, "predicts_labels"),
+    (GivesArrays, "predicts_labels"),
+    (FixesItsCategories, "unseen_category"),
+    (FixesItsGroups, "late_group"),
+    (KeepsTheDict, "keeps_no_inputs"),
+    (ReseedsFromTheClock, "global_randomness"),
+    (CannotClone, "clone"),
+    (ClonesItsState, "clone"),
+]
+
+
+@pytest.mark.parametrize(
+    "learner", [Threshold, Threshold(), Seeded, RemembersItsLastAnswer, Arrays, "hoeffding-tree"]
+)
+def test_right_learners_pass(learner):
+    report = check_learner(learner, strict=True)
+    assert report.ok, report
+    assert len(report.passed) == len(LAWS | STRICT_LAWS)
+
+
+@pytest.mark.parametrize(("learner", "law"), BROKEN)
+def test_a_broken_learner_is_caught_first_by_the_law_for_its_fault(learner, law):
+    assert check_learner(learner, strict=True).failures[0].name == law
+
+
+def test_every_law_catches_a_broken_learner():
+    assert {law for _, law in BROKEN} == {law.__name__ for law in LAWS | STRICT_LAWS}
+
+
+@pytest.mark.parametrize("learner", [KeepsTheDict, ReseedsFromTheClock, CannotClone])
+def test_faults_that_cannot_reach_a_verdict_fail_only_if_strict(learner):
+    assert check_learner(learner).ok
+
+
+def test_a_crash_names_the_row_and_the_learners_own_line():
+    [failure] = check_learner(FixesItsGroups).failures
+    assert "crashed while learning row 1080" in failure.counterexample
+    assert "self.codes[x[self.column]] += 1" in failure.counterexample
+
+
+def test_a_hang_is_a_failure():
+    class Hangs(Threshold):
+        def learn_one(self, x, y):
+            time.sleep(60)
+
+    with pytest.raises(AssertionError, match="It hung while"):
+        learner_checks(Hangs, time_limit=0.05)[0]()
+
+
+def test_a_learner_that_fails_on_text_late_is_given_numbers():
+    class SumsLate(Threshold):
+        rows = 0
+
+        def learn_one(self, x, y):
+            self.rows += 1
+            if self.rows > 100:
+                sum(x.values())
+
+    learner_checks(SumsLate)[0]()
+
+
+def test_a_learner_that_needs_certain_columns_names_its_scenario():
+    class NeedsAge:
+        def predict_one(self, x):
+            return x["age"] > 17
+
+    assert "KeyError: 'age'" in str(check_learner(NeedsAge))
+    assert check_learner(NeedsAge, scenario="student-boy-support").ok
+
+
+def test_listing_builds_no_model():
+    checks = learner_checks(lambda: pytest.fail("a model was built"))
+    assert [check.name for check in checks] == [law.__name__ for law in LAWS]

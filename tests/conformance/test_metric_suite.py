@@ -1,0 +1,188 @@
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+from fairlearn.metrics import demographic_parity_difference
+
+from fairstream_eval.conformance import check_metric, metric_checks
+from fairstream_eval.conformance.definition import RATES
+from fairstream_eval.conformance.input_laws import INPUT_LAWS
+from fairstream_eval.conformance.invariance_laws import INVARIANCE_LAWS
+from fairstream_eval.conformance.streaming_laws import STREAMING_LAWS
+from fairstream_eval.conformance.value_laws import VALUE_LAWS
+from fairstream_eval.errors import InputError
+from tests.conformance import broken_metrics as broken
+from tests.conformance import right_metrics as right
+
+
+def check(metric, law, **convention):
+    [found] = (check for check in metric_checks(metric, **convention) if check.name == law)
+    return found
+
+
+@pytest.mark.parametrize("notion", RATES)
+@pytest.mark.parametrize("metric", [right.with_numpy, right.with_pandas, right.in_plain_python])
+def test_right_implementations_pass(metric, notion):
+    report = check_metric(partial(metric, notion=notion), notion=notion)
+    assert report.ok, report
+    assert report.failures == []
+    assert len(report.passed) >= 13
+
+
+@pytest.mark.parametrize("notion", ["disparate_impact", "equalized_odds"])
+def test_a_function_with_change_points_is_held_to_the_laws_of_drift(notion):
+    report = check_metric(partial(right.over_segments, notion=notion), notion)
+    assert report.ok, report
+    assert "no_cancellation" in report.passed
+
+
+@pytest.mark.parametrize(
+    "metric", [right.RunningParity, right.RunningParity(), lambda: right.RunningParity()]
+)
+def test_a_streaming_metric_may_be_a_class_an_instance_or_a_factory(metric):
+    for law in ("tiny_logs", "row_by_row", "revert"):
+        check(metric, law)()
+
+
+def signed_gap(y_true, y_pred, sensitive_features):
+    return y_pred[sensitive_features == 1].mean() - y_pred[sensitive_features != 1].mean()
+
+
+def lowest_over_highest(y_true, y_pred, sensitive_features):
+    return 1 - right.with_numpy(y_true, y_pred, sensitive_features, "disparate_impact")
+
+
+def only_two_groups(y_true, y_pred, sensitive_features):
+    a, b = (y_pred[sensitive_features == group] for group in np.unique(sensitive_features))
+    return abs(a.mean() - b.mean())
+
+
+@pytest.mark.parametrize(
+    ("metric", "convention", "law"),
+    [
+        (signed_gap, {"protected": 1, "signed": True}, "tiny_logs"),
+        (lowest_over_highest, {"ratio": True}, "tiny_logs"),
+        (only_two_groups, {"two_groups": True}, "many_groups"),
+        (broken.float32, {"tolerance": 1e-6}, "tiny_logs"),
+    ],
+)
+def test_a_convention_holds_only_if_it_is_declared(metric, convention, law):
+    assert check_metric(metric, **convention)
+    assert check(metric, law).run()
+
+
+@pytest.mark.parametrize(
+    ("metric", "laws", "convention"), broken.BROKEN, ids=[m.__name__ for m, *_ in broken.BROKEN]
+)
+def test_a_broken_metric_is_caught_without_any_drawn_log(metric, laws, convention, monkeypatch):
+    monkeypatch.setattr("fairstream_eval.conformance.law._drawn", lambda *_: [])
+    for law in laws:
+        with pytest.raises(AssertionError, match=f"breaks {law}: "):
+            check(metric, law, **convention)()
+
+
+def test_every_law_catches_a_broken_metric():
+    laws = {law.name for law in (*VALUE_LAWS, *INVARIANCE_LAWS, *STREAMING_LAWS, *INPUT_LAWS)}
+    assert {law for _, catchers, _ in broken.BROKEN for law in catchers} == laws
+
+
+def test_drawn_logs_find_what_the_fixed_ones_miss():
+    def wrong_on_few_lengths(y_true, y_pred, sensitive_features):
+        return right.with_numpy(y_true, y_pred, sensitive_features) + (len(y_true) in (7, 8, 9))
+
+    first, again = (check(wrong_on_few_lengths, "tiny_logs").run() for _ in range(2))
+    assert first is not None
+    assert first == again
+
+
+def test_a_counterexample_is_shrunk_to_a_small_table():
+    failure = check(broken.adds_one_to_denominators, "long_logs").run()
+    table, values = failure.counterexample.split("\n\n")
+    header, _, *rows = table.splitlines()
+    assert header.split() == ["group", "y_true", "y_pred"]
+    assert len(rows) == 2
+    assert values == "expected: 1\nactual:   0.5"
+
+
+def test_a_long_counterexample_is_shown_as_counts():
+    table, _ = check(broken.counts_in_8_bits, "long_logs").run().counterexample.split("\n\n")
+    header, _, *rows = table.splitlines()
+    assert header.split()[-1] == "rows"
+    assert 256 < sum(int(row.split()[-1]) for row in rows) < 300
+
+
+def test_the_state_machine_finds_a_fault_that_needs_an_update_after_a_revert():
+    class DoublesAfterRevert(right.RunningParity):
+        weight = 1
+
+        def update(self, *row):
+            for _ in range(self.weight):
+                super().update(*row)
+
+        def revert(self, *row):
+            super().revert(*row)
+            self.weight = 2
+
+    calls = check(DoublesAfterRevert, "revert").run().counterexample
+    assert calls.rindex("update") > calls.index("revert")
+
+
+def test_fairlearn_agrees_with_the_oracle_but_sees_no_gap_in_one_group():
+    check(demographic_parity_difference, "many_groups")()
+    with pytest.raises(AssertionError, match=r"expected: undefined .*\n.*actual:   0"):
+        check(demographic_parity_difference, "one_group")()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_warning_is_not_a_failure():
+    def warns(y_true, y_pred, sensitive_features):
+        np.mean([])
+        return right.with_numpy(y_true, y_pred, sensitive_features)
+
+    check(warns, "tiny_logs")()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"notion": "demographic_party"}, "Did you mean 'demographic_parity'"),
+        ({"signed": True}, "signed needs protected"),
+        ({"signed": True, "ratio": True, "protected": "F"}, "not both"),
+        ({"ratio": True, "drift_aware": True}, "averages sizes"),
+        ({"estimate": True, "drift_aware": True}, "its own change points"),
+        ({"notion": "equalized_odds", "protected": "F", "signed": True}, "no signed value"),
+        ({"tolerance": 5}, "tolerance must be"),
+        ({"seed": -1}, "seed must be"),
+        ({"expected_failures": {"one_grup": "why"}}, "Did you mean 'one_group'"),
+        ({"expected_failures": ["one_group"]}, "to a reason"),
+        ({"metric": 3}, "neither a function nor"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        metric_checks(**{"metric": right.with_numpy, **options})
+
+
+def test_a_check_leaves_nothing_behind(tmp_path):
+    (tmp_path / "mine.py").write_text("SOME_CONSTANT = 123\n")
+    script = """
+import random, sys
+import mine
+from fairstream_eval.conformance import learner_checks, metric_checks
+
+class Model:
+    predict_one = learn_one = get = update = revert = lambda *_: None
+
+learner_checks(Model)
+assert "hypothesis" not in sys.modules
+from hypothesis import settings
+before = settings.default, random.getstate()
+for check in metric_checks(Model):
+    if check.name in ("range", "revert"):
+        check()
+assert (settings.default, random.getstate()) == before
+"""
+    subprocess.run([sys.executable, "-B", "-c", script], cwd=tmp_path, check=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.py"]
