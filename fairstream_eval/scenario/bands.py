@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from fairstream_eval.columns import MISSING
 from fairstream_eval.errors import InputError
 from fairstream_eval.scenario.concept import Value, is_text
+from fairstream_eval.scenario.data import MOST_LEVELS
 from fairstream_eval.scenario.draws import Codes
 
 MIN_ROWS = 5
 RARE = "other"
 _BANDS = 10
-_MOST_KEPT = 25  # a column with no more distinct numbers is a scale, such as grades
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ def band(values: tuple[Value, ...], codes: Codes, cuts: Sequence[float] | None =
             raise InputError(f"'cuts' leaves a band with fewer than {MIN_ROWS} rows.")
         positions[known[members]] = len(medians)
         medians.append(numbers[members[np.searchsorted(running, running[-1] / 2)]].item())
-    shown = medians if len(known) <= _MOST_KEPT else _rounded(medians)
+    shown = medians if len(known) <= MOST_LEVELS else _rounded(medians)
     return Banded(tuple(int(v) if v % 1 == 0 else v for v in shown), positions[codes])
 
 
@@ -55,7 +55,7 @@ def _even_starts(counts: NDArray[np.intp]) -> list[int]:
     running, used = np.cumsum(counts), 0
     while True:
         left = running[-1] - used
-        fair_share = left / max(_BANDS - len(starts), 1) if len(counts) > _MOST_KEPT else 0
+        fair_share = left / max(_BANDS - len(starts), 1) if len(counts) > MOST_LEVELS else 0
         last = int(np.searchsorted(running, used + max(fair_share, MIN_ROWS)))
         if last >= len(counts) or running[-1] - running[last] < MIN_ROWS:
             return starts

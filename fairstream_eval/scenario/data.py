@@ -1,5 +1,6 @@
 """A user's files as columns of codes, for scenarios that replay them and for fitting."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MISSING_TEXT = "?"
+MOST_LEVELS = 25  # up to so many distinct numbers can be a scale or a set of codes
+_NUMBER_LIKE = re.compile(r"[+-]?\d[\d\s.,'\N{FULLWIDTH FULL STOP}]*")
 
 
 def read_files(paths: Sequence[Path], names: object = None) -> list["pd.DataFrame"]:
@@ -71,6 +74,18 @@ def encode(
         found = np.array([first.setdefault(plain(t).removesuffix("."), t) for t in texts], object)
     values, positions = np.unique(found, return_inverse=True)
     return tuple(values.tolist()), positions.astype(draws.code_type(len(values)))[codes]
+
+
+def check_categories(name: str, values: Sequence[Value], advice: str) -> None:
+    """Refuse a measurement that was read as text, which would pass for many categories."""
+    texts = [value for value in values if isinstance(value, str) and value != MISSING_TEXT]
+    words = [text for text in texts if not _NUMBER_LIKE.fullmatch(text)]
+    odd = words or [text for text in texts if not (text.isascii() and text.isdigit())]
+    if odd and len(texts) - len(words) > max(MOST_LEVELS, 4 * len(words)):
+        raise InputError(
+            f"column {name!r} looks like numbers, but holds {odd[0]!r}. Write them plainly, as in"
+            f" 1234.5, or {advice}."
+        )
 
 
 def spelling(value: object) -> str:

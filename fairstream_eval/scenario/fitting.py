@@ -11,7 +11,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import limits
 from fairstream_eval.scenario.bands import Banded, band
-from fairstream_eval.scenario.data import complete_column, encode, read_files
+from fairstream_eval.scenario.data import check_categories, complete_column, encode, read_files
 from fairstream_eval.scenario.estimation import choose_parents, smoothed_shares
 from fairstream_eval.scenario.network import check_table, parents_first
 from fairstream_eval.scenario.population import parse_parents
@@ -93,7 +93,9 @@ def _column(
     cuts: Sequence[float] | None = None,
     as_text: bool = False,
 ) -> Banded:
-    column = band(*encode([frame[name] for frame in frames], as_text), cuts)
+    values, codes = encode([frame[name] for frame in frames], as_text)
+    check_categories(name, values, "leave the column out")
+    column = band(values, codes, cuts)
     limits.check(len(column.values), "values", limits.VALUES, "Leave the column out.")
     return column
 

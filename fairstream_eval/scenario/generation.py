@@ -17,7 +17,7 @@ from fairstream_eval.scenario.rows import Rows, deal
 from fairstream_eval.scenario.stream import Schema, Stream
 from fairstream_eval.scenario.timeline import Phase, phases_at
 
-_STREAM, _SAMPLE = range(2)
+_STREAM, _SAMPLE, _SHUFFLE = range(3)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,13 +71,16 @@ class Scenario:
         return d.to_toml(self.declaration)
 
     def generate(self, seed: int = 0) -> Stream:
-        source = draws.bits(_STREAM, whole_number("seed", seed, 0))
+        seed = whole_number("seed", seed, 0)
+        source = draws.bits(_STREAM, seed)
         chosen = self._indexes_at(np.arange(self.n_rows), source)
         if self.order == "resampled":
             parts = self._draw(chosen, source)
         else:
             tables = cast(list[Rows], list(self._concepts.values()))
-            parts = deal(tables, chosen, source if self.order == "shuffled" else None)
+            # The stream's own draws would sort, not shuffle, a file generated at this seed.
+            shuffler = draws.bits(_SHUFFLE, seed) if self.order == "shuffled" else None
+            parts = deal(tables, chosen, shuffler)
         return Stream(self.schema, self.changepoints, self._features, self._merge(chosen, parts))
 
     def sample(self, row: int, n_rows: int, seed: int = 0) -> Stream:

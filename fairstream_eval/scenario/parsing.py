@@ -13,6 +13,7 @@ from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import limits
 from fairstream_eval.scenario.changes import apply_change, find, select
 from fairstream_eval.scenario.concept import Concept, Values, is_text
+from fairstream_eval.scenario.data import check_categories
 from fairstream_eval.scenario.generation import Scenario
 from fairstream_eval.scenario.origins import BASE, DATA_KEYS, load_origins
 from fairstream_eval.scenario.rows import Rows
@@ -75,6 +76,8 @@ def _schema(given: Mapping[str, Any], values: Values) -> Schema:
     features = {name: known for name, known in values.items() if name not in {target, *hidden}}
     nominal = {name: tuple(map(str, known)) for name, known in features.items() if is_text(known)}
     for name, known in nominal.items():
+        if "data" in given:
+            check_categories(name, known, "list the column under 'hide'")
         advice = "If it is an identifier or a date, list it under 'hide'."
         limits.check(len(known), f"categories in {name!r}", limits.VALUES, advice)
     numeric = tuple(name for name in features if name not in nominal)

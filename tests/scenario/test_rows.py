@@ -4,7 +4,7 @@ import pytest
 from fairstream_eval.errors import InputError
 from fairstream_eval.scenario import load_scenario, parse_scenario
 from fairstream_eval.tables import write_table
-from tests.scenario.support import ROLES, from_file, label_rates, write_people
+from tests.scenario.support import ROLES, declared, from_file, label_rates, write_people
 
 
 @pytest.fixture
@@ -44,6 +44,14 @@ def test_concepts_of_one_table_share_its_rows_without_repeating_any(people):
     assert label_rates(stream, 1_000) == pytest.approx([0.1, 0.5], abs=0.06)
 
 
+@pytest.mark.parametrize("order", ["shuffled", "resampled"])
+def test_a_generated_file_is_mixed_well_at_the_seed_that_made_it(tmp_path, order):
+    made = parse_scenario(declared(timeline=[{"concept": "base", "rows": 4_000}])).generate(0)
+    made.features.assign(mark=20 * made.labels).to_csv(tmp_path / "made.csv", index=False)
+    stream = from_file(tmp_path / "made.csv", order=order).generate(0)
+    assert (stream.groups == "B").mean() == pytest.approx(0.25, abs=0.03)
+
+
 def test_each_concept_can_have_its_own_file(tmp_path):
     early = write_people(tmp_path / "early.csv", 200)
     late = early.assign(id=early.id + 1_000, group=early.group.str.lower())
@@ -81,6 +89,13 @@ def test_a_missing_number_has_no_key_and_missing_text_is_a_category(tmp_path):
 def test_faulty_files_are_refused(tmp_path, second, message):
     with pytest.raises(InputError, match=message):
         as_they_stand(tmp_path, first="group,age,mark\nA,1,yes\nB,2,no\n", second=second)
+
+
+def test_one_stray_word_does_not_turn_a_measurement_into_categories(tmp_path):
+    rows = "group,code,mark\n" + "".join(f"A,{i},yes\nB,{i},no\n" for i in range(30))
+    with pytest.raises(InputError, match="'code' looks like numbers, but holds '#DIV/0!'"):
+        as_they_stand(tmp_path, rows=f"{rows}A,#DIV/0!,no\n")
+    assert "code" in as_they_stand(tmp_path, rows=f"{rows}A,007,no\n").schema.nominal
 
 
 def test_rows_repeat_only_on_request(people):
