@@ -15,7 +15,7 @@ from fairstream_eval.harness.watchdog import Stalled, supervise
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.failure import choked_on_text, own_traceback
-from fairstream_eval.learners.isolation import importable, private_randomness
+from fairstream_eval.learners.isolation import class_state, importable, private_randomness
 from fairstream_eval.scenario import Scenario, Stream
 from fairstream_eval.trace import Probes, Trace
 
@@ -101,7 +101,7 @@ class _Run:
         )
         self.fed_raw_rows = model.diet.encoder is None
         feeder = Feeder(model, stream, options.label_delay)
-        probes = None
+        probes, shared = None, class_state(model.model)
         if options.probe:
             checkpoints = probing.plan_checkpoints(stream, options.warmup, self._seed)
             counts = []
@@ -114,6 +114,10 @@ class _Run:
         notes = model.notes()
         if options.label_delay:
             notes.append(f"each label arrived {options.label_delay:,} rows late")
+        if changed := [
+            k for k, state in class_state(model.model).items() if shared.get(k) != state
+        ]:
+            notes.append(f"the learner changed {', '.join(changed)}, which later runs inherit")
         return Trace(
             groups=stream.group_codes,
             labels=stream.labels,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ _LEARNING_METHODS = {"predict_one": "learn_one", "predict": "partial_fit"}
 
 
 def predicting_method(model: object) -> str | None:
-    """ "predict_one" for a learner of dicts, "predict" for one of arrays, else None."""
+    """The method that shows a model's style: predict_one for dicts, predict for arrays."""
     offered = [name for name in _LEARNING_METHODS if hasattr(model, name)]
     learning = [name for name in offered if hasattr(model, _LEARNING_METHODS[name])]
     return next(iter(learning or offered), None)
@@ -26,9 +27,13 @@ def predicting_method(model: object) -> str | None:
 class Diet:
     """What a model is shown of a row."""
 
+    columns: tuple[str, ...]
     sensitive: str
-    hide_sensitive: bool
     encoder: NumberEncoder | None  # None for raw rows
+
+    @cached_property
+    def hide_sensitive(self) -> bool:
+        return self.sensitive not in self.columns
 
 
 class Adapter:
@@ -41,6 +46,7 @@ class Adapter:
         self.frozen = learns is None
         self._predict_group = _group_parameter(getattr(model, predicts), n_usual=1)
         self._learn_group = learns and _group_parameter(learns, n_usual=2)
+        self.group_parameter = self._learn_group or self._predict_group
 
     def predict_one(self, x: Row) -> Any:
         raise NotImplementedError
@@ -54,21 +60,14 @@ class Adapter:
         notes = [f"the learner was given {form}, {self._pace()}"]
         if self.diet.hide_sensitive:
             notes.append(f"the sensitive column {self.diet.sensitive!r} was hidden from the rows")
-        if parameter := self._learn_group or self._predict_group:
-            notes.append(f"the group was passed apart, as {parameter}=")
+        if self.group_parameter:
+            notes.append(f"the group was passed apart, as {self.group_parameter}=")
         if self.frozen:
             notes.append("the model has no learn_one or partial_fit, so it did not learn")
         return notes
 
     def _pace(self) -> str:
         return "row by row"
-
-    def _shown(self, x: Row) -> Row:
-        if self.diet.encoder:
-            return self.diet.encoder(x)
-        if self.diet.hide_sensitive:
-            return {column: value for column, value in x.items() if column != self.diet.sensitive}
-        return x
 
 
 class DictAdapter(Adapter):
@@ -88,10 +87,18 @@ class DictAdapter(Adapter):
 
     def shortest_calls(self) -> tuple[Callable[[Row], Any], Callable[[Row, bool], None]]:
         """predict_one and learn_one: the model's own, where there is nothing to adapt."""
-        apart = self._predict_group or self._learn_group
-        adapts = self.diet.encoder or self.diet.hide_sensitive or self.frozen or apart
+        adapts = (
+            self.diet.encoder or self.diet.hide_sensitive or self.frozen or self.group_parameter
+        )
         owner = self if adapts else self.model
         return owner.predict_one, owner.learn_one
+
+    def _shown(self, x: Row) -> Row:
+        if self.diet.encoder:
+            return self.diet.encoder(x)
+        if self.diet.hide_sensitive:
+            return {column: value for column, value in x.items() if column != self.diet.sensitive}
+        return x
 
     def _apart(self, parameter: str | None, x: Row) -> Row:
         return {parameter: x[self.diet.sensitive]} if parameter else {}
@@ -157,7 +164,7 @@ class ArrayAdapter(Adapter):
             return np.array([list(self.diet.encoder(x).values()) for x in rows])
         import pandas as pd
 
-        table = pd.DataFrame([self._shown(x) for x in rows])
+        table = pd.DataFrame(rows, columns=list(self.diet.columns))
         return table[list(getattr(self.model, "feature_names_in_", table.columns))]
 
     def _apart(self, parameter: str | None, rows: list[Row]) -> Row:

@@ -2,13 +2,10 @@
 
 import copy
 import inspect
-import random
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from fairstream_eval.errors import InputError, listing, unknown
 
@@ -62,26 +59,7 @@ def fill_arguments(
         elif key in _FILLED_IF_UNSET and (is_required(parameter) or parameter.default is None):
             arguments[key] = known[_FILLED_IF_UNSET[key]]
     # A value may be a model, which must not carry what it learns into the next run.
-    return arguments | _substitute(seeded_copy({**bound, **params}, known["seed"]), known)
-
-
-def seeded_copy(original: Any, seed: int) -> Any:
-    """A deep copy in which every part that was built with seed=None has a seed.
-
-    Unlike clone(), which some learners break, this keeps what a fitted model has learnt.
-    """
-    parts: dict[int, Any] = {}
-    duplicate = copy.deepcopy(original, parts)
-    states = (getattr(part, "__dict__", {}) for part in parts.values())
-    unseeded = [state for state in states if state.get("seed", 0) is None]
-    for part_seed, state in enumerate(reversed(unseeded), start=seed):  # the outermost first
-        state["seed"] = part_seed
-        for value in state.values():
-            if isinstance(value, random.Random | np.random.RandomState):
-                value.seed(part_seed)
-            elif isinstance(value, np.random.Generator):
-                value.bit_generator.state = type(value.bit_generator)(part_seed).state
-    return duplicate
+    return arguments | _substitute(copy.deepcopy({**bound, **params}), known)
 
 
 def _substitute(value: Any, known: Mapping[str, Any]) -> Any:

@@ -8,7 +8,7 @@ _PACKAGE = Path(__file__).parents[1]
 _REFERENCE = Path(__file__).parent / "reference"
 # What Python, NumPy, river and PyTorch say when they are asked to calculate with text.
 _ABOUT_TEXT = re.compile(
-    r"\bstr_?\b|\bstrings?\b|multiply sequence|dtype\('<U|\bufunc\b|invalid literal|\bnumeric"
+    r"\b(str_?|strings?|numbers|real number|numeric|numerical|ufunc|multiply sequence|literal)\b|<U\d"
 )
 
 

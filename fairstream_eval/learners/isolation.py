@@ -1,12 +1,17 @@
-"""Lending the process's global state to a user's code, and taking it back as it was."""
+"""Keeping a run independent of the process around it, and the process of the run."""
 
 # ruff: noqa: NPY002 - NumPy's global generator is the very thing to guard.
 import random
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from types import ModuleType
+from typing import Any
 
 import numpy as np
+
+_LISTS = (list, tuple, deque)
 
 
 @contextmanager
@@ -20,6 +25,39 @@ def private_randomness(seed: int) -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+def seed_unseeded_parts(model: object, seed: int) -> None:
+    """Seed every part of a model that was built with seed=None, as river's are by default."""
+    parts: list[Any] = [model]
+    met = {id(model)}
+    for part in parts:  # it grows as parts are found
+        if isinstance(part, type | ModuleType):
+            continue
+        state = getattr(part, "__dict__", {})
+        held = part.values() if isinstance(part, dict) else part if type(part) in _LISTS else ()
+        for inner in (*state.values(), *held):
+            if not isinstance(inner, float | int | str) and id(inner) not in met:
+                met.add(id(inner))
+                parts.append(inner)
+        if state.get("seed", 0) is None:
+            state["seed"] = seed
+            for value in state.values():
+                if isinstance(value, random.Random | np.random.RandomState):
+                    value.seed(seed % 2**32)
+                elif isinstance(value, np.random.Generator):
+                    value.bit_generator.state = type(value.bit_generator)(seed).state
+            seed += 1
+
+
+def class_state(model: object) -> dict[str, str]:
+    """The data on a model's classes, which no fresh instance starts without."""
+    return {
+        f"{owner.__name__}.{name}": repr(value)
+        for owner in type(model).__mro__
+        for name, value in vars(owner).items()
+        if not name.startswith("__") and isinstance(value, (*_LISTS, dict, set, int, float))
+    }
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -14,9 +15,9 @@ from fairstream_eval.learners.adapters import (
     Diet,
     predicting_method,
 )
-from fairstream_eval.learners.arguments import fill_arguments, seeded_copy
+from fairstream_eval.learners.arguments import fill_arguments
 from fairstream_eval.learners.failure import choked_on_text
-from fairstream_eval.learners.isolation import importable
+from fairstream_eval.learners.isolation import importable, seed_unseeded_parts
 from fairstream_eval.learners.numbers import NumberEncoder
 from fairstream_eval.learners.shipping import Parcel, pack
 
@@ -53,49 +54,41 @@ class Learner:
         self, schema: Schema, seed: int, *, numbers: bool = False, hide_sensitive: bool = False
     ) -> Adapter:
         """As `build`, for a caller that itself starts again with `numbers` if categories fail."""
-        nominal = dict(schema.nominal)
+        shown = schema
         if hide_sensitive:
-            del nominal[schema.sensitive]
-        shown = replace(schema, nominal=nominal)
-        numbers = numbers or self._wants_numbers(self.target)
-        model = self._construct(shown, seed, numbers)
-        method = predicting_method(model)
-        if method is None:
-            raise InputError(f"{self.name} gave {model!r}, which has no predict_one or predict.")
-        encoder = None
-        if numbers or self._wants_numbers(model):  # only now is a factory's style known
-            encoder = NumberEncoder(nominal, schema.numeric, schema.sensitive, schema.groups)
-        diet = Diet(schema.sensitive, hide_sensitive, encoder)
-        if method == "predict":
-            return ArrayAdapter(model, diet, self.chunk_size or DEFAULT_CHUNK_SIZE)
-        return DictAdapter(model, diet)
+            nominal = {k: names for k, names in schema.nominal.items() if k != schema.sensitive}
+            shown = replace(schema, nominal=nominal)
+        if is_instance(self.target):
+            # Unlike clone(), which some learners break, a copy keeps what a model has learnt.
+            return self._adapt(copy.deepcopy(self.target), shown, seed, numbers)
+        known = _known_names(shown, seed)
+        arguments = fill_arguments(self.target, self.params, known)
+        adapter = self._adapt(self.target(**arguments), shown, seed, numbers)
+        if adapter.diet.encoder:  # only a built model shows its style, so it may be built twice
+            known |= _encoded_names(schema, adapter)
+            renamed = fill_arguments(self.target, self.params, known)
+            if repr(renamed) != repr(arguments):
+                return self._adapt(self.target(**renamed), shown, seed, numbers)
+        return adapter
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpack, (pack(vars(self), self.folder),)
 
-    def _wants_numbers(self, model: object) -> bool:
-        if self.encoding != "auto":
-            return self.encoding == "numbers"
-        # A model that was fitted on a DataFrame expects those columns again.
-        fitted_on_table = not isinstance(model, type) and hasattr(model, "feature_names_in_")
-        return predicting_method(model) == "predict" and not fitted_on_table
-
-    def _construct(self, schema: Schema, seed: int, numbers: bool) -> Any:
-        if is_instance(self.target):
-            return seeded_copy(self.target, seed)
-        known: dict[str, Any] = {
-            "seed": seed,
-            "schema": schema,
-            "nominal_attributes": [] if numbers else list(schema.nominal),
-            "sensitive": schema.sensitive,
-            "protected": schema.protected,
-            "groups": list(schema.groups),
-        }
-        if numbers:  # as NumberEncoder writes them
-            known["groups"] = list(range(len(schema.groups)))
-            if schema.protected is not None:
-                known["protected"] = schema.groups.index(schema.protected)
-        return self.target(**fill_arguments(self.target, self.params, known))
+    def _adapt(self, model: Any, shown: Schema, seed: int, numbers: bool) -> Adapter:
+        method = predicting_method(model)
+        if method is None:
+            raise InputError(f"{self.name} gave {model!r}, which has no predict_one or predict.")
+        seed_unseeded_parts(model, seed)
+        if self.encoding == "auto" and method == "predict":
+            # A model that was fitted on a DataFrame expects those columns again.
+            numbers = numbers or not hasattr(model, "feature_names_in_")
+        encoder = None
+        if numbers or self.encoding == "numbers":
+            encoder = NumberEncoder(shown.nominal, shown.numeric, shown.sensitive, shown.groups)
+        diet = Diet((*shown.nominal, *shown.numeric), shown.sensitive, encoder)
+        if method == "predict":
+            return ArrayAdapter(model, diet, self.chunk_size or DEFAULT_CHUNK_SIZE)
+        return DictAdapter(model, diet)
 
     def _fails_on_text(self, schema: Schema, seed: int) -> bool:
         try:
@@ -113,6 +106,29 @@ class Learner:
 def is_instance(target: object) -> bool:
     """Whether this is a model, as opposed to a class or a function that makes one."""
     return not isinstance(target, type) and predicting_method(target) is not None
+
+
+def _known_names(schema: Schema, seed: int) -> dict[str, Any]:
+    return {
+        "seed": seed,
+        "schema": schema,
+        "nominal_attributes": list(schema.nominal),
+        "sensitive": schema.sensitive,
+        "protected": schema.protected,
+        "groups": list(schema.groups),
+    }
+
+
+def _encoded_names(schema: Schema, adapter: Adapter) -> dict[str, Any]:
+    """Where and how the model finds the group once NumberEncoder has written the row."""
+    names: dict[str, Any] = {"nominal_attributes": []}
+    if isinstance(adapter, ArrayAdapter) and not adapter.diet.hide_sensitive:
+        names["sensitive"] = 0
+    if not adapter.group_parameter:  # a group that is passed apart keeps its name
+        names["groups"] = list(range(len(schema.groups)))
+        if schema.protected is not None:
+            names["protected"] = schema.groups.index(schema.protected)
+    return names
 
 
 def _unpack(parcel: Parcel) -> Learner:

@@ -13,28 +13,37 @@ from fairstream_eval.learners.reference.labels import binary_label
 from fairstream_eval.learners.reference.logistic import OnlineLogistic
 from fairstream_eval.learners.reference.recent import RecentScores
 
+# Every so many rows, the common cut-off moves part of the way to the best one for recent rows.
 _RANK_BINS = 20
-_ROWS_PER_REVIEW = 50  # how often the common acceptance rate is chosen anew
-_KEPT_PER_REVIEW = 0.97
+_ROWS_PER_REVIEW = 50
+_KEPT_PER_REVIEW = 0.93
+_PULL = 0.3
+# A stronger nudge would flatter scores taken over many rows, and make each decision less fair.
+_NUDGE = 2.0
+# The test for a change: a mean rank that is 0.15 off is found within about 50 of a group's rows.
+_SLACK = 0.05
+_ALARM = 5.0
 
 
 class AdaptiveParity(base.Classifier):
     """Accepts the same share of every group: those who score highest within their own group.
 
-    A row is ranked among its group's last `window` scores, so the scale of the scores does not
-    matter. After every row, the group's cut-off is nudged to repay any acceptances above or below
-    the common rate, which is the one that has lately given the best balanced accuracy.
+    A row is ranked among its group's last `window` scores, so their scale does not matter, and
+    scores from before a change are dropped. After every row, the group's cut-off is nudged to
+    repay any acceptances above or below the common rate, which is the one that has lately been
+    best for balanced accuracy.
 
     `classifier` needs predict_proba_one; the default is a logistic regression on raw rows.
     `sensitive` names the column of x that holds the group. Labels are True and False, or 1 and 0.
     """
 
-    def __init__(self, classifier: Any = None, *, sensitive: Hashable, window: int = 300) -> None:
+    def __init__(self, classifier: Any = None, *, sensitive: Hashable, window: int = 1_000) -> None:
         self.classifier = OnlineLogistic() if classifier is None else classifier
         self.sensitive = sensitive
         self.window = whole_number("window", window, 10)
         self._groups: dict[Hashable, _Group] = {}
         self._n_rows = 0
+        self._class_sizes = [0, 0]
         self._cutoff = 0.5
         self._ranks_by_label = np.zeros((2, _RANK_BINS))
 
@@ -53,9 +62,11 @@ class AdaptiveParity(base.Classifier):
         score = self._score(x)
         rank = self._rank(x, score, group)
         surplus = (rank >= self._cutoff + group.nudge) - (1 - self._cutoff)
-        group.nudge += surplus / self.window
+        group.nudge += surplus * _NUDGE / (len(group.ordered) + 100)
         group.add(score)
+        group.watch(rank)
         self._ranks_by_label[int(y), int(rank * _RANK_BINS)] += 1
+        self._class_sizes[y] += 1
         self._n_rows += 1
         if self._n_rows % _ROWS_PER_REVIEW == 0:
             self._review_cutoff()
@@ -74,12 +85,25 @@ class AdaptiveParity(base.Classifier):
         return (below + luck * (up_to - below + 1)) / (len(group.ordered) + 1)
 
     def _review_cutoff(self) -> None:
-        refused = self._ranks_by_label.cumsum(axis=1)
-        negatives, positives = refused[:, :-1] / (refused[:, -1:] + 1)
+        # Balanced accuracy weighs a class by its size in the whole stream, not in recent rows.
+        refused = self._ranks_by_label.cumsum(axis=1)[:, :-1]
+        negatives, positives = refused / (np.array(self._class_sizes)[:, None] + 1)
         best = (int(np.argmax(negatives - positives)) + 1) / _RANK_BINS
-        self._cutoff += 0.2 * (best - self._cutoff)
+        self._cutoff += _PULL * (best - self._cutoff)
         self._ranks_by_label *= _KEPT_PER_REVIEW
 
 
 class _Group(RecentScores):
     nudge = 0.0  # how far its cut-off is from the common one
+    _rise = _fall = 0.0
+    _rising_for = _falling_for = 0
+
+    def watch(self, rank: float) -> None:
+        """Forget the scores from before a change, which a CUSUM test finds in the ranks."""
+        self._rise = max(self._rise + rank - 0.5 - _SLACK, 0.0)
+        self._fall = max(self._fall + 0.5 - rank - _SLACK, 0.0)
+        self._rising_for = self._rising_for + 1 if self._rise else 0
+        self._falling_for = self._falling_for + 1 if self._fall else 0
+        if max(self._rise, self._fall) > _ALARM:
+            self.keep_last(self._rising_for if self._rise > _ALARM else self._falling_for)
+            self._rise = self._fall = self.nudge = 0.0

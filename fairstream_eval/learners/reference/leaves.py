@@ -151,7 +151,7 @@ class Leaves:
 
 
 def moments(count: Floats, first: Floats, second: Floats, span: Floats) -> tuple[Floats, Floats]:
-    """Mean and variance from weighted sums. One value alone is given a sliver of its column's span."""
+    """Mean and variance from weighted sums. The column's span sets the least variance."""
     count = count + _TINY
     mean = first / count
     return mean, np.abs(second / count - mean * mean) + (1e-4 * span) ** 2

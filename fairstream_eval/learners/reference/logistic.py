@@ -17,7 +17,7 @@ class OnlineLogistic(base.Classifier):
     can bend. Each weight's step shrinks as in AdaGrad, down to a floor.
     """
 
-    def __init__(self, learning_rate: float = 0.2, least_step: float = 0.01) -> None:
+    def __init__(self, learning_rate: float = 0.1, least_step: float = 0.001) -> None:
         self.learning_rate = learning_rate
         self.least_step = least_step
         self._scales: dict[Hashable, RunningScale] = {}

@@ -1,0 +1,184 @@
+import numpy as np
+import pytest
+from river import compose, linear_model, preprocessing, tree
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from fairstream_eval.learners import LearnerError, load_learner
+from fairstream_eval.learners.numbers import NumberEncoder
+from tests.learners.small import SHORT, Rule, balanced_accuracy, run, switch
+
+LONGER = switch(1_000, 200)
+RAW, NUMBERS = "raw categories", "encoded and scaled numbers"
+
+
+def own_pipeline():
+    text = compose.SelectType(str) | preprocessing.OneHotEncoder()
+    numbers = compose.SelectType(int, float) | preprocessing.StandardScaler()
+    return (text + numbers) | linear_model.LogisticRegression()
+
+
+@pytest.mark.parametrize(
+    ("source", "form"),
+    [
+        ("hoeffding-tree", RAW),
+        ("river.tree:HoeffdingAdaptiveTreeClassifier", RAW),
+        ("river.linear_model:LogisticRegression", NUMBERS),
+        ("river.naive_bayes:GaussianNB", NUMBERS),
+        ("sklearn.linear_model:SGDClassifier", NUMBERS),
+        (tree.HoeffdingTreeClassifier(), NUMBERS),
+        (preprocessing.StandardScaler() | linear_model.LogisticRegression(), NUMBERS),
+        (own_pipeline, RAW),
+    ],
+)
+def test_stock_learners_learn_and_the_trace_says_on_what(source, form):
+    trace = run(source, LONGER)
+    assert balanced_accuracy(trace, slice(400, 1_000)) > 0.68
+    assert form in trace.notes[0]
+
+
+@pytest.mark.parametrize("delay", [0, 3, 45])
+@pytest.mark.parametrize("source", [linear_model.LogisticRegression, SGDClassifier])
+def test_a_built_model_in_a_plain_loop_predicts_as_in_the_harness(source, delay):
+    learner = load_learner(source, chunk_size=20)
+    model, rows, predictions = learner.build(SHORT.schema, 0), list(SHORT.generate(0)), []
+    for row, (x, _) in enumerate(rows):
+        prediction = model.predict_one(x)
+        predictions.append(-1 if prediction is None else prediction)
+        if row >= delay:
+            model.learn_one(*rows[row - delay])
+    assert run(learner, label_delay=delay).predictions.tolist() == predictions
+
+
+@pytest.mark.parametrize("chunk_size", [1, 50])
+def test_an_estimator_has_no_prediction_until_its_first_chunk(chunk_size):
+    trace = run(load_learner(SGDClassifier, chunk_size=chunk_size), switch(40, 40))
+    assert trace.unpredicted == chunk_size
+
+
+def test_the_encoding_can_be_forced_either_way():
+    assert NUMBERS in run(load_learner("hoeffding-tree", encoding="numbers")).notes[0]
+    with pytest.raises(LearnerError, match="crashed"):
+        run(load_learner(linear_model.LogisticRegression, encoding="raw"))
+
+
+def test_a_bug_that_numbers_would_hide_is_still_reported():
+    class Picky(Rule):
+        def learn_one(self, x, y):
+            if x["group"] == "B":
+                raise ValueError("unlucky")
+
+    with pytest.raises(LearnerError, match="unlucky"):
+        run(Picky)
+
+
+def test_a_learner_that_fails_on_both_forms_shows_both_failures():
+    class Neither(Rule):
+        def learn_one(self, x, y):
+            float(x["region"])
+
+    with pytest.raises(LearnerError, match=r"(?s)could not convert string.*again.*KeyError"):
+        run(Neither)
+
+
+def test_scaling_uses_only_rows_that_were_learnt():
+    encoder = NumberEncoder({"sex": ("F", "M"), "job": ("a", "b")}, ("age",), "sex", ("F", "M"))
+    for age in (10, 30, None, float("nan")):
+        encoder.update({"age": age})
+    for _ in range(2):
+        row = encoder({"age": 50, "sex": "M", "job": "b"})
+        assert list(row.items()) == [("sex", 1), ("age", 3), ("job=a", 0), ("job=b", 1)]
+    assert not any(encoder({"sex": "F", "job": "unseen"}).values())
+
+
+class ByArgument:
+    def __init__(self, favoured):
+        self.favoured = favoured
+
+    def predict(self, X, *, sensitive_features):
+        return sensitive_features == self.favoured
+
+    def partial_fit(self, X, y, *, sensitive_features):
+        assert len(X) == len(y) == len(sensitive_features)
+
+
+class ByThirdArgument:
+    def __init__(self, favoured):
+        self.favoured = favoured
+
+    def predict_one(self, x, s):
+        return s == self.favoured
+
+    def learn_one(self, x, y, s):
+        assert s in "AB"
+
+
+class ByColumn:
+    def __init__(self, favoured, sensitive):
+        self.favoured, self.column = favoured, sensitive
+
+    def predict(self, X):
+        return X[:, self.column] == self.favoured
+
+
+class ByKey(ByColumn):
+    def predict_one(self, x):
+        sum(x.values())
+        return x[self.column] == self.favoured
+
+
+@pytest.mark.parametrize("source", [ByArgument, ByThirdArgument, ByColumn, ByKey])
+def test_a_learner_finds_the_protected_group_however_it_is_fed(source):
+    trace = run(load_learner(source, params={"favoured": "{protected}"}))
+    assert trace.predictions.tolist() == trace.groups.tolist()
+
+
+def test_a_group_passed_apart_outlives_hiding_its_column():
+    trace = run(ByArgument("B"), hide_sensitive=True)
+    assert trace.predictions.tolist() == trace.groups.tolist()
+    assert "the group was passed apart, as sensitive_features=" in trace.notes
+
+
+def test_a_frozen_pipeline_gets_the_columns_that_it_was_fitted_on():
+    past = SHORT.generate(1)
+    columns = make_column_transformer((OneHotEncoder(), ["contract"]), remainder="passthrough")
+    kept = ["experience", "contract", "training"]
+    model = make_pipeline(columns, LogisticRegression()).fit(past.features[kept], past.labels)
+    trace = run(model)
+    assert trace.predictions.tolist() == model.predict(SHORT.generate(0).features[kept]).tolist()
+    assert "did not learn" in trace.notes[-1]
+
+
+def test_a_fitted_instance_keeps_its_training_and_is_left_as_it_was():
+    class Counting(Rule):
+        seen = 0
+
+        def predict_one(self, x):
+            return self.seen % 7 == 0
+
+        def learn_one(self, x, y):
+            self.seen += 1
+
+        def clone(self):
+            raise TypeError
+
+    model = Counting()
+    model.seen = 5
+    assert np.flatnonzero(run(model).predictions)[:2].tolist() == [2, 9]
+    assert model.seen == 5
+
+
+def test_an_estimator_that_can_neither_learn_nor_predict_is_a_crash():
+    with pytest.raises(LearnerError, match=r"(?s)no learn_one or partial_fit.*NotFittedError"):
+        run(LogisticRegression)
+
+
+def test_two_columns_of_probabilities_are_an_error():
+    class Both:
+        def predict(self, X):
+            return np.full((len(X), 2), 0.5)
+
+    with pytest.raises(LearnerError, match="one label per row"):
+        run(Both)
