@@ -95,25 +95,25 @@ class Convention:
         pool: Any = log.names if isinstance(self.protected, str) else range(MAX_GROUPS)
         return replace(log, names=(self.protected, *(n for n in pool if n != self.protected)))
 
-    def values(self, log: Log) -> set[Exact]:
-        """Every value that the definition allows: one, unless it leaves the case open.
+    def readings(self, log: Log) -> list[Exact]:
+        """The value under each reading of the definition. They differ only in an open case.
 
-        It is open when some groups have no rate but two others do. A metric may then compare
-        the groups that have each rate, or those that have every rate, or give up on the segment.
+        That is when some groups have no rate but two others do. A metric may then compare the
+        groups that have each rate, or those that have every rate, or give up on the segment.
         """
         segments = [
-            (int(counts.sum()), self._readings(counts.tolist()))
+            (int(counts.sum()), self._of_segment(counts.tolist()))
             for counts in log.counts()
             if counts.any()
         ]
-        return {_average([(size, found[k]) for size, found in segments]) for k in range(3)}
+        return [_average([(size, found[k]) for size, found in segments]) for k in range(3)]
 
     def value(self, log: Log) -> Exact:
         """The one right value, or None if it is undefined or open."""
-        first, *others = self.values(log)
+        first, *others = set(self.readings(log))
         return None if others else first
 
-    def _readings(self, counts: list[Any]) -> tuple[Exact, Exact, Exact]:
+    def _of_segment(self, counts: list[Any]) -> tuple[Exact, Exact, Exact]:
         present = [group for group in counts if any(map(any, group))]
         sides = (
             [[group] for group in present] if self.protected is None else [counts[:1], counts[1:]]

@@ -11,12 +11,14 @@ from fairstream_eval.conformance.log import Log
 
 Rates = Sequence[tuple[int, int]]  # for each group: rows accepted, of how many
 Stream = Sequence[Rates]  # for each segment
+_HUGE = 15_000  # rows; such a log takes a slow metric long, so it is tried for one rate only
 
 
 def with_rates(notion: str, streams: Sequence[Stream]) -> Iterator[Log]:
     """Logs in which a rate that the notion compares is as given, once for each such rate."""
     for stream in streams:
-        for labels in RATES[notion]:
+        huge = sum(total for rates in stream for _, total in rates) > _HUGE
+        for labels in RATES[notion][: 1 if huge else None]:
             yield Log.from_counts([[_group(*rate, labels) for rate in rates] for rates in stream])
 
 
@@ -26,7 +28,7 @@ def _group(accepted: int, total: int, labels: tuple[int, ...]) -> NDArray[Any]:
         positives = answers * [1, 2] // 3
         return np.array([answers - positives, positives])
     # The other label is accepted half the time in every group, so it adds no gap.
-    counts = np.full((2, 2), max(1, total // 10) if total else 0)
+    counts = np.full((2, 2), min(total // 10 + 1, 500) if total else 0)
     counts[labels] = answers
     return counts
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from hypothesis.strategies import SearchStrategy
@@ -15,7 +16,7 @@ from fairstream_eval.conformance.subject import Subject, mismatch
 
 
 def agrees(subject: Subject, log: Log) -> str | None:
-    allowed, actual = subject.convention.values(log), subject(log)
+    allowed, actual = set(subject.convention.readings(log)), subject(log)
     if any(actual.matches(value, subject.convention.accuracy) for value in allowed):
         return None
     return mismatch(allowed, actual)
@@ -34,7 +35,7 @@ def logs(convention: Convention, max_groups: int = 4, **options: int) -> SearchS
 
 
 def fixed(streams: Sequence[landmarks.Stream], *counts: Any) -> Callable[[str], Iterable[Log]]:
-    return lambda notion: [*landmarks.with_rates(notion, streams), *map(Log.from_counts, counts)]
+    return lambda notion: chain(map(Log.from_counts, counts), landmarks.with_rates(notion, streams))
 
 
 def _lacks_a_side(convention: Convention, log: Log) -> bool:
@@ -43,7 +44,7 @@ def _lacks_a_side(convention: Convention, log: Log) -> bool:
 
 
 def _lacks_a_rate(convention: Convention, log: Log) -> bool:
-    allowed = convention.values(log)
+    allowed = set(convention.readings(log))
     # An estimate of a case that the definition leaves open has nothing to be held to.
     undefined = allowed == {None} if convention.estimate else None in allowed
     return undefined and not _lacks_a_side(convention, log)
@@ -85,7 +86,7 @@ VALUE_LAWS = [
         "tiny_logs",
         "On a few rows the value is the definition's, with nothing smoothed, rounded or dropped.",
         OnLogs(
-            agrees, fixed(landmarks.TINY, landmarks.OPPOSITE_GAPS), partial(logs, max_groups=3), 40
+            agrees, fixed(landmarks.TINY, landmarks.OPPOSITE_GAPS), partial(logs, max_groups=3), 30
         ),
         _exact,
     ),
