@@ -202,7 +202,13 @@ def test_the_limit_is_on_a_row_and_not_on_the_run():
 
 @pytest.mark.parametrize(
     "options",
-    [{"label_delay": -1}, {"warmup": 0.5}, {"time_limit": "1"}, {"time_limit": -1}, {"probe": "no"}],
+    [
+        {"label_delay": -1},
+        {"warmup": 0.5},
+        {"time_limit": "1"},
+        {"time_limit": -1},
+        {"probe": "no"},
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):

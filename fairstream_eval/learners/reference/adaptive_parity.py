@@ -106,4 +106,4 @@ class _Group(RecentScores):
         self._falling_for = self._falling_for + 1 if self._fall else 0
         if max(self._rise, self._fall) > _ALARM:
             self.keep_last(self._rising_for if self._rise > _ALARM else self._falling_for)
-            self._rise = self._fall = self.nudge = 0.0
+            self._rise = self._fall = 0.0
