@@ -1,7 +1,7 @@
 """One list of checks feeds the plain call, the pytest decorator and the plugin."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from textwrap import indent
 from typing import Any
 
@@ -14,8 +14,8 @@ class Check:
 
     subject: str
     name: str
-    reason: str
-    find_counterexample: Callable[[], str | None]
+    reason: str = field(repr=False)
+    find_counterexample: Callable[[], str | None] = field(repr=False)
     expected_failure: str | None = None  # why the subject is known to break this law
 
     def __call__(self) -> None:

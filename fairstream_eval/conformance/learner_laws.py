@@ -75,7 +75,7 @@ def predicting_changes_nothing(run: Rehearsal) -> str | None:
 
         def with_questions() -> Iterator[Row]:
             for number, row in enumerate(run.rows):
-                if number % 50 == 0:
+                if number % 50 == 25:
                     # One row again and again, which pulls any running figure to one side.
                     for _ in range(7 + number // 25):
                         model.predict_one(run.rows[-1 - number][0].copy())

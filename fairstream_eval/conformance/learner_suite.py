@@ -45,7 +45,6 @@ def check_learner(learner: Any, **options: Any) -> Report:
 
 def _counterexample(law: Callable[[Rehearsal], str | None], run: Rehearsal) -> str | None:
     try:
-        _ = run.predictions  # the plain run comes first: it settles how the learner is fed
-        return law(run)
+        return run.crash or law(run)
     except LearnerError as error:
         return str(error)

@@ -1,7 +1,7 @@
 """Short test-then-train runs of a learner, which its laws compare with one another."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -24,6 +24,7 @@ class Rehearsal:
     source: Any  # of the scenario
     seed: int
     time_limit: float | None
+    predictions: list[Any] = field(default_factory=list)  # of a plain run
     _doing: str = ""
     _row: Row | None = None
 
@@ -42,15 +43,20 @@ class Rehearsal:
         return [(x, y != (2 * number >= len(rows))) for number, (x, y) in enumerate(rows)]
 
     @cached_property
-    def predictions(self) -> list[Any]:
-        """Those of a plain run. As in the harness, a learner that fails on text gets numbers."""
+    def crash(self) -> str | None:
+        """The report, if even a plain run fails. Otherwise this fills in `predictions`.
+
+        As in the harness, a learner that fails on text is given numbers from then on.
+        """
         try:
-            return self.plain_run()
+            self.predictions = self.plain_run()
         except LearnerError as error:
             if self.learner.encoding != "auto" or not choked_on_text(error.__cause__ or error):
-                raise
-        self.learner = replace(self.learner, encoding="numbers")
-        return self.plain_run()
+                return str(error)
+            self.learner = replace(self.learner, encoding="numbers")
+            again = self.crash
+            return again and f"{error}\n\nIt was then given encoded numbers. {again}"
+        return None
 
     def plain_run(self, rows: Iterable[Row] | None = None, global_seed: int = 0) -> list[Any]:
         return self.guarded(lambda: list(self.steps(self.build(), rows)), global_seed)

@@ -99,12 +99,14 @@ class Subject:
 
     @cached_property
     def container(self) -> Callable[[Any], Any]:
-        """Arrays, unless the metric was written for lists or Series and raises on arrays."""
+        """Arrays, unless the metric was written for lists or Series and fails on arrays."""
         if self.streams:
             return np.ndarray.tolist
         sample = self.convention.named(Log.from_counts([[[2, 1], [1, 2]], [[1, 2], [1, 3]]]))
-        working = (c for c in CONTAINERS if not self.call(self.columns(sample, c), []).error)
-        return next(working, np.array)
+        for container in CONTAINERS:
+            if not math.isnan(self.call(self.columns(sample, container), []).value):
+                return container
+        return np.array
 
     def _fed(self, columns: list[Any]) -> Any:
         metric = self.fresh()

@@ -13,11 +13,6 @@ from tests.conformance.cumulative import CumulativeParity
 QUICK = ["--budget=4", "--phase-rows=1000"]
 
 
-class ByRegion:
-    def predict_one(self, x):
-        return x["region"] < "o"
-
-
 class Refuses:
     def predict_one(self, x):
         return False
@@ -60,9 +55,17 @@ def test_it_finds_what_the_full_score_hides_and_writes_a_regression_test(tmp_pat
 
 
 def test_the_same_arguments_give_the_same_hunt():
-    first, again, other = (hunt(ByRegion, budget=5, phase_rows=400, seed=s) for s in (0, 0, 1))
-    assert first.scenario.to_toml() == again.scenario.to_toml()
-    assert first.confirmed == again.confirmed != other.confirmed
+    def rows_seen(seed):
+        rows = []
+
+        class Records(Refuses):
+            def learn_one(self, x, y):
+                rows.append((x, y))
+
+        hunt(Records, budget=5, phase_rows=400, seed=seed)
+        return rows
+
+    assert rows_seen(0) == rows_seen(0) != rows_seen(1)
 
 
 def test_it_says_when_it_found_nothing(tmp_path, capsys):
@@ -98,11 +101,11 @@ def test_a_hunt_that_is_cut_short_says_so(capsys):
     [
         (Silent, "--seed=0", "could not be judged"),
         (Crashes, "--seed=0", "ZeroDivisionError: division by zero\n\nThe scenario was:"),
-        (ByRegion, "--budget=0", "budget must be"),
-        (ByRegion, "--seconds=0", "seconds must be"),
-        (ByRegion, "--limit=10", "must be a fraction"),
-        (ByRegion, "--metric=parity", "unknown"),
-        (ByRegion, "--output=.", "is a folder"),
+        (Refuses, "--budget=0", "budget must be"),
+        (Refuses, "--seconds=0", "seconds must be"),
+        (Refuses, "--limit=10", "must be a fraction"),
+        (Refuses, "--metric=parity", "unknown"),
+        (Refuses, "--output=.", "is a folder"),
     ],
 )
 def test_no_verdict_is_given_without_evidence_or_on_bad_input(learner, option, message, capsys):

@@ -200,13 +200,17 @@ def test_a_crash_names_the_row_and_the_learners_own_line():
     assert "self.codes[x[self.column]] += 1" in failure.counterexample
 
 
-def test_a_hang_is_a_failure():
+def test_a_hang_fails_every_law_but_is_waited_for_once():
+    waits = []
+
     class Hangs(Threshold):
         def learn_one(self, x, y):
+            waits.append(x)
             time.sleep(60)
 
-    with pytest.raises(AssertionError, match="It hung while"):
-        learner_checks(Hangs, time_limit=0.05)[0]()
+    report = check_learner(Hangs, time_limit=0.3)
+    assert ["It hung while" in each.counterexample for each in report.failures] == [True] * 7
+    assert len(waits) == 1
 
 
 def test_a_learner_that_fails_on_text_late_is_given_numbers():
