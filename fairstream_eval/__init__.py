@@ -5,14 +5,46 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fairstream_eval.api import Result as Result
+    from fairstream_eval.api import assert_fair as assert_fair
+    from fairstream_eval.api import evaluate as evaluate
     from fairstream_eval.errors import InputError as InputError
+    from fairstream_eval.learners import LearnerError as LearnerError
+    from fairstream_eval.learners import load_learner as load_learner
+    from fairstream_eval.logs import read_log as read_log
+    from fairstream_eval.scenario import load_scenario as load_scenario
+    from fairstream_eval.scenario import parse_scenario as parse_scenario
+    from fairstream_eval.scorecard import Scorecard as Scorecard
+    from fairstream_eval.scoring import score as score
+    from fairstream_eval.scoring import score_trace as score_trace
+    from fairstream_eval.segmentation.kernel import detect_changepoints as detect_changepoints
+    from fairstream_eval.streaming import RunningScore as RunningScore
+    from fairstream_eval.trace import Trace as Trace
+    from fairstream_eval.trace_files import load_trace as load_trace
+    from fairstream_eval.trace_files import save_trace as save_trace
+    from fairstream_eval.verdict import Limits as Limits
+    from fairstream_eval.verdict import judge as judge
 
 _HOMES = {
     "InputError": "errors",
     "Trace": "trace",
     "score": "scoring",
+    "score_trace": "scoring",
+    "Scorecard": "scorecard",
     "detect_changepoints": "segmentation.kernel",
     "load_scenario": "scenario",
+    "parse_scenario": "scenario",
+    "load_learner": "learners",
+    "LearnerError": "learners",
+    "read_log": "logs",
+    "load_trace": "trace_files",
+    "save_trace": "trace_files",
+    "Limits": "verdict",
+    "judge": "verdict",
+    "RunningScore": "streaming",
+    "evaluate": "api",
+    "assert_fair": "api",
+    "Result": "api",
 }
 __all__ = sorted(_HOMES)
 

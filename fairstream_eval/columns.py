@@ -1,6 +1,6 @@
 """A column as its distinct values plus a code per row, so that checks run once per value."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +17,17 @@ class Column:
     name: str  # as messages should call it, such as "y_pred" or "column 'sex'"
     codes: NDArray[np.signedinteger[Any]]  # positions in values, or MISSING
     values: Sequence[object]  # each occurs in some row
+    place: Callable[[int], str] = "row {}".format  # where the user finds a 0-based row
 
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
 
+    def where(self, code: int) -> str:
+        return self.place(self.first_row(code))
+
     def translate(self, table: Sequence[int], missing: int, dtype: type) -> NDArray[Any]:
         """Each row's entry in `table`, which has one entry per value."""
-        return np.array([*table, missing], dtype=dtype)[self.codes]  # MISSING indexes the last
+        return np.array([*table, missing], dtype=dtype).take(self.codes)  # MISSING indexes the last
 
 
 def as_column(name: str, data: Any) -> Column:
@@ -47,28 +51,33 @@ def intersect(columns: Sequence[Column]) -> Column:
     joined = columns[0]
     for column in columns[1:]:
         width = len(column.values)
-        pairs = joined.codes.astype(np.int64) * width + column.codes
+        pairs = joined.codes.astype(np.int32 if len(joined.values) * width < 2**31 else np.int64)
+        pairs *= width
+        pairs += column.codes
         pairs[(joined.codes == MISSING) | (column.codes == MISSING)] = MISSING
-        seen = as_column("", pairs)
-        kept = [pair for pair in seen.values if isinstance(pair, int) and pair != MISSING]
-        position = {pair: code for code, pair in enumerate(kept)}
-        joined = Column(
-            f"{joined.name} and {column.name}",
-            seen.translate([position.get(p, MISSING) for p in seen.values], MISSING, np.int32),  # type: ignore[call-overload]
-            [f"{joined.values[pair // width]} & {column.values[pair % width]}" for pair in kept],
-        )
+        codes, seen = _factorize(pairs)
+        if MISSING in seen:
+            gone = seen.index(MISSING)
+            codes = np.where(codes == gone, MISSING, codes - (codes > gone))
+            seen.remove(MISSING)
+        values = [
+            f"{joined.values[pair // width]} & {column.values[pair % width]}" for pair in seen
+        ]
+        joined = Column(f"{joined.name} and {column.name}", codes, values, joined.place)
     return joined
 
 
-def _factorize(data: Any) -> tuple[NDArray[Any], Sequence[Any]]:
+def _factorize(data: Any) -> tuple[NDArray[Any], list[Any]]:
     if isinstance(data, np.ma.MaskedArray):
         data = data.tolist()
     if isinstance(data, np.ndarray) and data.dtype.kind in "biu" and len(data):
         low, high = int(data.min()), int(data.max())
-        if high - low < 2**15:  # counting beats hashing, and spares the import of pandas
-            offsets = data.astype(np.intp) - low
+        if (
+            high - low < 2**15 and high < 2**62
+        ):  # counting beats hashing, and spares the import of pandas
+            offsets = np.subtract(data, low, dtype=np.intp, casting="unsafe")
             present = np.bincount(offsets) > 0
-            codes = (np.cumsum(present, dtype=np.int16) - 1)[offsets]
+            codes = (np.cumsum(present, dtype=np.int16) - 1).take(offsets)
             return codes, (np.flatnonzero(present) + low).astype(data.dtype).tolist()
     import pandas as pd
 

@@ -51,7 +51,11 @@ def build_trace(
         raise unknown("missing_groups", missing_groups, ["error", "drop"])
     _require_values(labels, "Every row needs a label.")
     if missing_groups == "error":
-        _require_values(groups, "To leave such rows out, set missing_groups to 'drop'.")
+        _require_values(
+            groups,
+            "To leave such rows out, use missing_groups='drop' in Python"
+            " or --missing-groups=drop on the command line.",
+        )
 
     positive = _positive_class(labels, predictions, pos_label)
     accepted = _is_class(predictions, positive, np.int8)
@@ -82,8 +86,7 @@ def canonical(value: object) -> float | str:
 
 def _require_values(column: Column, advice: str) -> None:
     if column.codes.min() == MISSING:
-        row = column.first_row(MISSING)
-        raise InputError(f"{column.name} has a missing value in row {row}. {advice}")
+        raise InputError(f"{column.name} has a missing value in {column.where(MISSING)}. {advice}")
 
 
 def _is_class(column: Column, positive: float | str, dtype: type) -> NDArray[Any]:
@@ -98,7 +101,7 @@ def _classes(column: Column) -> dict[float | str, int]:
         spelling = canonical(value)
         if isinstance(spelling, float) and not spelling.is_integer():
             raise InputError(
-                f"{column.name} has {value!r} in row {column.first_row(code)}, which is not a class"
+                f"{column.name} has {value!r} in {column.where(code)}, which is not a class"
                 " label. If these are probabilities, apply a threshold first."
             )
         classes.setdefault(spelling, code)
@@ -106,8 +109,8 @@ def _classes(column: Column) -> dict[float | str, int]:
         sizes = np.bincount(column.codes[column.codes != MISSING])
         rarest = min(classes.values(), key=lambda code: sizes[code])
         raise InputError(
-            f"{column.name} has a third value, {column.values[rarest]!r}, in row"
-            f" {column.first_row(rarest)}. Two classes are allowed, and it holds"
+            f"{column.name} has a third value, {column.values[rarest]!r}, in"
+            f" {column.where(rarest)}. Two classes are allowed, and it holds"
             f" {listing((column.values[code] for code in classes.values()), most=6)}."
         )
     return classes
@@ -126,8 +129,8 @@ def _positive_class(labels: Column, predictions: Column, pos_label: object) -> f
         seen.setdefault(spelling, predictions.values[code])
         if len(seen) > 2:
             raise InputError(
-                f"{predictions.name} has a third value, {predictions.values[code]!r}, in row"
-                f" {predictions.first_row(code)}: {labels.name} holds {listing(labels.values)}."
+                f"{predictions.name} has a third value, {predictions.values[code]!r}, in"
+                f" {predictions.where(code)}: {labels.name} holds {listing(labels.values)}."
             )
     if pos_label is None:
         raise InputError(
@@ -136,7 +139,8 @@ def _positive_class(labels: Column, predictions: Column, pos_label: object) -> f
         )
     if positive not in seen and len(seen) == 2:
         raise InputError(
-            f"the positive label {pos_label!r} never occurs. The labels are {listing(seen.values())}."
+            f"the positive label {pos_label!r} never occurs."
+            f" The labels are {listing(seen.values())}."
         )
     return positive
 
