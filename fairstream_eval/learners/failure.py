@@ -6,9 +6,10 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
 _REFERENCE = Path(__file__).parent / "reference"
-# What Python, NumPy, river and PyTorch say when they are asked to calculate with text.
+# What Python, NumPy and river say when they are asked to calculate with text.
 _ABOUT_TEXT = re.compile(
-    r"\b(str_?|strings?|numbers|real number|numeric|numerical|ufunc|multiply sequence|literal)\b|<U\d"
+    r"\b(str_?|strings?|numbers|real number|numeric|numerical|ufunc|multiply sequence|literal)\b"
+    r"|<U\d"
 )
 
 

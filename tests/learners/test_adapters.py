@@ -28,7 +28,7 @@ def own_pipeline():
         ("river.linear_model:LogisticRegression", NUMBERS),
         ("river.naive_bayes:GaussianNB", NUMBERS),
         ("sklearn.linear_model:SGDClassifier", NUMBERS),
-        (tree.HoeffdingTreeClassifier(), NUMBERS),
+        (tree.HoeffdingTreeClassifier(), "row by row"),  # only older trees take text unasked
         (preprocessing.StandardScaler() | linear_model.LogisticRegression(), NUMBERS),
         (own_pipeline, RAW),
     ],

@@ -8,6 +8,7 @@ from river import forest, tree
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.learners import LearnerError, load_learner
+from fairstream_eval.scenario import parse_scenario
 from tests.learners.small import SHORT, Rule, run, switch
 
 MODEL = """
@@ -148,8 +149,6 @@ def test_an_unseeded_forest_from_a_factory_repeats_itself():
 
 
 def test_a_placeholder_that_the_scenario_lacks_is_an_error():
-    from fairstream_eval.scenario import parse_scenario
-
     unprotected = {k: v for k, v in switch(50, 50).declaration.items() if k != "protected"}
     learner = load_learner(Configured, params={"column": "{protected}"})
     with pytest.raises(LearnerError, match=r"use \{protected\}, which this scenario does not"):

@@ -38,7 +38,8 @@ class AdaptiveParity(base.Classifier):
     """
 
     def __init__(self, classifier: Any = None, *, sensitive: Hashable, window: int = 1_000) -> None:
-        self.classifier = OnlineLogistic() if classifier is None else classifier
+        # A weight for the group would change no order within it, and only add noise.
+        self.classifier = OnlineLogistic(ignored=sensitive) if classifier is None else classifier
         self.sensitive = sensitive
         self.window = whole_number("window", window, 10)
         self._groups: dict[Hashable, _Group] = {}

@@ -14,12 +14,16 @@ class OnlineLogistic(base.Classifier):
     """Logistic regression that takes categories and unscaled numbers, and never stops adapting.
 
     A number enters both as it is and by the half deviation that it falls in, so that its effect
-    can bend. Each weight's step shrinks as in AdaGrad, down to a floor.
+    can bend. Each weight's step shrinks as in AdaGrad, down to a floor. `ignored` names a column
+    to leave out.
     """
 
-    def __init__(self, learning_rate: float = 0.1, least_step: float = 0.001) -> None:
+    def __init__(
+        self, learning_rate: float = 0.1, least_step: float = 0.001, ignored: Hashable = None
+    ) -> None:
         self.learning_rate = learning_rate
         self.least_step = least_step
+        self.ignored = ignored
         self._scales: dict[Hashable, RunningScale] = {}
         self._weights: dict[Hashable, float] = {}
         self._squared_gradients: dict[Hashable, float] = {}
@@ -47,6 +51,8 @@ class OnlineLogistic(base.Classifier):
     def _terms(self, x: dict[Any, Any]) -> dict[Hashable, float]:
         terms: dict[Hashable, float] = {(): 1.0}
         for column, value in x.items():
+            if column == self.ignored:
+                continue
             if scale := self._scales.get(column):
                 terms[column,] = scaled = scale(value)
                 value = (2 * scaled) // 1
