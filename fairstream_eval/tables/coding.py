@@ -129,7 +129,7 @@ def _coder(cell: str, values: list[str]) -> str:
 
 
 def _column(table: Table, position: int, codes: NDArray[Any], values: list[str]) -> Column:
-    return Column(f"column {table.names[position]!r}", codes, values)
+    return Column(f"column {table.names[position]!r}", codes, values, table.place)
 
 
 def _too_many(name: str, values: list[str]) -> InputError:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,10 +20,6 @@ from fairstream_eval.tables.table import Table, TextTable
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# A leading zero marks a code, such as the region 01, and not a number.
-_NUMBER = re.compile(r"[+-]?(?:(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 
 
 def read_table(path: StrPath, names: Sequence[str] | None = None) -> "pd.DataFrame":
@@ -69,24 +66,34 @@ def _text(column: Column) -> NDArray[np.object_]:
 
 
 def _typed(column: Column) -> NDArray[Any]:
-    texts = [str(value).strip().lower().replace("\N{MINUS SIGN}", "-") for value in column.values]
+    texts = [normalize("NFKC", str(value)).strip().lower() for value in column.values]
     if set(texts) <= {"true", "false"}:
         return np.array([text == "true" for text in texts])[column.codes]
-    numbers = _numbers(["" if text in NO_VALUE else text for text in texts])
+    texts = ["" if text in NO_VALUE else text.replace("\N{MINUS SIGN}", "-") for text in texts]
+    numbers = _numbers(texts, point=".")
+    commas = [code for code, text in enumerate(texts) if "," in text]
+    if commas and (european := _numbers(texts, point=",")) is not None:
+        if numbers is not None:
+            raise InputError(
+                f"{column.name} has {column.values[commas[0]]!r} in"
+                f" {column.place(column.first_row(commas[0]))}, where the comma may mark thousands"
+                " or decimals. Save the numbers with a decimal point and no thousands mark."
+            )
+        numbers = european
     return _text(tidy(column)) if numbers is None else numbers[column.codes]
 
 
-def _numbers(texts: list[str]) -> NDArray[Any] | None:
-    """The texts as numbers, if all that are not empty are numbers beyond doubt."""
-    with_comma = [text for text in texts if "," in text]
-    if not all(map(_GROUPED.fullmatch, with_comma)):
-        if any("." in text for text in texts):
-            return None
-        texts = [text.replace(",", ".") for text in texts]
-    elif any("." in text or text.count(",") > 1 for text in with_comma):  # 1,234 could be either
-        texts = [text.replace(",", "") for text in texts]
-    if not any(texts) or not all(_NUMBER.fullmatch(text) for text in texts if text):
+def _numbers(texts: list[str], point: str) -> NDArray[Any] | None:
+    """The texts as numbers with this decimal mark, if all that are not empty can be read so."""
+    thousands = r"[,'\s]" if point == "." else r"[.'\s]"
+    # A leading zero marks a code, such as the region 01, and not a number.
+    whole = rf"0|[1-9]\d*|[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+"
+    digits = rf"(?:{whole})(?:[{point}]\d*)?|[{point}]\d+"
+    number = re.compile(rf"[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|inf|infinity)")
+    if not any(texts) or not all(number.fullmatch(text) for text in texts if text):
         return None
+    marks = re.compile(thousands)
+    texts = [marks.sub("", text).replace(point, ".") for text in texts]
     if all(text.lstrip("+-").isdigit() and len(text) < 19 for text in texts):
         return np.array([int(text) for text in texts], dtype=np.int64)
     return np.array([float(text or "nan") for text in texts])

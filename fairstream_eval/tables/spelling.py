@@ -10,7 +10,22 @@ import numpy as np
 from fairstream_eval.columns import MISSING, Column
 
 # How R, Python, Java, Weka and spreadsheets write "no value". Each may also be a real name.
-NO_VALUE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "none", "null", "?"})
+NO_VALUE = frozenset(
+    {
+        "na",
+        "n/a",
+        "#n/a",
+        "<na>",
+        "nan",
+        "none",
+        "null",
+        "?",
+        "#div/0!",
+        "#value!",
+        "#ref!",
+        "#num!",
+    }
+)
 FORMULA_START = ("=", "+", "-", "@")
 _INVISIBLE = re.compile(r"[\x00\u200b\ufeff]|\x1b\[[\d;]*m")  # padding, marks and terminal colours
 

@@ -63,10 +63,15 @@ def test_names_are_for_a_file_without_a_header(read):
 
 
 @pytest.mark.parametrize(
-    "cells", [["T", "F"], ["yes", "no"], ["01", "02"], ["NA", "EU"], ["?", "a"], ["1,234", "5"]]
+    "cells", [["T", "F"], ["yes", "no"], ["01", "02"], ["NA", "EU"], ["?", "a"], ["1,2,3", "5"]]
 )
 def test_text_stays_text(read, cells):
     assert read("a;b\n" + "".join(f"{cell};1\n" for cell in cells))["a"].tolist() == cells
+
+
+@pytest.mark.parametrize("cell", ["8.886,98", "8 886,98", "8\xa0886,98", "8,886.98", "8'886.98"])
+def test_thousands_marks(read, cell):
+    assert read(f"a;b\n{cell};x\n5;x\n")["a"].tolist() == [8886.98, 5]
 
 
 def test_types_and_missing_values(read):
@@ -88,6 +93,7 @@ def test_nominal_arff_columns_stay_text(read):
     [
         ("", "is empty"),
         ("a,b\n", "has no rows"),
+        ("a;b\n5;x\n1,234;x\n", "'1,234' in line 3, where the comma may mark"),
         ("a,a\n1,2\n", "2 columns are named 'a'"),
         (CLEAN + "M,1,2,3\n", "line 5 should have 3 values, not 4.*after column 'pay'"),
         (CLEAN + "M,1", "line 5 should have 3 values, not 2.*before column 'pay'"),
