@@ -1,0 +1,240 @@
+"""Evaluating learners from Python."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from tqdm import tqdm
+
+from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.evaluation import (
+    DEFAULT_SEEDS,
+    Plan,
+    Schedule,
+    ScoreOptions,
+    check_names,
+    seed_cap,
+)
+from fairstream_eval.files import StrPath
+from fairstream_eval.harness import RunOptions
+from fairstream_eval.learners import Learner, LearnerError, load_learner
+from fairstream_eval.metrics import NOTIONS
+from fairstream_eval.runs import Outcome
+from fairstream_eval.scenario import resolve_scenarios
+from fairstream_eval.scorecard import COLUMNS
+from fairstream_eval.scoring import DEFAULT_WINDOW, METRICS, SEGMENTATIONS, choose
+from fairstream_eval.verdict import Limits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """One outcome for each learner and scenario."""
+
+    outcomes: tuple[Outcome, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(outcome.status == "passed" for outcome in self.outcomes)
+
+    def __bool__(self) -> bool:  # so that a bare `assert evaluate(...)` can fail
+        return self.passed
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each learner, scenario, seed, metric and segmentation."""
+        import pandas as pd
+
+        rows = [
+            (outcome.learner, outcome.scenario, run.seed, *record.values())
+            for outcome in self.outcomes
+            for run in outcome.runs
+            for record in run.card.records()
+        ]
+        return pd.DataFrame(rows, columns=["learner", "scenario", "seed", *COLUMNS])
+
+    def compare(self, **options: Any) -> Any:
+        """The differences between learners, paired by seed, with intervals."""
+        from fairstream_eval.comparison import compare
+
+        return compare(self.outcomes, **options)
+
+    def report(self, path: StrPath) -> None:
+        """Write a .html, .json, .csv, .md or .tex file."""
+        from fairstream_eval.report import write_report
+
+        write_report(self.outcomes, path)
+
+    def plot(self, **options: Any) -> Any:
+        """A matplotlib figure of each outcome over time."""
+        from fairstream_eval.report import plot
+
+        return plot(self.outcomes, **options)
+
+    def save_traces(self, folder: StrPath) -> list[Path]:
+        """Write each run as LEARNER.SCENARIO.SEED.trace, to be scored again without the learner."""
+        from fairstream_eval.trace_files import save_trace
+
+        paths = []
+        for outcome in self.outcomes:
+            stem = ".".join(_file_name(name) for name in (outcome.learner, outcome.scenario))
+            for run in outcome.runs:
+                paths.append(Path(folder, f"{stem}.{run.seed}.trace"))
+                save_trace(run.trace, paths[-1])
+        return paths
+
+    def __repr__(self) -> str:
+        from fairstream_eval.report import summary_table
+
+        return summary_table(self.outcomes)
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        from fairstream_eval.report import render
+
+        # In a frame, so that the page's styles and the notebook's leave each other alone.
+        page = escape(render(self.outcomes, "html"))
+        return f'<iframe srcdoc="{page}" style="width:100%;height:40em;border:0"></iframe>'
+
+
+def evaluate(
+    learners: Any,
+    scenarios: Any = "default",
+    *,
+    seeds: int | None = None,
+    max_seeds: int | None = None,
+    limits: Mapping[str, float] | None = None,
+    n_jobs: int | None = None,
+    label_delay: int = 0,
+    warmup: int = 0,
+    hide_sensitive: bool = False,
+    time_limit: float | None = RunOptions.time_limit,
+    probe: bool = False,
+    metrics: Iterable[str] | None = None,
+    segmentations: Iterable[str] | None = None,
+    window: int = DEFAULT_WINDOW,
+    overlap: float = 0,
+    watch: Sequence[str] | None = None,
+    n_changepoints: int | None = None,
+) -> Result:
+    """Run each learner on each scenario, score every run and judge the scores.
+
+    learners: one, a list, or a dict by display name. Each is what `load_learner` takes.
+    scenarios: a name, suite, path or Scenario, or a list of them.
+    seeds: run exactly the seeds below this. Without it: three, and more while inconclusive.
+    max_seeds: add seeds up to this many while a verdict is inconclusive.
+    limits: the most for each fairness metric, and the least for "balanced_accuracy".
+    n_jobs: worker processes, or -1 for one per core. By default, as many as the work repays.
+    probe: also measure `probed`. Naming that segmentation does the same.
+
+    The other options are those of `RunOptions` and `score_trace`. A crash is a warning and an
+    outcome of its own, unless no run at all finished: then it is raised as a LearnerError.
+    """
+    if max_seeds is None:
+        max_seeds = seed_cap(DEFAULT_SEEDS) if seeds is None else seeds
+    metrics = choose("metric", metrics, METRICS)
+    unprobed = [name for name in SEGMENTATIONS if name != "probed"]
+    named = unprobed if segmentations is None else segmentations
+    segmentations = choose("segmentation", named, SEGMENTATIONS) + ["probed"] * bool(probe)
+    judged = _limits(limits, metrics, segmentations)
+    running = RunOptions(label_delay, warmup, hide_sensitive, time_limit, "probed" in segmentations)
+    scoring = ScoreOptions(metrics, segmentations, window, overlap, watch, n_changepoints)
+    first = min(DEFAULT_SEEDS, max_seeds) if seeds is None else seeds
+    chosen = resolve_scenarios(scenarios)
+    plans = [
+        Plan(learner, scenario, first, max_seeds, judged, running, scoring)
+        for learner in _load_learners(learners)
+        for scenario in chosen
+    ]
+    if not plans:
+        raise InputError("name at least one learner and one scenario.")
+    outcomes = _run(plans, n_jobs)
+    crashes = [outcome.error for outcome in outcomes if outcome.error]
+    if not any(outcome.runs for outcome in outcomes):
+        raise LearnerError(crashes[0])
+    for crash in crashes:
+        warnings.warn(crash, RuntimeWarning, stacklevel=2)
+    return Result(outcomes)
+
+
+def assert_fair(learners: Any, scenarios: Any = "default", **options: Any) -> Result:
+    """Raise AssertionError unless every verdict is "passed", and LearnerError for a crash.
+
+    Limits are keywords, such as `demographic_parity=0.05` or `balanced_accuracy=0.7`. The other
+    options are those of `evaluate`, but seeds are added to `seeds` unless `max_seeds` forbids it.
+    """
+    __tracebackhide__ = True
+    return require_passed(evaluate(learners, scenarios, **judging(options)))
+
+
+def judging(options: Mapping[str, Any]) -> dict[str, Any]:
+    """From the keywords of `assert_fair` to those of `evaluate`."""
+    limit_names, settings = (*NOTIONS, "balanced_accuracy"), evaluate.__kwdefaults__ or {}
+    for name in options.keys() - {*limit_names, *settings}:
+        raise unknown("limit or option", name, (*limit_names, *settings))
+    chosen = {name: value for name, value in options.items() if name in settings}
+    named = {name: value for name, value in options.items() if name in limit_names}
+    chosen["limits"] = {**(chosen.get("limits") or {}), **named}
+    if chosen.get("seeds") is not None and chosen.get("max_seeds") is None:
+        chosen["max_seeds"] = seed_cap(chosen["seeds"])
+    return chosen
+
+
+def require_passed(result: Result) -> Result:
+    __tracebackhide__ = True
+    if result.passed:
+        return result
+    from fairstream_eval.report import explain
+
+    failed = [outcome for outcome in result.outcomes if outcome.status != "passed"]
+    message = "\n\n".join(explain(outcome) for outcome in failed)
+    raise (LearnerError if any(outcome.error for outcome in failed) else AssertionError)(message)
+
+
+def _load_learners(given: Any) -> list[Learner]:
+    if isinstance(given, dict):
+        return [load_learner(source, name=name) for name, source in given.items()]
+    learners = [load_learner(one) for one in (given if type(given) in (list, tuple) else [given])]
+    check_names(learners, "Pass them as a dict from display name to learner.")
+    return learners
+
+
+def _limits(
+    given: Mapping[str, float] | None, metrics: list[str], segmentations: list[str]
+) -> Limits | None:
+    """The default limits lapse if their score was not asked for. A caller's own never do."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"limits must map metrics to numbers, not be {given!r}.")
+    limits = Limits.of(given or {})
+    if "adaptive" in segmentations and limits.metrics.keys() <= set(metrics):
+        return limits
+    if given is None:
+        return None
+    raise InputError(
+        f"the limits need the 'adaptive' score of {', '.join(limits.metrics)}."
+        " Do not leave it out of `metrics` or `segmentations`."
+    )
+
+
+def _run(plans: list[Plan], n_jobs: int | None) -> tuple[Outcome, ...]:
+    ahead = [job for plan in plans for job in plan.jobs()]
+
+    def show(finished: int, known: int) -> None:
+        bar.total = known
+        bar.update(finished - bar.n)
+
+    with (
+        tqdm(total=len(ahead), unit="run", disable=None, leave=False, delay=1) as bar,
+        Schedule(ahead, n_jobs, show) as schedule,
+    ):
+        return tuple(plan.outcome(schedule) for plan in plans)
+
+
+def _file_name(name: str) -> str:
+    """Safe in any file system, and different for different names."""
+    return quote(name, safe="").replace(".", "%2E")
