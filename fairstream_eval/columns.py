@@ -30,7 +30,7 @@ class Column:
         return np.array([*table, missing], dtype=dtype).take(self.codes)  # MISSING indexes the last
 
 
-def as_column(name: str, data: Any) -> Column:
+def as_column(name: str, data: Any, place: Callable[[int], str] = "row {}".format) -> Column:
     """Encode a list, array, Series or one-column table."""
     if isinstance(data, str | bytes | Mapping | Set) or not hasattr(data, "__len__"):
         raise InputError(f"{name} must be a list, array or Series, not {type(data).__name__}.")
@@ -43,7 +43,9 @@ def as_column(name: str, data: Any) -> Column:
         codes, values = _factorize(data)
     except TypeError as error:
         raise InputError(f"{name} must have one plain value per row: {error}.") from error
-    return Column(name, codes, [v.item() if isinstance(v, np.generic) else v for v in values])
+    return Column(
+        name, codes, [v.item() if isinstance(v, np.generic) else v for v in values], place
+    )
 
 
 def intersect(columns: Sequence[Column]) -> Column:

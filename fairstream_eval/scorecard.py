@@ -47,6 +47,14 @@ class Segments:
     counts: Ints
     groups: tuple[str, ...]
 
+    @property
+    def lengths(self) -> Ints:
+        return self.stops - self.starts
+
+    @property
+    def scored_rows(self) -> Ints:
+        return self.counts.sum(axis=(0, 1, 2))
+
     def describe(self, notion: Notion) -> Iterator[Segment]:
         all_rates = share(*notion.events(self.counts))
         values = notion.value(all_rates)

@@ -1,7 +1,7 @@
 """From a trace to a scorecard: each metric under each segmentation."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -13,13 +13,14 @@ from fairstream_eval.metrics import NOTIONS, PERFORMANCE, Notion
 from fairstream_eval.metrics.counts import (
     Ints,
     Sides,
+    Tally,
     share,
     tally_trace,
-    weighted_mean,
 )
 from fairstream_eval.metrics.intervals import Estimate, Evidence
-from fairstream_eval.metrics.noise import fixed_evidence, noise_floor
+from fairstream_eval.metrics.noise import denoised_rates, fixed_evidence, noise_floor
 from fairstream_eval.scorecard import Cell, Scorecard, Segments
+from fairstream_eval.segmentation.adaptive import AdaptiveFit, adaptive_evidence
 from fairstream_eval.segmentation.kernel import detect_changepoints
 from fairstream_eval.segmentation.signal import Signal, as_signal, combine, equidistant
 from fairstream_eval.segmentation.windows import window_step, windows
@@ -108,11 +109,7 @@ def score_trace(
     for name in segmentations if notions else []:
         if name == "adaptive":
             cells += [
-                _fixed_cell(n, name, cut_at(grid))
-                for n in notions
-                for grid in [
-                    [tally.length * k // 8 for k in range(1, 8)] if tally.length > 8 else []
-                ]
+                _adaptive_cell(AdaptiveFit(tally, notion), tally, cut_at) for notion in notions
             ]
             continue
         if name == "window":
@@ -182,26 +179,33 @@ def _watched(trace: Trace, sides: Sides, watch: Any) -> Signal:
 
 
 def _fixed_cell(notion: Notion, segmentation: str, parts: Segments) -> Cell:
-    events = notion.events(parts.counts)
-    values = notion.value(share(*events))
-    lengths = parts.stops - parts.starts
-    weights = lengths if segmentation == "probed" else parts.counts.sum(axis=(0, 1, 2))
-    weights = weights.astype(float)
-    floor = noise_floor(notion, events, weights)
+    # A probe's counts are of fresh rows, which stand for the rows of its stretch.
+    weights = parts.lengths if segmentation == "probed" else parts.scored_rows
+    floor = noise_floor(notion, parts.counts, weights)
+    evidence = fixed_evidence(notion, parts.counts, weights, floor)
+    coverage = _coverage(notion, parts, weights)
     return Cell(
-        metric=notion.name,
-        segmentation=segmentation,
-        value=weighted_mean(values, weights),
-        coverage=float(weights[~np.isnan(values)].sum() / lengths.sum()),
-        evidence=fixed_evidence(notion, events, weights, floor),
-        parts=parts,
-        notion=notion,
-        noise_floor=floor,
+        notion.name, segmentation, evidence.over.value, coverage, evidence, parts, notion, floor
     )
+
+
+def _adaptive_cell(fit: AdaptiveFit, tally: Tally, cut_at: Callable[[Ints], Segments]) -> Cell:
+    notion, value, parts = fit.notion, fit.value(), cut_at(fit.edges[1:-1])
+    evidence, resolution = adaptive_evidence(fit, tally, value)
+    floor = noise_floor(notion, parts.counts, rates=denoised_rates)
+    coverage = _coverage(notion, parts, parts.scored_rows)
+    return Cell(
+        notion.name, "adaptive", value, coverage, evidence, parts, notion, floor, resolution
+    )
+
+
+def _coverage(notion: Notion, parts: Segments, weights: Ints) -> float:
+    defined = ~np.isnan(notion.value(share(*notion.events(parts.counts))))
+    return float(weights[defined].sum() / parts.lengths.sum())
 
 
 def _performance_cell(metric: str, whole: Segments) -> Cell:
     estimate = Estimate(*PERFORMANCE[metric](whole.counts.sum(axis=(0, 3))))
     scored = 0 if math.isnan(estimate.value) else whole.counts.sum()
-    coverage = float(scored / (whole.stops - whole.starts).sum())
+    coverage = float(scored / whole.lengths.sum())
     return Cell(metric, "full", estimate.value, coverage, Evidence(estimate, estimate), whole)

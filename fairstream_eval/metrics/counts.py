@@ -1,7 +1,7 @@
 """How often each kind of row occurs in any stretch of a stream, in constant time."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,12 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 EVERYONE_ELSE = "everyone else"
+
+
+class Counts(Protocol):
+    length: int
+
+    def before(self, rows: Ints) -> Ints: ...
 
 
 class Tally:

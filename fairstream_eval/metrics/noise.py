@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairstream_eval.metrics.counts import Floats, Ints, share, weighted_mean
 from fairstream_eval.metrics.intervals import (
@@ -16,67 +18,75 @@ from fairstream_eval.metrics.intervals import (
 )
 from fairstream_eval.metrics.notions import Notion
 
-Rates = Callable[[Floats, Ints], Floats]  # from (accepted, all) to rate x group x segments
-_DRAWS = 2**15
+_DRAWS = 2**13
 
 
-def pooled_rate(accepted: Floats | Ints, rows: Ints) -> Floats:
-    return share(accepted.sum(axis=1, keepdims=True), rows.sum(axis=1, keepdims=True))
-
-
-def disparity(accepted: Floats | Ints, rows: Ints) -> tuple[Floats, Ints]:
+def disparity(accepted: NDArray[Any], rows: Ints) -> tuple[Floats, Ints]:
     """Pearson's statistic for equal rates in all groups, and its mean when they are equal."""
-    pooled = pooled_rate(accepted, rows)
-    squares = ((accepted - rows * pooled) ** 2 / np.maximum(rows, 1)).sum(axis=1)
-    spread = (pooled * (1 - pooled))[:, 0]
-    varies = spread > 0
-    statistic = np.where(varies, share(squares * (1 - share(1, rows.sum(axis=1))), spread), 0)  # type: ignore[arg-type]
-    return statistic, np.where(varies, (rows > 0).sum(axis=1) - 1, 0)
+    total = np.maximum(rows.sum(axis=1), 1)
+    pooled = accepted.sum(axis=1) / total
+    squares = ((accepted - rows * pooled[:, None]) ** 2 / np.maximum(rows, 1)).sum(axis=1)
+    spread = pooled * (1 - pooled)
+    degrees = ((rows > 0).sum(axis=1) - 1) * (spread > 0)
+    return squares * (1 - 1 / total) / np.maximum(spread, 1e-12), degrees
 
 
-def noise_floor(notion: Notion, events: Ints, weights: Floats, rates: Rates = share) -> float:
+def denoised_rates(accepted: NDArray[Any], rows: Ints) -> Floats:
+    """Rates drawn toward their pooled one. A gap of two becomes sqrt(gap^2 - variance), or 0."""
+    statistic, degrees = disparity(accepted, rows)
+    kept = np.sqrt(np.maximum(1 - degrees / np.maximum(statistic, 1e-12), 0))[:, None]
+    pooled = _pooled_rate(accepted, rows)
+    return pooled + kept * (share(accepted, rows) - pooled)
+
+
+def noise_floor(
+    notion: Notion,
+    counts: Ints,
+    weights: Ints | None = None,
+    rates: Callable[[Floats, Ints], Floats] = share,
+) -> float:
     """The mean score, on these segments, of a model that gives all groups their pooled rate."""
-    accepted, rows = events
-    pooled = pooled_rate(accepted, rows)[..., None]
+    accepted, rows = notion.events(counts)
+    pooled = _pooled_rate(accepted, rows)[..., None]
     rows = np.sort(rows, axis=1)[..., None]  # so that the groups' names do not matter
-    draws = np.resize(_normal_draws(), (*rows.shape[:-1], max(_DRAWS // rows.size, 8)))
+    draws = np.resize(_normal_draws(), (*rows.shape[:-1], max(_DRAWS // rows.size, 1)))
     fair = rates(rows * pooled + draws * np.sqrt(rows * pooled * (1 - pooled)), rows)
     gaps = Notion(notion.name, notion.rates).value(fair).mean(axis=-1)
-    return weighted_mean(share(gaps, pooled[0, 0, :, 0]) if notion.ratio else gaps, weights)
+    floors = share(gaps, pooled[0, 0, :, 0]) if notion.ratio else gaps
+    return weighted_mean(floors, counts.sum(axis=(0, 1, 2)) if weights is None else weights)
 
 
-def overestimate(notion: Notion, events: Ints, weights: Floats) -> Estimate:
+def overestimate(notion: Notion, counts: Ints, weights: Ints | None = None) -> Estimate:
     """The plain score. Noise can only add to it, whichever groups truly lie furthest apart."""
+    events = notion.events(counts)
     values = notion.value(share(*events))
-    return Estimate(
-        weighted_mean(values, weights), mean_error(_variances(notion, events), values, weights)
-    )
+    weights = counts.sum(axis=(0, 1, 2)) if weights is None else weights
+    defined = ~np.isnan(values)
+    variance = (weights[defined] ** 2 * _variances(notion, events)[defined]).sum()
+    error = share(np.sqrt(variance), weights[defined].sum())
+    return Estimate(weighted_mean(values, weights), float(error))
 
 
-def fixed_evidence(notion: Notion, events: Ints, weights: Floats, floor: float) -> Evidence:
+def fixed_evidence(notion: Notion, counts: Ints, weights: Ints, floor: float) -> Evidence:
     """Evidence on the score that these segments would get from the true rates."""
-    over = overestimate(notion, events, weights)
-    values = notion.value(share(*events))
-    groups = events.shape[2]
-    comparisons = max(len(values) * len(notion.rates) * math.comb(groups, 2), 1)
+    over = overestimate(notion, counts, weights)
+    if math.isinf(over.value):
+        return Evidence(Estimate(0, 0), over, largest_value(notion))
+    # Noise adds at most its floor. For few segments, bounding each on its own is tighter.
+    events = notion.events(counts)
+    comparisons = max(len(weights) * len(notion.rates) * math.comb(len(counts), 2), 1)
     slack = normal_quantile(TAIL / comparisons) * np.sqrt(_variances(notion, events))
-    with np.errstate(invalid="ignore"):
-        sure = np.where(np.isinf(values), 0, np.maximum(values - slack, 0))
-    # Few segments can be bounded one by one. Of many, the noise adds at most its floor.
-    one_by_one = weighted_mean(sure, weights) + normal_quantile(TAIL) * _finite(over.error)
-    under = max(one_by_one, _finite(over.value - floor))
-    return Evidence(Estimate(under, _finite(over.error)), over, largest_value(notion))
+    sure = weighted_mean(np.maximum(notion.value(share(*events)) - slack, 0), weights)
+    under = max(sure + normal_quantile(TAIL) * over.error if sure else 0, over.value - floor)
+    return Evidence(Estimate(min(under, over.value), over.error), over, largest_value(notion))
 
 
 def largest_value(notion: Notion) -> float:
     return math.inf if notion.ratio and notion.protected else 1.0
 
 
-def mean_error(variances: Floats, values: Floats, weights: Floats) -> float:
-    """The standard error of the weighted mean of the defined values."""
-    defined = ~np.isnan(values)
-    total = (weights[defined] ** 2 * variances[defined]).sum()
-    return float(share(np.sqrt(total), weights[defined].sum()))
+def _pooled_rate(accepted: NDArray[Any], rows: Ints) -> Floats:
+    return share(accepted.sum(axis=1, keepdims=True), rows.sum(axis=1, keepdims=True))
 
 
 def _variances(notion: Notion, events: Ints) -> Floats:
@@ -89,11 +99,7 @@ def _variances(notion: Notion, events: Ints) -> Floats:
     return share(worst, np.fmax.reduce(rates[0]) ** 2) if notion.ratio else worst
 
 
-def _finite(number: float) -> float:
-    return number if math.isfinite(number) else 0.0
-
-
 @cache
 def _normal_draws() -> Floats:
     # The legacy generator is the one whose stream NumPy never changes.
-    return np.random.RandomState(0).standard_normal(_DRAWS + 3)
+    return np.random.RandomState(0).standard_normal(4 * _DRAWS + 3)

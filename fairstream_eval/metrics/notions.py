@@ -46,20 +46,14 @@ class Notion:
         """The score of each segment, from rate x group x segments. NaN is undefined."""
         return self.contrasts(rates).max(axis=0)
 
-    def gradient(self, rates: Floats) -> Floats:
-        """How the value moves with each rate; zero where the value is not finite."""
+    def signs(self, rates: Floats) -> Floats:
+        """+1 at the highest and -1 at the lowest of the rates that decide each segment's value."""
         groups = np.arange(rates.shape[1])[:, None]
         highest = groups == np.nan_to_num(rates, nan=-1).argmax(axis=1)[:, None]
         lowest = groups == np.where(highest | np.isnan(rates), 2, rates).argmin(axis=1)[:, None]
-        slopes = highest.astype(float) - lowest
         contrasts = self.contrasts(rates)
-        if self.ratio:
-            reference = groups == 1 if self.protected else highest
-            base = np.where(reference, rates, 0).sum(axis=1, keepdims=True)
-            with np.errstate(invalid="ignore"):
-                slopes = share(slopes - reference * contrasts[:, None], base)
         deciding = np.arange(len(rates))[:, None] == contrasts.argmax(axis=0)
-        return np.where(deciding[:, None] & np.isfinite(contrasts).all(axis=0), slopes, 0)
+        return (highest * 1.0 - lowest) * (deciding & (contrasts.max(axis=0) > 0))[:, None]
 
 
 NOTIONS = {

@@ -33,9 +33,10 @@ class Search:
     before: Callable[[Ints], NDArray[Any]]  # running totals in front of rows, on the last axes
     cost: Callable[[NDArray[Any]], Floats]  # of segments, from their totals
     min_rows: int = 1
+    fixed: Ints | None = None  # edges that stay put and that no segment may cross
 
     def matrix(self, edges: Ints) -> Floats:
-        """Entry [j, i] is the cost from edge i to edge j, or infinity if that is too short."""
+        """Entry [j, i] is the cost from edge i to edge j, or infinity if that is no segment."""
         totals = self.before(edges)
         costs = np.empty((len(edges), len(edges)))
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -44,6 +45,9 @@ class Search:
                 spans = totals[..., first:last, None] - totals[..., None, :last]
                 costs[first:last, :last] = self.cost(spans)
         costs[edges[:, None] - edges < self.min_rows] = np.inf
+        if self.fixed is not None:
+            next_fixed = self.fixed.take(self.fixed.searchsorted(edges, side="right"), mode="clip")
+            costs[edges[:, None] > next_fixed] = np.inf
         return costs
 
     def candidates(self, coarse: Ints) -> Ints:
@@ -62,11 +66,11 @@ class Search:
     def refine(self, edges: Ints, reach: int) -> Ints:
         """Move each inner edge to its best row within reach, its neighbours held still."""
         edges = edges.copy()
+        free = np.flatnonzero(~np.isin(edges, edges[[0, -1]] if self.fixed is None else self.fixed))
         while True:
             step = -(-reach // _PROBES)
             offsets = np.arange(-(reach // step), reach // step + 1) * step
-            for first in range(1, min(3, len(edges) - 1)):
-                moving = np.arange(first, len(edges) - 1, 2)
+            for moving in filter(len, (free[free % 2 == 1], free[free % 2 == 0])):
                 left, right = edges[moving - 1, None], edges[moving + 1, None]
                 tried = np.clip(
                     edges[moving, None] + offsets, left + self.min_rows, right - self.min_rows
