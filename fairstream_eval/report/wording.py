@@ -1,0 +1,65 @@
+"""How every report writes numbers, names and stretches of rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fairstream_eval.runs import Outcome
+from fairstream_eval.trace import Trace
+
+UNDEFINED = "n/a"
+
+
+def number(value: float, digits: int = 3, sign: str = "") -> str:
+    return UNDEFINED if math.isnan(value) else f"{value:{sign}z.{digits}f}"
+
+
+def bounds(low: float, high: float, digits: int = 3, sign: str = "") -> str:
+    """An interval, or nothing if there is none."""
+    return "" if math.isnan(low) else f"[{number(low, digits, sign)}, {number(high, digits, sign)}]"
+
+
+def limit_text(limit: float) -> str:
+    return f"{limit:.2f}" if round(limit, 2) == limit else f"{limit:g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def metric_name(metric: str) -> str:
+    return metric.replace("_", " ").replace("fpr", "FPR")
+
+
+def printable(text: str) -> str:
+    """On one line, with control characters spelt out so that no terminal acts on them."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def is_log(outcome: Outcome) -> bool:
+    return len(outcome.runs) == 1 and outcome.runs[0].seed is None
+
+
+def subject(outcome: Outcome) -> str:
+    return outcome.scenario if is_log(outcome) else f"{outcome.learner} on {outcome.scenario}"
+
+
+def moment(trace: Trace, row: int) -> str:
+    """A row's date or time, no finer than the length of the stream calls for."""
+    times: Any = trace.times
+    if times.dtype.kind != "M":
+        return f"{times[row]:.15g}" if times.dtype.kind == "f" else str(times[row])
+    hours = (times[-1] - times[0]) / np.timedelta64(1, "h")
+    unit: Any = "D" if hours > 24 * 30 else "m" if hours > 2 else "s"
+    return str(np.datetime_as_string(times[row], unit)).replace("T", " ")
+
+
+def stretch(trace: Trace, start: int, stop: int) -> str:
+    """The first and last row, with their dates if the rows have any."""
+    rows = f"{start:,}-{stop - 1:,}"
+    if trace.times is None:
+        return rows
+    return f"{rows} ({moment(trace, start)} to {moment(trace, stop - 1)})"
