@@ -9,6 +9,7 @@ from pathlib import Path
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.logs import read_log
 from fairstream_eval.metrics import NOTIONS
+from fairstream_eval.report import FORMATS, check_report_path, render, write_report
 from fairstream_eval.runs import Outcome, Run
 from fairstream_eval.scorecard import COLUMNS, Scorecard
 from fairstream_eval.scoring import DEFAULT_WINDOW, METRICS, SEGMENTATIONS, choose, score_trace
@@ -17,7 +18,6 @@ from fairstream_eval.trace import Trace, check_changepoints
 from fairstream_eval.trace_files import is_trace_file, load_trace
 from fairstream_eval.verdict import Limits, judge
 
-FORMATS = ("text", "csv", "json", "md", "tex", "html")
 _REQUIRED_FOR_LOGS = ("label", "prediction", "group")
 _ONLY_FOR_LOGS = (*_REQUIRED_FOR_LOGS, "positive", "time", "time_format", "missing_groups", "names")
 
@@ -69,6 +69,7 @@ def run(options: Namespace) -> int:
         metrics += limits.metrics
         segmentations = segmentations and [*segmentations, "adaptive"]
     for path in options.report or ():
+        check_report_path(path)
         if Path(path).resolve() == Path(options.log).resolve():
             raise InputError(f"the report {path} would overwrite the log.")
 
@@ -155,8 +156,6 @@ def _read_saved(options: Namespace, changepoints: list[int] | None) -> Trace:
 
 def _show(outcome: Outcome, options: Namespace) -> None:
     for path in options.report or ():
-        from fairstream_eval.report import write_report
-
         write_report([outcome], path)
     if options.format == "csv":
         _print_csv(outcome.runs[0].card)
@@ -165,8 +164,6 @@ def _show(outcome: Outcome, options: Namespace) -> None:
         if outcome.verdict:
             print(f"fairstream: {outcome.status}", file=sys.stderr)
     else:
-        from fairstream_eval.report import render
-
         print(render([outcome], options.format).rstrip("\n"))
 
 

@@ -76,7 +76,7 @@ def _code_regular(table: TextTable, positions: Sequence[int]) -> list[Column] | 
         missing = [column.codes == MISSING for column in columns]
         if reduce(np.logical_and, missing).any():  # perhaps an empty row, which does not count
             return None
-        gaps = any(own.any() for own in missing)
+        gaps = any(own[BATCH_ROWS:].any() for own in missing)  # the first rows are checked
         if not (isinstance(table, JsonLines) and gaps and table.respells_keys(database)):
             return columns
     return None
