@@ -47,7 +47,7 @@ def test_it_finds_what_the_full_score_hides_and_writes_a_regression_test(tmp_pat
     assert "the full-stream score hides" in capsys.readouterr().out
     [path] = tmp_path.iterdir()
     scenario, learner = load_scenario(path), load_learner(CumulativeParity)
-    assert len(scenario.phases) == 2
+    assert scenario.changepoints
     traces = [run_learner(learner, scenario, seed) for seed in range(3)]
     cards = [score_trace(trace, metrics=["demographic_parity"]) for trace in traces]
     assert judge(cards, Limits()).status == "unfair"

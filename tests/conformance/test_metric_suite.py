@@ -90,7 +90,8 @@ def test_every_law_catches_a_broken_metric():
 
 def test_drawn_logs_find_what_the_fixed_ones_miss():
     def wrong_on_few_lengths(y_true, y_pred, sensitive_features):
-        return right.with_numpy(y_true, y_pred, sensitive_features) + (len(y_true) in (7, 8, 9))
+        rare = len(y_true) > 5 and len(y_true) % 2
+        return right.with_numpy(y_true, y_pred, sensitive_features) + rare
 
     first, again = (check(wrong_on_few_lengths, "tiny_logs").run() for _ in range(2))
     assert first is not None

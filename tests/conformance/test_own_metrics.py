@@ -1,6 +1,7 @@
 """The package's own metrics: through the suite, and in properties that only they promise."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import fairstream_eval as fs
 from fairstream_eval.conformance import metric_checks, parametrize_with_checks, strategies
 from fairstream_eval.conformance.definition import Convention
 from fairstream_eval.metrics import NOTIONS
+from fairstream_eval.streaming import RunningScore
 
 few = settings(max_examples=20)
 segmented_logs = strategies.logs(max_segments=4)
@@ -26,14 +28,22 @@ def scorer(notion, segmentation, **fixed):
     return score
 
 
-def suites(notion):
-    yield metric_checks(scorer(notion, "full"), notion, validates=True)
-    yield metric_checks(scorer(notion, "ideal"), notion, drift_aware=True)
-    protected = scorer(notion, "ideal", protected="F")
-    yield metric_checks(protected, notion, drift_aware=True, protected="F")
+def suites():
+    for notion in NOTIONS:
+        yield metric_checks(scorer(notion, "full"), notion, validates=True)
+        yield metric_checks(scorer(notion, "ideal"), notion, drift_aware=True)
+        yield metric_checks(scorer(notion, "adaptive"), notion, estimate=True)
+    for notion in ("disparate_impact", "equalized_odds"):
+        protected = scorer(notion, "ideal", protected="F")
+        yield metric_checks(protected, notion, drift_aware=True, protected="F")
+    exact = RunningScore("equalized_odds", segmentation="full")
+    yield metric_checks(exact, "equalized_odds", validates=True)
+    yield metric_checks(RunningScore, "demographic_parity", estimate=True)
+    impact = partial(RunningScore, "disparate_impact", protected="F")
+    yield metric_checks(impact, "disparate_impact", estimate=True, protected="F")
 
 
-@parametrize_with_checks(*(suite for notion in NOTIONS for suite in suites(notion)))
+@parametrize_with_checks(*suites())
 def test_law(check):
     check()
 
@@ -107,3 +117,12 @@ def test_every_segmentation_stays_within_bounds(log, window):
     for cell in fs.score(**columns, window=window):
         assert 0 <= cell.coverage <= 1
         assert math.isnan(cell.value) or 0 <= cell.low <= cell.value <= cell.high <= 1
+
+
+@few
+@given(strategies.logs(max_segments=3, max_count=30), st.sampled_from(list(NOTIONS)))
+def test_the_running_estimate_is_the_batch_estimate(log, notion):
+    columns, running = (log.y_true, log.y_pred, log.sensitive_features), RunningScore(notion)
+    for row in zip(*columns, strict=True):
+        running.update(*row)
+    assert running.get() == pytest.approx(scorer(notion, "adaptive")(*columns), nan_ok=True)
