@@ -1,6 +1,5 @@
 """`fairstream score`: the scorecard of a log or a saved trace, and its verdict."""
 
-import csv
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
@@ -11,7 +10,6 @@ from fairstream_eval.logs import read_log
 from fairstream_eval.metrics import NOTIONS
 from fairstream_eval.report import FORMATS, check_report_path, render, write_report
 from fairstream_eval.runs import Outcome, Run
-from fairstream_eval.scorecard import COLUMNS, Scorecard
 from fairstream_eval.scoring import DEFAULT_WINDOW, METRICS, SEGMENTATIONS, choose, score_trace
 from fairstream_eval.tables.opening import STANDARD_INPUT
 from fairstream_eval.trace import Trace, check_changepoints
@@ -157,17 +155,8 @@ def _read_saved(options: Namespace, changepoints: list[int] | None) -> Trace:
 def _show(outcome: Outcome, options: Namespace) -> None:
     for path in options.report or ():
         write_report([outcome], path)
-    if options.format == "csv":
-        _print_csv(outcome.runs[0].card)
-        for note in outcome.runs[0].trace.notes:
-            print(f"fairstream: {note}", file=sys.stderr)
-        if outcome.verdict:
-            print(f"fairstream: {outcome.status}", file=sys.stderr)
-    else:
-        print(render([outcome], options.format).rstrip("\n"))
-
-
-def _print_csv(card: Scorecard) -> None:
-    writer = csv.DictWriter(sys.stdout, COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(card.records())
+    print(render([outcome], options.format).rstrip("\n"))
+    if options.format == "csv":  # it has no place for these
+        status = [outcome.status] if outcome.verdict else []
+        for remark in [*outcome.runs[0].trace.notes, *status]:
+            print(f"fairstream: {remark}", file=sys.stderr)

@@ -93,7 +93,7 @@ def test_every_report_format_is_written(command, log):
     paths = [log.with_name(f"report.{suffix}") for suffix in ("html", "json", "csv", "md", "tex")]
     _, output, _ = command(log, *COLUMNS, "--format=json", *(f"--report={path}" for path in paths))
     assert json.loads(output) == json.loads(paths[1].read_text())
-    assert all("log.csv" in path.read_text(encoding="utf-8") for path in paths)
+    assert all("adaptive" in path.read_text(encoding="utf-8") for path in paths)
 
 
 def test_a_saved_trace_needs_no_columns(command, log):
