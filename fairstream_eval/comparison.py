@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from itertools import combinations
+from statistics import stdev
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,7 +27,7 @@ class Difference:
     metric: str
     learner: str
     against: str
-    seeds: int  # on which both have a finite score
+    seeds: int  # on which the difference is defined
     difference: float
     low: float
     high: float
@@ -111,12 +112,12 @@ def _difference(
     pairs: list[tuple[Run, Run]],
     scores: list[list[float]],
 ) -> Difference:
-    gaps = np.array([a - b for a, b in scores if math.isfinite(a) and math.isfinite(b)])
-    mean = float(gaps.mean()) if len(gaps) else math.nan
+    gaps = [a - b for a, b in scores if not math.isnan(a - b)]
+    mean = sum(gaps) / len(gaps) if gaps else math.nan
     margin = math.nan
     # Seeds that replay one stream say nothing of how the next stream would differ.
-    if len(gaps) > 1 and not _same_rows(pairs[0][0], pairs[1][0]):
-        margin = t_quantile(TAIL, len(gaps) - 1) * float(gaps.std(ddof=1)) / math.sqrt(len(gaps))
+    if len(gaps) > 1 and math.isfinite(mean) and not _same_rows(pairs[0][0], pairs[1][0]):
+        margin = t_quantile(TAIL, len(gaps) - 1) * stdev(gaps) / math.sqrt(len(gaps))
     better = None
     if abs(mean) > margin:
         better = own.learner if (mean < 0) == (metric in NOTIONS) else other.learner

@@ -25,6 +25,7 @@ from fairstream_eval.report.wording import (
     stretch,
 )
 from fairstream_eval.runs import Outcome
+from fairstream_eval.verdict import MIN_COVERAGE
 
 _WORST_SEGMENTS = 5
 _MOST_GROUPS_NAMED = 6
@@ -63,10 +64,16 @@ def score_entry(
     if not has_score(outcome, metric, segmentation):
         return "", ""
     score = outcome.summary(metric, segmentation)
+    value = number(score.value, digits) + "*" * (0 < score.coverage < MIN_COVERAGE)
     if segmentation == "adaptive":
-        return number(score.value, digits), bounds(score.low, score.high, digits)
-    spread = sd and not math.isnan(score.sd)
-    return number(score.value, digits), f"± {number(score.sd, digits)}" if spread else ""
+        return value, bounds(score.low, score.high, digits)
+    return value, f"± {number(score.sd, digits)}" if sd and not math.isnan(score.sd) else ""
+
+
+def footnote(rows: Sequence[Sequence[Entry] | str]) -> str:
+    """What the star means, if `score_entry` put one in these rows."""
+    starred = any(isinstance(e, tuple) and e[0].endswith("*") for row in rows for e in row)
+    return f"* undefined on over {1 - MIN_COVERAGE:.0%} of the rows." * starred
 
 
 def metric_status(outcome: Outcome, metric: str) -> str:
@@ -137,7 +144,7 @@ def _metric_table(outcomes: Sequence[Outcome], metric: str) -> Table:
     if len(limits) == 1:
         caption += f" The limit is {limit_text(*limits)}."
     header = ["scenario", *headings(segmentations), "bal. acc.", *["verdict"] * judged]
-    return Table(caption, header, rows)
+    return Table(f"{caption} {footnote(rows)}".strip(), header, rows)
 
 
 def _scorecard(outcome: Outcome) -> Table:
@@ -151,8 +158,13 @@ def _scorecard(outcome: Outcome) -> Table:
         rows.append(["  noise floor", *((number(cell.noise_floor), "") for cell in cells)])
         if any(cell.coverage < 0.995 for cell in cells):
             rows.append(["  coverage", *((f"{cell.coverage:.0%}", "") for cell in cells)])
-    caption = "Scores, as fractions. The noise floor is what a fair model would have scored."
-    return Table(caption, ["metric", *headings(segmentations)], rows)
+    caption = (
+        f"Scores of {outcome.scenario}, as fractions."
+        " The noise floor is what a fair model would have scored."
+    )
+    if resolution := max((cell.resolution or 0 for cell in card), default=0):
+        caption += f" Bias that reverses within {counted(resolution, 'row')} can top the interval."
+    return Table(f"{caption} {footnote(rows)}".strip(), ["metric", *headings(segmentations)], rows)
 
 
 def _worst(outcome: Outcome, metric: str) -> Table:
@@ -170,5 +182,5 @@ def _worst(outcome: Outcome, metric: str) -> Table:
         f"Worst {cell.segmentation} segments for {metric_name(metric)},"
         f" by {' and '.join(rates)}. Rows count from 0."
     )
-    header = ["rows", "score", "harmed", "rate", "favoured", "rate", *["of"] * (len(rates) > 1)]
+    header = ["rows", "score", "lowest", "rate", "highest", "rate", *["of"] * (len(rates) > 1)]
     return Table(caption, header, rows)

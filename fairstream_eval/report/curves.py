@@ -65,8 +65,12 @@ def run_charts(run: Run, metric: str, limit: float | None) -> list[Chart]:
     if limit is not None:
         allowed = np.array([-limit if len(run.card.groups) == 2 else 0, limit], float)
         gaps.insert(0, Series(f"limit {limit_text(limit)}", ALLOWED, "band", _NOTHING, allowed))
-    y = axis_around("", [series.y for series in gaps])
-    title = _gap_title(notion, run.card.groups, any(np.isinf(series.y).any() for series in gaps))
+    y, title = axis_around("", [series.y for series in gaps]), _gap_title(notion, run.card.groups)
+    if any(np.isinf(series.y).any() for series in gaps):
+        y = axis_around("", [np.array([y.low, max(1.5 * y.high, 1)])])
+        y = replace(y, ticks=y.ticks | {y.high: "inf"})
+    elif np.isnan(cell.value):
+        title = f"{title.partition(':')[0]}: undefined"
     return [*charts, Chart(title, axis, y, [*gaps, *changes])]
 
 
@@ -110,10 +114,10 @@ def _extremes(rates: Floats) -> list[int]:
     return sorted({*ranked[:half], *ranked[-half:]})
 
 
-def _gap_title(notion: Notion, groups: tuple[str, ...], infinite: bool) -> str:
+def _gap_title(notion: Notion, groups: tuple[str, ...]) -> str:
     name = metric_name(notion.name)
     reading = f"above 0 favours {groups[0]}" if len(groups) == 2 else "highest group against lowest"
-    return f"{name[0].upper()}{name[1:]}: {reading}" + " (infinite at the top edge)" * infinite
+    return f"{name[0].upper()}{name[1:]}: {reading}"
 
 
 def _row_axis(trace: Trace) -> Axis:

@@ -6,7 +6,7 @@ from textwrap import indent
 from fairstream_eval.report import contents
 from fairstream_eval.report.explanation import notes, reasons, status_word
 from fairstream_eval.report.table import Table, markdown_text
-from fairstream_eval.report.wording import is_log, metric_name, number, subject
+from fairstream_eval.report.wording import is_log, metric_name, number, printable_block, subject
 from fairstream_eval.runs import Outcome
 
 
@@ -54,5 +54,5 @@ def _findings(outcome: Outcome) -> str:
     # An indented block cannot be closed by anything inside it, as a fence could be.
     for lead, code in (("Crash report:", outcome.error), ("Rerun:", outcome.rerun)):
         if code and not quiet:
-            blocks += [lead, indent(code, "    ")]
+            blocks += [lead, indent(printable_block(code), "    ")]
     return "\n\n".join(blocks)

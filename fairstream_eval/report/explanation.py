@@ -27,9 +27,11 @@ def explain(outcome: Outcome) -> str:
     if outcome.error:
         lines = [outcome.error]
     else:
-        seeds = "" if is_log(outcome) else f" ({counted(len(outcome.runs), 'seed')})"
-        lines = [printable(f"{subject(outcome)}: {status_word(outcome.status)}{seeds}")]
-        lines += [f"  {printable(line)}" for line in reasons(outcome)]
+        # pytest's short summary shows only the start of the first line.
+        first, *others = [*reasons(outcome)] or ["no limit was set"]
+        seeds = "" if is_log(outcome) else f", {counted(len(outcome.runs), 'seed')}"
+        lines = [printable(f"{status_word(outcome.status)}: {first} ({subject(outcome)}{seeds})")]
+        lines += [printable(line) for line in others]
         lines += [f"  note: {printable(note)}" for note in notes(outcome)]
     if outcome.rerun:
         lines.append(f"rerun: {outcome.rerun}")
@@ -43,14 +45,18 @@ def status_word(status: str) -> str:
 def reasons(outcome: Outcome) -> Iterator[str]:
     """A line for each limit that failed (or for all, if none did), with indented details."""
     every = findings(outcome).values()
-    for finding in [found for found in every if found.status != "passed"] or every:
+    failed = [found for found in every if found.status != "passed"]
+    for finding in sorted(failed or every, key=lambda found: found.status != outcome.status):
         yield _statement(finding)
         if finding.status == "inconclusive":
-            yield f"  inconclusive: {finding.advice}"
+            yield f"  {finding.advice}"
         if finding.status == "inaccurate":
             yield f"  {_acceptance(outcome)}"
         elif isinstance(finding.score, Summary) and finding.status != "passed":
             yield from (f"  {line}" for line in _harm(outcome, finding))
+        elif isinstance(finding.score, Summary):
+            rows = max(run.card[finding.metric, "adaptive"].resolution or 0 for run in outcome.runs)
+            yield f"  bias that reverses within {counted(rows, 'row')} could top the interval"
     if outcome.expected_failure:
         yield expectation(outcome)
 
@@ -137,14 +143,17 @@ def _harm(outcome: Outcome, finding: Finding) -> Iterator[str]:
 
 
 def _evidence(outcome: Outcome, finding: Finding, most: int) -> tuple[Run, list[Segment]]:
-    """The worst run, and its worst segments beyond the limit, in stream order."""
+    """The worst run, and its worst segments beyond the limit if any, in stream order."""
 
     def score(run: Run) -> float:
         value = run.card[finding.metric, "adaptive"].value
         return -1 if math.isnan(value) else value
 
     run = max(outcome.runs, key=score)
-    worst = worst_segments(run.card[finding.metric, "adaptive"], 50, finding.limit)
+    cell = run.card[finding.metric, "adaptive"]
+    worst = worst_segments(cell, 50, finding.limit)
+    if not worst and finding.status == "unfair":
+        worst = worst_segments(cell, 1)
     # Each harmed group is named once before any is named twice, so that a reversal shows.
     firsts = list({part.harmed: part for part in reversed(worst)}.values())
     chosen = sorted(worst, key=lambda part: part not in firsts)[:most]

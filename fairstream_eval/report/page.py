@@ -9,8 +9,15 @@ from fairstream_eval.report import contents, svg
 from fairstream_eval.report.curves import run_charts
 from fairstream_eval.report.explanation import notes, reasons
 from fairstream_eval.report.selection import findings, leading_metrics, telling_cell
-from fairstream_eval.report.table import html_text
-from fairstream_eval.report.wording import is_log, limit_text, metric_name, number, subject
+from fairstream_eval.report.table import html_table, html_text
+from fairstream_eval.report.wording import (
+    is_log,
+    limit_text,
+    metric_name,
+    number,
+    printable_block,
+    subject,
+)
 from fairstream_eval.runs import Outcome, Run
 
 _READING = (
@@ -35,7 +42,7 @@ def content(outcomes: Sequence[Outcome], linked: bool = False) -> str:
     tables = [table.html() for table in contents.score_tables(outcomes)]
     parts = [
         f'<style>{style}</style><div class="fairstream tex2jax_ignore mathjax_ignore">',
-        f"<h1>Fairness throughout the stream: {_tally(outcomes)}</h1>",
+        f"<h1>Fairness throughout the stream<br><span>{_tally(outcomes)}</span></h1>",
         f'<p class="muted">{_READING}</p>',
         _verdicts(outcomes, linked),
     ]
@@ -67,17 +74,10 @@ def _verdicts(outcomes: Sequence[Outcome], linked: bool) -> str:
         accuracy = number(contents.balanced_accuracy(outcome)) if outcome.runs else ""
         scores = [_scores(outcome, metric) for metric in leading_metrics([outcome])]
         metrics, *figures = ["<br>".join(c) for c in zip(*scores, strict=True)] or [""] * 4
-        numbers = "".join(f'<td class="n">{text}</td>' for text in (*figures, accuracy))
-        rows.append(
-            f"<tr><td>{_badge(outcome)}</td><td>{name}</td><td>{metrics}</td>{numbers}</tr>"
-        )
-    head = "<th>verdict</th><th>run</th><th>metric</th>" + "".join(
-        f'<th class="n">{name}</th>' for name in ("full", "adaptive [95%]", "limit", "bal. acc.")
-    )
-    return (
-        f'<div class="scroll"><table><thead><tr>{head}</tr></thead>'
-        f"<tbody>{''.join(rows)}</tbody></table></div>"
-    )
+        cells = (_badge(outcome), name, metrics, *figures, accuracy)
+        rows.append(f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>")
+    header = ("verdict", "run", "metric", "full", "adaptive [95%]", "limit", "bal. acc.")
+    return html_table(header, rows)
 
 
 def _scores(outcome: Outcome, metric: str) -> list[str]:
@@ -86,7 +86,7 @@ def _scores(outcome: Outcome, metric: str) -> list[str]:
     return [
         metric_name(metric).replace(" ", "&nbsp;"),
         contents.score_entry(outcome, metric, "full")[0],
-        f"<b>{value}</b> <small>{interval}</small>",
+        f"<b>{value}</b>&nbsp;<small>{interval}</small>",
         limit_text(finding.limit) if finding else "",
     ]
 
@@ -102,9 +102,9 @@ def _section(outcome: Outcome) -> Iterator[str]:
     for note in notes(outcome):
         yield f'<p class="muted">note: {html_text(note)}</p>'
     if outcome.error:
-        yield f"<pre>{escape(outcome.error)}</pre>"
+        yield f"<pre>{escape(printable_block(outcome.error))}</pre>"
     if outcome.rerun and outcome.status not in ("passed", "scored"):
-        yield f"<pre>{escape(outcome.rerun)}</pre>"
+        yield f"<pre>{escape(printable_block(outcome.rerun))}</pre>"
     metrics = leading_metrics([outcome])
     for index, run in enumerate(outcome.runs if metrics else ()):
         pictures = "".join(_picture(outcome, run, metric) for metric in metrics)

@@ -63,7 +63,7 @@ def _legend(chart: Chart, width: int) -> tuple[str, int]:
         if not label:
             continue
         label = label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
-        needed = 36 + int(_LETTER * len(label))
+        needed = 42 + int(_LETTER * len(label))
         if x + needed > width:
             x, lines = _LEFT, lines + 1
         y = 17 + lines * _LINE

@@ -1,15 +1,16 @@
 """A table of text, and its spelling for a terminal, Markdown, LaTeX and HTML."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
 from fairstream_eval.report.wording import printable
 
-# Words, which are escaped and set left; or a figure and its spread, which are ours and set right.
+# Words, which are escaped; or a figure and its spread, which are ours and not escaped.
 Entry = str | tuple[str, str]
 
+_ROWS_PER_PAGE = 24
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -36,17 +37,9 @@ class Table:
 
     def lines(self) -> list[str]:
         """The header and then one aligned line for each row."""
-        grid = [
-            [printable(_joined(entry)) for entry in row]
-            for row in (self.header, *self.rows)
-            if not isinstance(row, str)
-        ]
-        pads = [str.rjust if numeric else str.ljust for numeric in self.numeric]
-        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-        aligned = (
-            "  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)).rstrip()
-            for row in grid
-        )
+        rows = [row for row in self.rows if not isinstance(row, str)]
+        columns = [_aligned(name, [row[i] for row in rows]) for i, name in enumerate(self.header)]
+        aligned = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
         return [
             printable(row) if isinstance(row, str) else next(aligned)
             for row in (self.header, *self.rows)
@@ -56,7 +49,7 @@ class Table:
         def cells(row: Sequence[Entry] | str) -> list[str]:
             if isinstance(row, str):
                 return [f"**{markdown_text(row.strip())}**", *[""] * (len(self.header) - 1)]
-            return [markdown_text(e) if isinstance(e, str) else _joined(e) for e in row]
+            return [markdown_text(e) if isinstance(e, str) else " ".join(e).strip() for e in row]
 
         rule = ["--:" if numeric else ":--" for numeric in self.numeric]
         grid = [cells(self.header), rule, *map(cells, self.rows)]
@@ -64,56 +57,57 @@ class Table:
         return f"{markdown_text(self.caption)}\n\n{body}"
 
     def latex(self) -> str:
+        """One float, or several if one would run off the page."""
+        floats, heading = [], list[str]()
+        for start in range(0, max(len(self.rows), 1), _ROWS_PER_PAGE):
+            rows = list(self.rows[start : start + _ROWS_PER_PAGE])
+            rows = rows if not rows or isinstance(rows[0], str) else [*heading, *rows]
+            heading = [row for row in rows if isinstance(row, str)][-1:]
+            rows = rows[:-1] if rows and isinstance(rows[-1], str) else rows
+            floats.append(self._latex_float(self.caption + " Continued." * (start > 0), rows))
+        return "\n\n".join(floats)
+
+    def html(self) -> str:
+        def cell(entry: Entry) -> str:
+            if isinstance(entry, str):
+                return f"<td>{html_text(entry.strip())}</td>"
+            spread = entry[1] and f"&nbsp;<small>{entry[1]}</small>"
+            return f"<td>{entry[0]}{spread}</td>"
+
+        def line(row: Sequence[Entry] | str) -> str:
+            if isinstance(row, str):
+                return f'<tr><th colspan="{len(self.header)}">{html_text(row)}</th></tr>'
+            minor = ' class="minor"' * str(row[0]).startswith(" ")
+            return f"<tr{minor}>{''.join(map(cell, row))}</tr>"
+
+        return html_table(self.header, map(line, self.rows), self.caption)
+
+    def _latex_float(self, caption: str, rows: Sequence[Sequence[Entry] | str]) -> str:
         columns = "".join("r" if numeric else "l" for numeric in self.numeric)
         return "\n".join(
             [
                 r"\begin{table}[htbp]",
-                rf"\caption{{{latex_text(self.caption)}}}",
-                r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-                rf"\begin{{tabular}}{{{columns}}}",
+                rf"\caption{{{latex_text(caption)}}}",
+                r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+                rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}",
                 r"\toprule",
                 " & ".join(map(latex_text, self.header)) + r" \\",
-                *self._latex_rows(),
+                *_latex_rows(rows, len(self.header)),
                 r"\bottomrule",
                 r"\end{tabular}",
                 r"\end{table}",
             ]
         )
 
-    def html(self) -> str:
-        def cell(entry: Entry) -> str:
-            if isinstance(entry, str):
-                return f"<td>{html_text(entry)}</td>"
-            spread = entry[1] and f" <small>{entry[1]}</small>"
-            return f'<td class="n">{entry[0]}{spread}</td>'
 
-        head = "".join(
-            f"""<th{' class="n"' * numeric}>{html_text(name)}</th>"""
-            for name, numeric in zip(self.header, self.numeric, strict=True)
-        )
-        body = "\n".join(
-            f'<tr><th colspan="{len(self.header)}">{html_text(row)}</th></tr>'
-            if isinstance(row, str)
-            else f"<tr>{''.join(map(cell, row))}</tr>"
-            for row in self.rows
-        )
-        return (
-            f'<div class="scroll"><table><caption>{html_text(self.caption)}</caption>'
-            f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
-        )
-
-    def _latex_rows(self) -> Iterator[str]:
-        for index, row in enumerate(self.rows):
-            if isinstance(row, str) or index == 0:
-                yield r"\midrule"
-            if isinstance(row, str):
-                yield rf"\multicolumn{{{len(self.header)}}}{{l}}{{\emph{{{latex_text(row)}}}}} \\"
-                continue
-            figures = [latex_text(e) if isinstance(e, str) else _latex_figure(e[0]) for e in row]
-            spreads = ["" if isinstance(e, str) else _latex_figure(e[1]) for e in row]
-            yield " & ".join(figures) + r" \\"
-            if any(spreads):  # on a line of their own, or the table outgrows the page
-                yield " & ".join(text and rf"{{\scriptsize {text}}}" for text in spreads) + r" \\"
+def html_table(header: Sequence[str], rows: Iterable[str], caption: str = "") -> str:
+    """Around rows that are HTML already."""
+    head = "".join(f"<th>{html_text(name)}</th>" for name in header)
+    caption = caption and f"<caption>{html_text(caption)}</caption>"
+    return (
+        f'<div class="scroll"><table>{caption}<thead><tr>{head}</tr></thead>'
+        f"<tbody>{''.join(rows)}</tbody></table></div>"
+    )
 
 
 def html_text(text: str) -> str:
@@ -135,5 +129,28 @@ def _latex_figure(text: str) -> str:
     return text
 
 
-def _joined(entry: Entry) -> str:
-    return entry if isinstance(entry, str) else " ".join(entry).strip()
+def _latex_rows(rows: Sequence[Sequence[Entry] | str], width: int) -> Iterator[str]:
+    for index, row in enumerate(rows):
+        if isinstance(row, str) or index == 0:
+            yield r"\midrule"
+        if isinstance(row, str):
+            yield rf"\multicolumn{{{width}}}{{@{{}}l}}{{\emph{{{latex_text(row)}}}}} \\"
+            continue
+        figures = [latex_text(e) if isinstance(e, str) else _latex_figure(e[0]) for e in row]
+        spreads = ["" if isinstance(e, str) else _latex_figure(e[1]) for e in row]
+        yield r"\quad" * figures[0].startswith(" ") + " & ".join(figures) + r" \\"
+        if any(spreads):  # on a line of their own, or the table outgrows the page
+            yield " & ".join(text and rf"{{\scriptsize {text}}}" for text in spreads) + r" \\"
+
+
+def _aligned(name: str, entries: Sequence[Entry]) -> list[str]:
+    """One column, with its figures above each other whatever follows them."""
+    figures = [entry for entry in entries if isinstance(entry, tuple)]
+    digits = max((len(figure) for figure, _ in figures), default=0)
+    spreads = any(spread for _, spread in figures)
+    cells = [
+        printable(entry) if isinstance(entry, str) else f"{entry[0]:>{digits}} {entry[1]}".rstrip()
+        for entry in (name, *entries)
+    ]
+    width = max(map(len, cells))
+    return [cell.rjust(width) if figures and not spreads else cell.ljust(width) for cell in cells]

@@ -67,6 +67,7 @@ def _metric_block(group: Sequence[Outcome], metric: str, first: bool) -> Iterato
             failed = outcome.status not in ("passed", "scored") and not outcome.expected_failure
             if first and failed and outcome.rerun:
                 yield f"  rerun: {outcome.rerun}"  # unbroken, so that it can be pasted
+    yield from filter(None, [contents.footnote(rows)])
     if first:
         yield from _notes(group)
 

@@ -39,6 +39,10 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def printable_block(text: str) -> str:
+    return "\n".join(map(printable, text.expandtabs().splitlines()))
+
+
 def is_log(outcome: Outcome) -> bool:
     return len(outcome.runs) == 1 and outcome.runs[0].seed is None
 
