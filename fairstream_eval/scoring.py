@@ -1,7 +1,7 @@
 """From a trace to a scorecard: each metric under each segmentation."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -18,9 +18,10 @@ from fairstream_eval.metrics.counts import (
     tally_trace,
 )
 from fairstream_eval.metrics.intervals import Estimate, Evidence
-from fairstream_eval.metrics.noise import denoised_rates, fixed_evidence, noise_floor
+from fairstream_eval.metrics.noise import denoised_rates, fixed_evidence, largest_value, noise_floor
 from fairstream_eval.scorecard import Cell, Scorecard, Segments
-from fairstream_eval.segmentation.adaptive import AdaptiveFit, adaptive_evidence
+from fairstream_eval.segmentation.adaptive.bounds import overestimate_and_resolution, underestimates
+from fairstream_eval.segmentation.adaptive.fit import AdaptiveFit
 from fairstream_eval.segmentation.kernel import detect_changepoints
 from fairstream_eval.segmentation.signal import Signal, as_signal, combine, equidistant
 from fairstream_eval.segmentation.windows import window_step, windows
@@ -30,6 +31,9 @@ METRICS = (*NOTIONS, *PERFORMANCE)
 SEGMENTATIONS = ("full", "window", "detected", "ideal", "adaptive", "probed")
 WATCHABLE = ("group", "label", "prediction")
 DEFAULT_WINDOW = 1_000
+# The adaptive interval spends 3.5% of its 5% below and 1.5% above: its lower end already errs
+# low wherever the bias changes sides, and a wrong pass does more harm than a wrong failure.
+_ADAPTIVE_SKEW = 0.4
 
 
 def score(
@@ -108,9 +112,7 @@ def score_trace(
     cells: list[Cell] = []
     for name in segmentations if notions else []:
         if name == "adaptive":
-            cells += [
-                _adaptive_cell(AdaptiveFit(tally, notion), tally, cut_at) for notion in notions
-            ]
+            cells += _adaptive_cells(notions, tally, cut_at)
             continue
         if name == "window":
             parts = between(*windows(tally.length, window, overlap))
@@ -189,14 +191,24 @@ def _fixed_cell(notion: Notion, segmentation: str, parts: Segments) -> Cell:
     )
 
 
-def _adaptive_cell(fit: AdaptiveFit, tally: Tally, cut_at: Callable[[Ints], Segments]) -> Cell:
-    notion, value, parts = fit.notion, fit.value(), cut_at(fit.edges[1:-1])
-    evidence, resolution = adaptive_evidence(fit, tally, value)
-    floor = noise_floor(notion, parts.counts, rates=denoised_rates)
-    coverage = _coverage(notion, parts, parts.scored_rows)
-    return Cell(
-        notion.name, "adaptive", value, coverage, evidence, parts, notion, floor, resolution
-    )
+def _adaptive_cells(
+    notions: list[Notion], tally: Tally, cut_at: Callable[[Ints], Segments]
+) -> Iterator[Cell]:
+    fits = [AdaptiveFit(tally, notion) for notion in notions]
+    for fit, under in zip(fits, underestimates(fits, tally), strict=True):
+        notion, parts = fit.notion, cut_at(fit.edges[1:-1])
+        over, resolution = overestimate_and_resolution(fit, tally)
+        yield Cell(
+            metric=notion.name,
+            segmentation="adaptive",
+            value=fit.value,
+            coverage=_coverage(notion, parts, parts.scored_rows),
+            evidence=Evidence(under, over, largest_value(notion), _ADAPTIVE_SKEW),
+            parts=parts,
+            notion=notion,
+            noise_floor=noise_floor(notion, parts.counts, rates=denoised_rates),
+            resolution=resolution,
+        )
 
 
 def _coverage(notion: Notion, parts: Segments, weights: Ints) -> float:

@@ -11,7 +11,7 @@ from fairstream_eval.encoding import build_trace
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.metrics import find_notion
 from fairstream_eval.metrics.counts import Ints, Sides, share
-from fairstream_eval.segmentation.adaptive import AdaptiveFit
+from fairstream_eval.segmentation.adaptive.fit import AdaptiveFit
 from fairstream_eval.trace import NO_PREDICTION, Trace
 
 _BLOCKS = 2_048  # the score reads between this many and twice as many
@@ -104,7 +104,7 @@ class RunningScore:
         notion = find_notion(self.metric).for_sides(sides.protected)
         tally = _BlockTally(self._blocks, list(self._kinds), kinds, sides)
         if self.segmentation == "adaptive":
-            return AdaptiveFit(tally, notion).value()
+            return AdaptiveFit(tally, notion).value
         return float(notion.value(share(*notion.events(tally.before(np.array([tally.length])))))[0])
 
     def __repr__(self) -> str:

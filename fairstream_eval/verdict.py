@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from statistics import fmean
 from typing import Literal, Self
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.metrics import find_notion
-from fairstream_eval.metrics.intervals import TAIL, interval
+from fairstream_eval.metrics.intervals import TAIL
 from fairstream_eval.scorecard import Cell, Scorecard, Summary, summarise
 
 MIN_COVERAGE = 0.8
@@ -75,13 +76,13 @@ def judge(cards: Sequence[Scorecard], limits: Limits, tail: float = TAIL) -> Ver
 def looks(seeds: int, max_seeds: int) -> list[tuple[int, float]]:
     """How many seeds to judge while the verdict stays inconclusive, and `judge`'s tail for each.
 
-    The first look uses the plain 95% interval and the later ones share as much error again, so
-    a wrong pass and a wrong "unfair" each stay below 5% in all.
+    The first look uses the plain 95% interval and the later ones share another 2%, so that a wrong
+    "unfair" (4.9%) and a wrong pass (2.1%) each stay below 5% in all.
     """
     later: list[int] = []
     while (total := later[-1] if later else seeds) < max_seeds:
         later.append(min(2 * total, max_seeds))
-    return [(seeds, TAIL), *((total, TAIL / len(later)) for total in later)]
+    return [(seeds, TAIL), *((total, 0.01 / len(later)) for total in later)]
 
 
 def _check_limit(name: str, limit: object, most: float) -> None:
@@ -101,15 +102,14 @@ def _judge_fairness(cells: Sequence[Cell], limit: float, tail: float) -> Finding
         return Finding(metric, limit, "passed", score)
     if score.low > limit:
         return Finding(metric, limit, "unfair", score)
-    return Finding(
-        metric, limit, "inconclusive", score, _what_would_settle(cells, score, limit, tail)
-    )
+    return Finding(metric, limit, "inconclusive", score, _what_would_settle(cells, score, limit))
 
 
-def _what_would_settle(cells: Sequence[Cell], score: Summary, limit: float, tail: float) -> str:
+def _what_would_settle(cells: Sequence[Cell], score: Summary, limit: float) -> str:
     evidence = [cell.evidence for cell in cells if not math.isnan(cell.value)]
     # More seeds shrink the margins, but only longer streams close the distance between these.
-    under, over = interval(evidence, score.value, tail=0.5)
+    under = fmean(each.under.value for each in evidence)
+    over = fmean(each.over.value for each in evidence)
     more = "a longer stream"
     if over < limit or under > limit:
         centre, end = (over, score.high) if over < limit else (under, score.low)
@@ -125,7 +125,7 @@ def _what_would_settle(cells: Sequence[Cell], score: Summary, limit: float, tail
 
 
 def _judge_accuracy(cards: Sequence[Scorecard], floor: float) -> Finding:
-    value = math.fsum(card.balanced_accuracy for card in cards) / len(cards)
+    value = fmean(card.balanced_accuracy for card in cards)
     if math.isnan(value):
         advice = "it needs predicted rows of both classes"
         return Finding("balanced_accuracy", floor, "inconclusive", value, advice)

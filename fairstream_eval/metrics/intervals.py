@@ -25,6 +25,7 @@ class Evidence:
     under: Estimate
     over: Estimate
     most: float = 1.0  # the largest value that the metric can take
+    skew: float = 0.0  # the share of the upper end's chance of error that goes to the lower end
 
 
 def rate_variance(accepted: Ints, rows: Ints) -> Floats:
@@ -48,8 +49,8 @@ def interval(runs: Sequence[Evidence], value: float, tail: float = TAIL) -> tupl
     """The interval for the mean score of these runs, widened if need be to hold `value`."""
     if math.isnan(value):
         return math.nan, math.nan
-    under, below = _mean_and_margin([run.under for run in runs], tail)
-    over, above = _mean_and_margin([run.over for run in runs], tail)
+    under, below = _mean_and_margin([run.under for run in runs], tail * (1 + runs[0].skew))
+    over, above = _mean_and_margin([run.over for run in runs], tail * (1 - runs[0].skew))
     return min(max(under - below, 0.0), value), max(min(over + above, runs[0].most), value)
 
 

@@ -51,7 +51,7 @@ def noise_floor(
     rows = np.sort(rows, axis=1)[..., None]  # so that the groups' names do not matter
     draws = np.resize(_normal_draws(), (*rows.shape[:-1], max(_DRAWS // rows.size, 1)))
     fair = rates(rows * pooled + draws * np.sqrt(rows * pooled * (1 - pooled)), rows)
-    gaps = Notion(notion.name, notion.rates).value(fair).mean(axis=-1)
+    gaps = notion.as_gap().value(fair).mean(axis=-1)
     floors = share(gaps, pooled[0, 0, :, 0]) if notion.ratio else gaps
     return weighted_mean(floors, counts.sum(axis=(0, 1, 2)) if weights is None else weights)
 

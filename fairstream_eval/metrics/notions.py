@@ -26,6 +26,9 @@ class Notion:
     def for_sides(self, protected: bool) -> Self:
         return replace(self, protected=protected)
 
+    def as_gap(self) -> Self:
+        return replace(self, ratio=False)
+
     def events(self, counts: Ints) -> Ints:
         """From group x label x prediction to (accepted, all) x rate x group."""
         events = np.empty((2, len(self.rates), len(counts), *counts.shape[3:]), counts.dtype)
@@ -49,7 +52,7 @@ class Notion:
     def signs(self, rates: Floats) -> Floats:
         """+1 at the highest and -1 at the lowest of the rates that decide each segment's value."""
         groups = np.arange(rates.shape[1])[:, None]
-        highest = groups == np.nan_to_num(rates, nan=-1).argmax(axis=1)[:, None]
+        highest = groups == np.nan_to_num(rates, nan=-2).argmax(axis=1)[:, None]
         lowest = groups == np.where(highest | np.isnan(rates), 2, rates).argmin(axis=1)[:, None]
         contrasts = self.contrasts(rates)
         deciding = np.arange(len(rates))[:, None] == contrasts.argmax(axis=0)

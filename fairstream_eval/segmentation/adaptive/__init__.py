@@ -2,8 +2,3 @@
 
 docs/statistics.md gives the method and its measured error.
 """
-
-from fairstream_eval.segmentation.adaptive.bounds import adaptive_evidence
-from fairstream_eval.segmentation.adaptive.fit import AdaptiveFit
-
-__all__ = ["AdaptiveFit", "adaptive_evidence"]
