@@ -163,7 +163,7 @@ def _scorecard(outcome: Outcome) -> Table:
         " The noise floor is what a fair model would have scored."
     )
     if resolution := max((cell.resolution or 0 for cell in card), default=0):
-        caption += f" Bias that reverses within {counted(resolution, 'row')} can top the interval."
+        caption += f" Bias that reverses within {counted(resolution, 'row')} may go unseen."
     return Table(f"{caption} {footnote(rows)}".strip(), ["metric", *headings(segmentations)], rows)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from fairstream_eval.report.selection import findings, has_score, worst_segments
+from fairstream_eval.report.selection import findings, has_score, worst_run, worst_segments
 from fairstream_eval.report.wording import (
     bounds,
     counted,
@@ -52,11 +52,12 @@ def reasons(outcome: Outcome) -> Iterator[str]:
             yield f"  {finding.advice}"
         if finding.status == "inaccurate":
             yield f"  {_acceptance(outcome)}"
-        elif isinstance(finding.score, Summary) and finding.status != "passed":
-            yield from (f"  {line}" for line in _harm(outcome, finding))
-        elif isinstance(finding.score, Summary):
+        if not isinstance(finding.score, Summary):
+            continue
+        yield from (f"  {line}" for line in _harm(outcome, finding))
+        if finding.status == "passed":
             rows = max(run.card[finding.metric, "adaptive"].resolution or 0 for run in outcome.runs)
-            yield f"  bias that reverses within {counted(rows, 'row')} could top the interval"
+            yield f"  bias that reverses within {counted(rows, 'row')} may go unseen"
     if outcome.expected_failure:
         yield expectation(outcome)
 
@@ -144,12 +145,7 @@ def _harm(outcome: Outcome, finding: Finding) -> Iterator[str]:
 
 def _evidence(outcome: Outcome, finding: Finding, most: int) -> tuple[Run, list[Segment]]:
     """The worst run, and its worst segments beyond the limit if any, in stream order."""
-
-    def score(run: Run) -> float:
-        value = run.card[finding.metric, "adaptive"].value
-        return -1 if math.isnan(value) else value
-
-    run = max(outcome.runs, key=score)
+    run = worst_run(outcome, finding.metric)
     cell = run.card[finding.metric, "adaptive"]
     worst = worst_segments(cell, 50, finding.limit)
     if not worst and finding.status == "unfair":

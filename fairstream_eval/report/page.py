@@ -8,7 +8,7 @@ from importlib.resources import files
 from fairstream_eval.report import contents, svg
 from fairstream_eval.report.curves import run_charts
 from fairstream_eval.report.explanation import notes, reasons
-from fairstream_eval.report.selection import findings, leading_metrics, telling_cell
+from fairstream_eval.report.selection import findings, leading_metrics, telling_cell, worst_run
 from fairstream_eval.report.table import html_table, html_text
 from fairstream_eval.report.wording import (
     is_log,
@@ -106,14 +106,16 @@ def _section(outcome: Outcome) -> Iterator[str]:
     if outcome.rerun and outcome.status not in ("passed", "scored"):
         yield f"<pre>{escape(printable_block(outcome.rerun))}</pre>"
     metrics = leading_metrics([outcome])
-    for index, run in enumerate(outcome.runs if metrics else ()):
+    for run in outcome.runs if metrics else ():
         pictures = "".join(_picture(outcome, run, metric) for metric in metrics)
         if is_log(outcome):
             yield pictures
         else:
             cell = telling_cell(run.card, metrics[0])
             label = f"seed {run.seed}: {metric_name(cell.metric)} {number(cell.value)}"
-            opened = " open" * (index == 0)
+            opened = " open" * (
+                run is worst_run(outcome, metrics[0])
+            )  # the one that the text names
             yield f"<details{opened}><summary>{label}</summary>{pictures}</details>"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairstream_eval.metrics import NOTIONS
 from fairstream_eval.metrics.counts import share
-from fairstream_eval.runs import Outcome
+from fairstream_eval.runs import Outcome, Run
 from fairstream_eval.scorecard import Cell, Scorecard, Segment
 from fairstream_eval.scoring import SEGMENTATIONS
 from fairstream_eval.verdict import Finding
@@ -47,6 +47,11 @@ def has_score(outcome: Outcome, metric: str, segmentation: str) -> bool:
 def telling_cell(card: Scorecard, metric: str) -> Cell:
     """The cell whose segments best show where the unfairness lies."""
     return next(card[metric, name] for name in _MOST_TELLING_FIRST if (metric, name) in card)
+
+
+def worst_run(outcome: Outcome, metric: str) -> Run:
+    values = [telling_cell(run.card, metric).value for run in outcome.runs]
+    return outcome.runs[int(np.nan_to_num(values, nan=-1).argmax())]
 
 
 def worst_segments(cell: Cell, most: int, above: float = 0) -> list[Segment]:

@@ -71,3 +71,9 @@ def test_a_pass_states_its_resolution():
 
 def test_a_crash_keeps_its_whole_report():
     assert explain(crashed()) == f"{crashed().error}\nrerun: pytest --scenario=broken"
+
+
+def test_a_pass_still_shows_a_stretch_beyond_the_limit():
+    message = explain(log_of(make_trace([0] * 9 + [0.4], rows=20_000), Limits()))
+    assert message.startswith("passed")
+    assert "-19,999 may harm B" in message
