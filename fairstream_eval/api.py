@@ -30,6 +30,9 @@ from fairstream_eval.verdict import Limits
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
+
+    from fairstream_eval.comparison import Comparison
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,11 +60,11 @@ class Result:
         ]
         return pd.DataFrame(rows, columns=["learner", "scenario", "seed", *COLUMNS])
 
-    def compare(self, **options: Any) -> Any:
+    def compare(self, against: str | None = None, segmentation: str = "adaptive") -> "Comparison":
         """The differences between learners, paired by seed, with intervals."""
         from fairstream_eval.comparison import compare
 
-        return compare(self.outcomes, **options)
+        return compare(self.outcomes, against=against, segmentation=segmentation)
 
     def report(self, path: StrPath) -> None:
         """Write a .html, .json, .csv, .md or .tex file."""
@@ -69,11 +72,11 @@ class Result:
 
         write_report(self.outcomes, path)
 
-    def plot(self, **options: Any) -> Any:
+    def plot(self, metric: str | None = None, seed: int | None = None) -> "Figure":
         """A matplotlib figure of each outcome over time."""
         from fairstream_eval.report import plot
 
-        return plot(self.outcomes, **options)
+        return plot(self.outcomes, metric, seed)
 
     def save_traces(self, folder: StrPath) -> list[Path]:
         """Write each run as LEARNER.SCENARIO.SEED.trace, to be scored again without the learner."""
@@ -93,13 +96,9 @@ class Result:
         return summary_table(self.outcomes)
 
     def _repr_html_(self) -> str:
-        from html import escape
+        from fairstream_eval.report import notebook_html
 
-        from fairstream_eval.report import render
-
-        # In a frame, so that the page's styles and the notebook's leave each other alone.
-        page = escape(render(self.outcomes, "html"))
-        return f'<iframe srcdoc="{page}" style="width:100%;height:40em;border:0"></iframe>'
+        return notebook_html(self.outcomes)
 
 
 def evaluate(
@@ -169,20 +168,24 @@ def assert_fair(learners: Any, scenarios: Any = "default", **options: Any) -> Re
     options are those of `evaluate`, but seeds are added to `seeds` unless `max_seeds` forbids it.
     """
     __tracebackhide__ = True
-    return require_passed(evaluate(learners, scenarios, **judging(options)))
+    return require_passed(evaluate(learners, scenarios, **adding_seeds(gather_limits(options))))
 
 
-def judging(options: Mapping[str, Any]) -> dict[str, Any]:
-    """From the keywords of `assert_fair` to those of `evaluate`."""
+def gather_limits(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of `evaluate`, from ones that may name limits."""
     limit_names, settings = (*NOTIONS, "balanced_accuracy"), evaluate.__kwdefaults__ or {}
     for name in options.keys() - {*limit_names, *settings}:
         raise unknown("limit or option", name, (*limit_names, *settings))
     chosen = {name: value for name, value in options.items() if name in settings}
     named = {name: value for name, value in options.items() if name in limit_names}
-    chosen["limits"] = {**(chosen.get("limits") or {}), **named}
-    if chosen.get("seeds") is not None and chosen.get("max_seeds") is None:
-        chosen["max_seeds"] = seed_cap(chosen["seeds"])
-    return chosen
+    return chosen | {"limits": {**(chosen.get("limits") or {}), **named}}
+
+
+def adding_seeds(options: dict[str, Any]) -> dict[str, Any]:
+    """For a caller who wants a verdict, `seeds` is only where to start."""
+    if options.get("seeds") is None or options.get("max_seeds") is not None:
+        return options
+    return options | {"max_seeds": seed_cap(options["seeds"])}
 
 
 def require_passed(result: Result) -> Result:
