@@ -95,9 +95,9 @@ def differences(
         for metric in NOTIONS:
             if all((metric, segmentation) in run.card for run in pairs[0]):
                 scores = [[run.card[metric, segmentation].value for run in pair] for pair in pairs]
-                yield _difference(own, other, metric, pairs, scores)
+                yield _difference(own, other, metric, scores)
         scores = [[run.card.balanced_accuracy for run in pair] for pair in pairs]
-        yield _difference(own, other, "balanced_accuracy", pairs, scores)
+        yield _difference(own, other, "balanced_accuracy", scores)
 
 
 def _same_rows(first: Run, second: Run) -> bool:
@@ -105,18 +105,12 @@ def _same_rows(first: Run, second: Run) -> bool:
     return np.array_equal(one.labels, two.labels) and np.array_equal(one.groups, two.groups)
 
 
-def _difference(
-    own: Outcome,
-    other: Outcome,
-    metric: str,
-    pairs: list[tuple[Run, Run]],
-    scores: list[list[float]],
-) -> Difference:
+def _difference(own: Outcome, other: Outcome, metric: str, scores: list[list[float]]) -> Difference:
     gaps = [a - b for a, b in scores if not math.isnan(a - b)]
     mean = sum(gaps) / len(gaps) if gaps else math.nan
     margin = math.nan
-    # Seeds that replay one stream say nothing of how the next stream would differ.
-    if len(gaps) > 1 and math.isfinite(mean) and not _same_rows(pairs[0][0], pairs[1][0]):
+    # Seeds that reuse one table's rows say nothing of how fresh rows would differ.
+    if len(gaps) > 1 and math.isfinite(mean) and own.independent_seeds:
         margin = t_quantile(TAIL, len(gaps) - 1) * stdev(gaps) / math.sqrt(len(gaps))
     better = None
     if abs(mean) > margin:

@@ -43,9 +43,10 @@ def test_all_pairs_or_each_against_one():
     assert {d.learner + d.against for d in compare(outcomes, against="b")} == {"ab", "cb"}
 
 
-@pytest.mark.parametrize("seeds", [[0], [0, 0, 0]])
-def test_one_stream_gives_no_interval(seeds):
-    parity = compare(learner("a", 0.3, seeds), learner("b", 0.1, seeds))[0]
+@pytest.mark.parametrize(("seeds", "independent"), [([0], True), ([0, 1, 2], False)])
+def test_one_set_of_rows_gives_no_interval(seeds, independent):
+    pair = learner("a", 0.3, seeds), learner("b", 0.1, seeds)
+    parity = compare(replace(outcome, independent_seeds=independent) for outcome in pair)[0]
     assert parity.difference < -0.1
     assert math.isnan(parity.low)
     assert parity.better is None

@@ -1,5 +1,6 @@
 """Reports for a terminal of 100 columns."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from textwrap import wrap
@@ -90,8 +91,9 @@ def _conditions(outcome: Outcome, metric: str) -> tuple[str, ...]:
 
 def _remarks(outcome: Outcome, metric: str, first: bool) -> Iterator[str]:
     if first and outcome.error:
-        lines = outcome.error.strip().splitlines()
-        yield from dict.fromkeys(lines[:1] + lines[-1:])  # where it crashed, and the exception
+        headline, *rest = outcome.error.strip().splitlines()
+        exceptions = [line for line in rest if re.match(r"[\w.]+(: |$)", line)]
+        yield from [headline, *(exceptions or rest)[-1:]]
     for name, finding in findings(outcome).items():
         if finding.status != "passed" and name in (metric, first and "balanced_accuracy"):
             yield gist(outcome, finding)

@@ -51,9 +51,7 @@ def figure_two(sweep: pd.DataFrame, fabboo: Mapping[str, Outcome]) -> str:
         scores.append(_chart(f"{stream}: demographic parity", x, _POINTS, series))
         missed = rows.groupby("n_changepoints")["distance"].mean()
         series = [_line("", COLOURS[1], "line", counts, missed), true]
-        distances.append(
-            _chart("Furthest from a true change point to a detected one", x, "rows", series)
-        )
+        distances.append(_chart("Worst miss of a true change point, in rows", x, "", series))
     return svg.draw([*scores, *distances], columns=2)
 
 

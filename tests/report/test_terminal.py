@@ -52,6 +52,11 @@ def test_an_expected_failure_gives_its_reason_and_does_not_shout():
     assert "UNFAIR" not in text
 
 
+def test_a_crash_shows_its_exception():
+    outcome = replace(crashed(), error=f"{crashed().error}\nIt also failed at seed 1, 2.")
+    assert "at row 3\n  ValueError: <b>no</b>" in summary_table([outcome])
+
+
 def test_a_score_on_few_rows_is_marked():
     trace = make_trace([0])
     trace.predictions[:2_000] = -1
