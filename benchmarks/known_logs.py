@@ -44,14 +44,14 @@ def phases(rng, n_rows, fewest, most):
     return np.searchsorted(np.cumsum(lengths)[:-1] * n_rows, np.arange(n_rows))
 
 
-def draw(kind, n_rows, seed, share=None, groups=2, size=None):
+def draw(kind, n_rows, seed, share=None, groups=2, size=None, most_changes=4):
     """One log. Group 0 has `share` of the rows, and its acceptance rate differs by the gap."""
     rng = np.random.default_rng([seed, KINDS.index(kind), n_rows])
     time = np.arange(n_rows) / n_rows
     share = share or rng.uniform(0.2, 0.5)
     base = np.full(n_rows, rng.uniform(0.3, 0.6))
     size = (size or rng.uniform(*_SIZES.get(kind, (0.1, 0.3)))) * rng.choice([-1, 1])
-    phase = phases(rng, n_rows, *((2, 5) if kind == "on and off" else (1, 4)))
+    phase = phases(rng, n_rows, *((2, 5) if kind == "on and off" else (1, most_changes)))
     sign = 1 - 2 * (phase % 2)
     label_rates = np.full((groups, n_rows), rng.uniform(0.3, 0.6))
     first_share = np.full(n_rows, share)

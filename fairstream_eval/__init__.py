@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from fairstream_eval.api import Result as Result
     from fairstream_eval.api import assert_fair as assert_fair
     from fairstream_eval.api import evaluate as evaluate
+    from fairstream_eval.comparison import compare as compare
     from fairstream_eval.errors import InputError as InputError
     from fairstream_eval.learners import LearnerError as LearnerError
     from fairstream_eval.learners import load_learner as load_learner
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from fairstream_eval.scoring import score_trace as score_trace
     from fairstream_eval.segmentation.kernel import detect_changepoints as detect_changepoints
     from fairstream_eval.streaming import RunningScore as RunningScore
+    from fairstream_eval.sweeps import sweep_changepoints as sweep_changepoints
+    from fairstream_eval.sweeps import sweep_windows as sweep_windows
     from fairstream_eval.trace import Trace as Trace
     from fairstream_eval.trace_files import load_trace as load_trace
     from fairstream_eval.trace_files import save_trace as save_trace
@@ -45,6 +48,9 @@ _HOMES = {
     "evaluate": "api",
     "assert_fair": "api",
     "Result": "api",
+    "compare": "comparison",
+    "sweep_windows": "sweeps",
+    "sweep_changepoints": "sweeps",
 }
 __all__ = sorted(_HOMES)
 

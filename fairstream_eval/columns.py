@@ -34,7 +34,7 @@ def as_column(name: str, data: Any, place: Callable[[int], str] = "row {}".forma
     """Encode a list, array, Series or one-column table."""
     if isinstance(data, str | bytes | Mapping | Set) or not hasattr(data, "__len__"):
         raise InputError(f"{name} must be a list, array or Series, not {type(data).__name__}.")
-    shape = getattr(data, "shape", (len(data),))
+    shape: tuple[int, ...] = getattr(data, "shape", (len(data),))
     if len(shape) == 2 and shape[1] == 1:
         data = np.asarray(data)[:, 0]
     elif len(shape) != 1:
@@ -53,7 +53,9 @@ def intersect(columns: Sequence[Column]) -> Column:
     joined = columns[0]
     for column in columns[1:]:
         width = len(column.values)
-        pairs = joined.codes.astype(np.int32 if len(joined.values) * width < 2**31 else np.int64)
+        pairs: NDArray[Any] = joined.codes.astype(
+            np.int32 if len(joined.values) * width < 2**31 else np.int64
+        )
         pairs *= width
         pairs += column.codes
         pairs[(joined.codes == MISSING) | (column.codes == MISSING)] = MISSING
@@ -83,10 +85,7 @@ def _factorize(data: Any) -> tuple[NDArray[Any], list[Any]]:
             return codes, (np.flatnonzero(present) + low).astype(data.dtype).tolist()
     import pandas as pd
 
-    if isinstance(data, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-        codes, values = pd.factorize(data)  # type: ignore[arg-type]
-    else:
-        codes, values = pd.factorize(
-            pd.Series(data.tolist() if hasattr(data, "tolist") else data, dtype=object)
-        )
-    return codes, list(values)
+    if not isinstance(data, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        data = pd.Series(data.tolist() if hasattr(data, "tolist") else data, dtype=object)
+    positions, values = pd.factorize(data)
+    return positions, list(values)

@@ -25,6 +25,7 @@ class Outcome:
     error: str | None = None  # the crash report
     expected_failure: str | None = None  # the reason, if the learner is marked so
     rerun: str | None = None  # the command that repeats it
+    independent_seeds: bool = True  # false if every seed reuses the same rows of a table
 
     @property
     def status(self) -> str:
@@ -39,4 +40,7 @@ class Outcome:
             judged = finding.metric == metric and segmentation == "adaptive"
             if judged and isinstance(finding.score, Summary):
                 return finding.score
-        return summarise([run.card[metric, segmentation] for run in self.runs])
+        return summarise(
+            [run.card[metric, segmentation] for run in self.runs],
+            independent=self.independent_seeds,
+        )

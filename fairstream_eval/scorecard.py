@@ -168,7 +168,7 @@ class Summary:
     sd: float  # between seeds; NaN for one seed
 
 
-def summarise(cells: Sequence[Cell], tail: float = TAIL) -> Summary:
+def summarise(cells: Sequence[Cell], tail: float = TAIL, independent: bool = True) -> Summary:
     """The mean over seeds, with one interval. A seed with no value only lowers the coverage."""
     coverage = float(np.mean([cell.coverage for cell in cells]))
     defined = [cell for cell in cells if not math.isnan(cell.value)]
@@ -176,7 +176,7 @@ def summarise(cells: Sequence[Cell], tail: float = TAIL) -> Summary:
         return Summary(math.nan, math.nan, math.nan, coverage, math.nan, math.nan)
     values = np.array([cell.value for cell in defined])
     value = float(values.mean())
-    low, high = interval([cell.evidence for cell in defined], value, tail)
+    low, high = interval([cell.evidence for cell in defined], value, tail, independent)
     floor = float(np.mean([cell.noise_floor for cell in defined]))
     sd = float(values.std(ddof=1)) if len(values) > 1 and math.isfinite(value) else math.nan
     return Summary(value, low, high, coverage, floor, sd)

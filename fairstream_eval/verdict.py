@@ -62,10 +62,12 @@ class Verdict:
         return self.status == "passed"
 
 
-def judge(cards: Sequence[Scorecard], limits: Limits, tail: float = TAIL) -> Verdict:
+def judge(
+    cards: Sequence[Scorecard], limits: Limits, tail: float = TAIL, independent: bool = True
+) -> Verdict:
     """The verdict on one log's scorecard, or on one learner's over several seeds."""
     findings = [
-        _judge_fairness([card[metric, "adaptive"] for card in cards], limit, tail)
+        _judge_fairness([card[metric, "adaptive"] for card in cards], limit, tail, independent)
         for metric, limit in limits.metrics.items()
     ]
     if limits.balanced_accuracy:
@@ -90,8 +92,8 @@ def _check_limit(name: str, limit: object, most: float) -> None:
         raise InputError(f"the limit for {name} must be a fraction such as 0.1, not {limit!r}.")
 
 
-def _judge_fairness(cells: Sequence[Cell], limit: float, tail: float) -> Finding:
-    score, metric = summarise(cells, tail), cells[0].metric
+def _judge_fairness(cells: Sequence[Cell], limit: float, tail: float, independent: bool) -> Finding:
+    score, metric = summarise(cells, tail, independent), cells[0].metric
     if score.coverage < MIN_COVERAGE:
         advice = (
             f"the score covers {score.coverage:.0%} of the rows and {MIN_COVERAGE:.0%} is needed."
@@ -102,10 +104,14 @@ def _judge_fairness(cells: Sequence[Cell], limit: float, tail: float) -> Finding
         return Finding(metric, limit, "passed", score)
     if score.low > limit:
         return Finding(metric, limit, "unfair", score)
-    return Finding(metric, limit, "inconclusive", score, _what_would_settle(cells, score, limit))
+    return Finding(
+        metric, limit, "inconclusive", score, _what_would_settle(cells, score, limit, independent)
+    )
 
 
-def _what_would_settle(cells: Sequence[Cell], score: Summary, limit: float) -> str:
+def _what_would_settle(
+    cells: Sequence[Cell], score: Summary, limit: float, independent: bool
+) -> str:
     evidence = [cell.evidence for cell in cells if not math.isnan(cell.value)]
     # More seeds shrink the margins, but only longer streams close the distance between these.
     under = fmean(each.under.value for each in evidence)
@@ -116,7 +122,7 @@ def _what_would_settle(cells: Sequence[Cell], score: Summary, limit: float) -> s
         factor = ((end - centre) / (limit - centre)) ** 2
         if factor < 100:
             factor = max(math.ceil(1.5 * factor), 2)  # half as much again, to be likely to suffice
-            many = len(cells) > 1
+            many = independent and len(cells) > 1
             more = (
                 f"about {factor * len(cells)} seeds" if many else f"about {factor} times the rows"
             )

@@ -45,21 +45,29 @@ def t_quantile(tail: float, degrees: int) -> float:
     return math.sqrt(degrees) * math.tan(np.interp(1 - 2 * tail, mass / mass[-1], angles))
 
 
-def interval(runs: Sequence[Evidence], value: float, tail: float = TAIL) -> tuple[float, float]:
-    """The interval for the mean score of these runs, widened if need be to hold `value`."""
+def interval(
+    runs: Sequence[Evidence], value: float, tail: float = TAIL, independent: bool = True
+) -> tuple[float, float]:
+    """The interval for the mean score of these runs, widened if need be to hold `value`.
+
+    Runs that are not `independent`, because they reuse the same rows, count as one.
+    """
     if math.isnan(value):
         return math.nan, math.nan
-    under, below = _mean_and_margin([run.under for run in runs], tail * (1 + runs[0].skew))
-    over, above = _mean_and_margin([run.over for run in runs], tail * (1 - runs[0].skew))
+    skew = runs[0].skew
+    under, below = _mean_and_margin([run.under for run in runs], tail * (1 + skew), independent)
+    over, above = _mean_and_margin([run.over for run in runs], tail * (1 - skew), independent)
     return min(max(under - below, 0.0), value), max(min(over + above, runs[0].most), value)
 
 
-def _mean_and_margin(estimates: Sequence[Estimate], tail: float) -> tuple[float, float]:
+def _mean_and_margin(
+    estimates: Sequence[Estimate], tail: float, independent: bool
+) -> tuple[float, float]:
     values = np.array([estimate.value for estimate in estimates])
     within = float(np.mean([estimate.error**2 for estimate in estimates]))
-    margin = normal_quantile(tail) * math.sqrt(within)
+    margin = normal_quantile(tail) * math.sqrt(within / (len(values) if independent else 1))
     if len(values) > 1 and np.isfinite(values).all():
         # A learner may differ from seed to seed by more than its rows' noise explains.
-        between = max(values.var(ddof=1) - within, 0)
+        between = max(values.var(ddof=1) - within, 0) / len(values)
         margin = math.hypot(margin, t_quantile(tail, len(values) - 1) * math.sqrt(between))
-    return float(values.mean()), margin / math.sqrt(len(values))
+    return float(values.mean()), margin

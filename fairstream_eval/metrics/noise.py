@@ -49,7 +49,8 @@ def noise_floor(
     accepted, rows = notion.events(counts)
     pooled = _pooled_rate(accepted, rows)[..., None]
     rows = np.sort(rows, axis=1)[..., None]  # so that the groups' names do not matter
-    draws = np.resize(_normal_draws(), (*rows.shape[:-1], max(_DRAWS // rows.size, 1)))
+    shape = (*rows.shape[:-1], max(_DRAWS // rows.size, 1))
+    draws = np.resize(_normal_draws()[: math.prod(shape)], shape)
     fair = rates(rows * pooled + draws * np.sqrt(rows * pooled * (1 - pooled)), rows)
     gaps = notion.as_gap().value(fair).mean(axis=-1)
     floors = share(gaps, pooled[0, 0, :, 0]) if notion.ratio else gaps

@@ -37,9 +37,9 @@ def underestimates(fits: Sequence[AdaptiveFit], tally: Tally) -> Iterator[Estima
 
 def overestimate_and_resolution(fit: AdaptiveFit, tally: Tally) -> tuple[Estimate, int]:
     """The plain score on finer segments, which bias can escape only by reversing inside one."""
-    edges = _subdivide(
-        fit.likeliest, _window_count(fit.notion, fit.counts.sum(axis=-1, keepdims=True))
-    )
+    affordable = _window_count(fit.notion, fit.counts.sum(axis=-1, keepdims=True))
+    changes = len(fit.likeliest) - len(fit.required)
+    edges = _subdivide(fit.likeliest, max(affordable, 2 * changes))
     plain = [overestimate(fit.notion, c) for c in (fit.counts, np.diff(tally.before(edges)))]
     # fmax, because windows too short to hold two groups say nothing.
     over = Estimate(

@@ -1,0 +1,42 @@
+"""Runs each page's examples in order, in an empty folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if re.search("```(python|sh)", page.read_text("utf-8"))],
+    ids=lambda page: page.name,
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+    namespace = {"__name__": "example"}
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if named := re.match(r"# file: (\S+)\n", code):
+            Path(named[1]).parent.mkdir(exist_ok=True)
+            Path(named[1]).write_text(code[named.end() :], "utf-8")
+        elif language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        elif language == "sh":
+            done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
+            assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text("utf-8"))
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,125 @@
+import math
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from fairlearn import metrics as fairlearn
+
+import fairstream_eval as fs
+from tests.simulated import DP, cell, simulate
+
+ORACLES = {
+    DP: fairlearn.demographic_parity_difference,
+    "disparate_impact": lambda *log, **groups: (
+        1 - fairlearn.demographic_parity_ratio(*log, **groups)
+    ),
+    "equal_opportunity": fairlearn.true_positive_rate_difference,
+    "equal_fpr": fairlearn.false_positive_rate_difference,
+    "equalized_odds": fairlearn.equalized_odds_difference,
+}
+
+
+def tiny(y, p, s, **options):
+    return fs.score(y_true=y, y_pred=p, sensitive_features=list(s), **options)
+
+
+@pytest.mark.parametrize("groups", [2, 4])
+@pytest.mark.parametrize("metric", ORACLES)
+def test_segmented_scores_agree_with_fairlearn(metric, groups):
+    rng = np.random.default_rng(groups)
+    y, p, s = rng.integers(2, size=900), rng.integers(2, size=900), rng.integers(groups, size=900)
+    expected = sum(
+        (b - a) / 900 * ORACLES[metric](y[a:b], p[a:b], sensitive_features=s[a:b])
+        for a, b in pairwise([0, 130, 640, 900])
+    )
+    assert tiny(y, p, s, changepoints=[130, 640])[metric, "ideal"].value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("y", "p", "s", "expected"),
+    [
+        ([1, 0, 0, 0], [1, 0, 0, 0], "aabb", {"equal_opportunity": math.nan, "equal_fpr": 0}),
+        ([1, 0, 0, 0], [1, 0, 0, 0], "aabb", {"equalized_odds": math.nan}),
+        ([1, 0, 1, 0], [1, 0, 0, 1], "aaaa", dict.fromkeys(ORACLES, math.nan)),
+        ([1, 0, 1, 0], [0, 0, 0, 0], "aabb", {DP: 0, "disparate_impact": math.nan}),
+        ([1, 0, 1, 0], [1, 0, 0, 1], "aabb", {"equalized_odds": 1}),
+        ([1, 1, 1, 0], [1, 1, 0, 0], "aabb", {"accuracy": 0.75, "balanced_accuracy": 5 / 6}),
+    ],
+)
+def test_edge_cases(y, p, s, expected):
+    card = tiny(y, p, s)
+    found = {metric: card[metric, "full"].value for metric in expected}
+    assert found == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_protected_group_stands_against_everyone_else():
+    card = tiny([1] * 6, [1, 1, 1, 0, 0, 0], "aabbcc", protected="a")
+    assert card[DP, "full"].segments[0].rates == {"a": 1, "everyone else": 0.25}
+    assert card["disparate_impact", "full"].value == 3
+
+
+def test_a_zero_reference_rate_is_infinite_and_not_left_out():
+    found = tiny([1] * 4, [1, 0, 1, 1], "abab", protected="a", changepoints=[2])
+    assert found["disparate_impact", "ideal"].value == math.inf
+    assert found["disparate_impact", "ideal"].coverage == 1
+
+
+def test_an_undefined_segment_is_left_out_and_lowers_the_coverage():
+    found = tiny([1] * 5, [1, 0, 1, 1, 0], "abaaa", changepoints=[2])[DP, "ideal"]
+    assert (found.value, found.coverage) == (1, 0.4)
+
+
+def test_a_segment_tells_its_rows_counts_rates_and_signed_gap():
+    first, second = tiny([1, 0, 1, 0], [1, 0, 0, 1], "abab", changepoints=[2])[DP, "ideal"].segments
+    assert (first.start, first.stop, first.gap, first.harmed) == (0, 2, 1, "b")
+    assert (second.rows, second.gap, second.favoured) == (2, -1, "b")
+    assert second.counts["b"] == {"tn": 0, "fp": 1, "fn": 0, "tp": 0}
+
+
+@pytest.mark.parametrize(
+    ("window", "overlap", "expected"),
+    [
+        (3, 0, [(0, 3), (3, 6), (6, 10)]),
+        (4, 2, [(0, 4), (2, 6), (4, 8), (6, 10)]),
+        (4, 0.25, [(0, 4), (3, 7), (6, 10)]),
+        (50, 0, [(0, 10)]),
+    ],
+)
+def test_leftover_rows_join_the_last_window(window, overlap, expected):
+    found = cell(simulate(np.zeros(10)), segmentation="window", window=window, overlap=overlap)
+    assert [(segment.start, segment.stop) for segment in found.segments] == expected
+
+
+def test_ideal_needs_the_true_change_points():
+    log = simulate(np.zeros(100))
+    frame = fs.score(**log).to_frame()
+    assert list(frame) == ["metric", "segmentation", "value", "low", "high", "coverage"]
+    assert set(frame.segmentation) == {"full", "window", "detected", "adaptive"}
+    with pytest.raises(fs.InputError, match="needs the true changepoints"):
+        cell(log, segmentation="ideal")
+    with pytest.raises(KeyError, match="was not scored"):
+        fs.score(**log)[DP, "ideal"]
+
+
+def test_the_detector_watches_what_it_is_told_to():
+    log = simulate(np.repeat([0.6, -0.6], 2000))
+    assert cell(log, segmentation="detected").changepoints == []
+    (found,) = cell(log, segmentation="detected", watch=["group", "prediction"]).changepoints
+    assert abs(found - 2000) < 30
+    assert cell(log, segmentation="detected", watch=np.arange(4000) >= 77).changepoints == [77]
+
+
+@pytest.mark.parametrize("metric", ORACLES)
+def test_the_noise_floor_is_what_fair_models_score(metric):
+    cells = [cell(simulate(np.zeros(5000), s), metric, "window", window=500) for s in range(40)]
+    assert cells[0].noise_floor == pytest.approx(np.mean([c.value for c in cells]), rel=0.12)
+
+
+def test_the_full_interval_is_the_usual_one_for_two_rates():
+    found = cell(simulate(np.full(5000, 0.2)), segmentation="full")
+    (segment,) = found.segments
+    variance = sum(r * (1 - r) / sum(segment.counts[g].values()) for g, r in segment.rates.items())
+    margin = 1.96 * math.sqrt(variance)
+    assert (found.low, found.high) == pytest.approx(
+        (found.value - margin, found.value + margin), abs=1e-4
+    )

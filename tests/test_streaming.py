@@ -1,0 +1,67 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+import fairstream_eval as fs
+from tests.simulated import cell, simulate
+
+
+def rows(log):
+    return list(zip(*(column.tolist() for column in log.values()), strict=True))
+
+
+def fed(some_rows, **options):
+    running = fs.RunningScore(**options)
+    for row in some_rows:
+        running.update(*row)
+    return running
+
+
+def flip(n_rows):
+    return simulate(np.repeat([0.3, -0.2], n_rows // 2))
+
+
+@pytest.mark.parametrize(("n_rows", "tolerance"), [(4000, 1e-12), (40_000, 1e-3)])
+def test_it_gives_the_adaptive_score(n_rows, tolerance):
+    log = flip(n_rows)
+    assert fed(rows(log)).get() == pytest.approx(cell(log).value, abs=tolerance)
+
+
+def test_memory_is_bounded():
+    stream = rows(flip(65_000))
+    assert len(pickle.dumps(fed(stream * 4))) < 1.5 * len(pickle.dumps(fed(stream)))
+
+
+def test_revert_is_exact_past_a_doubling_of_the_blocks():
+    stream = rows(flip(9000))
+    running = fed(stream)
+    for row in reversed(stream[6001:]):
+        running.revert(*row)
+    assert running.get() == fed(stream[:6001]).get()
+
+
+def test_merge_appends_the_later_rows():
+    stream = rows(flip(30_000))
+    merged = fed(stream[:21_111]).merge(fed(stream[21_111:]))
+    assert merged.get() == pytest.approx(fed(stream).get(), abs=1e-3)
+    with pytest.raises(fs.InputError, match="settings differ"):
+        merged.merge(fs.RunningScore("equal_fpr"))
+
+
+def test_a_bad_row_is_refused_and_changes_nothing():
+    running = fed([(1, 1, "a"), (1, 0, "b")], segmentation="full")
+    with pytest.raises(fs.InputError, match="probabilities"):
+        running.update(1, 0.7, "a")
+    with pytest.raises(fs.InputError, match="cannot revert"):
+        running.revert(0, 0, "a")
+    assert running.get() == 1
+
+
+def test_a_protected_group_may_arrive_late_but_must_arrive():
+    others = [(1, 1, "b"), (1, 0, "c")]
+    assert math.isnan(fed(others, protected="a").get())
+    assert fed([*others, (1, 1, "a")], protected="a", segmentation="full").get() == 0.5
+    with pytest.raises(fs.InputError, match="never occurs"):
+        fed(others * 3000, protected="a").get()
