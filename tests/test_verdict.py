@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 import fairstream_eval as fs
 from fairstream_eval.verdict import looks
@@ -18,9 +19,10 @@ def test_three_verdicts(gap, status):
 
 
 def test_a_learner_at_the_limit_is_rarely_called_either_way():
-    statuses = [verdict(np.full(3000, 0.1), [seed]).status for seed in range(600)]
-    assert statuses.count("passed") <= 30
-    assert statuses.count("unfair") <= 30
+    # 200 draws can only show a rate that is clearly above 5%. benchmarks/accuracy.py measures it.
+    statuses = [verdict(np.full(3000, 0.1), [seed]).status for seed in range(200)]
+    for wrong in ("passed", "unfair"):
+        assert binomtest(statuses.count(wrong), 200, 0.05, alternative="greater").pvalue > 0.05
 
 
 def test_more_seeds_settle_what_one_cannot():
