@@ -18,9 +18,10 @@ from fairstream_eval.metrics.counts import (
     tally_trace,
 )
 from fairstream_eval.metrics.intervals import Estimate, Evidence
-from fairstream_eval.metrics.noise import denoised_rates, fixed_evidence, largest_value, noise_floor
+from fairstream_eval.metrics.noise import fixed_evidence, largest_value, noise_floor
 from fairstream_eval.scorecard import Cell, Scorecard, Segments
 from fairstream_eval.segmentation.adaptive.bounds import overestimate_and_resolution, underestimates
+from fairstream_eval.segmentation.adaptive.costs import corrected_values
 from fairstream_eval.segmentation.adaptive.fit import AdaptiveFit
 from fairstream_eval.segmentation.kernel import detect_changepoints
 from fairstream_eval.segmentation.signal import Signal, as_signal, combine, equidistant
@@ -206,7 +207,7 @@ def _adaptive_cells(
             evidence=Evidence(under, over, largest_value(notion), _ADAPTIVE_SKEW),
             parts=parts,
             notion=notion,
-            noise_floor=noise_floor(notion, parts.counts, rates=denoised_rates),
+            noise_floor=noise_floor(notion, parts.counts, score=corrected_values),
             resolution=resolution,
         )
 

@@ -43,7 +43,7 @@ def noise_floor(
     notion: Notion,
     counts: Ints,
     weights: Ints | None = None,
-    rates: Callable[[Floats, Ints], Floats] = share,
+    score: Callable[[Notion, Ints], Floats] = lambda notion, events: notion.value(share(*events)),
 ) -> float:
     """The mean score, on these segments, of a model that gives all groups their pooled rate."""
     accepted, rows = notion.events(counts)
@@ -51,8 +51,8 @@ def noise_floor(
     rows = np.sort(rows, axis=1)[..., None]  # so that the groups' names do not matter
     shape = (*rows.shape[:-1], max(_DRAWS // rows.size, 1))
     draws = np.resize(_normal_draws()[: math.prod(shape)], shape)
-    fair = rates(rows * pooled + draws * np.sqrt(rows * pooled * (1 - pooled)), rows)
-    gaps = notion.as_gap().value(fair).mean(axis=-1)
+    fair = rows * pooled + draws * np.sqrt(rows * pooled * (1 - pooled))
+    gaps = score(notion.as_gap(), np.stack(np.broadcast_arrays(fair, rows))).mean(axis=-1)
     floors = share(gaps, pooled[0, 0, :, 0]) if notion.ratio else gaps
     return weighted_mean(floors, counts.sum(axis=(0, 1, 2)) if weights is None else weights)
 

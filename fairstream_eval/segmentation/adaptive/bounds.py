@@ -9,7 +9,7 @@ from fairstream_eval.metrics import Notion
 from fairstream_eval.metrics.counts import Floats, Ints, Tally, share
 from fairstream_eval.metrics.intervals import Estimate, rate_variance
 from fairstream_eval.metrics.noise import noise_floor, overestimate
-from fairstream_eval.segmentation.adaptive.costs import gap_cost
+from fairstream_eval.segmentation.adaptive.costs import chance_of_gap
 from fairstream_eval.segmentation.adaptive.fit import AdaptiveFit
 from fairstream_eval.segmentation.search import grid, union
 
@@ -74,8 +74,7 @@ def _choose_signs(fit: AdaptiveFit, totals: Ints) -> tuple[Floats, Floats]:
     """For each block of the grid, the likeliest signs and the confidence in them, from 0 to 1."""
     likely = fit.likely(totals)
     events = fit.notion.events(likely.counts(totals))
-    chance_of_gap = (1 - np.tanh(gap_cost(events) / 2)) / 2
-    ballots = fit.notion.signs(share(*events)) * likely.chances * chance_of_gap
+    ballots = fit.notion.signs(share(*events)) * likely.chances * chance_of_gap(events)
     steps = np.zeros((*ballots.shape[:2], len(fit.grid)))
     for step, ballot in zip(
         steps.reshape(-1, len(fit.grid)), ballots.reshape(-1, len(likely.chances)), strict=True

@@ -1,13 +1,16 @@
-"""What the adaptive search minimises. Each cost is a negative log likelihood."""
+"""The model of one segment: what it costs, as a negative log likelihood, and what it scores."""
+
+import math
 
 import numpy as np
 
 from fairstream_eval.metrics import Notion
 from fairstream_eval.metrics.counts import Floats, Ints
-from fairstream_eval.metrics.noise import disparity
+from fairstream_eval.metrics.noise import denoised_rates, disparity
 
 # The prior's spread for a gap, in standard deviations of one prediction: 0.2 at a rate of 0.5.
 _TYPICAL_GAP = 0.4
+_ODDS_OF_GAP = 2
 
 
 def gap_cost(events: Ints) -> Floats:
@@ -22,6 +25,16 @@ def gap_cost(events: Ints) -> Floats:
     signal_to_noise = _TYPICAL_GAP**2 * pairs / np.maximum(total * degrees, 1)
     fit = statistic * signal_to_noise / (1 + signal_to_noise)
     return (degrees * np.log1p(signal_to_noise) - fit).sum(axis=0) / 2
+
+
+def chance_of_gap(events: Ints) -> Floats:
+    """That the groups' rates differ in each segment of a stream in which they differ somewhere."""
+    return (1 - np.tanh((gap_cost(events) - math.log(_ODDS_OF_GAP)) / 2)) / 2
+
+
+def corrected_values(notion: Notion, events: Ints) -> Floats:
+    """Each segment's score, less what noise adds to it, times the chance that it is not zero."""
+    return chance_of_gap(events) * notion.value(denoised_rates(*events))
 
 
 def backdrop(notion: Notion, counts: Ints) -> Ints:

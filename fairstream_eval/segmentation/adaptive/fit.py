@@ -6,8 +6,7 @@ import numpy as np
 
 from fairstream_eval.metrics import Notion
 from fairstream_eval.metrics.counts import Counts, Floats, Ints, share, weighted_mean
-from fairstream_eval.metrics.noise import denoised_rates
-from fairstream_eval.segmentation.adaptive.costs import gap_cost
+from fairstream_eval.segmentation.adaptive.costs import corrected_values, gap_cost
 from fairstream_eval.segmentation.adaptive.cuts import blocks_needed, clear_cuts, required_cuts
 from fairstream_eval.segmentation.adaptive.posterior import LikelySegments, likely_segments
 from fairstream_eval.segmentation.search import Search, cheapest_path, grid, union
@@ -38,7 +37,7 @@ class AdaptiveFit:
         if np.isnan(self.plain).all() or np.isinf(self.plain).any():
             self.value = weighted_mean(self.plain, self.counts.sum(axis=(0, 1, 2)))
         else:
-            values = notion.value(denoised_rates(*notion.events(counts)))
+            values = corrected_values(notion, notion.events(counts))
             weights = chances * counts.sum(axis=(0, 1, 2))
             self.value = self.chance_unfair * weighted_mean(values, weights)
 
