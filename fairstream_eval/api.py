@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from tqdm import tqdm
 
-from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.errors import InputError, unknown, whole_number
 from fairstream_eval.evaluation import (
     DEFAULT_SEEDS,
     Plan,
@@ -143,10 +143,11 @@ def evaluate(
     judged = _limits(limits, metrics, segmentations)
     running = RunOptions(label_delay, warmup, hide_sensitive, time_limit, "probed" in segmentations)
     scoring = ScoreOptions(metrics, segmentations, window, overlap, watch, n_changepoints)
-    first = min(DEFAULT_SEEDS, max_seeds) if seeds is None else seeds
+    if seeds is None:
+        seeds = min(DEFAULT_SEEDS, whole_number("max_seeds", max_seeds, 1))
     chosen = resolve_scenarios(scenarios)
     plans = [
-        Plan(learner, scenario, first, max_seeds, judged, running, scoring)
+        Plan(learner, scenario, seeds, max_seeds, judged, running, scoring)
         for learner in _load_learners(learners)
         for scenario in chosen
     ]
@@ -203,7 +204,7 @@ def _load_learners(given: Any) -> list[Learner]:
     if isinstance(given, dict):
         return [load_learner(source, name=name) for name, source in given.items()]
     learners = [load_learner(one) for one in (given if type(given) in (list, tuple) else [given])]
-    check_names(learners, "Pass them as a dict from display name to learner.")
+    check_names([one.name for one in learners], "Pass a dict from display name to learner.")
     return learners
 
 

@@ -93,7 +93,7 @@ class Baseline:
         old, new = _numbers(entry["scores"]), _scores(plan, outcome)
         seeds = min(len(next(iter(scores.values()))) for scores in (old, new))
         exact = self.mode == "exact"
-        rows = []
+        rows: list[tuple[Any, ...]] = []
         for name in old if exact else _guarded(plan):
             if name not in old or name not in new:
                 side = "the baseline" if name in new else "this run"

@@ -11,6 +11,7 @@ from fairstream_eval._pytest.items import OUTCOMES, skip
 from fairstream_eval._pytest.options import Options
 from fairstream_eval._pytest.settings import Settings
 from fairstream_eval.errors import InputError
+from fairstream_eval.runs import Outcome
 from fairstream_eval.scenario import Scenario, resolve_scenarios
 
 
@@ -53,7 +54,8 @@ class Evaluator:
     def _evaluate(
         self, learners: Any, scenarios: Any, options: dict[str, Any], asserting: bool
     ) -> api.Result:
-        settings, outcomes = self._settings, []
+        settings = self._settings
+        outcomes: list[Outcome] = []
         if scenarios is None:
             scenarios = self.scenario or settings.scenarios
         configured, options = settings.keywords, self._marked | options
@@ -65,7 +67,7 @@ class Evaluator:
             raise InputError("name at least one scenario.")
         for limits, group in groupby(chosen, lambda scenario: settings.limits(scenario.name)):
             limits = limits | own["limits"]
-            keywords = own | {"limits": limits if limits or asserting else None}
+            keywords: dict[str, Any] = own | {"limits": limits if limits or asserting else None}
             outcomes += api.evaluate(learners, list(group), **keywords).outcomes
         self._item.stash.setdefault(OUTCOMES, []).extend(outcomes)
         return api.Result(tuple(outcomes))

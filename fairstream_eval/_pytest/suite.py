@@ -1,7 +1,6 @@
 """What a run checks: each learner on each scenario, and the laws of learners and metrics."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from fairstream_eval._pytest.settings import Settings
 from fairstream_eval._pytest.subjects import Subject
 from fairstream_eval.conformance import Check, learner_checks
 from fairstream_eval.errors import InputError, listing, unknown
-from fairstream_eval.evaluation import Plan
+from fairstream_eval.evaluation import Plan, check_names
 from fairstream_eval.learners import BUILT_IN
 from fairstream_eval.runs import Outcome
 from fairstream_eval.scenario import SUITES
@@ -65,9 +64,7 @@ def assemble(settings: Settings, pasted: Sequence[str]) -> list[Entrant]:
     asked = options.typed.keys() & _ASKING or options.get("") or options.get("only") or pasted
     if not learners and ((asked and not metrics) or options.typed.keys() & {"baseline", "update"}):
         raise InputError(_NO_LEARNER)
-    for name, count in Counter(subject.name for subject in learners + metrics).items():
-        if count > 1:
-            raise InputError(f"{count} are called {name!r}. Name each, as in NAME=module:attr.")
+    check_names([one.name for one in learners + metrics], "Name each, as in NAME=module:attr.")
     with options.blaming("xfail"):
         expected = dict(_expected_failures(settings))
     entrants = []
@@ -138,7 +135,7 @@ def _rerun(subject: Subject, plan: Plan, options: Options) -> str:
         source = os.path.relpath(options.home / source)
     is_configured = subject in subjects.configured(options, "learner")
     replaced = {"learner": [subject.name if is_configured else subject.line], "scenario": [source]}
-    for name in ("", "only", "metric", "report", "update", "xfail"):
+    for name in ("", "only", "metric", "report", "update", "xfail", "jobs"):
         replaced[name] = []
     if options.get("update"):
         replaced["baseline"] = []

@@ -1,8 +1,7 @@
 """One learner on one scenario: which seeds to run, and what they come to."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.evaluation.schedule import Schedule
@@ -11,7 +10,7 @@ from fairstream_eval.harness import RunOptions, run_learner
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.runs import Outcome, Run
 from fairstream_eval.scenario import Scenario
-from fairstream_eval.verdict import Limits, Verdict, judge, looks
+from fairstream_eval.verdict import Limits, judge, looks
 
 DEFAULT_SEEDS = 3
 MOST_SEEDS = 10_000
@@ -22,11 +21,11 @@ def seed_cap(seeds: int) -> int:
     return min(4 * whole_number("seeds", seeds, 1, MOST_SEEDS), MOST_SEEDS)
 
 
-def check_names(learners: Iterable[Learner], remedy: str) -> None:
-    """Results are told apart by the learner's name, so no two may share one."""
-    for name, count in Counter(learner.name for learner in learners).items():
-        if count > 1:
-            raise InputError(f"{count} learners are called {name!r}. {remedy}")
+def check_names(names: list[str], remedy: str) -> None:
+    """Results are told apart by name, so no two learners may share one."""
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"the name {name!r} is used {names.count(name)} times. {remedy}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,25 +52,21 @@ class Plan:
 
     def outcome(self, schedule: Schedule) -> Outcome:
         """Run the seeds, and more while the verdict is inconclusive."""
-        names = self.learner.name, self.scenario.name
-        # Going through the same rows again is no new evidence.
-        cap = self.max_seeds if self.scenario.independent_seeds else self.seeds
-        for seeds, tail in looks(self.seeds, cap):
+        independent = self.scenario.independent_seeds  # else more seeds are no new evidence
+        outcome = partial(
+            Outcome, self.learner.name, self.scenario.name, independent_seeds=independent
+        )
+        for seeds, tail in looks(self.seeds, self.max_seeds if independent else self.seeds):
             results = schedule.results(self.jobs(seeds))
             runs = tuple(result for result in results if isinstance(result, Run))
             crashes = {seed: text for seed, text in enumerate(results) if isinstance(text, str)}
             if crashes:
-                return Outcome(*names, runs, error=_first_and_others(crashes))
-            verdict = self._judge(runs, tail)
+                return outcome(runs, error=_first_and_others(crashes))
+            cards = [run.card for run in runs]
+            verdict = judge(cards, self.limits, tail, independent) if self.limits else None
             if not verdict or verdict.status != "inconclusive":
                 break
-        return Outcome(*names, runs, verdict)
-
-    def _judge(self, runs: tuple[Run, ...], tail: float) -> Verdict | None:
-        cards = [run.card for run in runs]
-        if not self.scenario.independent_seeds:
-            cards = cards[:1]
-        return judge(cards, self.limits, tail) if self.limits else None
+        return outcome(runs, verdict)
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,9 @@ def work_through(waiting: deque[Job], n_jobs: int | None) -> Finished:
 
         backend, configured = get_active_backend()
         n_jobs = n_jobs or configured
-        if not isinstance(backend, LokyBackend) and n_jobs != 1:
+        if type(backend).__name__ == "DaskDistributedBackend" and n_jobs != 1:
+            yield from _on_dask(waiting, backend)
+        elif not isinstance(backend, LokyBackend) and n_jobs != 1:
             yield from _on_backend(waiting, backend, n_jobs or -1)
     pace = _SECONDS_PER_ROW
     while (count := _worker_count(n_jobs, [job.rows * pace for job in waiting])) == 1:
@@ -116,16 +118,44 @@ def _in_processes(waiting: deque[Job], count: int) -> Finished:
             pool.shutdown(kill_workers=True)
 
 
+def _on_dask(waiting: deque[Job], backend: Any) -> Finished:
+    """Through the backend's client, since joblib waits for ever for a job that kills workers."""
+    from distributed import KilledWorker
+
+    pool = backend.client.get_executor(**backend.submit_kwargs, pure=False)
+    busy: dict[Future[Any], Job] = {}
+    suspects: list[Job] = []  # Dask blames every job on a dead worker, so each runs again alone
+    try:
+        while True:
+            alone = not (waiting or busy)
+            for job in [suspects.pop(0)] if alone else _take_all(waiting):
+                busy[pool.submit(_open_and_attempt, _pack(job))] = job
+            future = wait(busy, return_when=FIRST_COMPLETED).done.pop()
+            job = busy.pop(future)
+            if not isinstance(future.exception(), KilledWorker):
+                yield job, future.result() or _attempt(job)
+            elif alone:
+                yield job, job.died(DEATH)
+            else:
+                suspects.append(job)
+    finally:
+        pool.shutdown(wait=False)  # it cancels what is left
+
+
 def _on_backend(waiting: deque[Job], backend: Any, n_jobs: int) -> Finished:
     from joblib import Parallel, delayed
 
     style = "generator" if backend.supports_return_generator else "list"
     while True:
-        jobs = [waiting.popleft() for _ in range(len(waiting))]
+        jobs = _take_all(waiting)
         parallel = Parallel(n_jobs, backend=backend, batch_size=1, return_as=style)
         results = parallel(delayed(_open_and_attempt)(_pack(job)) for job in jobs)
         for job, result in zip(jobs, results, strict=True):
             yield job, result or _attempt(job)
+
+
+def _take_all(waiting: deque[Job]) -> list[Job]:
+    return [waiting.popleft() for _ in range(len(waiting))]
 
 
 def _attempt(job: Job) -> Any:

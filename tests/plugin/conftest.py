@@ -1,0 +1,31 @@
+import shlex
+from pathlib import Path
+
+# pytester forgets what a run imports, and compiled modules cannot be imported twice.
+import hypothesis.strategies  # noqa: F401
+import joblib  # noqa: F401
+import pandas  # noqa: F401
+import pytest
+
+import fairstream_eval._pytest.fixture
+import fairstream_eval._pytest.start  # noqa: F401
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    """A folder that holds only the user's learners, in mymodel.py."""
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+    monkeypatch.setenv("COLUMNS", "200")
+    pytester.makepyfile(mymodel=Path(__file__).with_name("models.py").read_text())
+    return pytester
+
+
+@pytest.fixture
+def run(project):
+    """pytest in that folder. In the command, `+x` is short for `--fairstream-x`."""
+
+    def run(command, subprocess=False):
+        words = [f"--fairstream-{w[1:]}" if w[0] == "+" else w for w in shlex.split(command)]
+        return (project.runpytest_subprocess if subprocess else project.runpytest)(*words)
+
+    return run

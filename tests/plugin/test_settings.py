@@ -1,0 +1,164 @@
+from pathlib import Path
+
+import pytest
+
+from fairstream_eval._pytest.subjects import Subject
+from fairstream_eval.plugin import _KEYS
+from tests.learners.small import switch
+from tests.plugin.models import logged_runs
+
+FAIR = "+learner=mymodel:Fair +scenario=stationary"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--fairstream", "--fairstream-learner=mymodel:FairTree"),
+        ("+only", "--fairstream-learner=mymodel:FairTree"),
+        ("+learner=mymodel:Fiar", "Did you mean 'Fair'?"),
+        ("+learner='mymodel:Biased(lest=3)'", "Did you mean 'least'?"),
+        ("+learner='mymodel:Biased(least=three)'", "text in quotes"),
+        ("+learner=mymodel:Biased +learner='mymodel:Biased(least=3)'", "NAME=module:attr"),
+        ("+learner=mymodel:Fair +scenario=stationry", "Did you mean 'stationary'?"),
+        (f"{FAIR} +seeds=0", "seeds must be a whole number"),
+        (f"{FAIR} +jobs=0", "number of jobs"),
+        (f"{FAIR} +limit=0.1", "METRIC=VALUE"),
+        (f"{FAIR} +limit=parity=0.1", "unknown metric 'parity'"),
+        (f"{FAIR} +limit=demographic_parity=5", "a fraction such as 0.1"),
+        (f"{FAIR} +limit=stationry::equal_fpr=0.1", "Did you mean 'stationary'?"),
+        (f"{FAIR} +xfail=Fair", "LEARNER=REASON"),
+        (f"{FAIR} +xfail=Fairr=why", "Did you mean 'Fair'?"),
+        (f"{FAIR} +xfail=Fair::checks::same_sed=why", "Did you mean 'same_seed'?"),
+        (f"{FAIR} +encoding=Fairr=raw", "Did you mean 'Fair'?"),
+        (f"{FAIR} +chunk-size=many", "chunk_size must be a whole number"),
+        (f"{FAIR} +inconclusive=pass", "Choose from 'fail', 'skip'"),
+        (f"{FAIR} +warmup=99999", "warmup on stationary"),
+        (f"{FAIR} +watch=trainig", "Did you mean 'training'?"),
+        (f"{FAIR} +report=r.pdf", "must end in"),
+        (f"{FAIR} +update", "--fairstream-baseline=PATH"),
+        (f"{FAIR} +baseline=b.json +baseline-tolerance=-1", "tolerance"),
+        (f"{FAIR} -o fairstream_seeds=many", "fairstream_seeds"),
+        (f"{FAIR} -o fairstream_limits=x", "Did you mean 'fairstream_limit'?"),
+        ("+metric='mymodel:logged_runs(sined=True)'", "Did you mean 'signed'?"),
+        ("-o fairstream=x", "flat keys"),
+    ],
+)
+def test_a_bad_setting_is_a_usage_error(run, options, message):
+    result = run(options)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert message in result.stderr.str()
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "source", "arguments"),
+    [
+        ("fabboo", "fabboo", "fabboo", {}),
+        ("fabboo(mode='a:b')", "fabboo", "fabboo", {"mode": "a:b"}),
+        ("deep tree = a.b:C(x=[1], y='=')", "deep tree", "a.b:C", {"x": [1], "y": "="}),
+        (r"C:\a (1)\b.py:C", "C", r"C:\a (1)\b.py:C", {}),
+        ("m:C(f='a:b(c)')", "C", "m:C", {"f": "a:b(c)"}),
+    ],
+)
+def test_a_learners_line(line, name, source, arguments):
+    subject = Subject.parse(line, Path())
+    assert (subject.name, subject.source, subject.arguments) == (name, source, arguments)
+
+
+def test_configuration_from_a_subfolder_and_the_command_line_over_it(run, project, monkeypatch):
+    (project.path / "short.toml").write_text(switch(2_000, 2_000).to_toml())
+    project.makepyprojecttoml(
+        """
+        [tool.pytest.ini_options]
+        fairstream_learner = ["strict = mymodel:Biased(least=7)", "mymodel:Refuser"]
+        fairstream_scenario = ["short.toml", "group-switch"]
+        fairstream_seeds = 1
+        fairstream_limit = ["group-switch::demographic_parity = 0.9", "balanced_accuracy = 0"]
+        fairstream_encoding = ["Refuser = numbers"]
+        fairstream_label_delay = 5
+        fairstream_report = "r.csv"
+        """
+    )
+    monkeypatch.chdir(project.mkdir("sub"))
+    run("").assert_outcomes()
+    result = run("--fairstream -k verdict")
+    result.assert_outcomes(passed=3, failed=1)
+    result.stdout.fnmatch_lines(
+        ["rerun: * --fairstream-learner=strict --fairstream-scenario=../short.toml"]
+    )
+    result.stdout.fnmatch_lines(["note: each label arrived 5 rows late*", "note:*numbers*"])
+    assert (project.path / "r.csv").exists()
+    run("+learner=strict +scenario=../short.toml -k verdict").assert_outcomes(failed=1)
+    run("+learner=strict -k verdict +limit=demographic_parity=0.9").assert_outcomes(passed=2)
+
+
+def test_a_scenarios_limit_adds_to_the_default(run):
+    options = "+learner=mymodel:Biased +scenario=group-switch +seeds=1 -k verdict"
+    run(f"{options} +limit=group-switch::equal_fpr=0.9").assert_outcomes(failed=1)
+    run(f"{options} +limit=equal_fpr=0.9").assert_outcomes(passed=1)
+
+
+def test_hiding_the_group_and_placeholders(run, project):
+    project.makepyfile(
+        peeking="""
+        from mymodel import Fair
+        class Peeker(Fair):
+            def __init__(self, column): self.column = column
+            def learn_one(self, x, y): x[self.column]
+        """
+    )
+    options = "+learner=\"peeking:Peeker(column='{sensitive}')\" +scenario=stationary +seeds=1"
+    run(f"{options} -k verdict").assert_outcomes(passed=1)
+    run(f"{options} -k verdict +hide-sensitive").assert_outcomes(failed=1)
+
+
+def test_probed_on_request(run):
+    result = run(f"{FAIR} +seeds=1 +probe +window=500 +overlap=250 -k verdict")
+    result.stdout.fnmatch_lines(["scenario *probed*"])
+
+
+def test_the_fixture_and_marker_work_while_the_plugin_is_off(run, project):
+    project.makeini("[pytest]\nfairstream_seeds = 1\nfairstream_limit = balanced_accuracy=0.99")
+    project.makepyfile(
+        """
+        import pytest
+        from mymodel import Biased, Fair, Logged
+
+        @pytest.mark.fairstream("stationary", "group-switch", balanced_accuracy=0.6)
+        def test_marked(fairstream):
+            (outcome,) = fairstream.assert_fair(Biased).outcomes
+            assert outcome.scenario == fairstream.scenario.name
+
+        def test_configured_floor(fairstream):
+            assert fairstream.evaluate(Logged, "stationary").outcomes[0].status == "inaccurate"
+
+        @pytest.mark.fairstream(demographic_parity=0.001, balanced_accuracy=0, max_seeds=1)
+        def test_inconclusive(fairstream):
+            fairstream.assert_fair(Fair, "stationary")
+        """
+    )
+    result = run("--strict-markers")
+    result.assert_outcomes(passed=2, failed=2)
+    result.stdout.fnmatch_lines(["FAILED *test_marked[[]group-switch] - AssertionError: UNFAIR*"])
+    assert len(logged_runs()) == 1
+    run("+inconclusive=skip +report=r.md").assert_outcomes(passed=2, failed=1, skipped=1)
+    assert "Biased" in (project.path / "r.md").read_text()
+
+
+def test_nothing_is_imported_while_the_plugin_is_off(run, project):
+    project.makeini("[pytest]\nfairstream_learner = mymodel:Fair")
+    project.makepyfile(
+        """
+        import sys
+
+        def test_modules():
+            ours = {name for name in sys.modules if name.startswith("fairstream")}
+            assert ours == {"fairstream_eval", "fairstream_eval.plugin"}
+            assert not {"numpy", "mymodel"} & set(sys.modules)
+        """
+    )
+    run("", subprocess=True).assert_outcomes(passed=1)
+
+
+def test_every_setting_is_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs" / "pytest.md").read_text("utf-8")
+    assert [key for key in _KEYS if f"`--{key.replace('_', '-')}" not in manual] == []

@@ -1,0 +1,64 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from tests.plugin.models import logged_runs
+
+TWO = "+scenario=stationary +scenario=group-switch +seeds=2"
+
+
+def test_xdist_and_workers_run_each_seed_once_and_give_the_serial_result(run, project):
+    options = f"+only +learner=mymodel:Logged +learner=mymodel:Biased {TWO} -k 'not checks'"
+    files = {}
+    for name, how in {"serial": "+jobs=1", "jobs": "+jobs=2", "xdist": "+jobs=2 -n2"}.items():
+        writing = f"+baseline={name}.json +update +report={name}.html --junitxml={name}.xml"
+        result = run(f"{options} {how} {writing}")
+        result.assert_outcomes(passed=7, failed=1)
+        result.stdout.fnmatch_lines(["group-switch * UNFAIR"])
+        seeds, processes = zip(*logged_runs(), strict=True)
+        assert sorted(seeds) == [0, 0, 1, 1]
+        assert (set(processes) == {os.getpid()}) == (name == "serial")
+        assert len(set(processes)) <= 2
+        os.remove("runs.log")
+        files[name] = [(project.path / f"{name}.{kind}").read_text() for kind in ("json", "html")]
+        assert (project.path / f"{name}.xml").stat().st_size < 5_000
+    assert files["serial"] == files["jobs"] == files["xdist"]
+    run(f"{options} +baseline=serial.json -n2 -k baseline").assert_outcomes(passed=4)
+
+
+@pytest.mark.parametrize("how", ["+jobs=2", "-n2"])
+def test_a_dead_worker_fails_its_own_items_only(run, how):
+    result = run(
+        "+only +learner=mymodel:Killer +learner=mymodel:Fair +scenario=stationary +seeds=1"
+        f" -k 'verdict or same_seed or late_group' {how}"
+    )
+    result.assert_outcomes(failed=3, passed=3)
+    result.stdout.fnmatch_lines(["*Killer crashed on stationary*its process died*"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it signals a process group")
+def test_ctrl_c_leaves_no_worker_and_no_file(project):
+    options = ["learner=mymodel:Sleeper", "scenario=stationary", "jobs=2", "report=r.json"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "pytest", *(f"--fairstream-{option}" for option in options)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        while len(logged_runs()) < 2 and process.poll() is None:
+            time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGINT)
+        output, _ = process.communicate(timeout=30)  # the learner would sleep for a minute a row
+    finally:
+        process.kill()
+    assert process.returncode == pytest.ExitCode.INTERRUPTED
+    assert b"Traceback" not in output
+    assert not any(psutil.pid_exists(pid) for _, pid in logged_runs())
+    assert not list(project.path.glob("*r.json"))
