@@ -114,11 +114,11 @@ def test_fewer_scores_and_probed():
 
 def test_the_detector_can_watch_features():
     def found(watch):
-        (outcome,) = fs.evaluate(Fair, SHORT, seeds=1, watch=watch).outcomes
+        (outcome,) = fs.evaluate(Fair, "group-switch", seeds=1, watch=watch).outcomes
         return outcome.runs[0].card["demographic_parity", "detected"].changepoints
 
     assert found(["group", "region"]) == []
-    assert found(["group", "training"]) == [pytest.approx(1_000, abs=50)]
+    assert found(["group", "training"]) == [pytest.approx(5_000, abs=50)]
 
 
 @pytest.mark.parametrize(

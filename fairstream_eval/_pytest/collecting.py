@@ -56,7 +56,9 @@ class Collecting:
             # A worker on another machine has to do without.
             computer = Computer((), 1, shared if shared.is_dir() else None)
         else:
-            computer = Computer(ahead, 1 if config.getoption("usepdb") else self._n_jobs, None)
+            computer = Computer(
+                ahead, 1 if config.getoption("usepdb", False) else self._n_jobs, None
+            )
         config.stash[COMPUTER] = computer
 
     @pytest.hookimpl(tryfirst=True)

@@ -3,7 +3,9 @@
 import base64
 import pickle
 import zlib
+from collections import Counter
 from collections.abc import Generator, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -91,8 +93,15 @@ class Recording:
 
     def _outcomes(self) -> list[Outcome]:
         """In an order that does not depend on which worker finished first."""
-        generated = [self._by_case[case] for case in self._cases if case in self._by_case]
-        return generated + [one for test in sorted(self._by_test) for one in self._by_test[test]]
+        outcomes = [self._by_case[case] for case in self._cases if case in self._by_case]
+        tested = [(test, one) for test in sorted(self._by_test) for one in self._by_test[test]]
+        uses = Counter((one.learner, one.scenario) for one in outcomes + [o for _, o in tested])
+        for test, one in tested:
+            # Two tests may well give one name to differently built learners.
+            if uses[one.learner, one.scenario] > 1:
+                one = replace(one, learner=f"{one.learner} in {test.partition('::')[2]}")
+            outcomes.append(one)
+        return outcomes
 
     def _update_baseline(self) -> None:
         if self._to_update and self._recordable:

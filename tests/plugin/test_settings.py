@@ -38,12 +38,13 @@ FAIR = "+learner=mymodel:Fair +scenario=stationary"
         (f"{FAIR} +update", "--fairstream-baseline=PATH"),
         (f"{FAIR} +baseline=b.json +baseline-tolerance=-1", "tolerance"),
         (f"{FAIR} -o fairstream_seeds=many", "fairstream_seeds"),
-        (f"{FAIR} -o fairstream_limits=x", "Did you mean 'fairstream_limit'?"),
+        (f"{FAIR} -c misspelt.ini", "Did you mean 'fairstream_limit'?"),
         ("+metric='mymodel:logged_runs(sined=True)'", "Did you mean 'signed'?"),
         ("-o fairstream=x", "flat keys"),
     ],
 )
-def test_a_bad_setting_is_a_usage_error(run, options, message):
+def test_a_bad_setting_is_a_usage_error(run, project, options, message):
+    project.makefile(".ini", misspelt="[pytest]\nfairstream_limits = equal_fpr=0.1")
     result = run(options)
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert message in result.stderr.str()
@@ -142,6 +143,20 @@ def test_the_fixture_and_marker_work_while_the_plugin_is_off(run, project):
     assert len(logged_runs()) == 1
     run("+inconclusive=skip +report=r.md").assert_outcomes(passed=2, failed=1, skipped=1)
     assert "Biased" in (project.path / "r.md").read_text()
+
+
+def test_learners_of_one_name_are_told_apart_by_their_tests(run, project):
+    project.makepyfile(
+        """
+        from mymodel import Biased
+
+        def test_low(fairstream): fairstream.evaluate(Biased(3), "stationary")
+        def test_high(fairstream): fairstream.evaluate(Biased(7), "stationary", metrics="equal_fpr")
+        """
+    )
+    result = run("+seeds=1")
+    result.assert_outcomes(passed=2)
+    result.stdout.fnmatch_lines(["fairstream: Biased in test_high, *", "*Biased in test_low, *"])
 
 
 def test_nothing_is_imported_while_the_plugin_is_off(run, project):
