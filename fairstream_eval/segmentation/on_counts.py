@@ -33,7 +33,7 @@ class SearchOnCounts:
         self._solve(
             self._search.candidates(grid(0, n_rows, blocks if n_rows > 3 * blocks else n_rows))
         )
-        # A change inside a block would use up two cuts and bend the costs, so its row joins the grid.
+        # A change inside a block would use up two cuts, so its own row joins the grid.
         self._solve(union(self._edges, self._search.refine(self._path(most), self._reach)))
 
     @property
