@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,7 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
@@ -33,6 +35,13 @@ def test_examples_run(page, tmp_path, monkeypatch):
         elif language == "sh":
             done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
             assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
+
+
+def test_the_readmes_first_command_shows_a_pass_and_an_expected_failure(pytester):
+    _, command = BLOCK.search(PAGES[0].read_text("utf-8")).groups()
+    options = shlex.split(command.replace("\\\n", "").rpartition("bin/pytest")[2])
+    fewer = ["--fairstream-scenario=group-switch", "-k", "verdict"]
+    pytester.runpytest_subprocess(*options, *fewer).assert_outcomes(passed=1, xfailed=1)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -93,8 +93,9 @@ def test_faulty_files_are_refused(tmp_path, second, message):
 
 def test_one_stray_word_does_not_turn_a_measurement_into_categories(tmp_path):
     rows = "group,code,mark\n" + "".join(f"A,{i},yes\nB,{i},no\n" for i in range(30))
-    with pytest.raises(InputError, match="'code' looks like numbers, but holds '#DIV/0!'"):
-        as_they_stand(tmp_path, rows=f"{rows}A,#DIV/0!,no\n")
+    with pytest.raises(InputError, match="'code' looks like numbers, but holds 'ask'"):
+        as_they_stand(tmp_path, rows=f"{rows}A,ask,no\n")
+    assert "code" in as_they_stand(tmp_path, rows=f"{rows}A,#DIV/0!,no\n").schema.numeric
     assert "code" in as_they_stand(tmp_path, rows=f"{rows}A,007,no\n").schema.nominal
 
 
