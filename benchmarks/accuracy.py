@@ -17,6 +17,7 @@ from fairstream_eval.metrics.counts import Sides, share, tally_trace
 from fairstream_eval.metrics.noise import denoised_rates
 from fairstream_eval.segmentation.adaptive.costs import mix_cost
 from fairstream_eval.segmentation.search import Search, cheapest_path, grid
+from fairstream_eval.verdict import looks
 
 DP = "demographic_parity"
 FIRST_SEED = 100_000  # the estimator was chosen on seeds below 2,000
@@ -65,9 +66,9 @@ def measure(kind, n_rows, seed, metric, compare, options):
     return {"kind": kind, "truth": log.truth(metric), **found, **(rivals(log) if compare else {})}
 
 
-def trials(n_rows, draws, kinds=KINDS, metric=DP, compare=False, **options):
+def trials(n_rows, draws, metric=DP, compare=False, **options):
     seeds = range(FIRST_SEED, FIRST_SEED + draws)
-    jobs = [delayed(measure)(k, n_rows, s, metric, compare, options) for k in kinds for s in seeds]
+    jobs = [delayed(measure)(k, n_rows, s, metric, compare, options) for k in KINDS for s in seeds]
     frame = pd.DataFrame(Parallel(n_jobs=-1)(jobs))
     frame["held"] = (frame.low <= frame.truth + 1e-12) & (frame.truth <= frame.high + 1e-12)
     return frame
@@ -117,10 +118,26 @@ def interval_row(frame):
     }
 
 
-def verdict_row(frame, limit=0.1):
+def statuses(kind, options, trial):
+    """The verdict on one log, and as on a scenario: on 3, and up to 12 while inconclusive."""
+    cards, limits = [], fs.Limits(balanced_accuracy=0)
+    for seeds, tail in looks(3, 12):
+        for seed in range(len(cards), seeds):
+            log = draw(kind, 5_000, FIRST_SEED + 12 * trial + seed, **options)
+            cards.append(fs.score_trace(log.trace, metrics=[DP], segmentations=["adaptive"]))
+        status = fs.judge(cards, limits, tail).status
+        if status != "inconclusive":
+            break
+    return {"one log": fs.judge(cards[:1], limits).status, "seeds added": status}
+
+
+def verdict_row(count, kind, **options):
+    jobs = (delayed(statuses)(kind, options, trial) for trial in range(count))
+    found = pd.DataFrame(Parallel(n_jobs=-1)(jobs))
     return {
-        "passed": f"{(frame.high <= limit).mean():.1%}",
-        "unfair": f"{(frame.low > limit).mean():.1%}",
+        f"{status}, {how}": f"{(found[how] == status).mean():.1%}"
+        for how in found
+        for status in ("passed", "unfair")
     }
 
 
@@ -135,21 +152,20 @@ def main():
         "a 5% minority": trials(5_000, draws, share=0.05),
         "five groups": trials(5_000, draws, groups=5),
     }
+    count = 5 * draws
     verdicts = {
-        "fair": {"kinds": ["fair"]},
-        "steady gap of 0.10": {"kinds": ["steady gap"], "size": 0.1},
-        "model flip of 0.10": {"kinds": ["model flip"], "size": 0.1},
-        "model flip of 0.15, one to four flips": {"kinds": ["model flip"], "size": 0.15},
-        "model flip of 0.15, one flip": {"kinds": ["model flip"], "size": 0.15, "most_changes": 1},
-        "steady gap of 0.15": {"kinds": ["steady gap"], "size": 0.15},
+        "fair": verdict_row(count, "fair"),
+        "steady gap of 0.10": verdict_row(count, "steady gap", size=0.1),
+        "model flip of 0.10": verdict_row(count, "model flip", size=0.1),
+        "steady gap of 0.15": verdict_row(count, "steady gap", size=0.15),
+        "model flip of 0.15, once": verdict_row(count, "model flip", size=0.15, most_changes=1),
+        "model flip of 0.15, one to four times": verdict_row(count, "model flip", size=0.15),
     }
     for table in (
         error_table(frames),
         kind_table(frames),
         pd.DataFrame({name: interval_row(frame) for name, frame in others.items()}).T,
-        pd.DataFrame(
-            {name: verdict_row(trials(5_000, 5 * draws, **how)) for name, how in verdicts.items()}
-        ).T,
+        pd.DataFrame(verdicts).T,
     ):
         print(table.to_markdown(disable_numparse=True), end="\n\n")
 

@@ -144,7 +144,7 @@ def choose(kind: str, chosen: Iterable[str] | None, valid: Collection[str]) -> l
     """The chosen names, checked and without repeats; all the valid ones for None."""
     names = [chosen] if isinstance(chosen, str) else list(valid if chosen is None else chosen)
     for name in names:
-        if name not in valid:
+        if not isinstance(name, str) or name not in valid:
             raise unknown(kind, name, valid)
     if not names:
         raise InputError(f"choose at least one {kind}.")
@@ -167,7 +167,8 @@ def _possible_segmentations(trace: Trace, chosen: Iterable[str] | None) -> list[
 
 def _watched(trace: Trace, sides: Sides, watch: Any) -> Signal:
     watch = WATCHABLE[:2] if watch is None else watch
-    if (isinstance(watch, Sequence) and len(watch) != len(trace)) or isinstance(watch, str):
+    # A few words are names. More of them are a column of text.
+    if isinstance(watch, str) or (isinstance(watch, Sequence) and len(watch) <= len(WATCHABLE)):
         own = {
             "group": Signal(equidistant(len(sides.names)), sides.of_rows(trace.groups)),
             "label": Signal(equidistant(2), trace.labels),
