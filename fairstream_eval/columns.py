@@ -1,5 +1,6 @@
 """A column as its distinct values plus a code per row, so that checks run once per value."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
@@ -32,10 +33,13 @@ class Column:
 
 def as_column(name: str, data: Any, place: Callable[[int], str] = "row {}".format) -> Column:
     """Encode a list, array, Series or one-column table."""
-    if isinstance(data, str | bytes | Mapping | Set) or not hasattr(data, "__len__"):
+    sized = hasattr(data, "__len__") and getattr(data, "shape", None) != ()
+    if isinstance(data, str | bytes | Mapping | Set) or not sized:
         raise InputError(f"{name} must be a list, array or Series, not {type(data).__name__}.")
-    shape: tuple[int, ...] = getattr(data, "shape", (len(data),))
-    if len(shape) == 2 and shape[1] == 1:
+    shape: tuple[int, ...] = getattr(data, "shape", (0,))
+    if isinstance(data, np.ma.MaskedArray) and shape[1:] in ((), (1,)):
+        data = data.ravel().tolist()
+    elif shape[1:] == (1,) and hasattr(data, "__array__"):
         data = np.asarray(data)[:, 0]
     elif len(shape) != 1:
         raise InputError(f"{name} must have one value per row, but its shape is {tuple(shape)}.")
@@ -43,9 +47,17 @@ def as_column(name: str, data: Any, place: Callable[[int], str] = "row {}".forma
         codes, values = _factorize(data)
     except TypeError as error:
         raise InputError(f"{name} must have one plain value per row: {error}.") from error
-    return Column(
-        name, codes, [v.item() if isinstance(v, np.generic) else v for v in values], place
-    )
+    return Column(name, codes, list(map(unwrapped, values)), place)
+
+
+def unwrapped(value: Any) -> Any:
+    """One row's value in plain Python: out of an array or tensor of one, and None for NaN."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return unwrapped(value[0]) if len(value) == 1 else tuple(map(unwrapped, value))
+    if isinstance(value, bytes):  # as SciPy reads ARFF, and h5py any text
+        return value.decode(errors="backslashreplace")
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def intersect(columns: Sequence[Column]) -> Column:
@@ -72,13 +84,10 @@ def intersect(columns: Sequence[Column]) -> Column:
 
 
 def _factorize(data: Any) -> tuple[NDArray[Any], list[Any]]:
-    if isinstance(data, np.ma.MaskedArray):
-        data = data.tolist()
     if isinstance(data, np.ndarray) and data.dtype.kind in "biu" and len(data):
         low, high = int(data.min()), int(data.max())
-        if (
-            high - low < 2**15 and high < 2**62
-        ):  # counting beats hashing, and spares the import of pandas
+        # Counting beats hashing, and spares the import of pandas.
+        if high - low < 2**15 and high < 2**62:
             offsets = np.subtract(data, low, dtype=np.intp, casting="unsafe")
             present = np.bincount(offsets) > 0
             codes = (np.cumsum(present, dtype=np.int16) - 1).take(offsets)
@@ -87,5 +96,9 @@ def _factorize(data: Any) -> tuple[NDArray[Any], list[Any]]:
 
     if not isinstance(data, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         data = pd.Series(data.tolist() if hasattr(data, "tolist") else data, dtype=object)
+    if data.dtype == object and any(
+        kind is not str and hasattr(kind, "__len__") for kind in set(map(type, data))
+    ):
+        data = pd.Series(map(unwrapped, data), dtype=object)
     positions, values = pd.factorize(data)
     return positions, list(values)

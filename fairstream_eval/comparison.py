@@ -56,6 +56,9 @@ def compare(
     """
     outcomes = [outcome for result in results for outcome in outcomes_of(result)]
     choose("segmentation", segmentation, SEGMENTATIONS)
+    cards = [run.card for outcome in outcomes for run in outcome.runs]
+    if not all(any(cell.segmentation == segmentation for cell in card) for card in cards):
+        raise InputError(f"not every run was scored with the segmentation {segmentation!r}.")
     learners = dict.fromkeys(outcome.learner for outcome in outcomes)
     if against is not None and against not in learners:
         raise unknown("learner", against, learners)

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.columns import Column, intersect
+from fairstream_eval.columns import Column
 from fairstream_eval.encoding import MissingGroups, build_trace
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
 from fairstream_eval.tables.coding import read_categories
 from fairstream_eval.tables.opening import local_file, open_table
-from fairstream_eval.tables.spelling import NO_VALUE, plain, respell, without
 from fairstream_eval.tables.table import Table
 from fairstream_eval.tables.times import read_times
 from fairstream_eval.trace import Trace
@@ -50,36 +49,18 @@ def read_log(
         labels, predictions, *groups = read_categories(table, positions)
         for column in groups:
             _refuse_cut_off(table, column)
-        labels, predictions = _classes(labels, predictions)
         trace = build_trace(
             labels,
             predictions,
-            intersect(groups),
+            groups,
             protected=protected,
             pos_label=pos_label,
             changepoints=changepoints,
             missing_groups=missing_groups,
         )
-        trace = replace(trace, notes=(*trace.notes, *_doubtful_groups(groups)))
         if time_position is None:
             return trace
         return _in_order(trace, read_times(table, time_position, len(trace), time_format))
-
-
-def _classes(labels: Column, predictions: Column) -> tuple[Column, Column]:
-    """Take "NA" or "None" for no value, unless the label "None" is one of just two."""
-    labels, predictions = (
-        respell(column, [_whole(str(value)) for value in column.values])
-        for column in (labels, predictions)
-    )
-    spellings = {plain(str(value)) for value in labels.values}
-    blanks = NO_VALUE - {"none"} if len(spellings) == 2 and "none" in spellings else NO_VALUE
-    return without(labels, blanks), without(predictions, blanks)
-
-
-def _whole(text: str) -> str:
-    """1 for 1,0, as spreadsheets with a decimal comma write it."""
-    return plain(text) if plain(text).lstrip("-").isdigit() else text
 
 
 def _refuse_cut_off(table: Table, groups: Column) -> None:
@@ -93,15 +74,6 @@ def _refuse_cut_off(table: Table, groups: Column) -> None:
             f"{groups.name} has {last!r} only in {table.place(len(groups.codes) - 1)}, where the"
             f" file stops. Is it {longer[0]!r} cut off? If not, end the line."
         )
-
-
-def _doubtful_groups(groups: list[Column]) -> list[str]:
-    return [
-        f"{value!r} in {column.name} is taken for a group's name, not for a missing value"
-        for column in groups
-        for value in column.values
-        if plain(str(value)) in NO_VALUE
-    ]
 
 
 def _in_order(trace: Trace, times: NDArray[Any]) -> Trace:

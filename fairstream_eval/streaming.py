@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
 
-from fairstream_eval.columns import as_column
+from fairstream_eval.columns import as_column, unwrapped
 from fairstream_eval.encoding import build_trace
+from fairstream_eval.encoding.arrays import untupled
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.metrics import find_notion
 from fairstream_eval.metrics.counts import Ints, Sides, share
@@ -47,31 +49,32 @@ class RunningScore:
 
     def update(self, y_true: Any, y_pred: Any, group: Any) -> None:
         """Add the newest row. A prediction of None is not scored."""
-        kind = (y_true, None if y_pred != y_pred else y_pred, group)  # NaN equals nothing
+        kind = self._kind(y_true, y_pred, group)
         if kind not in self._kinds:
             self._encode([*self._kinds, kind])  # a bad row is refused before anything changes
+        self._kinds[kind] += 1
+        if self.segmentation == "full":  # which needs no order, and so no blocks
+            return
         if self._room <= 0:
             self._compact()
             self._blocks.append({})
             self._room = self._block_rows
         block = self._blocks[-1]
         block[kind] = block.get(kind, 0) + 1
-        self._kinds[kind] += 1
         self._room -= 1
 
     def revert(self, y_true: Any, y_pred: Any, group: Any) -> None:
         """Take back the newest row, or any row if the segmentation is "full"."""
-        kind = (y_true, None if y_pred != y_pred else y_pred, group)
-        blocks = self._blocks if self.segmentation == "full" else self._blocks[-1:]
-        block = next((block for block in blocks if kind in block), None)
-        if block is None:
+        kind = self._kind(y_true, y_pred, group)
+        tallies = [self._kinds, *self._blocks[-1:]]
+        if kind not in tallies[-1]:
             which = "a row that was added" if self.segmentation == "full" else "the newest row"
             raise InputError(f"cannot revert {kind!r}: it is not {which}.")
-        for counts in (block, self._kinds):
+        for counts in tallies:
             counts[kind] -= 1
             if not counts[kind]:
                 del counts[kind]
-        while self._blocks and not self._blocks[-1]:
+        if self._blocks and not self._blocks[-1]:
             self._blocks.pop()
         self._room = self._block_rows - sum(self._blocks[-1].values()) if self._blocks else 0
 
@@ -102,7 +105,7 @@ class RunningScore:
                 return math.nan
         sides = Sides.of(kinds.group_names, kinds.protected)
         notion = find_notion(self.metric).for_sides(sides.protected)
-        tally = _BlockTally(self._blocks, list(self._kinds), kinds, sides)
+        tally = _BlockTally(self._blocks or [self._kinds], list(self._kinds), kinds, sides)
         if self.segmentation == "adaptive":
             return AdaptiveFit(tally, notion).value
         return float(notion.value(share(*notion.events(tally.before(np.array([tally.length])))))[0])
@@ -113,14 +116,27 @@ class RunningScore:
             f" pos_label={self.pos_label!r}, segmentation={self.segmentation!r})"
         )
 
+    def _kind(self, *row: Any) -> Kind:
+        try:
+            if row in self._kinds:  # nearly every row, at little cost
+                return row
+        except TypeError:  # an array, which may hold a single value
+            pass
+        kind: Kind = unwrapped(row)
+        if not all(isinstance(value, Hashable) for value in kind):
+            raise InputError(f"expected a label, a predicted label and a group, not {row!r}.")
+        return kind
+
     def _encode(self, kinds: list[Kind], protected: object = None) -> Trace:
         """Each kind of row, checked and encoded as one row of a log."""
         names = ("y_true", "y_pred", "group")
-        columns = (
+        labels, predictions, groups = (
             as_column(name, values, place=lambda _: "the new row")
             for name, values in zip(names, zip(*kinds, strict=True), strict=True)
         )
-        return build_trace(*columns, protected=protected, pos_label=self.pos_label)
+        return build_trace(
+            labels, predictions, untupled(groups), protected=protected, pos_label=self.pos_label
+        )
 
     def _compact(self) -> None:
         # Twice as many blocks are kept as are read, so that reverting past a doubling is exact.

@@ -23,6 +23,11 @@ _IN_HEADER = ("group_names", "protected", "changepoints", "warmup", "notes")
 
 
 def save_trace(trace: Trace, path: StrPath) -> None:
+    if not isinstance(trace, Trace):
+        raise InputError(
+            f"expected a trace, such as result.outcomes[0].runs[0].trace, not a"
+            f" {type(trace).__name__}."
+        )
     header = {"format": FORMAT, "version": VERSION} | {
         name: getattr(trace, name) for name in _IN_HEADER
     }

@@ -68,3 +68,8 @@ def test_it_refuses_what_cannot_be_paired():
         compare(one, against="b")
     with pytest.raises(InputError, match="not a str"):
         compare("a")
+
+
+def test_a_segmentation_that_was_not_scored_is_refused():
+    with pytest.raises(InputError, match="scored with the segmentation 'probed'"):
+        compare(learner("a", 0.2, [0]), learner("b", 0.2, [0]), segmentation="probed")

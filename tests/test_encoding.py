@@ -27,6 +27,7 @@ def spelt(values, no, yes):
         (-1, 1, None),
         (False, True, None),
         ("0", "1", None),
+        (b"0", b"1", None),
         (0.0, 1.0, 1),
         ("no", "yes", "yes"),
         ("<=50K", ">50K", ">50k"),
@@ -51,6 +52,14 @@ def test_any_spelling_of_the_labels_gives_the_same_score(container, no, yes, pos
         ({"y": [1, None, 1, 0, 1, 1]}, "missing value in row 1"),
         ({"s": ["a", "a", None, "b", "b", "b"]}, "missing value in row 2"),
         ({"s": np.array([0, 0, 0, 1, np.nan, 1])}, "missing value in row 4"),
+        ({"s": ["a", "a", " ", "b", "b", "b"]}, "missing value in row 2"),
+        ({"s": np.array(["a", "a", np.nan, "b", "b", "b"])}, "missing value in row 2"),
+        ({"s": list(zip(S, [0, 0, None, 1, 1, 1], strict=True))}, "missing value in row 2"),
+        ({"s": {"sex": S, "age": [0, 0, None, 1, 1, 1]}}, r"\['age'\] has a missing value"),
+        ({"s": np.ma.masked_equal(np.c_[Y], 0)}, "missing value in row 1"),
+        ({"s": {"sex": S, "age": [0]}}, "differ in length"),
+        ({"s": np.array("a")}, "must be a list"),
+        ({"p": [{0: 0.2, 1: 0.8}] * 6}, "one plain value per row"),
         ({"protected": "Female"}, "'a', 'b'"),
         ({"y": pd.Series(Y), "p": pd.Series(P)[::-1]}, "different indexes"),
         ({"p": P[:-1]}, "differ in length"),
@@ -90,3 +99,32 @@ def test_a_log_without_any_prediction_is_undefined_everywhere():
 def test_a_table_of_sensitive_features_gives_their_intersections():
     table = pd.DataFrame({"sex": S, "age": [1, 2, 1, 1, 1, 1]})
     assert list(parity(s=table).segments[0].rates) == ["a & 1", "a & 2", "b & 1"]
+
+
+@pytest.mark.parametrize(
+    "container", [pd.DataFrame, dict, lambda table: list(zip(*table.values(), strict=True))]
+)
+def test_an_intersection_keeps_each_columns_type_and_can_be_protected(container):
+    table = container({"sex": [0, 0, 0, 1, 1, 1], "age": [0.5, 0.5, 0.5, 0.5, 1.5, 1.5]})
+    rates = parity(s=table, protected=(1, 1.5)).segments[0].rates
+    assert rates == {"1 & 1.5": 0.5, "everyone else": 0.75}
+
+
+@pytest.mark.parametrize("protected", [None, "female"])
+def test_text_is_read_as_in_a_file(protected):
+    found = parity(
+        y=[">50K", "<=50K", ">50K.", "<=50K.", " >50K", ">50K"],
+        p=[">50K", ">50K", ">50k", "<=50K", "NA", ">50K"],
+        s=["Female", "female ", "Female", "b", b"b", " b"],
+        pos_label=">50K.",
+        protected=protected,
+    )
+    assert found.segments[0].rates == {"Female": 1, "b": 0.5}
+
+
+def test_predictions_may_be_arrays_of_one_as_scikit_learn_gives_them():
+    assert parity(p=[None, *(np.array([value]) for value in P[1:])]).value == pytest.approx(2 / 3)
+
+
+def test_single_letters_are_codes_that_keep_their_case():
+    assert parity(s=list("aaaAAA")).value == pytest.approx(2 / 3)

@@ -41,6 +41,8 @@ SAME = {
     "letter case": CLEAN.replace("sex,y", " Sex ,Y").replace("F,0", " f,0"),
     "final dot and padding": CLEAN.replace("F,0", "F.,0").replace("F,1,1", "F\0,1,1"),
     "numpy header": "# " + CLEAN,
+    "numpy spaces": "# " + CLEAN.replace(",\n", ",nan\n").replace(",", " "),
+    "aligned with spaces": CLEAN.replace(",\n", ",NA\n").replace(",", "   "),
     **{f"prediction {word}": CLEAN.replace(",\n", f",{word}\n") for word in ["None", "NA", "nan"]},
 }
 
@@ -121,3 +123,15 @@ def test_time_orders_the_rows_and_ties_keep_their_place(read):
 def test_a_fault_is_named_where_the_user_finds_it(read, content, options, message):
     with pytest.raises(InputError, match=rf"log\.csv: .*{message}"):
         read(content, **options)
+
+
+def test_a_file_without_a_header_or_with_whole_columns_on_a_line_is_explained(read):
+    with pytest.raises(InputError, match="no header"):
+        read(CLEAN.partition("\n")[2])
+    with pytest.raises(InputError, match="orient='records'"):
+        read(pd.read_csv(io.StringIO(CLEAN)).to_json())
+
+
+def test_a_data_frame_is_not_a_path():
+    with pytest.raises(InputError, match="path of a file, not a DataFrame"):
+        read_log(pd.DataFrame(), **COLUMNS)

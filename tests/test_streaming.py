@@ -2,6 +2,7 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fairstream_eval as fs
@@ -65,3 +66,25 @@ def test_a_protected_group_may_arrive_late_but_must_arrive():
     assert fed([*others, (1, 1, "a")], protected="a", segmentation="full").get() == 0.5
     with pytest.raises(fs.InputError, match="never occurs"):
         fed(others * 3000, protected="a").get()
+
+
+@pytest.mark.parametrize("segmentation", ["full", "adaptive"])
+def test_values_may_be_arrays_of_one_or_any_kind_of_missing(segmentation):
+    stream = rows(flip(200))
+    odd = [(np.int8(y), np.array([p]), [group]) for y, p, group in stream]
+    odd += [(1, missing, stream[0][2]) for missing in (pd.NA, np.float32("nan"), float("nan"))]
+    running = fed(odd, segmentation=segmentation)
+    for row in reversed(odd[150:]):
+        running.revert(*row)
+    assert running.get() == fed(stream[:150], segmentation=segmentation).get()
+    with pytest.raises(fs.InputError, match="a predicted label"):
+        running.update(1, {0: 0.2, 1: 0.8}, "a")
+
+
+def test_the_full_score_can_roll_and_keeps_only_its_totals():
+    stream = rows(flip(4000))
+    running = fed(stream, segmentation="full")
+    for row in stream[:3000]:
+        running.revert(*row)
+    assert running.get() == fed(stream[3000:], segmentation="full").get()
+    assert len(pickle.dumps(running)) < 1000

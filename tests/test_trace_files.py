@@ -69,3 +69,8 @@ def test_a_cut_off_file_is_refused(tmp_path, size, message):
     path.write_bytes(path.read_bytes()[:size])
     with pytest.raises(InputError, match=message):
         load_trace(path)
+
+
+def test_only_a_trace_can_be_saved(tmp_path):
+    with pytest.raises(InputError, match="expected a trace"):
+        save_trace([BARE], tmp_path / "run.trace")

@@ -18,11 +18,21 @@ COMMANDS = {
 }
 
 
+def comma_separated(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="fairstream", description="Is a stream learner fair throughout a drifting stream?"
     )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    if arguments == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"fairstream {version('fairstream-eval')}")
+        return 0
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)

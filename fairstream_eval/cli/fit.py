@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from fairstream_eval.cli import comma_separated
 from fairstream_eval.errors import InputError, listing
 from fairstream_eval.files import write_text
 from fairstream_eval.scenario.fitting import fit_declared, fit_found, to_json
@@ -15,6 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--group", metavar="COL", help="the sensitive column")
     add("--label", metavar="COL", help="the column to predict")
     add("--drop", action="append", default=[], metavar="COL", help="leave out; repeatable")
+    add("--names", metavar="A,B", type=comma_separated, help="the columns, if there is no header")
     add("--structure", type=Path, metavar="FILE.toml", help="declare columns and parents instead")
 
 
@@ -23,10 +25,12 @@ def run(options: Namespace) -> int:
         raise InputError(f"a population is written as JSON, so {options.output} must end in .json.")
     if options.output.resolve() in {table.resolve() for table in options.tables}:
         raise InputError(f"the output would overwrite the table {options.output}.")
-    if options.structure and not (options.group or options.label or options.drop):
+    if options.structure and not (options.group or options.label or options.drop or options.names):
         population = fit_declared(options.tables, options.structure)
     elif options.group and options.label and not options.structure:
-        population = fit_found(options.tables, options.group, options.label, options.drop)
+        population = fit_found(
+            options.tables, options.group, options.label, options.drop, options.names
+        )
     else:
         raise InputError("give either --group and --label, or --structure alone.")
     write_text(options.output, to_json(population))

@@ -45,7 +45,7 @@ def run(options: Namespace) -> int:
 
     flags = [f"--label={schema.target}", "--prediction=prediction", f"--group={schema.sensitive}"]
     flags += [] if schema.protected is None else [f"--protected={schema.protected}"]
-    flags += [f"--changepoints={changepoints}"] if changepoints else []
+    flags.append(f"--changepoints={changepoints}")  # if empty, it says that there are none
     print(f"Wrote {len(stream):,} rows to {options.output}, with {options.output}.changepoints.")
     print(f"Score a log of predictions on them with:\n  fairstream score LOG {shlex.join(flags)}")
     return 0

@@ -1,11 +1,14 @@
 """`fairstream score`: the scorecard of a log or a saved trace, and its verdict."""
 
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.cli import comma_separated
+from fairstream_eval.encoding.checks import find_group
+from fairstream_eval.errors import InputError
 from fairstream_eval.logs import read_log
 from fairstream_eval.metrics import NOTIONS
 from fairstream_eval.report import FORMATS, check_report_path, render, write_report
@@ -39,12 +42,24 @@ def configure(parser: ArgumentParser) -> None:
     add("--time", metavar="COL", help="a column of dates or numbers that orders the rows")
     add("--time-format", metavar="F", help="such as %%d/%%m/%%Y, or unix, or unix-ms")
     add("--missing-groups", choices=["error", "drop"], help="what to do with rows without a group")
-    add("--names", metavar="A,B", type=_split, help="the columns of a file without a header")
+    add(
+        "--names",
+        metavar="A,B",
+        type=comma_separated,
+        help="the columns of a file without a header",
+    )
 
     add = parser.add_argument_group("scoring").add_argument
     for kind, valid in (("metric", METRICS), ("segmentation", SEGMENTATIONS)):
         choices = f"one or more of {', '.join(valid)}"
-        add(f"--{kind}", f"--{kind}s", metavar="NAME", action="extend", type=_split, help=choices)
+        add(
+            f"--{kind}",
+            f"--{kind}s",
+            metavar="NAME",
+            action="extend",
+            type=comma_separated,
+            help=choices,
+        )
     add("--window", metavar="N", type=int, default=DEFAULT_WINDOW, help="rows (%(default)s)")
     add("--overlap", metavar="N", type=float, default=0, help="rows, or a share of the window")
     add(
@@ -72,6 +87,7 @@ def run(options: Namespace) -> int:
             raise InputError(f"the report {path} would overwrite the log.")
 
     trace = _read(options)
+    _refuse_thousands_mark(options.changepoints or "", len(trace))
     card = score_trace(
         trace,
         metrics=metrics,
@@ -83,10 +99,6 @@ def run(options: Namespace) -> int:
     name = "standard input" if options.log == STANDARD_INPUT else Path(options.log).name
     _show(Outcome("log", name, (Run(None, trace, card),), verdict), options)
     return 0 if verdict is None or verdict.passed else 1
-
-
-def _split(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",")]
 
 
 def _flag(name: str) -> str:
@@ -109,9 +121,19 @@ def _limits(given: list[str], metrics: list[str] | None) -> Limits:
 
 def _changepoints(text: str | None) -> list[int] | None:
     try:
-        return None if text is None else [int(row) for row in _split(text) if row]
+        return None if text is None else [int(row) for row in comma_separated(text) if row]
     except ValueError:
         raise InputError(f"--changepoints takes rows such as 1000,2500, not {text!r}.") from None
+
+
+def _refuse_thousands_mark(text: str, n_rows: int) -> None:
+    """Reports write rows as 22,500, which would pass for two change points."""
+    joined = text.replace(",", "")
+    if re.fullmatch(r"\d{1,2},\d{3}", text) and int(joined) < n_rows:
+        raise InputError(
+            f"--changepoints {text} may be one row or two. Write {joined} for one, or end it with"
+            f" a comma for two: {text},"
+        )
 
 
 def _read(options: Namespace) -> Trace:
@@ -144,9 +166,8 @@ def _read_saved(options: Namespace, changepoints: list[int] | None) -> Trace:
         raise InputError(f"{options.log} is a saved trace, so leave out {', '.join(needless)}.")
     trace = load_trace(options.log)
     if options.protected is not None:
-        if options.protected not in trace.group_names:
-            raise unknown("protected group", options.protected, trace.group_names)
-        trace = replace(trace, protected=options.protected)
+        protected = find_group(options.protected, trace.group_names, options.log)
+        trace = replace(trace, protected=protected)
     if changepoints is not None:
         trace = replace(trace, changepoints=check_changepoints(changepoints, len(trace)))
     return trace

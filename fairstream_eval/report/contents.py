@@ -25,7 +25,7 @@ from fairstream_eval.report.wording import (
     stretch,
 )
 from fairstream_eval.runs import Outcome
-from fairstream_eval.verdict import MIN_COVERAGE
+from fairstream_eval.verdict import MIN_COVERAGE, Verdict
 
 _WORST_SEGMENTS = 5
 _MOST_GROUPS_NAMED = 6
@@ -77,14 +77,11 @@ def footnote(rows: Sequence[Sequence[Entry] | str]) -> str:
 
 
 def metric_status(outcome: Outcome, metric: str) -> str:
-    """The verdict on one metric, unless it passed and the accuracy did not. Empty if unjudged."""
+    """The verdict on one metric, or on the accuracy if that is graver. Empty if unjudged."""
     found = findings(outcome)
     if outcome.error or metric not in found:
         return "crashed" if outcome.error else ""
-    deciding = found[metric]
-    if deciding.status == "passed":
-        deciding = found.get("balanced_accuracy", deciding)
-    return deciding.status
+    return Verdict((found[metric], found.get("balanced_accuracy", found[metric]))).status
 
 
 def describe_log(outcome: Outcome) -> str:

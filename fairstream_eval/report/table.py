@@ -1,6 +1,7 @@
 """A table of text, and its spelling for a terminal, Markdown, LaTeX and HTML."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -22,6 +23,12 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "[": "{[}",  # after a line break, these two would be read as its options
     "*": "{*}",
 }
+# pdfLaTeX stops at these signs, which stand in the names of bands and of learners' settings.
+_SIGNS = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty"} | {
+    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
+}
+_LATEX |= {sign: f"$\\{command}$" for sign, command in _SIGNS.items()}
 
 
 @dataclass(frozen=True)

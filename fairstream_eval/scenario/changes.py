@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairstream_eval.encoding import canonical
+from fairstream_eval.encoding.spelling import alike
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario.concept import Concept, Mask, Value, Values, Where, is_text
@@ -66,13 +66,8 @@ def apply_change(concept: Concept, declared: object, schema: Schema) -> Concept:
 
 def find(value: object, values: tuple[Value, ...]) -> int:
     """The position of a value, as it is spelt or else in the only spelling like it."""
-    if isinstance(value, str | int | float):
-        if value in values:
-            return values.index(value)
-        wanted = canonical(value)
-        alike = [code for code, known in enumerate(values) if canonical(known) == wanted]
-        if len(alike) == 1:
-            return alike[0]
+    if isinstance(value, str | int | float) and len(found := alike(value, values)) == 1:
+        return found[0]
     raise unknown("value", value, map(str, values))
 
 
@@ -80,6 +75,8 @@ def select(declared: object, values: tuple[Value, ...]) -> Mask:
     """The values meant by one value, by a list of them, or by a range of numbers."""
     if isinstance(declared, Mapping):
         bounds = {k: d.number(v) for k, v in d.fields(declared, "", "at_least below").items()}
+        if not bounds:
+            raise InputError("a range needs 'at_least' or 'below'.")
         if is_text(values):
             raise InputError("a range needs a column of numbers. List the values instead.")
         numbers = np.array(values, dtype=float)
@@ -109,6 +106,8 @@ def _in_order(shares: Any, values: tuple[Value, ...]) -> Any:
     if not isinstance(shares, Mapping):
         return shares
     given = {find(value, values): share for value, share in shares.items()}
+    if len(given) < len(shares):
+        raise InputError("a value has two shares.")
     if missing := [value for code, value in enumerate(values) if code not in given]:
         raise InputError(f"{missing[0]!r} has no share. Give every value one, if only 0.")
     return [given[code] for code in range(len(values))]

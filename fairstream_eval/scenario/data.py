@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fairstream_eval.encoding.spelling import NO_VALUE, plain
 from fairstream_eval.errors import InputError, listing
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import draws, limits
 from fairstream_eval.scenario.concept import Value
+from fairstream_eval.tables import read_table
+from fairstream_eval.tables.table import header_advice
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,8 +25,6 @@ _NUMBER_LIKE = re.compile(r"[+-]?\d[\d\s.,'\N{FULLWIDTH FULL STOP}]*")
 
 def read_files(paths: Sequence[Path], names: object = None) -> list["pd.DataFrame"]:
     """Tables that have the same columns. `names` are those of files without a header."""
-    from fairstream_eval.tables import read_table
-
     with d.at("names"):
         header = None if names is None else [d.text(name) for name in d.items(names)]
     size = sum(path.stat().st_size for path in paths if path.is_file())
@@ -42,12 +43,22 @@ def read_files(paths: Sequence[Path], names: object = None) -> list["pd.DataFram
     return frames
 
 
-def complete_column(name: object, paths: Sequence[Path], frames: Sequence["pd.DataFrame"]) -> str:
-    """The heading of a column that needs a value in every row, as the group and the label do."""
-    column = d.column(name, list(map(str, frames[0])))
+def complete_column(
+    name: object, paths: Sequence[Path], frames: Sequence["pd.DataFrame"], labels: bool = False
+) -> str:
+    """The heading of a column that needs a value in every row. "NA" may name a group, no label."""
+    headings = list(map(str, frames[0]))
+    try:
+        column = d.column(name, headings)
+    except InputError as error:
+        raise InputError(f"{error}{header_advice(headings)}") from None
     for path, frame in zip(paths, frames, strict=True):
-        missing = frame[column].isna() | frame[column].isin([MISSING_TEXT])
-        if missing.any():
+        cells = frame[column]
+        # "None" is a level of many scales.
+        blank = NO_VALUE - {"none"} if labels else {MISSING_TEXT}
+        texts = cells.dropna().unique() if cells.dtype.kind == "O" else ()
+        absent = [text for text in texts if plain(text) in blank]
+        if (missing := cells.isna() | cells.isin(absent)).any():
             raise InputError(f"{path} has no {column!r} in row {missing.argmax()} (from 0).")
     return column
 
@@ -57,8 +68,6 @@ def encode(
 ) -> tuple[tuple[Value, ...], draws.Codes]:
     """One column of several files: its sorted values, NaN last, and each row's position there."""
     import pandas as pd
-
-    from fairstream_eval.tables.spelling import plain
 
     kinds = {part.dtype.kind in "iuf" for part in parts if part.notna().any()}
     if len(kinds) > 1 and not as_text:
@@ -71,7 +80,7 @@ def encode(
         # Files can differ in letter case or by a final dot, as the two halves of Adult do.
         first: dict[str, str] = {}
         texts = (MISSING_TEXT if pd.isna(value) else spelling(value) for value in distinct)
-        found = np.array([first.setdefault(plain(t).removesuffix("."), t) for t in texts], object)
+        found = np.array([first.setdefault(plain(t), t) for t in texts], object)
     values, positions = np.unique(found, return_inverse=True)
     return tuple(values.tolist()), positions.astype(draws.code_type(len(values)))[codes]
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from fairstream_eval.encoding.spelling import plain
 from fairstream_eval.errors import InputError, unknown, whole_number
 from fairstream_eval.scenario import limits
 
@@ -115,8 +116,10 @@ def choice(kind: str, value: object, valid: Collection[str]) -> str:
 
 
 def column(name: object, columns: Collection[str]) -> str:
-    """The column of this name, or else the only one that differs from it in letter case."""
-    alike = [known for known in columns if known.casefold() == str(name).casefold()]
+    """The column of this name, or else the only one that differs from it in spelling."""
+    if isinstance(name, str) and name in columns:
+        return name
+    alike = [known for known in columns if plain(known) == plain(name)]
     return alike[0] if len(alike) == 1 else choice("column", name, columns)
 
 

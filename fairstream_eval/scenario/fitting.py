@@ -46,21 +46,26 @@ def fit_declared(paths: Sequence[Path], structure: Path) -> dict[str, Any]:
 
 
 def fit_found(
-    paths: Sequence[Path], group: str, label: str, drop: Collection[str] = ()
+    paths: Sequence[Path],
+    group: str,
+    label: str,
+    drop: Collection[str] = (),
+    header: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """A population in which each column's parents are found among the columns before it.
 
     The group comes first and the label last, so that changes flow towards the label.
     """
-    frames = read_files(paths)
+    frames = read_files(paths, header)
     names = list(map(str, frames[0]))
-    group, label = (complete_column(name, paths, frames) for name in (group, label))
+    group = complete_column(group, paths, frames)
+    label = complete_column(label, paths, frames, labels=True)
     others = [name for name in names if name not in {group, label}]
-    dropped = {d.column(name, others) for name in drop}
+    dropped = {d.column(name, names) for name in drop}
     advice = "Drop some, or declare a structure."
     limits.check(len(names) - len(dropped), "columns", limits.SEARCHED_COLUMNS, advice)
-    if group == label:
-        raise InputError("the group and the label must be different columns.")
+    if len({group, label} - dropped) < 2:
+        raise InputError("the group and the label must be different columns, and not dropped.")
     columns: dict[str, Banded] = {}
     parents: dict[str, tuple[str, ...]] = {}
     for name in (group, *(name for name in others if name not in dropped), label):

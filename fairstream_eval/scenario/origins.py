@@ -50,7 +50,7 @@ def _read_rows(files: Mapping[str, list[str]], given: Mapping[str, Any]) -> dict
     with d.at("sensitive"):
         sensitive = complete_column(given["sensitive"], paths, frames)
     with d.at("target"):
-        complete_column(given["target"], paths, frames)
+        complete_column(given["target"], paths, frames, labels=True)
     values, codes = {}, {}
     for name in map(str, frames[0]):
         values[name], codes[name] = encode([frame[name] for frame in frames], name == sensitive)

@@ -22,7 +22,7 @@ from fairstream_eval.scenario.timeline import Phase, parse_timeline
 from fairstream_eval.trace import MAX_GROUPS, check_changepoints
 
 _REQUIRED = "sensitive target positive"
-_OPTIONAL = "format name description protected hide concepts timeline"
+_OPTIONAL = f"format name description protected hide concepts timeline population {DATA_KEYS}"
 
 
 def parse_scenario(
@@ -34,7 +34,8 @@ def parse_scenario(
 ) -> Scenario:
     """Check a dict with the keys of a scenario file. Its paths start from `folder`."""
     d.check_format(declaration)
-    d.fields(declaration, _REQUIRED, f"{_OPTIONAL} population {DATA_KEYS}")
+    _refuse_misplaced_keys(declaration)
+    d.fields(declaration, _REQUIRED, _OPTIONAL)
     given = {"format": d.FORMAT, **deepcopy(dict(declaration))}
     for key in given.keys() & {"name", "description", "sensitive", "target"}:
         with d.at(key):
@@ -47,7 +48,7 @@ def parse_scenario(
     limits.check(phases[-1].stop * len(values), "rows times columns", limits.STREAM_CELLS)
     used = {phase.concept: concepts[phase.concept] for phase in phases}
     return Scenario(
-        given.get("name", name),
+        given.get("name") or name,
         given.get("description", ""),
         source,
         schema,
@@ -56,6 +57,15 @@ def parse_scenario(
         given,
         used,
     )
+
+
+def _refuse_misplaced_keys(declaration: Mapping[str, Any]) -> None:
+    """In TOML, a key at the end of the file belongs to the last table."""
+    concepts = declaration.get("concepts")
+    for key, value in concepts.items() if isinstance(concepts, Mapping) else ():
+        changes = all(isinstance(one, Mapping) and "change" in one for one in d.one_or_more(value))
+        if key in f"{_REQUIRED} {_OPTIONAL}".split() and key not in declaration and not changes:
+            raise InputError(f"{key!r} is read as a concept. Move it above the line [concepts].")
 
 
 def _schema(given: Mapping[str, Any], values: Values) -> Schema:

@@ -15,18 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.columns import MISSING, Column
-from fairstream_eval.errors import InputError, listing
+from fairstream_eval.encoding.checks import MAX_SPELLINGS, too_many
+from fairstream_eval.encoding.spelling import tidy
+from fairstream_eval.errors import InputError
 from fairstream_eval.tables.database import connect, literal
 from fairstream_eval.tables.json_lines import JsonLines
 from fairstream_eval.tables.parquet import Parquet
-from fairstream_eval.tables.spelling import tidy
 from fairstream_eval.tables.table import Table, TextTable
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 SMALL_BYTES = 2**21  # Python is through such a file before DuckDB has started
-MAX_SPELLINGS = 1_000
 SAMPLE_ROWS = 100_000
 BATCH_ROWS = 500
 _UNSEEN = -2
@@ -53,7 +53,7 @@ def code_records(
         for position, known, column in zip(positions, seen, codes, strict=True):
             column.extend([known[cells[position]] for cells in batch])
             if most and len(known) > most:
-                raise _too_many(table.names[position], list(known))
+                raise too_many(table.title(position), list(known))
     return [
         _column(table, position, np.asarray(column), list(known))
         for position, known, column in zip(positions, seen, codes, strict=True)
@@ -103,7 +103,7 @@ def _code_scan(
         values = [sorted(set(own or ()) - {None}) for own in found]
         for position, own in zip(positions, values, strict=True):
             if len(own) > MAX_SPELLINGS:
-                raise _too_many(table.names[position], own)
+                raise too_many(table.title(position), own)
         coders = ", ".join(
             f"{_coder(cell, own)} AS code{index}"
             for index, (cell, own) in enumerate(zip(cells, values, strict=True))
@@ -129,12 +129,4 @@ def _coder(cell: str, values: list[str]) -> str:
 
 
 def _column(table: Table, position: int, codes: NDArray[Any], values: list[str]) -> Column:
-    return Column(f"column {table.names[position]!r}", codes, values, table.place)
-
-
-def _too_many(name: str, values: list[str]) -> InputError:
-    return InputError(
-        f"column {name!r} has over {MAX_SPELLINGS:,} different values, such as"
-        f" {listing(values[:3])}. If these are probabilities, apply a threshold first."
-        " Put a continuous attribute into bands."
-    )
+    return Column(table.title(position), codes, values, table.place)

@@ -12,9 +12,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fairstream_eval.encoding.spelling import plain, unescaped
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.database import csv_scan
-from fairstream_eval.tables.spelling import plain, unescaped
 from fairstream_eval.tables.table import Record, TextTable, open_text, ragged
 
 if TYPE_CHECKING:
@@ -32,12 +32,17 @@ class Delimited(TextTable):
             lines = list(islice(file, HEAD_LINES))
         heads = {separator: _head(lines, separator) for separator in SEPARATORS}
         self.separator = max(heads, key=lambda separator: _fit(heads[separator], names, wanted))
+        # Spaces also stand within values, so they separate only where nothing else does.
+        if not any(_fit(heads[self.separator], names, wanted)[:2]):
+            heads[" "] = _head(lines, " ")
+            self.separator = " " if _fit(heads[" "], names, wanted)[0] else self.separator
         head = heads[self.separator]
         if not head:
             raise InputError("it is empty.")
         if names is None:
             self.skip, cells = _line_with(wanted, head) or _header(head)
-            self.names = _names(cells)
+            marked = self.separator == " " and cells[0] == "#"
+            self.names = _names(cells[marked:])
         else:
             self.names = list(names)
             data = (line for line, cells in head if _reach(cells) > 1 or len(names) == 1)

@@ -9,17 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.columns import Column, as_column
+from fairstream_eval.encoding.spelling import NO_VALUE, canonical, tidy
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
 from fairstream_eval.tables.arff import Arff
 from fairstream_eval.tables.coding import code_records
 from fairstream_eval.tables.opening import local_file, open_table
 from fairstream_eval.tables.parquet import Parquet
-from fairstream_eval.tables.spelling import NO_VALUE, tidy
 from fairstream_eval.tables.table import Table, TextTable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_AS_TEXT = ("varchar", "blob", "list", "array", "struct", "map")
 
 
 def read_table(path: StrPath, names: Sequence[str] | None = None) -> "pd.DataFrame":
@@ -51,13 +53,16 @@ def _read_columns(table: Table, positions: list[int]) -> list[Any]:
         ]
     assert isinstance(table, Parquet)
     with table.database() as database:
-        rows = database.sql(f"FROM {table.scan()}")
-        frame = rows.df()
+        types = database.sql(f"FROM {table.scan()}").types
+        # Lists, records and bytes become text, as they do in JSON Lines.
+        textual = {p for p in positions if types[p].id in _AS_TEXT}
+        cells = ", ".join(f"c{p}{'::VARCHAR' * (p in textual)} AS c{p}" for p in positions)
+        frame = database.sql(f"SELECT {cells} FROM {table.scan()}").df()
         return [
-            _text(tidy(as_column(table.names[position], frame[f"c{position}"])))
-            if rows.types[position] == "VARCHAR"
-            else frame[f"c{position}"]
-            for position in positions
+            _text(tidy(as_column(table.title(p), frame[f"c{p}"])))
+            if p in textual
+            else frame[f"c{p}"]
+            for p in positions
         ]
 
 
@@ -67,8 +72,8 @@ def _text(column: Column) -> NDArray[np.object_]:
 
 def _typed(column: Column) -> NDArray[Any]:
     texts = [normalize("NFKC", str(value)).strip().lower() for value in column.values]
-    if set(texts) <= {"true", "false"}:
-        return np.array([text == "true" for text in texts])[column.codes]
+    if {"true", "false"} & set(texts) and set(map(canonical, texts)) <= {0, 1}:
+        return np.array([canonical(text) == 1 for text in texts])[column.codes]
     texts = ["" if text in NO_VALUE else text.replace("\N{MINUS SIGN}", "-") for text in texts]
     numbers = _numbers(texts, point=".")
     commas = [code for code, text in enumerate(texts) if "," in text]

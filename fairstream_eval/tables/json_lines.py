@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fairstream_eval.encoding.spelling import plain
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.database import literal, one_file
-from fairstream_eval.tables.spelling import plain
 from fairstream_eval.tables.table import Record, TextTable, open_text
 
 if TYPE_CHECKING:
@@ -27,7 +27,12 @@ class JsonLines(TextTable):
         for line, row in self._objects():
             if not row.keys() <= keys:
                 keys.update(row)
-                for key in row:
+                for key, value in row.items():
+                    if plain(key) in sought and isinstance(value, dict | list):
+                        raise InputError(
+                            f"line {line} has several values under {key!r}. JSON Lines has one row"
+                            " on each line: in pandas, give orient='records' and lines=True."
+                        )
                     names.setdefault(plain(key), key)
             if sought and (sought <= names.keys() or line > MOST_SEARCHED):
                 break

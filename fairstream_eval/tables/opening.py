@@ -1,6 +1,7 @@
 """From a path, a pipe or standard input to a table of the right format."""
 
 import gzip
+import os
 import re
 import shutil
 import sys
@@ -27,22 +28,27 @@ STANDARD_INPUT = "-"
 @contextmanager
 def local_file(path: StrPath) -> Iterator[Path]:
     """A plain file that can be read twice. Errors raised in the block gain the file's name."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected the path of a file, not a {type(path).__name__}.")
+    packed = Path(path).suffix.lower() == ".gz"
     piped = path == STANDARD_INPUT
     name = "standard input" if piped else path
     try:
         with ExitStack() as stack:
             if piped:
                 yield _copy(sys.stdin.buffer, stack)
-            elif Path(path).is_file() and Path(path).suffix != ".gz":
+            elif Path(path).is_file() and not packed:
                 yield Path(path)
             else:
-                opener = gzip.open if Path(path).suffix == ".gz" else open
+                opener = gzip.open if packed else open
                 yield _copy(stack.enter_context(opener(path, "rb")), stack)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     except UnicodeDecodeError as error:
         near = error.object[max(error.start - 15, 0) : error.end + 15]
-        raise InputError(f"{name}: it is not UTF-8 text, at {near!r}. Save it as UTF-8.") from error
+        raise InputError(
+            f"{name}: it is not UTF-8 text, at {near!r}. Save it as UTF-8 CSV, or as Parquet."
+        ) from error
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {name}: {cause}.") from error

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
+from fairstream_eval.encoding.spelling import plain
 from fairstream_eval.errors import InputError, unknown
-from fairstream_eval.tables.spelling import plain
 
 Record = tuple[int, list[str]]  # a line number, and one cell for each column
 
@@ -20,6 +20,10 @@ class Table(ABC):
     @abstractmethod
     def scan(self) -> str | None:
         """SQL for the rows, as columns c0, c1 and so on, if DuckDB can read this file."""
+
+    def title(self, position: int) -> str:
+        """What messages call a column."""
+        return f"column {self.names[position]!r}"
 
     def place(self, row: int) -> str:
         """Where a user finds the row with this 0-based index."""
@@ -34,9 +38,10 @@ class Table(ABC):
             i for i, own in enumerate(self.names) if plain(own) == plain(name)
         ]
         if not matches:
-            raise unknown("column", name, self.names)
+            raise InputError(f"{unknown('column', name, self.names)}{header_advice(self.names)}")
         if len(matches) > 1:
-            raise InputError(f"{len(matches)} columns are named {name!r}. Rename all but one.")
+            advice = header_advice(self.names) or " Rename all but one."
+            raise InputError(f"{len(matches)} columns are named {name!r}.{advice}")
         return matches[0]
 
 
@@ -59,6 +64,12 @@ class TextTable(Table):
 
 def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig")
+
+
+def header_advice(names: Sequence[str]) -> str:
+    """Numbers among the names are likely to be the first row."""
+    numbers = any(name.isdigit() for name in names)
+    return " If the file has no header, give the columns' names (--names)." * numbers
 
 
 def ragged(line: int, cells: Sequence[str], names: Sequence[str]) -> InputError:

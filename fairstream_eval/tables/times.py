@@ -29,7 +29,7 @@ def read_times(table: Table, position: int, n_rows: int, time_format: str | None
     def parse(database: "DuckDBPyConnection", scan: str, column: int) -> NDArray[Any]:
         database.execute("SET TimeZone = 'UTC'")
         database.execute(f"CREATE VIEW times AS SELECT c{column} AS cell FROM {scan}")
-        return _parse(database, table, f"column {table.names[position]!r}", time_format)
+        return _parse(database, table, table.title(position), time_format)
 
     if isinstance(table, Parquet):
         with table.database() as database:

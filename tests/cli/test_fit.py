@@ -35,3 +35,13 @@ def test_bad_arguments_exit_2_and_write_nothing(arguments, message, capsys):
     assert main(["fit", "people.csv", *arguments.split()]) == 2
     assert message in capsys.readouterr().err
     assert not Path("people.json").exists()
+
+
+def test_a_table_without_a_header_takes_names(capsys):
+    Path("bare.csv").write_text(Path("people.csv").read_text().partition("\n")[2])
+    roles = ["--group=group", "--label=mark"]
+    assert main(["fit", "bare.csv", *roles, "-o", "bare.json"]) == 2
+    assert "--names" in capsys.readouterr().err
+    main(["fit", "bare.csv", *roles, "--names=group,skill,id,mark", "-o", "bare.json"])
+    main(["fit", "people.csv", *roles, "-o", "people.json"])
+    assert Path("bare.json").read_text() == Path("people.json").read_text()

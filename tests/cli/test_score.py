@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -165,3 +166,14 @@ def test_a_stream_run_elsewhere_gives_the_harness_scores(command, capsys, tmp_pa
 
     _, output, _ = command(path, *flags, "--format=csv")
     assert_printed(output, score_trace(run_learner(load_learner(tree), scenario, 0)))
+
+
+def test_a_thousands_mark_does_not_pass_for_two_change_points(command, log):
+    assert "Write 1500 for one" in command(log, *COLUMNS, "--changepoints=1,500")[2]
+    for two in ("1,500,", "100,200", "50,500"):
+        assert command(log, *COLUMNS, f"--changepoints={two}")[0] == 0
+
+
+def test_the_version_can_be_asked_for(capsys):
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"fairstream {version('fairstream-eval')}\n"

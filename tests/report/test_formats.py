@@ -150,3 +150,7 @@ def test_a_bad_path_is_refused_early(tmp_path, path, cause):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match=cause):
         report.check_report_path(tmp_path / path)
+
+
+def test_signs_that_pdflatex_lacks_are_set_as_mathematics():
+    assert latex_text("age ≥50, λ=1") == r"age $\geq$50, $\lambda$=1"

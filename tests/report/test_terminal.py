@@ -91,3 +91,10 @@ def test_reports_import_nothing_heavy():
     root = __file__.rpartition("tests")[0]
     done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
     assert done.stdout == "[]\n", done.stderr
+
+
+def test_a_row_gives_the_graver_of_the_verdicts_on_fairness_and_accuracy():
+    limits = Limits({"demographic_parity": 0.1}, balanced_accuracy=0.9)
+    outcome = outcome_of([make_trace([0.1], rows=400)], limits=limits)
+    assert [f.status for f in outcome.verdict.findings] == ["inconclusive", "inaccurate"]
+    assert row(summary_table([outcome]), "switch").endswith("INACCURATE")

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from fairstream_eval.errors import InputError
@@ -125,3 +126,21 @@ def test_the_fingerprint_follows_the_rows_and_not_the_file(people, tmp_path):
     assert load_scenario(copy).fingerprint == scenario.fingerprint
     people.write_text(people.read_text().replace("A", "B", 1))
     assert load_scenario(copy).fingerprint != scenario.fingerprint
+
+
+def test_a_target_of_na_is_missing_and_not_negative(tmp_path):
+    with pytest.raises(InputError, match="has no 'mark' in row 2"):
+        as_they_stand(tmp_path, rows="group,mark\nA,yes\nNA,no\nA,NA\n")
+
+
+def test_booleans_may_be_spelt_in_several_ways(tmp_path):
+    (tmp_path / "rows.csv").write_text("group,mark\nA,True\nB,1\nA,false\nB,0\n")
+    given = ROLES | {"data": "rows.csv", "changepoints": [], "positive": True}
+    assert parse_scenario(given, folder=tmp_path).generate().labels.tolist() == [1, 1, 0, 0]
+
+
+def test_a_parquet_column_of_lists_is_text(tmp_path):
+    frame = pd.DataFrame({"group": ["A", "B"], "mark": [0, 20], "tags": [[1, 2], [3]]})
+    write_table(frame, tmp_path / "rows.parquet")
+    schema = from_file(tmp_path / "rows.parquet", rows=2).schema
+    assert schema.nominal["tags"] == ("[1, 2]", "[3]")

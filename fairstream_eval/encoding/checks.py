@@ -1,46 +1,32 @@
-"""From a user's labels, predictions and groups to a checked trace."""
+"""Checking the columns of a log, wherever they come from, and encoding them as a trace."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.columns import MISSING, Column, as_column, intersect
+from fairstream_eval.columns import MISSING, Column, intersect
+from fairstream_eval.encoding.spelling import NO_VALUE, alike, blanks, canonical, plain, tidy
 from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.trace import MAX_GROUPS, NO_PREDICTION, Trace, check_changepoints
 
 MissingGroups = Literal["error", "drop"]
-
-
-def trace_from_arrays(y_true: Any, y_pred: Any, sensitive_features: Any, **options: Any) -> Trace:
-    """Lists, arrays or Series as a trace. A table of sensitive features gives intersections."""
-    given = {"y_true": y_true, "y_pred": y_pred, "sensitive_features": sensitive_features}
-    indexed = [(name, data.index) for name, data in given.items() if hasattr(data, "iloc")]
-    for name, index in indexed[1:]:
-        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
-            raise InputError(
-                f"{indexed[0][0]} and {name} have different indexes, so their rows may not match."
-                " Align them, or pass .to_numpy() to match by position."
-            )
-    table = len(getattr(sensitive_features, "shape", ())) == 2 and sensitive_features.shape[1]
-    features = np.asarray(sensitive_features).T if table else [sensitive_features]
-    groups = intersect([as_column("sensitive_features", feature) for feature in features])
-    return build_trace(as_column("y_true", y_true), as_column("y_pred", y_pred), groups, **options)
+MAX_SPELLINGS = 1_000  # in one column, which is then refused without a look at each
 
 
 def build_trace(
     labels: Column,
     predictions: Column,
-    groups: Column,
+    features: Sequence[Column],
     *,
     protected: object = None,
     pos_label: object = None,
     changepoints: Iterable[int] | None = None,
     missing_groups: MissingGroups = "error",
 ) -> Trace:
-    """Check and encode three columns. A row with no prediction is kept, but is not scored."""
-    columns = (labels, predictions, groups)
+    """The groups are the intersections of `features`. A row with no prediction is not scored."""
+    columns = (labels, predictions, *features)
     n_rows = len(labels.codes)
     if any(len(column.codes) != n_rows for column in columns):
         lengths = ", ".join(f"{column.name} has {len(column.codes):,}" for column in columns)
@@ -49,18 +35,30 @@ def build_trace(
         raise InputError("there are no rows to score.")
     if missing_groups not in ("error", "drop"):
         raise unknown("missing_groups", missing_groups, ["error", "drop"])
+    for column in columns:
+        if len(column.values) > MAX_SPELLINGS:
+            raise too_many(column.name, column.values)
+    features = [tidy(column, spell=_group_key) for column in features]
+    absent = blanks(labels.values)
+    labels, predictions = tidy(labels, absent), tidy(predictions, absent)
     _require_values(labels, "Every row needs a label.")
-    if missing_groups == "error":
+    for column in features if missing_groups == "error" else ():
         _require_values(
-            groups,
-            "To leave such rows out, use missing_groups='drop' in Python"
+            column,
+            "To leave such rows out, give missing_groups='drop' to score or read_log,"
             " or --missing-groups=drop on the command line.",
         )
 
+    groups = intersect(features)
     positive = _positive_class(labels, predictions, pos_label)
     accepted = _is_class(predictions, positive, np.int8)
     group_codes, group_names = _encode_groups(groups)
-    notes = []
+    notes = [
+        f"{value!r} in {column.name} is taken for a group's name, not for a missing value"
+        for column in features
+        for value in column.values
+        if plain(value) in NO_VALUE
+    ]
     if missing_groups == "drop" and (ungrouped := groups.codes == MISSING).any():
         accepted[ungrouped] = NO_PREDICTION
         notes.append(f"{np.count_nonzero(ungrouped):,} rows without a group were left out")
@@ -69,19 +67,36 @@ def build_trace(
         labels=_is_class(labels, positive, np.bool_),
         predictions=accepted,
         group_names=group_names,
-        protected=None if protected is None else _find_group(protected, group_names, groups.name),
+        protected=None if protected is None else find_group(protected, group_names, groups.name),
         changepoints=None if changepoints is None else check_changepoints(changepoints, n_rows),
         notes=tuple(notes),
     )
 
 
-def canonical(value: object) -> float | str:
-    """One spelling for 1, 1.0, "1", True and "TRUE", and for text in any letter case."""
-    text = str(value).strip().casefold().replace("\N{MINUS SIGN}", "-")
-    try:
-        return float({"true": "1", "false": "0"}.get(text, text))
-    except ValueError:
-        return text
+def too_many(name: str, values: Sequence[object]) -> InputError:
+    return InputError(
+        f"{name} has over {MAX_SPELLINGS:,} different values, such as {listing(values[:3])}."
+        " If these are probabilities, apply a threshold first. Put a continuous attribute into"
+        " bands."
+    )
+
+
+def find_group(protected: object, names: Sequence[str], where: str) -> str:
+    """The protected group's name, however it is spelt. A tuple names an intersection."""
+    parts = protected if isinstance(protected, tuple | list) else [protected]
+    found = alike(" & ".join(map(str, parts)), names)
+    if len(found) != 1:
+        raise InputError(
+            f"the protected group {protected!r} never occurs in {where},"
+            f" whose values are {listing(names)}."
+        )
+    return names[found[0]]
+
+
+def _group_key(value: object) -> str:
+    """A single letter is a code, and a program may use both "a" and "A"."""
+    text = str(value)
+    return text if len(text) == 1 and text.isalpha() else plain(text)
 
 
 def _require_values(column: Column, advice: str) -> None:
@@ -107,7 +122,7 @@ def _classes(column: Column) -> dict[float | str, int]:
         classes.setdefault(spelling, code)
     if len(classes) > 2:
         sizes = np.bincount(column.codes[column.codes != MISSING])
-        rarest = min(classes.values(), key=lambda code: sizes[code])
+        rarest = min(reversed(classes.values()), key=lambda code: sizes[code])
         raise InputError(
             f"{column.name} has a third value, {column.values[rarest]!r}, in"
             f" {column.where(rarest)}. Two classes are allowed, and it holds"
@@ -154,15 +169,3 @@ def _encode_groups(groups: Column) -> tuple[NDArray[np.uint8], tuple[str, ...]]:
     spellings = [str(value) for value in groups.values]
     names = tuple(sorted(set(spellings)))
     return groups.translate([names.index(name) for name in spellings], 0, np.uint8), names
-
-
-def _find_group(protected: object, names: tuple[str, ...], column_name: str) -> str:
-    if str(protected) in names:
-        return str(protected)
-    alike = [name for name in names if canonical(name) == canonical(protected)]
-    if len(alike) != 1:
-        raise InputError(
-            f"the protected group {protected!r} never occurs in {column_name},"
-            f" whose values are {listing(names)}."
-        )
-    return alike[0]
