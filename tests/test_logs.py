@@ -42,7 +42,7 @@ SAME = {
     "final dot and padding": CLEAN.replace("F,0", "F.,0").replace("F,1,1", "F\0,1,1"),
     "numpy header": "# " + CLEAN,
     "numpy spaces": "# " + CLEAN.replace(",\n", ",nan\n").replace(",", " "),
-    "aligned with spaces": CLEAN.replace(",\n", ",NA\n").replace(",", "   "),
+    "aligned with spaces": "Run 3, seed 0\n" + CLEAN.replace(",\n", ",NA\n").replace(",", "   "),
     **{f"prediction {word}": CLEAN.replace(",\n", f",{word}\n") for word in ["None", "NA", "nan"]},
 }
 

@@ -20,6 +20,7 @@ from fairstream_eval.report.table import html_text
 
 _LEFT, _RIGHT, _LINE = 54, 24, 18  # margins, and the height of a line of text
 _LETTER = 6.6  # a generous mean width, since the viewer's font is not known
+_DIGIT = 7.7  # in the widest common font
 _LONGEST_LABEL = 40
 
 
@@ -84,7 +85,7 @@ def _axes(chart: Chart, area: Area) -> Iterator[str]:
     for tick, text in chart.x.ticks.items():
         x = float(_pixels(np.array(tick), chart.x, left, right))
         yield f'<path d="M{x:.0f} {bottom}v4" stroke="{MUTED}"/>'
-        centre = min(x, right + _RIGHT - _LETTER * len(text) / 2)
+        centre = min(x, right + _RIGHT - _DIGIT * len(text) / 2)
         yield _text(centre, bottom + 17, text, ' text-anchor="middle"')
     if chart.x.label:
         yield _text((left + right) / 2, bottom + 34, chart.x.label, ' text-anchor="middle"')

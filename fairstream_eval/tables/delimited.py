@@ -32,8 +32,8 @@ class Delimited(TextTable):
             lines = list(islice(file, HEAD_LINES))
         heads = {separator: _head(lines, separator) for separator in SEPARATORS}
         self.separator = max(heads, key=lambda separator: _fit(heads[separator], names, wanted))
-        # Spaces also stand within values, so they separate only where nothing else does.
-        if not any(_fit(heads[self.separator], names, wanted)[:2]):
+        # Spaces also stand within values, so they separate only where nothing else fits.
+        if not _fit(heads[self.separator], names, wanted)[0]:
             heads[" "] = _head(lines, " ")
             self.separator = " " if _fit(heads[" "], names, wanted)[0] else self.separator
         head = heads[self.separator]

@@ -30,8 +30,8 @@ class JsonLines(TextTable):
                 for key, value in row.items():
                     if plain(key) in sought and isinstance(value, dict | list):
                         raise InputError(
-                            f"line {line} has several values under {key!r}. JSON Lines has one row"
-                            " on each line: in pandas, give orient='records' and lines=True."
+                            f"line {line} has a list or object under {key!r}. JSON Lines has one"
+                            " row on each line: in pandas, give orient='records' and lines=True."
                         )
                     names.setdefault(plain(key), key)
             if sought and (sought <= names.keys() or line > MOST_SEARCHED):

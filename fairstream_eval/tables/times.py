@@ -90,8 +90,17 @@ def _parse(
         return microseconds.round().astype(np.int64).view("datetime64[us]")
     if not numeric:
         return times.view("datetime64[us]")
+    if re.fullmatch(r"[0-3]?\d[0-3]\d(19|20)\d\d", first) and _all_end_in_years(times):
+        raise InputError(
+            f"{cell_at(0)}, which looks like a date that ends in its year, and would not sort as a"
+            " number. Give a time format, such as --time-format %d%m%Y."
+        )
     whole = times.dtype.kind == "f" and np.abs(times).max() < 2**53 and not (times % 1).any()
     return times.astype(np.int64) if whole else times
+
+
+def _all_end_in_years(numbers: NDArray[Any]) -> bool:
+    return bool(((numbers < 32_000_000) & (abs(numbers % 10_000 - 2_000) <= 100)).all())
 
 
 def _number(first: str) -> str:
@@ -111,7 +120,9 @@ def _dates(database: "DuckDBPyConnection", first: str, time_format: str | None) 
         except duckdb.Error as error:
             raise InputError(f"the time format is not valid. {first_line(error)}") from error
     elif re.match(r"\d{4}[-/]\d", first) and not first.upper().endswith(("AM", "PM")):
-        readings = ["TRY_CAST(cell AS TIMESTAMPTZ)"]
+        # Python's logging writes a comma before the milliseconds.
+        cell = "replace(cell::VARCHAR, ',', '.')" if "," in first else "cell"
+        readings = [f"TRY_CAST({cell} AS TIMESTAMPTZ)"]
     else:
         readings = [
             _strptime([day + clock for day in days for clock in _CLOCKS])

@@ -27,6 +27,7 @@ def read(tmp_path):
         (["2/1/2024", "2/13/2024 3:30 PM"], None),
         (["Feb 1, 2024", "13 February 2024 15:30:00"], None),
         (["01/02/24 00h00", "13/02/24 15h30"], "%d/%m/%y %Hh%M"),
+        (["2024-02-01 00:00:00,000", "2024-02-13 15:30:00,000"], None),
         (["1706745600", "1707838200"], "unix"),
         (["1706745600000", "1707838200000"], "unix-ms"),
     ],
@@ -38,6 +39,7 @@ def test_spellings_of_the_same_dates(read, cells, time_format):
 
 def test_numbers_stay_exact(read):
     assert read("10", "9.5").tolist() == [10, 9.5]
+    assert read("1012024", "1012500").tolist() == [1012024, 1012500]
     assert read("10", "9").dtype == np.int64
     assert read(2**60 + 1, 2**60).tolist() == [2**60 + 1, 2**60]
 
@@ -55,6 +57,7 @@ def test_empty_rows_are_skipped(read):
         (["2024-01-01", "01/02/24"], "'01/02/24' in line 3"),
         (["2024-01-01", "2024-02-30"], "'2024-02-30' in line 3"),
         (["2024-01-01", "infinity"], "'infinity' in line 3"),
+        (["31012024", "01022024"], "'31012024' in line 2, which looks like a date"),
         (["1", ""], "no time in line 3"),
         (["1", "nan"], "'nan' in line 3"),
         (["soon", "1"], "'soon' in line 2"),
