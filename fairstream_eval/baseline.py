@@ -15,13 +15,14 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.evaluation import Plan
 from fairstream_eval.files import write_text
 from fairstream_eval.metrics import PERFORMANCE
-from fairstream_eval.metrics.intervals import TAIL, t_quantile
+from fairstream_eval.metrics.intervals import t_quantile
 from fairstream_eval.runs import Outcome
 
 FORMAT = "fairstream baseline"
 VERSION = 1
 MODES = ("worse", "exact")
 TOLERANCE = 0.01
+_TAIL = 0.05  # all on one side, since only a worse score fails
 _DIGITS = 6
 _LIBRARIES = ("fairstream-eval", "numpy", "river", "scikit-learn")
 _RECORD = "Record it with --fairstream-update."
@@ -151,15 +152,16 @@ class Baseline:
 
 
 def _noise(differences: list[float]) -> float:
-    """Half the 95% interval of their mean. One seed shows no noise."""
+    """How far chance takes their mean to one side, at 95%. One seed shows no noise."""
     count = len(differences)
-    return t_quantile(TAIL, count - 1) * stdev(differences) / math.sqrt(count) if count > 1 else 0
+    return t_quantile(_TAIL, count - 1) * stdev(differences) / math.sqrt(count) if count > 1 else 0
 
 
 def _guarded(plan: Plan) -> list[str]:
+    """`adaptive` sees gaps inside a phase. `ideal` varies less by seed where a gap is small."""
     metrics = plan.limits.metrics if plan.limits else ()
-    accuracies = [f"{name} full" for name in PERFORMANCE]
-    return [*(f"{metric} adaptive" for metric in metrics), *accuracies, "predicted share"]
+    gaps = [f"{metric} {name}" for metric in metrics for name in ("adaptive", "ideal")]
+    return [*gaps, *(f"{name} full" for name in PERFORMANCE), "predicted share"]
 
 
 def _scores(plan: Plan, outcome: Outcome) -> Scores:

@@ -41,6 +41,8 @@ def baseline(tmp_path, outcome):
         (PARITY, [0.09, -0.04, 0.04], False),  # within the noise
         (PARITY, [math.nan, 0.03, 0.03], True),
         (PARITY, [math.nan] * 3, False),
+        (PARITY, [0.02, 0.03, 0.05], True),
+        ("demographic_parity ideal", [0.03, 0.028, 0.032], True),
         ("balanced_accuracy full", [-0.02, -0.02, -0.02], True),
         ("balanced_accuracy full", [0.02, 0.02, 0.02], False),
         ("predicted share", [-0.02, -0.02, -0.02], True),
