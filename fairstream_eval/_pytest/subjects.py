@@ -1,6 +1,5 @@
 """The learners and metrics under test, from lines such as `deep=mymodel:Tree(depth=8)`."""
 
-import ast
 import re
 from contextlib import chdir
 from dataclasses import dataclass
@@ -9,14 +8,11 @@ from typing import Any, Self
 
 from fairstream_eval._pytest.options import Options, number
 from fairstream_eval.conformance import Check, metric_checks
-from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.errors import unknown
 from fairstream_eval.learners import BUILT_IN, Learner, load_learner
-from fairstream_eval.learners.importing import import_object
+from fairstream_eval.learners.importing import split_arguments
 
-# A source with a colon ends in a name, so brackets in a file's path are not taken for arguments.
-_LINE = re.compile(
-    r"(?:(?P<alias>[^=:]+)=)?(?P<source>.*?:\s*[\w.]+|[^(:]+?)\s*(?P<call>\(.*\))?", re.DOTALL
-)
+_ALIAS = re.compile(r"(?:([^=:(]+)=)?(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -29,10 +25,8 @@ class Subject:
 
     @classmethod
     def parse(cls, line: str, folder: Path) -> Self:
-        if not (match := _LINE.fullmatch(line.strip())):
-            raise InputError(f"{line!r} must have the form [NAME=]module:attr[(KEY=VALUE, ...)].")
-        alias = match["alias"] and match["alias"].strip()
-        return cls(line, alias, match["source"].strip(), _arguments(match["call"]), folder)
+        alias, rest = _ALIAS.findall(line)[0]
+        return cls(line, alias.strip() or None, *split_arguments(rest), folder)
 
     @property
     def name(self) -> str:
@@ -88,17 +82,4 @@ def load_metric_checks(subject: Subject) -> list[Check]:
     for key in subject.arguments.keys() - valid:
         raise unknown(f"option for the metric {subject.name}:", key, valid)
     with chdir(subject.folder):
-        return metric_checks(import_object(subject.source)[0], **subject.arguments)
-
-
-def _arguments(call: str | None) -> dict[str, Any]:
-    try:
-        tree = ast.parse(f"f{call or '()'}", mode="eval").body
-        if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) and not tree.args:
-            return {word.arg or "**": ast.literal_eval(word.value) for word in tree.keywords}
-    except (SyntaxError, ValueError, TypeError):
-        pass
-    raise InputError(
-        f"cannot read the arguments {call}. Write KEY=VALUE with Python's plain values, and text in"
-        " quotes, as in (depth=8, column='{sensitive}'). For anything else, name a factory."
-    )
+        return metric_checks(subject.source, **subject.arguments)

@@ -76,6 +76,10 @@ def assemble(settings: Settings, pasted: Sequence[str]) -> list[Entrant]:
             checks = learner_checks(
                 first.learner, scenario=first.scenario, time_limit=first.running.time_limit
             )
+        elif any(len(place) < 2 for place in reasons):
+            raise InputError(
+                f"a metric fails law by law: write {subject.name}::checks::LAW=REASON."
+            )
         else:
             cases, checks = [], subjects.load_metric_checks(subject)
         with options.blaming("xfail"):

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         text = f"{meaning} (default: %(default)s)"
         parser.add_argument(name, type=type(default), default=default, metavar=metavar, help=text)
 
-    parser.add_argument("learner", help="module:Class, file.py:Class or a built-in name")
+    parser.add_argument("learner", help="module:Class[(KEY=VALUE,...)] or a built-in name")
     option("--metric", _METRIC, "NAME", "the fairness metric")
     option("--limit", _LIMIT, "FRACTION", "the most that a fair learner may score")
     option("--scenario", "stationary", "NAME|PATH", "whose population is made to drift")

@@ -10,6 +10,7 @@ import numpy as np
 
 from fairstream_eval.conformance.log import table
 from fairstream_eval.conformance.rehearsal import Rehearsal, Row
+from fairstream_eval.learners.isolation import draws_undone
 
 _METHODS = {"predict_one", "learn_one", "predict", "partial_fit"}
 
@@ -77,8 +78,9 @@ def predicting_changes_nothing(run: Rehearsal) -> str | None:
             for number, row in enumerate(run.rows):
                 if number % 50 == 25:
                     # One row again and again, which pulls any running figure to one side.
-                    for _ in range(7 + number // 25):
-                        model.predict_one(run.rows[-1 - number][0].copy())
+                    with draws_undone(model):  # a randomised classifier draws, and learns nothing
+                        for _ in range(7 + number // 50):
+                            model.predict_one(run.rows[-1 - number][0].copy())
                 yield row
 
         return list(run.steps(model, with_questions()))
@@ -92,7 +94,9 @@ def no_shared_state(run: Rehearsal) -> str | None:
         second = run.steps(run.build(other_seed=1), [(x, not y) for x, y in run.rows])
         return [prediction for prediction, _ in zip(first, second, strict=True)]
 
-    return _differs(run, run.guarded(job), "While a second model learns the opposite labels:")
+    found = _differs(run, run.guarded(job), "While a second model learns the opposite labels:")
+    shared = "Class attributes, default arguments and the global random generators are shared."
+    return found and f"{found}\n{shared}"
 
 
 def inputs_unchanged(run: Rehearsal) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from fairstream_eval.conformance.checks import Check, Report, expecting, run_checks
 from fairstream_eval.errors import whole_number
+from fairstream_eval.learners.importing import import_object
 
 
 def metric_checks(
@@ -27,6 +28,7 @@ def metric_checks(
 
     metric: a function `(y_true, y_pred, sensitive_features=...)`; or the class, a factory or an
         unused instance of a streaming metric with `update(y_true, y_pred, group)` and `get()`.
+        Or the "module:attr" of one.
     notion: what it measures. By default that is the lowest group against the highest.
     protected: the group that it sets against everyone else instead. The logs use this name.
     signed: it gives the protected group's rate minus the others', with the sign.
@@ -46,6 +48,8 @@ def metric_checks(
     from fairstream_eval.conformance.subject import Subject, takes_changepoints
     from fairstream_eval.conformance.value_laws import VALUE_LAWS
 
+    if isinstance(metric, str):
+        metric = import_object(metric)[0]
     if drift_aware is None:
         drift_aware = not (estimate or signed or ratio) and takes_changepoints(metric)
     convention = Convention(

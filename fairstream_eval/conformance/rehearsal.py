@@ -6,11 +6,10 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from fairstream_eval.errors import InputError
-from fairstream_eval.harness.watchdog import Stalled, supervise
+from fairstream_eval.harness.watchdog import CRASHES, account, supervise
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
-from fairstream_eval.learners.failure import choked_on_text, own_traceback
+from fairstream_eval.learners.failure import choked_on_text
 from fairstream_eval.learners.isolation import importable, private_randomness
 from fairstream_eval.scenario import Scenario, Schema, load_scenario
 
@@ -80,8 +79,7 @@ class Rehearsal:
         try:
             with importable(self.learner.folder), private_randomness(self.seed + global_seed):
                 return supervise(job, lambda: self._doing, self.time_limit)
-        except (Exception, SystemExit, Stalled) as error:
-            verb = "hung" if isinstance(error, Stalled) else "crashed"
+        except CRASHES as error:
+            verb, cause = account(error, self.time_limit)
             row = f"x = {self._row[0]}\ny = {self._row[1]}\n" if self._row else ""
-            cause = str(error) if isinstance(error, InputError) else own_traceback(error)
             raise LearnerError(f"It {verb} while {self._doing}.\n{row}{cause}") from error

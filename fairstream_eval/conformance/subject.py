@@ -76,6 +76,9 @@ class Subject:
         self.streams = _streams(metric) or (
             _accepts(metric) and not _accepts(metric, "y_true", "y_pred", sensitive_features="s")
         )
+        extra: dict[str, Any] = {"changepoints": []} if convention.drift_aware else {}
+        by_name = _accepts(metric, "y_true", "y_pred", sensitive_features="s", **extra)
+        self._groups_third = not by_name and _accepts(metric, "y_true", "y_pred", "s", **extra)
         if self.streams and convention.drift_aware:
             raise InputError("a streaming metric takes no change points. Is it an estimate?")
 
@@ -95,6 +98,8 @@ class Subject:
         if self.streams:
             return Outcome.of(lambda: self._fed(columns).get())
         extra = {"changepoints": changepoints} if self.convention.drift_aware else {}
+        if self._groups_third:
+            return Outcome.of(lambda: self.metric(*columns, **extra))
         return Outcome.of(lambda: self.metric(y_true, y_pred, sensitive_features=groups, **extra))
 
     @cached_property

@@ -42,9 +42,7 @@ class Plan:
         whole_number("seeds", self.seeds, 1, MOST_SEEDS)
         whole_number("max_seeds", self.max_seeds, self.seeds, MOST_SEEDS)
         self.scoring.check(self.scenario)
-        for name in ("warmup", "label_delay"):
-            rows = getattr(self.running, name)
-            whole_number(f"{name} on {self.scenario.name}", rows, 0, self.scenario.n_rows - 1)
+        self.running.check(self.scenario)
 
     def jobs(self, seeds: int | None = None) -> list["SeedRun"]:
         """The runs that are sure to be needed, or those of so many seeds."""

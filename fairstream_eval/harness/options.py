@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 from fairstream_eval.errors import InputError, whole_number
+from fairstream_eval.scenario import Scenario
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,7 @@ class RunOptions:
             raise InputError(
                 f"time_limit must be a number of seconds, or 0 for none, not {limit!r}."
             )
+
+    def check(self, scenario: Scenario) -> None:
+        for name in ("warmup", "label_delay"):
+            whole_number(f"{name} on {scenario.name}", getattr(self, name), 0, scenario.n_rows - 1)

@@ -7,21 +7,20 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.errors import InputError, whole_number
+from fairstream_eval.errors import whole_number
 from fairstream_eval.harness import probing
 from fairstream_eval.harness.feeding import Feeder
 from fairstream_eval.harness.options import RunOptions
-from fairstream_eval.harness.watchdog import Stalled, supervise
+from fairstream_eval.harness.watchdog import CRASHES, account, supervise
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
-from fairstream_eval.learners.failure import choked_on_text, own_traceback
+from fairstream_eval.learners.failure import choked_on_text
 from fairstream_eval.learners.isolation import class_state, importable, private_randomness
 from fairstream_eval.scenario import Scenario, Stream
 from fairstream_eval.trace import Probes, Trace
 
 # Threads share the global random generators, so runs in one process take turns.
 _ONE_RUN_AT_A_TIME = threading.RLock()
-_CRASHES = (Exception, SystemExit, Stalled)
 
 
 def run_learner(
@@ -32,21 +31,22 @@ def run_learner(
 ) -> Trace:
     """Test, then train, a fresh model on the scenario's stream. Raises LearnerError if it fails."""
     seed = whole_number("seed", seed, 0)
+    options.check(scenario)
     stream = scenario.generate(seed)
-    for name in ("warmup", "label_delay"):
-        whole_number(f"{name} on {scenario.name}", getattr(options, name), 0, len(stream) - 1)
     run = _Run(learner, scenario, stream, seed, options)
     try:
         return run.attempt(numbers=False)
-    except _CRASHES as error:
-        report = run.report(error)
+    except CRASHES as error:
+        report, first = run.report(error), repr(error)
         if not (learner.encoding == "auto" and run.fed_raw_rows and choked_on_text(error)):
             raise LearnerError(report) from None
     # Starting again spares every other learner a trial, and catches one that fails only late.
     run = _Run(learner, scenario, stream, seed, options)
     try:
         return run.attempt(numbers=True)
-    except _CRASHES as error:
+    except CRASHES as error:
+        if repr(error) == first:  # so categories were not the cause
+            raise LearnerError(report) from None
         again = "In case it cannot take categories, it was run again on encoded numbers."
         raise LearnerError(f"{report}\n\n{again}\n{run.report(error)}") from None
 
@@ -78,16 +78,10 @@ class _Run:
             details += [f"  {note}" for note in feeder.model.notes()]
         if options.hide_sensitive and isinstance(error, KeyError) and sensitive in error.args:
             details.append(f"  it needs {sensitive!r}, so it cannot run with hide_sensitive")
-        if isinstance(error, Stalled):
-            details.append(
-                f"  it made no progress for {options.time_limit:g} s, the time limit."
-                " If it is only slow, raise time_limit."
-            )
-        verb = "hung" if isinstance(error, Stalled) else "crashed"
+        verb, cause = account(error, options.time_limit)
         headline = (
             f"{self._learner.name} {verb} on {self._scenario.name}, seed {self._seed}, {where}"
         )
-        cause = str(error) if isinstance(error, InputError) else own_traceback(error)
         return "\n".join([headline, *details, cause])
 
     def _progress(self) -> object:
@@ -96,7 +90,7 @@ class _Run:
 
     def _run(self, numbers: bool) -> Trace:
         stream, options = self._stream, self._options
-        model = self._learner.build_untried(
+        model = self._learner.build(
             stream.schema, self._seed, numbers=numbers, hide_sensitive=options.hide_sensitive
         )
         self.fed_raw_rows = model.diet.encoder is None

@@ -9,12 +9,26 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from fairstream_eval.errors import InputError
+from fairstream_eval.learners.failure import own_traceback
+
 T = TypeVar("T")
 _LOOKS_PER_LIMIT = 10
 
 
 class Stalled(BaseException):
     """Raised inside the job. It is no Exception, so that `except Exception` lets it through."""
+
+
+CRASHES = (Exception, SystemExit, Stalled)
+
+
+def account(error: BaseException, limit: float | None) -> tuple[str, str]:
+    """The verb for what a learner did, and the evidence, whose last line is the cause."""
+    if not isinstance(error, Stalled):
+        return "crashed", str(error) if isinstance(error, InputError) else own_traceback(error)
+    cause = f"It made no progress for {limit:g} s. If it is only slow, raise the time limit."
+    return "hung", "\n".join([*own_traceback(error).splitlines()[:-1], cause])
 
 
 def supervise(job: Callable[[], T], progress: Callable[[], object], limit: float | None) -> T:
@@ -90,4 +104,6 @@ def _stop_from_outside(
         worker.join(timeout=1)
     if not outcome.done():
         raise Stalled
+    if error := outcome.exception():
+        raise error  # result() would add its own frames to the traceback
     return outcome.result()

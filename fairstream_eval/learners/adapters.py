@@ -13,6 +13,7 @@ from fairstream_eval.learners.numbers import NumberEncoder
 
 Row = dict[str, Any]
 _GROUP_PARAMETERS = ("sensitive_features", "sensitive_feature", "sensitive", "group")
+_LABEL_PARAMETERS = ("y", "Y", "y_true", "label", "labels", "target")
 _LEARNING_METHODS = {"predict_one": "learn_one", "predict": "partial_fit"}
 
 
@@ -47,6 +48,7 @@ class Adapter:
         self._predict_group = _group_parameter(getattr(model, predicts), n_usual=1)
         self._learn_group = learns and _group_parameter(learns, n_usual=2)
         self.group_parameter = self._learn_group or self._predict_group
+        self._group_before_label = learns and _comes_second(learns, self._learn_group)
 
     def predict_one(self, x: Row) -> Any:
         raise NotImplementedError
@@ -60,6 +62,8 @@ class Adapter:
         notes = [f"the learner was given {form}, {self._pace()}"]
         if self.diet.hide_sensitive:
             notes.append(f"the sensitive column {self.diet.sensitive!r} was hidden from the rows")
+        elif self.diet.encoder and not self.group_parameter:
+            notes[0] += f" ({self.diet.sensitive!r} as {self.diet.encoder.group_numbers()})"
         if self.group_parameter:
             notes.append(f"the group was passed apart, as {self.group_parameter}=")
         if self.frozen:
@@ -68,6 +72,12 @@ class Adapter:
 
     def _pace(self) -> str:
         return "row by row"
+
+    def _learn(self, method: Callable[..., Any], x: Any, y: Any, group: Row, **more: Any) -> None:
+        if self._group_before_label:
+            method(x, *group.values(), y, **more)
+        else:
+            method(x, y, **group, **more)
 
 
 class DictAdapter(Adapter):
@@ -83,7 +93,7 @@ class DictAdapter(Adapter):
         if self.diet.encoder:
             self.diet.encoder.update(x)
         if not self.frozen:
-            self.model.learn_one(self._shown(x), y, **self._apart(self._learn_group, x))
+            self._learn(self.model.learn_one, self._shown(x), y, self._apart(self._learn_group, x))
 
     def shortest_calls(self) -> tuple[Callable[[Row], Any], Callable[[Row, bool], None]]:
         """predict_one and learn_one: the model's own, where there is nothing to adapt."""
@@ -153,7 +163,7 @@ class ArrayAdapter(Adapter):
                 self.diet.encoder.update(row)
         if not self.frozen:
             apart = self._apart(self._learn_group, rows)
-            self.model.partial_fit(self._table(rows), labels, **self._classes, **apart)
+            self._learn(self.model.partial_fit, self._table(rows), labels, apart, **self._classes)
             self._surely_fitted = True
 
     def _pace(self) -> str:
@@ -172,8 +182,17 @@ class ArrayAdapter(Adapter):
 
 
 def _group_parameter(method: Callable[..., Any], n_usual: int) -> str | None:
-    """The parameter, after the features and the label, that takes the group."""
+    """The parameter, beside the features and the label, that takes the group."""
     parameters = list(named_parameters(method).values())
     named = [p.name for p in parameters if p.name in _GROUP_PARAMETERS]
+    if any(p.name in _LABEL_PARAMETERS for p in parameters[2:3]):  # as in learn_one(x, a, y)
+        parameters[1:3] = parameters[2], parameters[1]
     required = [p.name for p in parameters[n_usual:] if is_required(p) and p.name != "classes"]
     return next(iter(named or required), None)
+
+
+def _comes_second(method: Callable[..., Any], name: str | None) -> bool:
+    """Whether this parameter stands between the features and the label."""
+    parameters = named_parameters(method).values()
+    in_order = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    return len(in_order) > 2 and in_order[1] == name

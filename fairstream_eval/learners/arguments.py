@@ -42,8 +42,9 @@ def check_arguments(name: str, factory: Callable[..., Any], params: Mapping[str,
     given = fill_arguments(factory, params, dict.fromkeys(PLACEHOLDERS, 0))
     if missing := [key for key, p in parameters.items() if is_required(p) and key not in given]:
         raise InputError(
-            f"{name} needs a value for {listing(missing)}. Set it in the learner's params, where"
-            f" {', '.join(f'{{{key}}}' for key in PLACEHOLDERS)} stand for the scenario's own."
+            f"{name} is called to build each model, and needs a value for {listing(missing)}."
+            f" Write {name}({missing[0]}=VALUE) after the module, or set load_learner's params."
+            f" {listing(f'{{{key}}}' for key in PLACEHOLDERS)} stand for the scenario's own."
         )
 
 

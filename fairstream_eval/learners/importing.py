@@ -1,9 +1,11 @@
-"""From "module:attr" or "path/to/file.py:attr" to the object, and back."""
+"""From "module:attr" or "path/to/file.py:attr" to the object."""
 
+import ast
 import importlib.util
+import re
 import sys
 import zlib
-from functools import reduce
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -11,6 +13,24 @@ from typing import Any
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.learners.failure import own_traceback
 from fairstream_eval.learners.isolation import importable, private_randomness
+
+# A source with a colon ends in a name, so brackets in a file's path are not taken for arguments.
+_CALL = re.compile(r"(.*?:\s*[\w.]+|[^(:]+?)\s*(\(.*\))?", re.DOTALL)
+
+
+def split_arguments(text: str) -> tuple[str, dict[str, Any]]:
+    """The source and the arguments in text such as `mymodel:Tree(depth=8)`."""
+    if not (match := _CALL.fullmatch(text.strip())):
+        raise InputError(f"{text!r} must have the form module:name[(KEY=VALUE, ...)].")
+    source, call = match.groups("()")
+    with suppress(SyntaxError, ValueError, TypeError):
+        tree = ast.parse(f"f{call}", mode="eval").body
+        if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) and not tree.args:
+            return source, {w.arg or "**": ast.literal_eval(w.value) for w in tree.keywords}
+    raise InputError(
+        f"cannot read the arguments {call}. Write KEY=VALUE with Python's plain values, and text in"
+        " quotes, as in (depth=8, column='{sensitive}'). For anything else, name a factory."
+    )
 
 
 def import_object(reference: str) -> tuple[Any, str]:
@@ -38,14 +58,6 @@ def import_object(reference: str) -> tuple[Any, str]:
             raise unknown(f"name in {place}:", attribute, public)
         found = getattr(found, attribute)
     return found, folder
-
-
-def reference_to(target: object) -> str | None:
-    """The "module:attr" that gives this very class or function, if there is one."""
-    module, name = getattr(target, "__module__", ""), getattr(target, "__qualname__", "")
-    home: object = sys.modules.get(module)
-    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), home)
-    return f"{module}:{name}" if found is target and module != "__main__" else None
 
 
 def _import_file(file: Path) -> ModuleType:

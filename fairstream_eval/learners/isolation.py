@@ -5,7 +5,7 @@ import random
 import sys
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from types import ModuleType
 from typing import Any
 
@@ -27,19 +27,40 @@ def private_randomness(seed: int) -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-def seed_unseeded_parts(model: object, seed: int) -> None:
-    """Seed every part of a model that was built with seed=None, as river's are by default."""
+@contextmanager
+def draws_undone(model: object) -> Iterator[None]:
+    """After the block, the model's random generators and the global ones are as they were."""
+    with ExitStack() as undo:
+        undo.enter_context(private_randomness(0))
+        for part in _parts(model):
+            if isinstance(part, np.random.Generator):
+                undo.callback(setattr, part.bit_generator, "state", part.bit_generator.state)
+            elif isinstance(part, np.random.RandomState):
+                undo.callback(part.set_state, part.get_state(legacy=False))
+            elif isinstance(part, random.Random) and not isinstance(part, random.SystemRandom):
+                undo.callback(part.setstate, part.getstate())
+        yield
+
+
+def _parts(model: object) -> Iterator[Any]:
+    """The model and every object that it holds, however deep."""
     parts: list[Any] = [model]
     met = {id(model)}
     for part in parts:  # it grows as parts are found
         if isinstance(part, type | ModuleType):
             continue
-        state = getattr(part, "__dict__", {})
         held = part.values() if isinstance(part, dict) else part if type(part) in _LISTS else ()
-        for inner in (*state.values(), *held):
+        for inner in (*getattr(part, "__dict__", {}).values(), *held):
             if not isinstance(inner, float | int | str) and id(inner) not in met:
                 met.add(id(inner))
                 parts.append(inner)
+        yield part
+
+
+def seed_unseeded_parts(model: object, seed: int) -> None:
+    """Seed every part of a model that was built with seed=None, as river's are by default."""
+    for part in _parts(model):
+        state = getattr(part, "__dict__", {})
         if state.get("seed", 0) is None:
             state["seed"] = seed
             for value in state.values():

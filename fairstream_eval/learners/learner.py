@@ -16,8 +16,7 @@ from fairstream_eval.learners.adapters import (
     predicting_method,
 )
 from fairstream_eval.learners.arguments import fill_arguments
-from fairstream_eval.learners.failure import choked_on_text
-from fairstream_eval.learners.isolation import importable, seed_unseeded_parts
+from fairstream_eval.learners.isolation import seed_unseeded_parts
 from fairstream_eval.learners.numbers import NumberEncoder
 from fairstream_eval.learners.shipping import Parcel, pack
 
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 
 ENCODINGS = ("auto", "raw", "numbers")
 DEFAULT_CHUNK_SIZE = 100
-_TRIAL_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -34,26 +32,20 @@ class Learner:
     """What `load_learner` gives. It pickles together with the user's code."""
 
     name: str
-    source: str | None  # the short name or "module:attr" that loads it again
+    source: str | None  # the short name or "module:attr" that it was loaded by
     target: Any = field(repr=False, hash=False)  # a class, a factory or an instance
     params: Mapping[str, Any] = field(default_factory=dict, hash=False)
     encoding: str = "auto"
     chunk_size: int | None = None
     folder: str | None = field(default=None, repr=False)  # where its own imports are found
 
-    def build(self, schema: Schema, seed: int) -> Adapter:
-        """A fresh model whose predict_one and learn_one take the scenario's raw rows.
-
-        Under "auto", a model that is then thrown away shows whether it can take categories.
-        """
-        with importable(self.folder):
-            numbers = self.encoding == "auto" and self._fails_on_text(schema, seed)
-            return self.build_untried(schema, seed, numbers=numbers)
-
-    def build_untried(
+    def build(
         self, schema: Schema, seed: int, *, numbers: bool = False, hide_sensitive: bool = False
     ) -> Adapter:
-        """As `build`, for a caller that itself starts again with `numbers` if categories fail."""
+        """A fresh model whose predict_one and learn_one take the scenario's raw rows.
+
+        Under "auto", the caller starts again with `numbers` if the model fails on categories.
+        """
         shown = schema
         if hide_sensitive:
             nominal = {k: names for k, names in schema.nominal.items() if k != schema.sensitive}
@@ -61,11 +53,10 @@ class Learner:
         if is_instance(self.target):
             # Unlike clone(), which some learners break, a copy keeps what a model has learnt.
             return self._adapt(copy.deepcopy(self.target), shown, seed, numbers)
-        known = _known_names(shown, seed)
-        arguments = fill_arguments(self.target, self.params, known)
+        arguments = fill_arguments(self.target, self.params, _known_names(shown, seed))
         adapter = self._adapt(self.target(**arguments), shown, seed, numbers)
         if adapter.diet.encoder:  # only a built model shows its style, so it may be built twice
-            known |= _encoded_names(schema, adapter)
+            known = _known_names(_as_encoded(shown, adapter.diet.encoder, adapter), seed)
             renamed = fill_arguments(self.target, self.params, known)
             if repr(renamed) != repr(arguments):
                 return self._adapt(self.target(**renamed), shown, seed, numbers)
@@ -90,18 +81,6 @@ class Learner:
             return ArrayAdapter(model, diet, self.chunk_size or DEFAULT_CHUNK_SIZE)
         return DictAdapter(model, diet)
 
-    def _fails_on_text(self, schema: Schema, seed: int) -> bool:
-        try:
-            model = self.build_untried(schema, seed)
-            for row in range(_TRIAL_ROWS):
-                x: dict[str, Any] = dict.fromkeys(schema.numeric, float(row))
-                x |= {column: names[row % len(names)] for column, names in schema.nominal.items()}
-                model.predict_one(x.copy())
-                model.learn_one(x, row % 3 == 0)
-        except Exception as error:  # any other fault will show again in the caller's own use
-            return choked_on_text(error)
-        return False
-
 
 def is_instance(target: object) -> bool:
     """Whether this is a model, as opposed to a class or a function that makes one."""
@@ -119,16 +98,16 @@ def _known_names(schema: Schema, seed: int) -> dict[str, Any]:
     }
 
 
-def _encoded_names(schema: Schema, adapter: Adapter) -> dict[str, Any]:
-    """Where and how the model finds the group once NumberEncoder has written the row."""
-    names: dict[str, Any] = {"nominal_attributes": []}
+def _as_encoded(schema: Schema, encoder: NumberEncoder, adapter: Adapter) -> Schema:
+    """The columns, and where and how the model finds the group, once the row is encoded."""
+    names: dict[str, Any] = {"nominal": {}, "numeric": encoder.columns}
     if isinstance(adapter, ArrayAdapter) and not adapter.diet.hide_sensitive:
         names["sensitive"] = 0
     if not adapter.group_parameter:  # a group that is passed apart keeps its name
-        names["groups"] = list(range(len(schema.groups)))
+        names["groups"] = tuple(range(len(schema.groups)))
         if schema.protected is not None:
             names["protected"] = schema.groups.index(schema.protected)
-    return names
+    return replace(schema, **names)
 
 
 def _unpack(parcel: Parcel) -> Learner:

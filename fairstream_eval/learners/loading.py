@@ -8,7 +8,7 @@ from typing import Any
 from fairstream_eval.errors import InputError, unknown, whole_number
 from fairstream_eval.learners.adapters import predicting_method
 from fairstream_eval.learners.arguments import check_arguments
-from fairstream_eval.learners.importing import import_object, reference_to
+from fairstream_eval.learners.importing import import_object, split_arguments
 from fairstream_eval.learners.learner import ENCODINGS, Learner, is_instance
 
 BUILT_IN = {
@@ -30,8 +30,9 @@ def load_learner(
 ) -> Learner:
     """A learner from a short name, "module:attr", "file.py:attr", class, factory or instance.
 
-    `params` go to the constructor, with placeholders such as "{sensitive}" replaced. `encoding`
-    is "auto", "raw" or "numbers". `chunk_size` is how many rows each partial_fit is given.
+    `params` go to the constructor, with placeholders such as "{sensitive}" replaced. They can also
+    follow a name, as in "mymodel:Tree(depth=8)". `encoding` is "auto", "raw" or "numbers".
+    `chunk_size` is how many rows each partial_fit is given.
     """
     if encoding not in ENCODINGS:
         raise unknown("encoding", encoding, ENCODINGS)
@@ -41,11 +42,12 @@ def load_learner(
         raise InputError(f"a learner's name must be some text, not {name!r}.")
     if params is not None and not isinstance(params, Mapping):
         raise InputError(f"params must map parameter names to values, not be {params!r}.")
+    source, written = split_arguments(source) if isinstance(source, str) else (source, {})
     found = _find(source)
     learner = replace(
         found,
         name=name or found.name,
-        params={**found.params, **(params or {})},
+        params={**found.params, **written, **(params or {})},
         encoding=found.encoding if encoding == "auto" else encoding,
         chunk_size=chunk_size or found.chunk_size,
     )
@@ -59,7 +61,7 @@ def _find(source: Any) -> Learner:
     if not isinstance(source, str):
         named = source.func if isinstance(source, partial) else source
         name = getattr(named, "__name__", type(named).__name__)
-        return Learner(name, reference_to(source), source)
+        return Learner(name, None, source)
     if source in BUILT_IN:
         return Learner(source, source, import_object(BUILT_IN[source])[0])
     if ":" not in source:

@@ -54,7 +54,11 @@ class NumberEncoder:
         }
         flags = [key for keys in self._flags.values() for key in keys.values()]
         first = [sensitive] if self._sensitive else []
-        self._zeros = dict.fromkeys([*first, *numeric, *flags], 0.0)
+        self.columns = (*first, *numeric, *flags)
+        self._zeros = dict.fromkeys(self.columns, 0.0)
+
+    def group_numbers(self) -> str:
+        return ", ".join(f"{number:g} for {group}" for group, number in self._positions.items())
 
     def update(self, x: Mapping[str, Any]) -> None:
         for column, scale in self._scales.items():

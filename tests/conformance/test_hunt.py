@@ -80,6 +80,19 @@ def test_unfairness_that_needs_no_drift_is_shrunk_to_none(capsys):
     assert "concepts" not in load_scenario("hunt-FavoursA.toml").declaration
 
 
+class Favours:
+    def __init__(self, group):
+        self.group = group
+
+    def predict_one(self, x):
+        return x["group"] == self.group
+
+
+def test_a_learner_takes_arguments_as_it_does_under_pytest(capsys):
+    assert main(["hunt", f"{__name__}:Favours(group='{{protected}}')", *QUICK]) == 1
+    assert "Favours(group=" in capsys.readouterr().out
+
+
 def test_it_replaces_a_file_only_when_forced(tmp_path, capsys):
     mine = tmp_path / "hunt-FavoursA.toml"
     mine.write_text("mine")

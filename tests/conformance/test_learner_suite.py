@@ -37,6 +37,15 @@ class Seeded(Threshold):
             super().learn_one(x, y)
 
 
+class Randomised(Threshold):
+    def __init__(self, seed):
+        super().__init__()
+        self.sources = random.Random(seed), np.random.default_rng(seed), np.random.RandomState(seed)
+
+    def predict_one(self, x):
+        return self.margin(x) + sum(source.random() for source in self.sources) > 1.5
+
+
 class RemembersItsLastAnswer(Threshold):
     def predict_one(self, x):
         self.last = super().predict_one(x)
@@ -81,6 +90,14 @@ class AdaptsWhenAsked(Threshold):
     def predict_one(self, x):
         self.state["mean"] += 0.001 * (x["training"] - self.state["mean"])
         return super().predict_one(x)
+
+
+class Alternates(Threshold):
+    asked = 0
+
+    def predict_one(self, x):
+        self.asked += 1
+        return self.asked % 2
 
 
 class KeepsStateOnTheClass(Threshold):
@@ -156,6 +173,7 @@ BROKEN = [
     (IgnoresItsSeed, "same_seed"),
     (DrawsFromTheGlobalGenerator, "same_seed"),
     (AdaptsWhenAsked, "predicting_changes_nothing"),
+    (Alternates, "predicting_changes_nothing"),
     (KeepsStateOnTheClass, "no_shared_state"),
     (PopsTheGroup, "inputs_unchanged"),
     (CentresItsArray, "inputs_unchanged"),
@@ -172,7 +190,8 @@ BROKEN = [
 
 
 @pytest.mark.parametrize(
-    "learner", [Threshold, Threshold(), Seeded, RemembersItsLastAnswer, Arrays, "hoeffding-tree"]
+    "learner",
+    [Threshold, Threshold(), Seeded, Randomised, RemembersItsLastAnswer, Arrays, "hoeffding-tree"],
 )
 def test_right_learners_pass(learner):
     report = check_learner(learner, strict=True)

@@ -46,6 +46,15 @@ def test_a_streaming_metric_may_be_a_class_an_instance_or_a_factory(metric):
         check(metric, law)()
 
 
+def test_a_function_may_call_the_groups_by_another_name():
+    check(lambda y, p, a: right.with_numpy(y, p, a), "tiny_logs")()
+    check(lambda y, p, a, changepoints: right.over_segments(y, p, a, changepoints), "tiny_logs")()
+
+
+def test_a_metric_may_be_named():
+    check(f"{right.__name__}:with_numpy", "tiny_logs")()
+
+
 def signed_gap(y_true, y_pred, sensitive_features):
     return y_pred[sensitive_features == 1].mean() - y_pred[sensitive_features != 1].mean()
 

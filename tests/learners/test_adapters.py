@@ -42,7 +42,7 @@ def test_stock_learners_learn_and_the_trace_says_on_what(source, form):
 @pytest.mark.parametrize("delay", [0, 3, 45])
 @pytest.mark.parametrize("source", [linear_model.LogisticRegression, SGDClassifier])
 def test_a_built_model_in_a_plain_loop_predicts_as_in_the_harness(source, delay):
-    learner = load_learner(source, chunk_size=20)
+    learner = load_learner(source, chunk_size=20, encoding="numbers")
     model, rows, predictions = learner.build(SHORT.schema, 0), list(SHORT.generate(0)), []
     for row, (x, _) in enumerate(rows):
         prediction = model.predict_one(x)
@@ -81,6 +81,16 @@ def test_a_learner_that_fails_on_both_forms_shows_both_failures():
 
     with pytest.raises(LearnerError, match=r"(?s)could not convert string.*again.*KeyError"):
         run(Neither)
+
+
+def test_a_failure_that_numbers_do_not_change_is_shown_once():
+    class Broken(Rule):
+        def learn_one(self, x, y):
+            raise ValueError("a bad string")
+
+    with pytest.raises(LearnerError) as caught:
+        run(Broken)
+    assert str(caught.value).count("Traceback") == 1
 
 
 def test_scaling_uses_only_rows_that_were_learnt():
@@ -129,10 +139,38 @@ class ByKey(ByColumn):
         return x[self.column] == self.favoured
 
 
-@pytest.mark.parametrize("source", [ByArgument, ByThirdArgument, ByColumn, ByKey])
+class BySecondArgument(ByThirdArgument):
+    def learn_one(self, x, a, y):
+        assert a in "AB"
+        assert y in (True, False)
+
+
+class BySecondArray(ByArgument):
+    def partial_fit(self, X, group, target, classes):
+        assert set(group) <= {"A", "B"}
+        assert set(target) <= set(classes)
+
+
+class BySchema(ByKey):
+    def __init__(self, favoured, schema):
+        super().__init__(schema.protected, schema.sensitive)
+        self.columns = {*schema.nominal, *schema.numeric}
+
+    def learn_one(self, x, y):
+        assert x.keys() == self.columns
+
+
+@pytest.mark.parametrize(
+    "source",
+    [ByArgument, BySecondArgument, BySecondArray, ByThirdArgument, ByColumn, ByKey, BySchema],
+)
 def test_a_learner_finds_the_protected_group_however_it_is_fed(source):
     trace = run(load_learner(source, params={"favoured": "{protected}"}))
     assert trace.predictions.tolist() == trace.groups.tolist()
+
+
+def test_the_report_says_which_number_each_group_became():
+    assert "'group' as 0 for A, 1 for B" in run(linear_model.LogisticRegression).notes[0]
 
 
 def test_a_group_passed_apart_outlives_hiding_its_column():

@@ -103,12 +103,6 @@ def test_unpickling_in_the_same_process_gives_the_same_class():
     assert Rule.predict_one is method
 
 
-def test_the_source_is_known_only_for_what_can_be_imported():
-    assert load_learner(Rule).source == "tests.learners.small:Rule"
-    assert load_learner(Rule()).source is None
-    assert load_learner(lambda: Rule()).source is None
-
-
 def test_parameters_are_filled_in_by_name_and_by_placeholder():
     params = {"column": "{sensitive}", "value": {"{protected}": ["{seed}", "{groups}", "{a b}"]}}
     model = load_learner(Configured, params=params).build(SHORT.schema, 7).model
@@ -125,6 +119,11 @@ def test_parameters_are_filled_in_by_name_and_by_placeholder():
 )
 def test_a_seed_that_the_user_set_stands(learner):
     assert learner.build(SHORT.schema, 7).model.given[2] == 1
+
+
+def test_arguments_can_follow_a_name_and_params_win():
+    learner = load_learner("fabboo(mode='opportunity', protected='A')", params={"protected": "B"})
+    assert (learner.name, learner.params) == ("fabboo", {"mode": "opportunity", "protected": "B"})
 
 
 def test_a_learner_loaded_again_keeps_what_is_not_overridden():

@@ -40,6 +40,7 @@ FAIR = "+learner=mymodel:Fair +scenario=stationary"
         (f"{FAIR} -o fairstream_seeds=many", "fairstream_seeds"),
         (f"{FAIR} -c misspelt.ini", "Did you mean 'fairstream_limit'?"),
         ("+metric='mymodel:logged_runs(sined=True)'", "Did you mean 'signed'?"),
+        ("+metric=mymodel:logged_runs +xfail=logged_runs=why", "::checks::LAW=REASON"),
         ("-o fairstream=x", "flat keys"),
     ],
 )
