@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairstream_eval.encoding import MissingGroups, trace_from_arrays
+from fairstream_eval.encoding.arrays import require_same_index
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.metrics import NOTIONS, PERFORMANCE, Notion
 from fairstream_eval.metrics.counts import (
@@ -59,6 +60,7 @@ def score(
     with its highest. `pos_label` is needed unless the labels are 0/1, -1/1 or booleans.
     `changepoints` are the true ones, for `ideal`. For the rest, see `score_trace`.
     """
+    require_same_index([("y_true", y_true), ("watch", watch)])
     trace = trace_from_arrays(
         y_true,
         y_pred,

@@ -50,7 +50,8 @@ def check_changepoints(changepoints: Iterable[object], n_rows: int) -> tuple[int
     if isinstance(changepoints, str) or not isinstance(changepoints, Iterable):
         raise InputError(f"changepoints must be a list of row numbers, not {changepoints!r}.")
     name = f"a change point (the first row of a new segment, in {n_rows:,} rows)"
-    rows = tuple(whole_number(name, row, 1, n_rows - 1) for row in changepoints)
+    given = (int(r) if isinstance(r, float) and r.is_integer() else r for r in changepoints)
+    rows = tuple(whole_number(name, row, 1, n_rows - 1) for row in given)
     for earlier, later in pairwise(rows):
         if earlier >= later:
             raise InputError(f"change points must increase, but {later} follows {earlier}.")

@@ -7,8 +7,8 @@ from numbers import Real
 from statistics import fmean
 from typing import Literal, Self
 
-from fairstream_eval.errors import InputError
-from fairstream_eval.metrics import find_notion
+from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.metrics import NOTIONS
 from fairstream_eval.metrics.intervals import TAIL
 from fairstream_eval.scorecard import Cell, Scorecard, Summary, summarise
 
@@ -27,7 +27,9 @@ class Limits:
 
     def __post_init__(self) -> None:
         for name, limit in self.metrics.items():
-            _check_limit(name, limit, math.inf if find_notion(name).ratio else 1)
+            if name not in NOTIONS:
+                raise unknown("metric to limit", name, [*NOTIONS, "balanced_accuracy"])
+            _check_limit(name, limit, math.inf if NOTIONS[name].ratio else 1)
         _check_limit("balanced_accuracy", self.balanced_accuracy, 1)
 
     @classmethod

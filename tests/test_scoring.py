@@ -2,6 +2,7 @@ import math
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from fairlearn import metrics as fairlearn
 
@@ -88,6 +89,13 @@ def test_a_segment_tells_its_rows_counts_rates_and_signed_gap():
 def test_leftover_rows_join_the_last_window(window, overlap, expected):
     found = cell(simulate(np.zeros(10)), segmentation="window", window=window, overlap=overlap)
     assert [(segment.start, segment.stop) for segment in found.segments] == expected
+
+
+def test_ambiguous_input_is_refused():
+    with pytest.raises(fs.InputError, match="ambiguous"):
+        tiny([1] * 3, [1] * 3, "FfM", protected="F")
+    with pytest.raises(fs.InputError, match="y_true and watch have different indexes"):
+        tiny(pd.Series([1, 0]), [1, 1], "ab", watch=pd.Series([1, 0])[::-1])
 
 
 def test_ideal_needs_the_true_change_points():

@@ -16,6 +16,13 @@ def trace_from_arrays(y_true: Any, y_pred: Any, sensitive_features: Any, **optio
     """A table of sensitive features, or a tuple for each row, gives their intersections."""
     features = _by_column("sensitive_features", sensitive_features)
     given = [("y_true", y_true), ("y_pred", y_pred), *features]
+    require_same_index(given)
+    labels, predictions, *groups = (as_column(name, data) for name, data in given)
+    parts = [part for column in groups for part in untupled(column)]
+    return build_trace(labels, predictions, parts, **options)
+
+
+def require_same_index(given: list[tuple[str, Any]]) -> None:
     indexed = [(name, data.index) for name, data in given if hasattr(data, "iloc")]
     for name, index in indexed[1:]:
         if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
@@ -23,9 +30,6 @@ def trace_from_arrays(y_true: Any, y_pred: Any, sensitive_features: Any, **optio
                 f"{indexed[0][0]} and {name} have different indexes, so their rows may not match."
                 " Align them, or pass .to_numpy() to match by position."
             )
-    labels, predictions, *groups = (as_column(name, data) for name, data in given)
-    parts = [part for column in groups for part in untupled(column)]
-    return build_trace(labels, predictions, parts, **options)
 
 
 def untupled(column: Column) -> list[Column]:

@@ -90,6 +90,11 @@ def find_group(protected: object, names: Sequence[str], where: str) -> str:
             f"the protected group {protected!r} never occurs in {where},"
             f" whose values are {listing(names)}."
         )
+    if len(twins := [name for name in names if plain(name) == plain(names[found[0]])]) > 1:
+        raise InputError(
+            f"the protected group {protected!r} is ambiguous: {where} has {listing(twins)}."
+            " Spell them alike if they are one group, and rename one if they are two."
+        )
     return names[found[0]]
 
 

@@ -47,9 +47,12 @@ def as_signal(table: Any) -> Signal:
     if hasattr(table, "columns") and hasattr(table, "items"):
         columns = [(f"column {name!r}", column.to_numpy()) for name, column in table.items()]
     else:
-        array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
+        plain = isinstance(table, np.ndarray) and not np.ma.is_masked(table)
+        array = np.asarray(table) if plain else np.array(_listed(table), dtype=object)
         if array.ndim not in (1, 2):
             raise InputError(f"the signal must be rows x columns, not of shape {array.shape}.")
+        if array.ndim == 2 and array.shape[1] > max(array.shape[0], 16):
+            raise InputError(f"the signal must be rows x columns. Is {array.shape} transposed?")
         by_column = array.T if array.ndim == 2 else [array]
         columns = [(f"column {index}", column) for index, column in enumerate(by_column)]
     if not columns or not len(columns[0][1]):
@@ -58,6 +61,10 @@ def as_signal(table: Any) -> Signal:
     for other in others:
         signal = combine(signal, other)
     return signal
+
+
+def _listed(table: Any) -> Any:
+    return table.tolist() if hasattr(table, "tolist") else table  # masked values become None
 
 
 def _one_column(name: str, data: NDArray[Any]) -> Signal:

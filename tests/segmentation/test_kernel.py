@@ -77,6 +77,8 @@ def test_text_columns_are_unordered_categories():
     [
         ([], {}, "empty"),
         ([0, 1, np.nan], {}, "missing value in row 2"),
+        (np.zeros((2, 100)), {}, "transposed"),
+        (np.ma.masked_equal([0, 1, 2], 1), {}, "missing value in row 1"),
         ([0, np.inf, 1], {}, "infinite value in row 1"),
         (np.zeros((4, 2, 2)), {}, "rows x columns"),
         ([0, 1] * 3, {"n_changepoints": 3}, "from 0 to 2"),
