@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from string import ascii_letters
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from tabulate import tabulate
 
 SEGMENT, GROUP, LABEL, PREDICTION = range(4)
-MAX_GROUPS = len(ascii_letters)
+_NAMES = tuple(letter * length for length in (1, 2) for letter in ascii_lowercase)
+MAX_GROUPS = len(_NAMES)
 _ROWS_SHOWN = 16
 # Shrinking stops after this many calls of a metric, or rows given to it.
 _SHRINK_CALLS, _SHRINK_ROWS = 120, 600_000
@@ -21,7 +22,7 @@ class Log:
     """Rows with 0/1 labels and predictions, a group each, and change points between them."""
 
     rows: NDArray[np.int64]  # columns: SEGMENT, GROUP, LABEL, PREDICTION
-    names: tuple[Any, ...] = tuple(ascii_letters)  # of the groups, by their number in `rows`
+    names: tuple[Any, ...] = _NAMES  # of the groups, by their number in `rows`
 
     @classmethod
     def from_counts(cls, counts: ArrayLike, shuffle: int = 0) -> "Log":

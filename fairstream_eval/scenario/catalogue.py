@@ -10,6 +10,7 @@ from fairstream_eval.files import StrPath
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario.generation import Scenario
 from fairstream_eval.scenario.parsing import parse_scenario
+from fairstream_eval.scenario.stream import Stream
 from fairstream_eval.scenario.population import is_path
 
 _PAPER = (
@@ -45,6 +46,8 @@ def load_scenario(source: Source) -> Scenario:
     """A built-in scenario by its name, or any other by the path of its file."""
     if isinstance(source, Scenario):
         return source
+    if isinstance(source, Stream):
+        raise InputError("pass the scenario, not a stream that it generated.")
     if not isinstance(source, str | os.PathLike):
         raise d.expected("a scenario's name or path", source)
     if source in SUITES["all"]:
@@ -59,7 +62,7 @@ def load_scenario(source: Source) -> Scenario:
 
 def resolve_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
     """The scenarios meant by names, suites and paths, in order and each once."""
-    single = isinstance(sources, str) or not isinstance(sources, Iterable)
+    single = isinstance(sources, str | Stream) or not isinstance(sources, Iterable)
     found: dict[str, Scenario] = {}
     for source in [sources] if single else sources:  # type: ignore[union-attr]
         for member in SUITES.get(source, [source]) if isinstance(source, str) else [source]:
