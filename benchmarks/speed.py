@@ -36,7 +36,8 @@ COMPARISONS = [
     ("hunt on FABBOO", "hunt", None, [""]),
     ("start-up", "start_up", None, ["score", "scenarios", "generate", "fit", "hunt", "reproduce"]),
 ]
-SECONDS_OF_REPEATS = 6
+SECONDS_OF_REPEATS = 3
+ROUNDS = 3  # a shared machine's pace drifts, so quick jobs take turns with their peer
 
 
 def measure_here(name, size):
@@ -63,6 +64,15 @@ def measure(name, size):
     return seconds, megabytes
 
 
+def take_turns(names, size):
+    results = {name: [] for name in names}
+    for _ in range(ROUNDS):
+        for name, own in results.items():
+            if not own or own[0][0] < 5:
+                own.append(measure(name, size))
+    return [min(own) for own in results.values()]
+
+
 def duration(seconds):
     return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
 
@@ -73,15 +83,14 @@ def main(words):
         if words and not any(word in title for word in words):
             continue
         for size in sizes:
-            seconds, memory = measure(ours, size)
+            (seconds, memory), *peers = take_turns(filter(None, (ours, peer)), size)
             row = [
                 title,
                 f"{size:,}" if isinstance(size, int) else size,
                 duration(seconds),
                 f"{memory:.0f}",
             ]
-            if peer:
-                peer_seconds, peer_memory = measure(peer, size)
+            for peer_seconds, peer_memory in peers:
                 ratio = peer_seconds / seconds
                 row += [
                     duration(peer_seconds),
