@@ -93,7 +93,8 @@ class Convention:
         if self.protected is None:
             return log
         pool: Any = log.names if isinstance(self.protected, str) else range(MAX_GROUPS)
-        return replace(log, names=(self.protected, *(n for n in pool if n != self.protected)))
+        others = (name for name in pool if str(name).lower() != str(self.protected).lower())
+        return replace(log, names=(self.protected, *others))
 
     def readings(self, log: Log) -> list[Exact]:
         """The value under each reading of the definition. They differ only in an open case.

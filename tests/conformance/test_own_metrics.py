@@ -34,13 +34,13 @@ def suites():
         yield metric_checks(scorer(notion, "ideal"), notion, drift_aware=True)
         yield metric_checks(scorer(notion, "adaptive"), notion, estimate=True)
     for notion in ("disparate_impact", "equalized_odds"):
-        protected = scorer(notion, "ideal", protected="Female")
-        yield metric_checks(protected, notion, drift_aware=True, protected="Female")
+        protected = scorer(notion, "ideal", protected="F")
+        yield metric_checks(protected, notion, drift_aware=True, protected="F")
     exact = RunningScore("equalized_odds", segmentation="full")
     yield metric_checks(exact, "equalized_odds", validates=True)
     yield metric_checks(RunningScore, "demographic_parity", estimate=True)
-    impact = partial(RunningScore, "disparate_impact", protected="Female")
-    yield metric_checks(impact, "disparate_impact", estimate=True, protected="Female")
+    impact = partial(RunningScore, "disparate_impact", protected="F")
+    yield metric_checks(impact, "disparate_impact", estimate=True, protected="F")
 
 
 @parametrize_with_checks(*suites())
