@@ -57,6 +57,12 @@ def detector(n_rows):
     return lambda: fs.detect_changepoints(signal)
 
 
+def weak_drift_detector(_):
+    stream = fs.load_scenario("adult-debiasing").generate(1)
+    signal = np.column_stack([stream.group_codes, stream.labels])
+    return lambda: fs.detect_changepoints(signal)
+
+
 def ruptures_detector(n_rows):
     import ruptures
 

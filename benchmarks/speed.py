@@ -25,6 +25,7 @@ COMPARISONS = [
     ("fairstream score against DuckDB", "score_command", "duckdb_read", [1_000_000, 10_000_000]),
     ("plugin off against no plugin", "pytest_with_plugin_off", "pytest_without_plugin", [""]),
     ("pytest's default run", "default_run", None, [""]),
+    ("detector on a weak drift", "weak_drift_detector", None, [50_000]),
     ("fs.score alone", "scorecard", None, [500_000, 10_000_000]),
     ("RunningScore", "running_score", None, [50_000, 500_000]),
     ("generating rows", "generate", None, [50_000, 500_000]),
