@@ -28,7 +28,7 @@ class Limits:
     def __post_init__(self) -> None:
         for name, limit in self.metrics.items():
             if name not in NOTIONS:
-                raise unknown("metric to limit", name, [*NOTIONS, "balanced_accuracy"])
+                raise unknown("metric", name, [*NOTIONS, "balanced_accuracy"])
             _check_limit(name, limit, math.inf if NOTIONS[name].ratio else 1)
         _check_limit("balanced_accuracy", self.balanced_accuracy, 1)
 

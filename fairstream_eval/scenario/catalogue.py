@@ -10,8 +10,8 @@ from fairstream_eval.files import StrPath
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario.generation import Scenario
 from fairstream_eval.scenario.parsing import parse_scenario
-from fairstream_eval.scenario.stream import Stream
 from fairstream_eval.scenario.population import is_path
+from fairstream_eval.scenario.stream import Stream
 
 _PAPER = (
     "adult-gender-switch",
