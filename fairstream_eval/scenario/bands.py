@@ -32,7 +32,7 @@ def band(values: tuple[Value, ...], codes: Codes, cuts: Sequence[float] | None =
         kept = np.where(counts >= MIN_ROWS, np.array(values, object), RARE)
         names, pooled = np.unique(kept, return_inverse=True)
         return Banded(tuple(names.tolist()), pooled.astype(np.int32)[codes])
-    known = np.flatnonzero(np.isfinite(values))
+    known = np.flatnonzero(np.isfinite(np.array(values, float)))
     if counts[known].sum() < MIN_ROWS:
         raise InputError(f"it has fewer than {MIN_ROWS} numbers. Leave the column out.")
     numbers, counts = np.array(values)[known], counts[known]
@@ -60,7 +60,7 @@ def _even_starts(counts: NDArray[np.intp]) -> list[int]:
         if last >= len(counts) or running[-1] - running[last] < MIN_ROWS:
             return starts
         starts.append(last + 1)
-        used = running[last]
+        used = int(running[last])
 
 
 def _rounded(medians: Sequence[float]) -> Sequence[float]:

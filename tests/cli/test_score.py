@@ -28,7 +28,7 @@ def rows():
     random, n_rows = np.random.default_rng(0), 4_000
     groups, labels = random.choice(["A", "B"], n_rows), random.integers(2, size=n_rows)
     favoured = (groups == "A") == (np.arange(n_rows) < n_rows // 2)
-    days = np.datetime64("2024-01-01") + np.arange(n_rows) // 100
+    days = np.datetime64("2024-01-01") + (np.arange(n_rows) // 100).astype("timedelta64[D]")
     return pd.DataFrame(
         {"s": groups, "y": labels, "p": labels | favoured, "fair": labels, "t": days}
     )

@@ -31,7 +31,7 @@ def underestimates(fits: Sequence[AdaptiveFit], tally: Tally) -> Iterator[Estima
         total, variance = np.sum(
             [_held_out(fit, whole[..., own], fold[..., own]) for fold in folds], axis=0
         )
-        scale = len(folds) * max(fit.counts[..., ~np.isnan(fit.plain)].sum(), 1)
+        scale = len(folds) * max(int(fit.counts[..., ~np.isnan(fit.plain)].sum()), 1)
         yield Estimate(float(fit.chance_unfair * total / scale), math.sqrt(variance) / scale)
 
 
