@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from fairstream_eval.trace import NO_PREDICTION, Trace
 
@@ -88,7 +88,7 @@ def tally_trace(trace: Trace, sides: Sides) -> Tally:
     return Tally.of(codes, (len(sides.names), 2, 2))
 
 
-def share(part: ArrayLike, whole: ArrayLike) -> Floats:
+def share(part: NDArray[Any] | np.number[Any], whole: NDArray[Any] | np.number[Any]) -> Floats:
     """A ratio that is NaN for 0/0 and infinite for more over 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.true_divide(part, whole)
