@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.evaluation import Plan
 from fairstream_eval.files import write_text
 from fairstream_eval.metrics import PERFORMANCE
-from fairstream_eval.metrics.intervals import t_quantile
+from fairstream_eval.metrics.intervals import student_margin
 from fairstream_eval.runs import Outcome
 
 FORMAT = "fairstream baseline"
@@ -145,16 +145,11 @@ class Baseline:
                 yield f"{name}, seed {seed}", was, now, now - was, self.tolerance
         if pairs := [pair for pair in pairs if math.isfinite(sum(pair))]:
             losses = [sign * (now - was) for was, now in pairs]
-            allowed = max(self.tolerance, _noise(losses))
+            noise = student_margin(losses, _TAIL) if len(losses) > 1 else 0  # one seed shows none
+            allowed = max(self.tolerance, noise)
             if round(fmean(losses), _DIGITS) > allowed:
                 was, now = map(fmean, zip(*pairs, strict=True))
                 yield name, was, now, now - was, allowed
-
-
-def _noise(differences: list[float]) -> float:
-    """How far chance takes their mean to one side, at 95%. One seed shows no noise."""
-    count = len(differences)
-    return t_quantile(_TAIL, count - 1) * stdev(differences) / math.sqrt(count) if count > 1 else 0
 
 
 def _guarded(plan: Plan) -> list[str]:

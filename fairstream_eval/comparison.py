@@ -4,14 +4,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from itertools import combinations
-from statistics import stdev
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.metrics import NOTIONS
-from fairstream_eval.metrics.intervals import TAIL, t_quantile
+from fairstream_eval.metrics.intervals import TAIL, student_margin
 from fairstream_eval.runs import Outcome, Run
 from fairstream_eval.scoring import SEGMENTATIONS, choose
 
@@ -114,7 +113,7 @@ def _difference(own: Outcome, other: Outcome, metric: str, scores: list[list[flo
     margin = math.nan
     # Seeds that reuse one table's rows say nothing of how fresh rows would differ.
     if len(gaps) > 1 and math.isfinite(mean) and own.independent_seeds:
-        margin = t_quantile(TAIL, len(gaps) - 1) * stdev(gaps) / math.sqrt(len(gaps))
+        margin = student_margin(gaps, TAIL)
     better = None
     if abs(mean) > margin:
         better = own.learner if (mean < 0) == (metric in NOTIONS) else other.learner

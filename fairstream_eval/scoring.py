@@ -15,7 +15,6 @@ from fairstream_eval.metrics.counts import (
     Ints,
     Sides,
     Tally,
-    share,
     tally_trace,
 )
 from fairstream_eval.metrics.intervals import Estimate, Evidence
@@ -216,7 +215,7 @@ def _adaptive_cells(
 
 
 def _coverage(notion: Notion, parts: Segments, weights: Ints) -> float:
-    defined = ~np.isnan(notion.value(share(*notion.events(parts.counts))))
+    defined = ~np.isnan(notion.plain(parts.counts))
     return float(weights[defined].sum() / parts.lengths.sum())
 
 

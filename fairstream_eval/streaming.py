@@ -12,7 +12,7 @@ from fairstream_eval.encoding import build_trace
 from fairstream_eval.encoding.arrays import untupled
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.metrics import find_notion
-from fairstream_eval.metrics.counts import Ints, Sides, share
+from fairstream_eval.metrics.counts import Ints, Sides
 from fairstream_eval.segmentation.adaptive.fit import AdaptiveFit
 from fairstream_eval.trace import NO_PREDICTION, Trace
 
@@ -108,7 +108,7 @@ class RunningScore:
         tally = _BlockTally(self._blocks or [self._kinds], list(self._kinds), kinds, sides)
         if self.segmentation == "adaptive":
             return AdaptiveFit(tally, notion).value
-        return float(notion.value(share(*notion.events(tally.before(np.array([tally.length])))))[0])
+        return float(notion.plain(tally.before(np.array([tally.length])))[0])
 
     def __repr__(self) -> str:
         return (

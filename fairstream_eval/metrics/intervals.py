@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from statistics import NormalDist, stdev
 
 import numpy as np
 
@@ -43,6 +43,11 @@ def t_quantile(tail: float, degrees: int) -> float:
     angles = np.linspace(0, math.pi / 2, 4097)
     mass = np.cumsum(np.r_[0, np.cos((angles[1:] + angles[:-1]) / 2) ** (degrees - 1)])
     return math.sqrt(degrees) * math.tan(np.interp(1 - 2 * tail, mass / mass[-1], angles))
+
+
+def student_margin(values: Sequence[float], tail: float) -> float:
+    """How far chance takes the mean of two or more values to one side."""
+    return t_quantile(tail, len(values) - 1) * stdev(values) / math.sqrt(len(values))
 
 
 def interval(

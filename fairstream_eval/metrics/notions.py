@@ -49,6 +49,10 @@ class Notion:
         """The score of each segment, from rate x group x segments. NaN is undefined."""
         return self.contrasts(rates).max(axis=0)
 
+    def plain(self, counts: Ints) -> Floats:
+        """The score of each segment at its observed rates, with no correction for noise."""
+        return self.value(share(*self.events(counts)))
+
     def signs(self, rates: Floats) -> Floats:
         """+1 at the highest and -1 at the lowest of the rates that decide each segment's value."""
         groups = np.arange(rates.shape[1])[:, None]

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from fairstream_eval.metrics import NOTIONS
-from fairstream_eval.metrics.counts import share
 from fairstream_eval.runs import Outcome, Run
 from fairstream_eval.scorecard import Cell, Scorecard, Segment
 from fairstream_eval.scoring import SEGMENTATIONS
@@ -58,8 +57,8 @@ def worst_segments(cell: Cell, most: int, above: float = 0) -> list[Segment]:
     """Segments that score above a level. Longer ones come sooner, since short ones are noisy."""
     notion, parts = cell.notion, cell.parts
     assert notion is not None
-    values = notion.value(share(*notion.events(parts.counts)))
-    order = np.argsort(-values * np.sqrt(parts.stops - parts.starts), kind="stable")
+    values = notion.plain(parts.counts)
+    order = np.argsort(-values * np.sqrt(parts.lengths), kind="stable")
     kept = order[values[order] > above][:most]
     few = replace(
         parts, starts=parts.starts[kept], stops=parts.stops[kept], counts=parts.counts[..., kept]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fairstream_eval.metrics import Notion
-from fairstream_eval.metrics.counts import Counts, Floats, Ints, share, weighted_mean
+from fairstream_eval.metrics.counts import Counts, Floats, Ints, weighted_mean
 from fairstream_eval.segmentation.adaptive.costs import corrected_values, gap_cost
 from fairstream_eval.segmentation.adaptive.cuts import blocks_needed, clear_cuts, required_cuts
 from fairstream_eval.segmentation.adaptive.posterior import LikelySegments, likely_segments
@@ -30,7 +30,7 @@ class AdaptiveFit:
         if blocks <= _MOST_BLOCKS:
             self.edges = clear_cuts(tally, notion, self.required, blocks)
         self.counts = np.diff(tally.before(self.edges))
-        self.plain = notion.value(share(*notion.events(self.counts)))
+        self.plain = notion.plain(self.counts)
         counts, chances = self.counts, np.ones(len(self.plain))
         if blocks <= _MOST_BLOCKS:
             counts, chances = self._average_over_paces(tally, blocks)
