@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import fairstream_eval as fs
+from tests.learners.small import switch
 
 
 def drifting(rates, seed=0):
@@ -89,3 +90,8 @@ def test_text_columns_are_unordered_categories():
 def test_bad_input_names_its_cause(signal, options, message):
     with pytest.raises(fs.InputError, match=message):
         fs.detect_changepoints(signal, **options)
+
+
+def test_a_weak_change_among_many_categories_is_found_as_exact_search_finds_it(ruptures):
+    signal = switch(1000, 1000).generate(0).features[["group", "training"]]
+    assert fs.detect_changepoints(signal) == fs.detect_changepoints(signal, exact=True) != []
