@@ -12,12 +12,12 @@ from joblib import Parallel, delayed
 
 import fairstream_eval as fs
 from benchmarks.known_logs import KINDS, draw
-from fairstream_eval.metrics import NOTIONS
-from fairstream_eval.metrics.counts import Sides, share, tally_trace
-from fairstream_eval.metrics.noise import denoised_rates
-from fairstream_eval.segmentation.adaptive.costs import mix_cost
-from fairstream_eval.segmentation.search import Search, cheapest_path, grid
-from fairstream_eval.verdict import looks
+from fairstream_eval.scores.metrics import FAIRNESS
+from fairstream_eval.scores.metrics.counts import Sides, share, tally_trace
+from fairstream_eval.scores.metrics.noise import denoised_rates
+from fairstream_eval.scores.segmentation.adaptive.costs import mix_cost
+from fairstream_eval.scores.segmentation.search import Search, cheapest_path, grid
+from fairstream_eval.scores.verdict import looks
 
 DP = "demographic_parity"
 FIRST_SEED = 100_000  # the estimator was chosen on seeds below 2,000
@@ -26,7 +26,7 @@ WINDOW_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50)
 
 def rivals(log):
     """Other estimates of demographic parity."""
-    n_rows, notion = len(log.trace), NOTIONS[DP]
+    n_rows, notion = len(log.trace), FAIRNESS[DP]
     tally = tally_trace(log.trace, Sides.of(log.trace.group_names, None))
 
     def mean(edges, rates=share):
@@ -148,7 +148,7 @@ def main():
     frames = {n_rows: trials(n_rows, draws, compare=True) for n_rows in (5_000, 50_000)}
     others = {
         **{f"{DP}, {n_rows:,} rows": frame for n_rows, frame in frames.items()},
-        **{metric: trials(5_000, draws, metric=metric) for metric in NOTIONS if metric != DP},
+        **{metric: trials(5_000, draws, metric=metric) for metric in FAIRNESS if metric != DP},
         "a 5% minority": trials(5_000, draws, share=0.05),
         "five groups": trials(5_000, draws, groups=5),
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairstream_eval import Trace
-from fairstream_eval.metrics import NOTIONS
+from fairstream_eval.scores.metrics import FAIRNESS
 
 KINDS = (
     "fair",
@@ -32,7 +32,7 @@ class KnownLog:
         """The mean over rows of the metric at each row's true rates."""
         labels = np.stack([1 - self.label_rates, self.label_rates], axis=1)
         cells = np.stack([labels * (1 - self.acceptance), labels * self.acceptance], axis=2)
-        notion = NOTIONS[metric].for_sides(self.trace.protected is not None)
+        notion = FAIRNESS[metric].for_sides(self.trace.protected is not None)
         accepted, rows = notion.events(cells)
         return float(notion.value(accepted / rows).mean())
 

@@ -12,39 +12,41 @@ if TYPE_CHECKING:
     from fairstream_eval.errors import InputError as InputError
     from fairstream_eval.learners import LearnerError as LearnerError
     from fairstream_eval.learners import load_learner as load_learner
-    from fairstream_eval.logs import read_log as read_log
     from fairstream_eval.scenario import load_scenario as load_scenario
     from fairstream_eval.scenario import parse_scenario as parse_scenario
-    from fairstream_eval.scorecard import Scorecard as Scorecard
-    from fairstream_eval.scoring import score as score
-    from fairstream_eval.scoring import score_trace as score_trace
-    from fairstream_eval.segmentation.kernel import detect_changepoints as detect_changepoints
-    from fairstream_eval.streaming import RunningScore as RunningScore
+    from fairstream_eval.scores.running import RunningScore as RunningScore
+    from fairstream_eval.scores.scorecard import Scorecard as Scorecard
+    from fairstream_eval.scores.scoring import score as score
+    from fairstream_eval.scores.scoring import score_trace as score_trace
+    from fairstream_eval.scores.segmentation.kernel import (
+        detect_changepoints as detect_changepoints,
+    )
+    from fairstream_eval.scores.verdict import Limits as Limits
+    from fairstream_eval.scores.verdict import judge as judge
     from fairstream_eval.sweeps import sweep_changepoints as sweep_changepoints
     from fairstream_eval.sweeps import sweep_windows as sweep_windows
-    from fairstream_eval.trace import Trace as Trace
-    from fairstream_eval.trace_files import load_trace as load_trace
-    from fairstream_eval.trace_files import save_trace as save_trace
-    from fairstream_eval.verdict import Limits as Limits
-    from fairstream_eval.verdict import judge as judge
+    from fairstream_eval.tables.logs import read_log as read_log
+    from fairstream_eval.tables.trace_files import load_trace as load_trace
+    from fairstream_eval.tables.trace_files import save_trace as save_trace
+    from fairstream_eval.traces.trace import Trace as Trace
 
 _HOMES = {
     "InputError": "errors",
-    "Trace": "trace",
-    "score": "scoring",
-    "score_trace": "scoring",
-    "Scorecard": "scorecard",
-    "detect_changepoints": "segmentation.kernel",
+    "Trace": "traces.trace",
+    "score": "scores.scoring",
+    "score_trace": "scores.scoring",
+    "Scorecard": "scores.scorecard",
+    "detect_changepoints": "scores.segmentation.kernel",
     "load_scenario": "scenario",
     "parse_scenario": "scenario",
     "load_learner": "learners",
     "LearnerError": "learners",
-    "read_log": "logs",
-    "load_trace": "trace_files",
-    "save_trace": "trace_files",
-    "Limits": "verdict",
-    "judge": "verdict",
-    "RunningScore": "streaming",
+    "read_log": "tables.logs",
+    "load_trace": "tables.trace_files",
+    "save_trace": "tables.trace_files",
+    "Limits": "scores.verdict",
+    "judge": "scores.verdict",
+    "RunningScore": "scores.running",
     "evaluate": "api",
     "assert_fair": "api",
     "Result": "api",

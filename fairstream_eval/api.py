@@ -10,23 +10,18 @@ from urllib.parse import quote
 from tqdm import tqdm
 
 from fairstream_eval.errors import InputError, unknown, whole_number
-from fairstream_eval.evaluation import (
-    DEFAULT_SEEDS,
-    Plan,
-    Schedule,
-    ScoreOptions,
-    check_names,
-    seed_cap,
-)
 from fairstream_eval.files import StrPath
 from fairstream_eval.harness import RunOptions
+from fairstream_eval.harness.plan import DEFAULT_SEEDS, Plan, check_names, seed_cap
+from fairstream_eval.harness.results import Outcome
+from fairstream_eval.harness.schedule import Schedule
+from fairstream_eval.harness.score_options import ScoreOptions
 from fairstream_eval.learners import Learner, LearnerError, load_learner
-from fairstream_eval.metrics import NOTIONS
-from fairstream_eval.runs import Outcome
 from fairstream_eval.scenario import resolve_scenarios
-from fairstream_eval.scorecard import COLUMNS
-from fairstream_eval.scoring import DEFAULT_WINDOW, METRICS, SEGMENTATIONS, choose
-from fairstream_eval.verdict import Limits
+from fairstream_eval.scores.metrics import FAIRNESS
+from fairstream_eval.scores.scorecard import COLUMNS
+from fairstream_eval.scores.scoring import DEFAULT_WINDOW, METRICS, SEGMENTATIONS, choose
+from fairstream_eval.scores.verdict import Limits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,7 +75,7 @@ class Result:
 
     def save_traces(self, folder: StrPath) -> list[Path]:
         """Write each run as LEARNER.SCENARIO.SEED.trace, to be scored again without the learner."""
-        from fairstream_eval.trace_files import save_trace
+        from fairstream_eval.tables.trace_files import save_trace
 
         paths = []
         for outcome in self.outcomes:
@@ -174,7 +169,7 @@ def assert_fair(learners: Any, scenarios: Any = "default", **options: Any) -> Re
 
 def gather_limits(options: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords of `evaluate`, from ones that may name limits."""
-    limit_names, settings = (*NOTIONS, "balanced_accuracy"), evaluate.__kwdefaults__ or {}
+    limit_names, settings = (*FAIRNESS, "balanced_accuracy"), evaluate.__kwdefaults__ or {}
     for name in options.keys() - {*limit_names, *settings}:
         raise unknown("limit or option", name, (*limit_names, *settings))
     chosen = {name: value for name, value in options.items() if name in settings}

@@ -1,11 +1,11 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and checking the version of its format."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fairstream_eval.errors import InputError
+from fairstream_eval.errors import InputError, whole_number
 
 StrPath = str | os.PathLike[str]
 
@@ -29,3 +29,14 @@ def replacing(path: StrPath) -> Iterator[Path]:
 def write_text(path: StrPath, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def check_version(what: str, version: object, newest: int) -> int:
+    """The version of a stored format, if this release can read it."""
+    number = whole_number("format", version, 1)
+    if number > newest:
+        raise InputError(
+            f"{what} has format {number}, and this release reads up to format {newest}."
+            " Upgrade fairstream-eval."
+        )
+    return number

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from fairstream_eval.comparison import outcomes_of
+from fairstream_eval.comparison.paired import outcomes_of
 from fairstream_eval.errors import InputError
-from fairstream_eval.metrics import NOTIONS
-from fairstream_eval.scorecard import Cell
-from fairstream_eval.scoring import choose, score_trace
-from fairstream_eval.trace import Trace
+from fairstream_eval.scores.metrics import FAIRNESS
+from fairstream_eval.scores.scorecard import Cell
+from fairstream_eval.scores.scoring import choose, score_trace
+from fairstream_eval.traces.trace import Trace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +32,7 @@ def sweep_windows(
     """
     import pandas as pd
 
-    metrics, overlaps = choose("metric", metrics, NOTIONS), _values("overlaps", overlaps)
+    metrics, overlaps = choose("metric", metrics, FAIRNESS), _values("overlaps", overlaps)
     chosen = None if windows is None else _values("windows", windows)
     records = []
     for names, trace in _traces(source):
@@ -58,7 +58,7 @@ def sweep_changepoints(
     """
     import pandas as pd
 
-    metrics, counts = choose("metric", metrics, NOTIONS), _values("counts", counts)
+    metrics, counts = choose("metric", metrics, FAIRNESS), _values("counts", counts)
     records = []
     for (names, trace), count in product(_traces(source), counts):
         true = [row for row in trace.changepoints or () if row > trace.warmup]

@@ -12,8 +12,8 @@ from fairstream_eval.conformance.hunting import BUDGET, SECONDS, HuntResult, hun
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import write_text
 from fairstream_eval.learners import LearnerError, load_learner
-from fairstream_eval.scorecard import Summary
-from fairstream_eval.verdict import Limits
+from fairstream_eval.scores.scorecard import Summary
+from fairstream_eval.scores.verdict import Limits
 
 [(_METRIC, _LIMIT)] = Limits().metrics.items()
 

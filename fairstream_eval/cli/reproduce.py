@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fairstream_eval.reproduction import SEEDS, reproduce
+from fairstream_eval.cli.reproduction import SEEDS, reproduce
 
 
 def configure(parser: ArgumentParser) -> None:

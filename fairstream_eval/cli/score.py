@@ -7,17 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairstream_eval.cli import comma_separated
-from fairstream_eval.encoding.checks import find_group
 from fairstream_eval.errors import InputError
-from fairstream_eval.logs import read_log
-from fairstream_eval.metrics import NOTIONS
+from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.report import FORMATS, check_report_path, render, write_report
-from fairstream_eval.runs import Outcome, Run
-from fairstream_eval.scoring import DEFAULT_WINDOW, METRICS, SEGMENTATIONS, choose, score_trace
+from fairstream_eval.scores.metrics import FAIRNESS
+from fairstream_eval.scores.scoring import (
+    DEFAULT_WINDOW,
+    METRICS,
+    SEGMENTATIONS,
+    choose,
+    score_trace,
+)
+from fairstream_eval.scores.verdict import Limits, judge
+from fairstream_eval.tables.logs import read_log
 from fairstream_eval.tables.opening import STANDARD_INPUT
-from fairstream_eval.trace import Trace, check_changepoints
-from fairstream_eval.trace_files import is_trace_file, load_trace
-from fairstream_eval.verdict import Limits, judge
+from fairstream_eval.tables.trace_files import is_trace_file, load_trace
+from fairstream_eval.traces.encoding import find_group
+from fairstream_eval.traces.trace import Trace, check_changepoints
 
 _REQUIRED_FOR_LOGS = ("label", "prediction", "group")
 _ONLY_FOR_LOGS = (*_REQUIRED_FOR_LOGS, "positive", "time", "time_format", "missing_groups", "names")
@@ -106,7 +112,7 @@ def _flag(name: str) -> str:
 
 
 def _limits(given: list[str], metrics: list[str] | None) -> Limits:
-    unnamed = [name for name in metrics or () if name in NOTIONS] or list(Limits().metrics)
+    unnamed = [name for name in metrics or () if name in FAIRNESS] or list(Limits().metrics)
     limits: dict[str, float] = {}
     for text in sorted(given, key=lambda text: "=" in text):  # a named limit has the last word
         name, _, number = text.rpartition("=")

@@ -17,9 +17,9 @@ from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.harness import run_learner
 from fairstream_eval.learners import Learner, LearnerError, load_learner
 from fairstream_eval.scenario import Scenario, load_scenario
-from fairstream_eval.scorecard import Scorecard, Summary, summarise
-from fairstream_eval.scoring import score_trace
-from fairstream_eval.verdict import MIN_COVERAGE, Limits, judge
+from fairstream_eval.scores.scorecard import Scorecard, Summary, summarise
+from fairstream_eval.scores.scoring import score_trace
+from fairstream_eval.scores.verdict import MIN_COVERAGE, Limits, judge
 
 BUDGET, SECONDS = 60, 120.0
 _TEST_SEEDS = range(3)  # a regression test runs these, so shrinking keeps the find true of them

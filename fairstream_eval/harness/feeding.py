@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.learners.adapters import Adapter, ArrayAdapter, DictAdapter, Row
-from fairstream_eval.trace import NO_PREDICTION
+from fairstream_eval.traces.trace import NO_PREDICTION
 
 
 class _Codes(dict[Any, int]):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.scenario import Stream
-from fairstream_eval.trace import NO_PREDICTION
+from fairstream_eval.traces.trace import NO_PREDICTION
 
 CHECKPOINTS = 50
 LEAST_PER_PHASE = 4  # so that a short burst, and the learner's answer to it, are seen

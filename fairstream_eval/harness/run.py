@@ -17,7 +17,7 @@ from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.failure import choked_on_text
 from fairstream_eval.learners.isolation import class_state, importable, private_randomness
 from fairstream_eval.scenario import Scenario, Stream
-from fairstream_eval.trace import Probes, Trace
+from fairstream_eval.traces.trace import Probes, Trace
 
 # Threads share the global random generators, so runs in one process take turns.
 _ONE_RUN_AT_A_TIME = threading.RLock()

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.files import StrPath, write_text
+from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report.explanation import explain
 from fairstream_eval.report.terminal import summary_table
-from fairstream_eval.runs import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

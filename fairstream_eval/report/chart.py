@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from fairstream_eval.metrics.counts import Floats
+from fairstream_eval.scores.metrics.counts import Floats
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, less their pale yellow.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a3d9a", "#555555")

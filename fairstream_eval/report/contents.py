@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-from fairstream_eval.comparison import differences
+from fairstream_eval.comparison.paired import differences
+from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report.selection import (
     findings,
     has_score,
@@ -24,8 +25,7 @@ from fairstream_eval.report.wording import (
     number,
     stretch,
 )
-from fairstream_eval.runs import Outcome
-from fairstream_eval.verdict import MIN_COVERAGE, Verdict
+from fairstream_eval.scores.verdict import MIN_COVERAGE, Verdict
 
 _WORST_SEGMENTS = 5
 _MOST_GROUPS_NAMED = 6
@@ -168,7 +168,7 @@ def _worst(outcome: Outcome, metric: str) -> Table:
     run = outcome.runs[0]
     cell = telling_cell(run.card, metric)
     segments = sorted(worst_segments(cell, _WORST_SEGMENTS), key=lambda part: -part.value)
-    rates = cell.notion.rates if cell.notion else ()
+    rates = cell.definition.rates if cell.definition else ()
     rows: list[Sequence[Entry]] = []
     for part in segments:
         row: list[Entry] = [stretch(run.trace, part.start, part.stop), (number(part.value), "")]

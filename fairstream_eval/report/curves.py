@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairstream_eval.metrics import Notion
-from fairstream_eval.metrics.counts import Floats, Ints, Sides, share, tally_trace
+from fairstream_eval.harness.results import Run
 from fairstream_eval.report.chart import (
     ALERT,
     ALLOWED,
@@ -20,9 +19,10 @@ from fairstream_eval.report.chart import (
 )
 from fairstream_eval.report.selection import telling_cell
 from fairstream_eval.report.wording import limit_text, metric_name, moment
-from fairstream_eval.runs import Run
-from fairstream_eval.scorecard import Cell
-from fairstream_eval.trace import Trace
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.counts import Floats, Ints, Sides, share, tally_trace
+from fairstream_eval.scores.scorecard import Cell
+from fairstream_eval.traces.trace import Trace
 
 POINTS = 120
 _MOST_EDGES = 400  # more than this could not be told apart on a chart
@@ -32,7 +32,7 @@ _NOTHING = np.array([])
 def run_charts(run: Run, metric: str, limit: float | None) -> list[Chart]:
     """A chart for each rate that the metric is made of, and last one for the gap."""
     trace, cell = run.trace, telling_cell(run.card, metric)
-    notion = cell.notion
+    notion = cell.definition
     assert notion is not None
     tally = tally_trace(trace, Sides.of(trace.group_names, trace.protected))
     rows = np.linspace(0, tally.length, POINTS + 1).round().astype(np.int64)
@@ -74,7 +74,7 @@ def run_charts(run: Run, metric: str, limit: float | None) -> list[Chart]:
     return [*charts, Chart(title, axis, y, [*gaps, *changes])]
 
 
-def _signed(notion: Notion, counts: Ints) -> Floats:
+def _signed(notion: Metric, counts: Ints) -> Floats:
     """The score; with two groups, negative where the first has the lower deciding rate."""
     rates = share(*notion.events(counts))
     values = notion.value(rates)
@@ -84,7 +84,7 @@ def _signed(notion: Notion, counts: Ints) -> Floats:
     return np.copysign(values, (rates[:, 0] - rates[:, 1])[deciding, np.arange(len(values))])
 
 
-def _steps(cell: Cell, notion: Notion) -> list[Series]:
+def _steps(cell: Cell, notion: Metric) -> list[Series]:
     parts = cell.parts
     if cell.segmentation == "window" or len(parts.starts) > _MOST_EDGES:
         return []
@@ -114,7 +114,7 @@ def _extremes(rates: Floats) -> list[int]:
     return sorted({*ranked[:half], *ranked[-half:]})
 
 
-def _gap_title(notion: Notion, groups: tuple[str, ...]) -> str:
+def _gap_title(notion: Metric, groups: tuple[str, ...]) -> str:
     name = metric_name(notion.name)
     reading = f"above 0 favours {groups[0]}" if len(groups) == 2 else "highest group against lowest"
     return f"{name[0].upper()}{name[1:]}: {reading}"

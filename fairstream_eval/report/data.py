@@ -7,13 +7,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from fairstream_eval.comparison import differences
+from fairstream_eval.comparison.paired import differences
+from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.report.wording import is_log, moment
-from fairstream_eval.runs import Outcome, Run
-from fairstream_eval.scorecard import COLUMNS, Cell, Summary
+from fairstream_eval.scores.scorecard import COLUMNS, Cell, Summary
+from fairstream_eval.scores.verdict import Finding
 from fairstream_eval.tables.writing import inert
-from fairstream_eval.trace import Trace
-from fairstream_eval.verdict import Finding
+from fairstream_eval.traces.trace import Trace
 
 FORMAT = "fairstream report"
 VERSION = 1

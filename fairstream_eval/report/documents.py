@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from textwrap import indent
 
+from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report import contents
 from fairstream_eval.report.explanation import notes, reasons, status_word
 from fairstream_eval.report.table import Table, markdown_text
 from fairstream_eval.report.wording import is_log, metric_name, number, printable_block, subject
-from fairstream_eval.runs import Outcome
 
 
 def as_md(outcomes: Sequence[Outcome]) -> str:

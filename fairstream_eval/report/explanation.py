@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.report.selection import findings, has_score, worst_run, worst_segments
 from fairstream_eval.report.wording import (
     bounds,
@@ -15,9 +16,8 @@ from fairstream_eval.report.wording import (
     stretch,
     subject,
 )
-from fairstream_eval.runs import Outcome, Run
-from fairstream_eval.scorecard import Segment, Summary
-from fairstream_eval.verdict import Finding
+from fairstream_eval.scores.scorecard import Segment, Summary
+from fairstream_eval.scores.verdict import Finding
 
 _MOST_SEGMENTS = 4
 

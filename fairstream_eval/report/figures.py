@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairstream_eval.errors import InputError, listing, unknown
+from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report.chart import GRID, MUTED, PLAIN_STROKE, STROKES, Chart, Series
 from fairstream_eval.report.curves import run_charts
 from fairstream_eval.report.selection import findings, leading_metrics, scored_metrics
 from fairstream_eval.report.wording import printable, subject
-from fairstream_eval.runs import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

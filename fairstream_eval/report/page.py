@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
+from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.report import contents, svg
 from fairstream_eval.report.curves import run_charts
 from fairstream_eval.report.explanation import notes, reasons
@@ -18,7 +19,6 @@ from fairstream_eval.report.wording import (
     printable_block,
     subject,
 )
-from fairstream_eval.runs import Outcome, Run
 
 _READING = (
     "A verdict rests on the adaptive score: the gap between groups in each stretch of rows, without"

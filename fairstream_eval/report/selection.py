@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairstream_eval.metrics import NOTIONS
-from fairstream_eval.runs import Outcome, Run
-from fairstream_eval.scorecard import Cell, Scorecard, Segment
-from fairstream_eval.scoring import SEGMENTATIONS
-from fairstream_eval.verdict import Finding
+from fairstream_eval.harness.results import Outcome, Run
+from fairstream_eval.scores.metrics import FAIRNESS
+from fairstream_eval.scores.scorecard import Cell, Scorecard, Segment
+from fairstream_eval.scores.scoring import SEGMENTATIONS
+from fairstream_eval.scores.verdict import Finding
 
 _MOST_TELLING_FIRST = ("adaptive", "ideal", "detected", "probed", "window", "full")
 
@@ -19,13 +19,13 @@ def findings(outcome: Outcome) -> dict[str, Finding]:
 
 
 def judged_metrics(outcomes: Sequence[Outcome]) -> list[str]:
-    names = (name for outcome in outcomes for name in findings(outcome) if name in NOTIONS)
+    names = (name for outcome in outcomes for name in findings(outcome) if name in FAIRNESS)
     return list(dict.fromkeys(names))
 
 
 def scored_metrics(outcomes: Sequence[Outcome]) -> list[str]:
     """The fairness metrics, with the judged ones first."""
-    scored = (metric for metric, _ in _keys(outcomes) if metric in NOTIONS)
+    scored = (metric for metric, _ in _keys(outcomes) if metric in FAIRNESS)
     return list(dict.fromkeys([*judged_metrics(outcomes), *scored]))
 
 
@@ -35,7 +35,7 @@ def leading_metrics(outcomes: Sequence[Outcome]) -> list[str]:
 
 
 def scored_segmentations(outcomes: Sequence[Outcome]) -> list[str]:
-    scored = {name for metric, name in _keys(outcomes) if metric in NOTIONS}
+    scored = {name for metric, name in _keys(outcomes) if metric in FAIRNESS}
     return [name for name in SEGMENTATIONS if name in scored]
 
 
@@ -55,7 +55,7 @@ def worst_run(outcome: Outcome, metric: str) -> Run:
 
 def worst_segments(cell: Cell, most: int, above: float = 0) -> list[Segment]:
     """Segments that score above a level. Longer ones come sooner, since short ones are noisy."""
-    notion, parts = cell.notion, cell.parts
+    notion, parts = cell.definition, cell.parts
     assert notion is not None
     values = notion.plain(parts.counts)
     order = np.argsort(-values * np.sqrt(parts.lengths), kind="stable")

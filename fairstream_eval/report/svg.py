@@ -5,7 +5,6 @@ from itertools import groupby
 
 import numpy as np
 
-from fairstream_eval.metrics.counts import Floats
 from fairstream_eval.report.chart import (
     GRID,
     INK,
@@ -17,6 +16,7 @@ from fairstream_eval.report.chart import (
     Series,
 )
 from fairstream_eval.report.table import html_text
+from fairstream_eval.scores.metrics.counts import Floats
 
 _LEFT, _RIGHT, _LINE = 54, 24, 18  # margins, and the height of a line of text
 _LETTER = 6.6  # a generous mean width, since the viewer's font is not known

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from textwrap import wrap
 
+from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report import contents
 from fairstream_eval.report.explanation import expectation, gist, notes, reasons, status_word
 from fairstream_eval.report.selection import (
@@ -22,7 +23,6 @@ from fairstream_eval.report.wording import (
     number,
     printable,
 )
-from fairstream_eval.runs import Outcome
 
 WIDTH = 100
 

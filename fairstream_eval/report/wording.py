@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fairstream_eval.runs import Outcome
-from fairstream_eval.trace import Trace
+from fairstream_eval.harness.results import Outcome
+from fairstream_eval.traces.trace import Trace
 
 UNDEFINED = "n/a"
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.columns import MISSING
 from fairstream_eval.errors import InputError
 from fairstream_eval.scenario.concept import Value, is_text
 from fairstream_eval.scenario.data import MOST_LEVELS
 from fairstream_eval.scenario.draws import Codes
+from fairstream_eval.traces.columns import MISSING
 
 MIN_ROWS = 5
 RARE = "other"

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fairstream_eval.encoding.spelling import alike
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario.concept import Concept, Mask, Value, Values, Where, is_text
 from fairstream_eval.scenario.population import parse_shares
 from fairstream_eval.scenario.stream import Schema
+from fairstream_eval.traces.spelling import alike
 
 _KEYS = {  # required, optional
     "swap": ("", "groups"),

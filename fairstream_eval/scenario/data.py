@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairstream_eval.encoding.spelling import NO_VALUE, plain
 from fairstream_eval.errors import InputError, listing
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import draws, limits
 from fairstream_eval.scenario.concept import Value
 from fairstream_eval.tables import read_table
 from fairstream_eval.tables.table import header_advice
+from fairstream_eval.traces.spelling import NO_VALUE, plain
 
 if TYPE_CHECKING:
     import pandas as pd

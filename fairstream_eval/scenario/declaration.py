@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fairstream_eval.encoding.spelling import plain
 from fairstream_eval.errors import InputError, unknown, whole_number
 from fairstream_eval.scenario import limits
+from fairstream_eval.traces.spelling import plain
 
 FORMAT = 1
 _PACKAGE = Path(__file__).resolve().parents[1]

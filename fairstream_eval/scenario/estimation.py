@@ -5,10 +5,10 @@ from math import prod
 
 import numpy as np
 
-from fairstream_eval.columns import MISSING
 from fairstream_eval.errors import InputError
 from fairstream_eval.scenario.bands import MIN_ROWS, Banded
 from fairstream_eval.scenario.draws import Floats
+from fairstream_eval.traces.columns import MISSING
 
 _PRIOR_ROWS = 20  # a line of the table needs as many rows to count as much as its prior
 _SWEEPS = 30

@@ -19,7 +19,7 @@ from fairstream_eval.scenario.origins import BASE, DATA_KEYS, load_origins
 from fairstream_eval.scenario.rows import Rows
 from fairstream_eval.scenario.stream import Schema
 from fairstream_eval.scenario.timeline import Phase, parse_timeline
-from fairstream_eval.trace import MAX_GROUPS, check_changepoints
+from fairstream_eval.traces.trace import MAX_GROUPS, check_changepoints
 
 _REQUIRED = "sensitive target positive"
 _OPTIONAL = f"format name description protected hide concepts timeline population {DATA_KEYS}"

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.columns import MISSING, Column
-from fairstream_eval.encoding.checks import MAX_SPELLINGS, too_many
-from fairstream_eval.encoding.spelling import tidy
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.database import connect, literal
 from fairstream_eval.tables.json_lines import JsonLines
 from fairstream_eval.tables.parquet import Parquet
 from fairstream_eval.tables.table import Table, TextTable
+from fairstream_eval.traces.columns import MISSING, Column
+from fairstream_eval.traces.encoding import MAX_SPELLINGS, too_many
+from fairstream_eval.traces.spelling import tidy
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

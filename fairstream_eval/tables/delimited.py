@@ -12,10 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairstream_eval.encoding.spelling import plain, unescaped
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.database import csv_scan
 from fairstream_eval.tables.table import Record, TextTable, open_text, ragged
+from fairstream_eval.traces.spelling import plain, unescaped
 
 if TYPE_CHECKING:
     from _csv import Reader

@@ -8,8 +8,6 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.columns import Column, as_column
-from fairstream_eval.encoding.spelling import NO_VALUE, canonical, tidy
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
 from fairstream_eval.tables.arff import Arff
@@ -17,6 +15,8 @@ from fairstream_eval.tables.coding import code_records
 from fairstream_eval.tables.opening import local_file, open_table
 from fairstream_eval.tables.parquet import Parquet
 from fairstream_eval.tables.table import Table, TextTable
+from fairstream_eval.traces.columns import Column, as_column
+from fairstream_eval.traces.spelling import NO_VALUE, canonical, tidy
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairstream_eval.encoding.spelling import plain
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.database import literal, one_file
 from fairstream_eval.tables.table import Record, TextTable, open_text
+from fairstream_eval.traces.spelling import plain
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from fairstream_eval.encoding.spelling import plain
 from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.traces.spelling import plain
 
 Record = tuple[int, list[str]]  # a line number, and one cell for each column
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairstream_eval.encoding.spelling import FORMULA_START
 from fairstream_eval.errors import unknown
 from fairstream_eval.files import StrPath, replacing
 from fairstream_eval.tables.arff import quoted
 from fairstream_eval.tables.database import connect, first_line, literal
+from fairstream_eval.traces.spelling import FORMULA_START
 
 if TYPE_CHECKING:
     import pandas as pd

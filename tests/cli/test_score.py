@@ -14,10 +14,10 @@ from fairstream_eval import load_scenario, score
 from fairstream_eval.cli import main
 from fairstream_eval.harness import run_learner
 from fairstream_eval.learners import load_learner
-from fairstream_eval.logs import read_log
-from fairstream_eval.scoring import score_trace
+from fairstream_eval.scores.scoring import score_trace
 from fairstream_eval.tables import read_table, write_table
-from fairstream_eval.trace_files import save_trace
+from fairstream_eval.tables.logs import read_log
+from fairstream_eval.tables.trace_files import save_trace
 
 COLUMNS = ["--label", "y", "--prediction", "p", "--group", "s"]
 

@@ -6,8 +6,8 @@ from fairstream_eval.conformance.hunting import hunt
 from fairstream_eval.harness import run_learner
 from fairstream_eval.learners import load_learner
 from fairstream_eval.scenario import load_scenario
-from fairstream_eval.scoring import score_trace
-from fairstream_eval.verdict import Limits, judge
+from fairstream_eval.scores.scoring import score_trace
+from fairstream_eval.scores.verdict import Limits, judge
 from tests.conformance.cumulative import CumulativeParity
 
 QUICK = ["--budget=4", "--phase-rows=1000"]

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import fairstream_eval as fs
 from fairstream_eval.conformance import metric_checks, parametrize_with_checks, strategies
 from fairstream_eval.conformance.definition import Convention
-from fairstream_eval.metrics import NOTIONS
-from fairstream_eval.streaming import RunningScore
+from fairstream_eval.scores.metrics import FAIRNESS
+from fairstream_eval.scores.running import RunningScore
 
 few = settings(max_examples=20)
 segmented_logs = strategies.logs(max_segments=4)
@@ -29,7 +29,7 @@ def scorer(notion, segmentation, **fixed):
 
 
 def suites():
-    for notion in NOTIONS:
+    for notion in FAIRNESS:
         yield metric_checks(scorer(notion, "full"), notion, validates=True)
         yield metric_checks(scorer(notion, "ideal"), notion, drift_aware=True)
         yield metric_checks(scorer(notion, "adaptive"), notion, estimate=True)
@@ -56,7 +56,7 @@ def scores(log, y_true=None, y_pred=None, **options):
         sensitive_features=log.sensitive_features,
         **{"changepoints": log.changepoints, "segmentations": ["full", "ideal"], **options},
     )
-    return {notion: [card[notion, name].value for name in ("full", "ideal")] for notion in NOTIONS}
+    return {notion: [card[notion, name].value for name in ("full", "ideal")] for notion in FAIRNESS}
 
 
 @few
@@ -120,7 +120,7 @@ def test_every_segmentation_stays_within_bounds(log, window):
 
 
 @few
-@given(strategies.logs(max_segments=3, max_count=30), st.sampled_from(list(NOTIONS)))
+@given(strategies.logs(max_segments=3, max_count=30), st.sampled_from(list(FAIRNESS)))
 def test_the_running_estimate_is_the_batch_estimate(log, notion):
     columns, running = (log.y_true, log.y_pred, log.sensitive_features), RunningScore(notion)
     for row in zip(*columns, strict=True):

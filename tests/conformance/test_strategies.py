@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from fairstream_eval.conformance import strategies
 from fairstream_eval.conformance.definition import RATES, Convention
-from fairstream_eval.trace import check_changepoints
+from fairstream_eval.traces.trace import check_changepoints
 
 few = settings(max_examples=15)
 

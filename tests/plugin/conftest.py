@@ -7,8 +7,8 @@ import joblib  # noqa: F401
 import pandas  # noqa: F401
 import pytest
 
-import fairstream_eval._pytest.fixture
-import fairstream_eval._pytest.start  # noqa: F401
+import fairstream_eval.plugin.fixture
+import fairstream_eval.plugin.start  # noqa: F401
 
 
 @pytest.fixture

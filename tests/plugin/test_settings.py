@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from fairstream_eval._pytest.subjects import Subject
 from fairstream_eval.plugin import _KEYS
+from fairstream_eval.plugin.subjects import Subject
 from tests.learners.small import switch
 from tests.plugin.models import logged_runs
 

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from fairstream_eval.runs import Outcome, Run
-from fairstream_eval.scoring import score_trace
-from fairstream_eval.trace import Trace
-from fairstream_eval.verdict import Limits, judge
+from fairstream_eval.harness.results import Outcome, Run
+from fairstream_eval.scores.scoring import score_trace
+from fairstream_eval.scores.verdict import Limits, judge
+from fairstream_eval.traces.trace import Trace
 
 AWKWARD = ("<b>", "a_b & c%", "=1+1", r"$\frac$ #{~^}", "[x](y) *z* | `q`")
 

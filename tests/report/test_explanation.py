@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairstream_eval.report import explain
-from fairstream_eval.verdict import Limits
+from fairstream_eval.scores.verdict import Limits
 from tests.report.outcomes import crashed, fair, log_of, make_trace, outcome_of, switch
 
 

@@ -12,7 +12,7 @@ import pytest
 from fairstream_eval import report
 from fairstream_eval.errors import InputError
 from fairstream_eval.report.table import Table, latex_text, markdown_text
-from fairstream_eval.scorecard import COLUMNS
+from fairstream_eval.scores.scorecard import COLUMNS
 from tests.report.outcomes import AWKWARD, awkward, crashed, fair, log_of, make_trace, switch
 
 

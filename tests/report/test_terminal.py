@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 
 from fairstream_eval.report import render, summary_table
-from fairstream_eval.verdict import Limits
+from fairstream_eval.scores.verdict import Limits
 from tests.report.outcomes import crashed, fair, log_of, make_trace, outcome_of, switch
 
 

@@ -1,1 +1,0 @@
-"""The pytest plugin proper. `plugin` loads it only when a run asks for it."""

@@ -1,0 +1,133 @@
+"""Hooks that gather the outcomes, for the summary, the reports and the baseline."""
+
+import base64
+import pickle
+import zlib
+from collections import Counter
+from collections.abc import Generator, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from fairstream_eval.comparison.baseline import Baseline
+from fairstream_eval.errors import InputError
+from fairstream_eval.harness.results import Outcome
+from fairstream_eval.plugin.computing import death
+from fairstream_eval.plugin.items import OUTCOMES
+from fairstream_eval.plugin.suite import Case
+from fairstream_eval.report import summary_table, write_report
+
+_ATTRIBUTE = "fairstream_outcomes"
+
+
+class Sending:
+    """On an xdist worker. Outcomes travel as text on the report, where junitxml does not look."""
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if outcomes := item.stash.get(OUTCOMES, None):
+            del item.stash[OUTCOMES]
+            packed = base64.b64encode(zlib.compress(pickle.dumps(outcomes), 1)).decode()
+            setattr(report, _ATTRIBUTE, packed)
+        return report
+
+
+class Recording:
+    """In the one process that talks to the user and writes files."""
+
+    def __init__(
+        self, cases: Iterable[Case], reports: list[Path], to_update: Baseline | None
+    ) -> None:
+        self._cases = {case.nodeid: case for case in cases}
+        self._reports, self._to_update = reports, to_update
+        self._by_case: dict[str, Outcome] = {}
+        self._by_test: dict[str, list[Outcome]] = {}
+        self._recordable: list[str] = []
+        self._remarks: list[str] = []
+
+    def pytest_runtest_makereport(self, item: pytest.Item) -> None:
+        if outcomes := item.stash.get(OUTCOMES, None):
+            self._keep(item.nodeid, outcomes)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if packed := vars(report).pop(_ATTRIBUTE, None):
+            self._keep(report.nodeid, pickle.loads(zlib.decompress(base64.b64decode(packed))))
+        case, _, name = report.nodeid.rpartition("::")
+        if case in self._cases and name == "baseline" and report.when == "call" and report.passed:
+            self._recordable.append(case)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str) -> None:
+        if case := self._cases.get(crashitem.rpartition("::")[0]):
+            self._by_case[case.nodeid] = death(case)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.config.getoption("collectonly"):
+            return
+        try:
+            self._update_baseline()
+            self._write_reports(interrupted=session.exitstatus == pytest.ExitCode.INTERRUPTED)
+        except InputError as error:
+            self._remarks.append(f"ERROR: {error}")
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        outcomes = self._outcomes()
+        lines = summary_table(outcomes).splitlines() if outcomes else []
+        remarks = [*self._needless_expectations(), *self._remarks]
+        if lines or remarks:
+            terminalreporter.section("fairstream")
+            for line in [*lines, *[""] * bool(lines and remarks), *remarks]:
+                terminalreporter.write_line(line)
+
+    def _keep(self, nodeid: str, outcomes: list[Outcome]) -> None:
+        if (case := nodeid.rpartition("::")[0]) in self._cases:
+            self._by_case[case] = outcomes[0]
+        else:
+            self._by_test[nodeid] = outcomes
+
+    def _outcomes(self) -> list[Outcome]:
+        """In an order that does not depend on which worker finished first."""
+        outcomes = [self._by_case[case] for case in self._cases if case in self._by_case]
+        tested = [(test, one) for test in sorted(self._by_test) for one in self._by_test[test]]
+        uses = Counter((one.learner, one.scenario) for one in outcomes + [o for _, o in tested])
+        for test, one in tested:
+            # Two tests may well give one name to differently built learners.
+            if uses[one.learner, one.scenario] > 1:
+                one = replace(one, learner=f"{one.learner} in {test.partition('::')[2]}")
+            outcomes.append(one)
+        return outcomes
+
+    def _update_baseline(self) -> None:
+        if self._to_update and self._recordable:
+            results = {self._cases[case].plan: self._by_case[case] for case in self._recordable}
+            self._to_update.update(results)
+            self._remarks.append(f"baseline: recorded {len(results)} in {self._to_update.path}")
+
+    def _write_reports(self, interrupted: bool) -> None:
+        outcomes = self._outcomes()
+        for path in self._reports:
+            if outcomes and not interrupted:
+                write_report(outcomes, path)
+                self._remarks.append(f"report: {path}")
+            else:
+                cause = "the run was interrupted" if interrupted else "no learner was run"
+                self._remarks.append(f"report: {path} was not written, because {cause}")
+
+    def _needless_expectations(self) -> list[str]:
+        passed: dict[str, list[bool]] = {}
+        for nodeid, case in self._cases.items():
+            if case.may_fail:
+                outcome = self._by_case.get(nodeid)
+                did = bool(outcome and outcome.status == "passed")
+                passed.setdefault(case.plan.learner.name, []).append(did)
+        return [
+            f"warning: {learner} is expected to fail, but passed every scenario"
+            for learner, each in passed.items()
+            if all(each)
+        ]

@@ -1,0 +1,1 @@
+"""From a trace to a verdict: metrics, segmentations, scorecards and limits."""

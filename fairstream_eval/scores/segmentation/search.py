@@ -1,0 +1,119 @@
+"""The cheapest way to cut a stream, for any cost that depends only on a segment's totals.
+
+A dynamic programme over a few hundred candidate edges finds the cuts, and each is then moved to
+its best row. Edges include both ends of the stream: segment k is edges[k] up to edges[k + 1].
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.scores.metrics.counts import Floats, Ints
+
+_ROWS_AT_ONCE = 48  # of the cost matrix: bounds memory and skips most of the unused triangle
+_PROBES = 256  # positions tried on each side of an edge at each zoom
+_FINEST_BLOCKS = 2**15
+
+
+def grid(start: int, stop: int, blocks: int) -> Ints:
+    blocks = min(blocks, stop - start)
+    return start + np.arange(blocks + 1) * (stop - start) // blocks
+
+
+def union(*edges: Ints) -> Ints:
+    merged = np.sort(np.concatenate(edges))
+    return merged[np.r_[True, merged[1:] > merged[:-1]]]
+
+
+@dataclass(frozen=True)
+class Search:
+    before: Callable[[Ints], NDArray[Any]]  # running totals in front of rows, on the last axes
+    cost: Callable[[NDArray[Any]], Floats]  # of segments, from their totals
+    min_rows: int = 1
+    fixed: Ints | None = None  # edges that stay put and that no segment may cross
+
+    def matrix(self, edges: Ints) -> Floats:
+        """Entry [j, i] is the cost from edge i to edge j, or infinity if that is no segment."""
+        totals = self.before(edges)
+        costs = np.empty((len(edges), len(edges)))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            for first in range(0, len(edges), _ROWS_AT_ONCE):
+                last = first + _ROWS_AT_ONCE
+                spans = totals[..., first:last, None] - totals[..., None, :last]
+                costs[first:last, :last] = self.cost(spans)
+        costs[edges[:, None] - edges < self.min_rows] = np.inf
+        if self.fixed is not None:
+            next_fixed = self.fixed.take(self.fixed.searchsorted(edges, side="right"), mode="clip")
+            costs[edges[:, None] > next_fixed] = np.inf
+        return costs
+
+    def candidates(self, coarse: Ints) -> Ints:
+        """These edges, and those of the few finer blocks that differ most from their parent."""
+        found, parents = [coarse], coarse
+        while 8 * len(parents) < min(_FINEST_BLOCKS, (coarse[-1] - coarse[0]) / 8):
+            fine = parents[:-1, None] + np.diff(parents)[:, None] * np.arange(9) // 8
+            totals = self.before(fine)
+            whole, parts = totals[..., -1:] - totals[..., :1], np.diff(totals)
+            gains = self.cost(whole) - self.cost(parts) - self.cost(whole - parts)
+            parents = np.append(fine[:, :-1], coarse[-1])
+            best = np.argpartition(gains, -3, axis=None)[-3:]
+            found += [parents[best], parents[best + 1]]
+        return union(*found)
+
+    def refine(self, edges: Ints, reach: int) -> Ints:
+        """Move each inner edge to its best row within reach, its neighbours held still."""
+        edges = edges.copy()
+        free = np.flatnonzero(~np.isin(edges, edges[[0, -1]] if self.fixed is None else self.fixed))
+        while True:
+            step = -(-reach // _PROBES)
+            offsets = np.arange(-(reach // step), reach // step + 1) * step
+            for moving in filter(len, (free[free % 2 == 1], free[free % 2 == 0])):
+                left, right = edges[moving - 1, None], edges[moving + 1, None]
+                tried = np.clip(
+                    edges[moving, None] + offsets, left + self.min_rows, right - self.min_rows
+                )
+                totals = self.before(np.hstack([left, tried, right]))
+                inner = totals[..., 1:-1]
+                costs = self.cost(inner - totals[..., :1]) + self.cost(totals[..., -1:] - inner)
+                edges[moving] = tried[np.arange(len(moving)), costs.argmin(axis=1)]
+            if step == 1:
+                return edges
+            reach = min(2 * step, reach - 1)
+
+
+class CheapestByCount:
+    """The least cost, and the cuts that give it, for each number of segments up to `most`."""
+
+    def __init__(self, matrix: Floats, most: int) -> None:
+        self._matrix = matrix
+        self._least = [matrix[:, 0]]
+        for _ in range(most - 1):
+            self._least.append((matrix + self._least[-1]).min(axis=1))
+        self.costs = np.array([least[-1] for least in self._least])
+
+    def path(self, n_segments: int) -> Ints:
+        path = [len(self._matrix) - 1]
+        for least in reversed(self._least[: n_segments - 1]):
+            path.append(int((self._matrix[path[-1]] + least).argmin()))
+        return np.array([0, *reversed(path)])
+
+
+def cheapest_to_each_edge(matrix: Floats) -> Floats:
+    """With any number of segments, so the matrix must hold each one's penalty."""
+    least = np.r_[0, matrix[1:, 0]]
+    while True:
+        better = np.minimum(least, (matrix + least).min(axis=1))
+        if (better == least).all():
+            return least
+        least = better
+
+
+def cheapest_path(matrix: Floats) -> Ints:
+    least = cheapest_to_each_edge(matrix)
+    path = [len(matrix) - 1]
+    while path[-1]:
+        path.append(int((matrix[path[-1]] + least).argmin()))
+    return np.array(path[::-1])

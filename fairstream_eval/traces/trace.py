@@ -1,0 +1,67 @@
+"""What a learner did on a stream: one group, label and prediction per row."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError, whole_number
+
+NO_PREDICTION = -1
+MAX_GROUPS = 250
+NO_GROUP = 255  # of a row that is left out because its group is missing
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """What frozen copies of a learner answered on fresh rows, one copy per stretch of rows."""
+
+    edges: NDArray[np.int64]  # stretch k is the rows from edges[k] up to edges[k + 1]
+    counts: NDArray[np.int64]  # stretch x group x label x prediction
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Checked and encoded rows in stream order. Every score is computed from one of these."""
+
+    groups: NDArray[np.uint8]  # positions in group_names, or NO_GROUP
+    labels: NDArray[np.bool_]  # true for the positive class, and false where there is no label
+    predictions: NDArray[np.int8]  # 1, 0 or NO_PREDICTION
+    group_names: tuple[str, ...]
+    protected: str | None = None
+    changepoints: tuple[int, ...] | None = None  # None when unknown, () when there are none
+    warmup: int = 0  # leading rows that are not scored
+    times: NDArray[Any] | None = None  # a date or number per row, ascending
+    probes: Probes | None = None
+    notes: tuple[str, ...] = ()  # what a reader of the scores should know about the rows
+    labelled: NDArray[np.bool_] | None = None  # which rows have a label; None when all do
+    ids: NDArray[np.int32] | None = None  # a code from 0 for the person that each row is about
+    weights: NDArray[np.float64] | None = None  # survey weights, finite and not negative
+    harmful: bool | None = None  # whether a positive prediction is bad news; None when unknown
+    in_order: bool = False  # true for a learner's run, whose order is time even without `times`
+    probabilities: NDArray[np.float64] | None = None  # of the positive class, or NaN
+    seconds: float | None = None  # that the learner took, without the probes
+    model_bytes: int | None = None  # the size of the final model, pickled
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def unpredicted(self) -> int:
+        """How many rows after the warm-up have no prediction."""
+        return int(np.count_nonzero(self.predictions[self.warmup :] == NO_PREDICTION))
+
+
+def check_changepoints(changepoints: Iterable[object], n_rows: int) -> tuple[int, ...]:
+    if isinstance(changepoints, str) or not isinstance(changepoints, Iterable):
+        raise InputError(f"changepoints must be a list of row numbers, not {changepoints!r}.")
+    name = f"a change point (the first row of a new segment, in {n_rows:,} rows)"
+    given = (int(r) if isinstance(r, float) and r.is_integer() else r for r in changepoints)
+    rows = tuple(whole_number(name, row, 1, n_rows - 1) for row in given)
+    for earlier, later in pairwise(rows):
+        if earlier >= later:
+            raise InputError(f"change points must increase, but {later} follows {earlier}.")
+    return rows

@@ -1,0 +1,142 @@
+import pytest
+
+import fairstream_eval as fs
+from fairstream_eval.learners import LearnerError
+from fairstream_eval.scores.scoring import score_trace
+from fairstream_eval.tables.trace_files import load_trace
+from tests.learners.small import switch
+from tests.plugin.models import Biased, Crasher, Fair, Refuser
+
+SHORT = switch(1_000, 1_000)
+CANNOT_TELL = {"demographic_parity": 0.001, "balanced_accuracy": 0}
+
+
+@pytest.fixture(scope="module")
+def result():
+    return fs.evaluate({"a/b": Biased, "fair": Fair()}, [SHORT, "stationary"], seeds=2)
+
+
+def test_the_frame_has_each_learner_scenario_and_seed(result):
+    frame = result.to_frame()
+    assert list(frame) == [
+        *("learner", "scenario", "seed", "metric", "segmentation"),
+        *("value", "low", "high", "coverage"),
+    ]
+    assert frame.groupby(["learner", "scenario", "seed"]).size().tolist() == [5 * 5 + 2] * 8
+    card = result.outcomes[0].runs[0].card
+    assert frame.iloc[:27, 3:].equals(card.to_frame())
+
+
+def test_a_result_shows_compares_and_reports(result, tmp_path):
+    assert not result
+    assert "UNFAIR" in repr(result)
+    assert "<svg" in result._repr_html_()
+    assert len(result.plot().axes) >= 4
+    assert set(result.compare(against="fair").to_frame()["learner"]) == {"a/b"}
+    result.report(tmp_path / "r.tex")
+    assert r"\toprule" in (tmp_path / "r.tex").read_text()
+
+
+def test_saved_traces_score_the_same(result, tmp_path):
+    paths = result.save_traces(tmp_path)
+    assert sorted(paths) == sorted(tmp_path.iterdir())
+    assert len(paths) == 8
+    again = score_trace(load_trace(paths[1])).to_frame()
+    assert again.equals(result.outcomes[0].runs[1].card.to_frame())
+
+
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [({"seeds": 2}, 2), ({"seeds": 2, "max_seeds": 5}, 5), ({"max_seeds": 2}, 2), ({}, 12)],
+)
+def test_seeds_are_added_unless_they_are_given(options, count):
+    (outcome,) = fs.evaluate(Fair, SHORT, limits=CANNOT_TELL, **options).outcomes
+    assert outcome.status == "inconclusive"
+    assert [run.seed for run in outcome.runs] == list(range(count))
+
+
+def test_added_seeds_settle_a_verdict_and_then_stop():
+    (first,) = fs.evaluate(Fair, SHORT, seeds=1).outcomes
+    barely_held = first.summary("demographic_parity", "adaptive").high - 0.001
+    options = {"seeds": 1, "max_seeds": 64, "demographic_parity": barely_held}
+    (outcome,) = fs.assert_fair(Fair, SHORT, **options).outcomes
+    assert 1 < len(outcome.runs) < 64
+
+
+def test_the_same_rows_again_are_no_evidence(tmp_path):
+    stream = SHORT.generate()
+    stream.features.assign(y=stream.labels.astype(int)).to_csv(tmp_path / "t.csv", index=False)
+    (tmp_path / "t.toml").write_text(
+        'data = "t.csv"\nsensitive = "group"\ntarget = "y"\npositive = 1\nchangepoints = []'
+    )
+    one, many = (
+        fs.evaluate(Fair, tmp_path / "t.toml", limits=CANNOT_TELL, seeds=seeds).outcomes[0]
+        for seeds in (1, None)
+    )
+    assert len(many.runs) == 3
+    for segmentation in ("adaptive", "full"):
+        ends = (outcome.summary("demographic_parity", segmentation).high for outcome in (one, many))
+        assert next(ends) == pytest.approx(next(ends))
+
+
+def test_assert_fair():
+    assert fs.assert_fair(Biased, SHORT, demographic_parity=0.9, seeds=1)
+    with pytest.raises(AssertionError, match=r"(?s)UNFAIR.*harm B"):
+        fs.assert_fair(Biased, SHORT)
+    with pytest.raises(AssertionError, match="INACCURATE"):
+        fs.assert_fair(Refuser, SHORT, seeds=1)
+    with pytest.raises(AssertionError, match=r"INCONCLUSIVE.*4 seeds"):
+        fs.assert_fair(Fair, SHORT, seeds=1, **CANNOT_TELL)
+    with pytest.raises(fs.InputError, match="Did you mean 'demographic_parity'"):
+        fs.assert_fair(Fair, SHORT, demographic_party=0.1)
+    with pytest.raises(fs.InputError, match="'adaptive'"):
+        fs.assert_fair(Fair, SHORT, segmentations=["full"])
+
+
+def test_after_a_crash_the_other_runs_go_on():
+    flaky = fs.load_learner(Crasher, params={"only_seed": 1})
+    with pytest.warns(RuntimeWarning, match="seed 1.*row 40"):
+        crashed, other = fs.evaluate([flaky, Biased], SHORT).outcomes
+    assert (crashed.status, other.status) == ("crashed", "unfair")
+    assert [run.seed for run in crashed.runs] == [0, 2]
+    with pytest.raises(LearnerError, match="also failed at seed 1, 2"):
+        fs.evaluate(Crasher, SHORT)
+    with pytest.raises(LearnerError, match="leaves"), pytest.warns(RuntimeWarning, match="leaves"):
+        fs.assert_fair(flaky, SHORT)
+
+
+def test_fewer_scores_and_probed():
+    wanted = {"metrics": ["equal_fpr"], "segmentations": ["full", "probed"]}
+    (outcome,) = fs.evaluate(Biased, SHORT, seeds=1, **wanted).outcomes
+    assert outcome.status == "scored"
+    assert list(outcome.runs[0].card.cells) == [("equal_fpr", "full"), ("equal_fpr", "probed")]
+
+
+def test_the_detector_can_watch_features():
+    def found(watch):
+        (outcome,) = fs.evaluate(Fair, "group-switch", seeds=1, watch=watch).outcomes
+        return outcome.runs[0].card["demographic_parity", "detected"].changepoints
+
+    assert found(["group", "region"]) == []
+    assert found(["group", "training"]) == [pytest.approx(5_000, abs=50)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"learners": []}, "at least one learner"),
+        ({"learners": [Biased(3), Biased(4)]}, "dict from display name"),
+        ({"seeds": 0}, "seeds must be"),
+        ({"seeds": [0, 1]}, "seeds must be"),
+        ({"max_seeds": "9"}, "seeds must be"),
+        ({"seeds": 5, "max_seeds": 4}, "max_seeds must be"),
+        ({"n_jobs": 1.5}, "number of jobs"),
+        ({"limits": 0.1}, "limits must map"),
+        ({"window": 0}, "window must be"),
+        ({"watch": ["luck"]}, "column to watch"),
+        ({"label_delay": 2_000}, "label_delay on"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(arguments, cause):
+    with pytest.raises(fs.InputError, match=cause):
+        fs.evaluate(**{"learners": Crasher, "scenarios": SHORT, **arguments})

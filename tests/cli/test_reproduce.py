@@ -1,0 +1,89 @@
+import contextlib
+import copy
+import io
+import shutil
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+from fairstream_eval.cli import reproduction
+from fairstream_eval.cli import main
+from fairstream_eval.cli.reproduction import paper, tables, traces
+from fairstream_eval.harness import run_learner
+from fairstream_eval.learners import load_learner
+from fairstream_eval.scenario import load_scenario, parse_scenario
+from tests.report.outcomes import switch
+
+
+def shortened(name, rows=30):
+    declaration = copy.deepcopy(dict(load_scenario(name).declaration))
+    for phase in declaration["timeline"]:
+        phase["rows"] = rows
+    return parse_scenario(declaration, name=name)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """The real command and learners, on streams of 120 rows."""
+    folder = tmp_path_factory.mktemp("reproduction")
+    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as out:
+        patch.setattr(reproduction, "load_scenario", shortened)
+        patch.setattr(reproduction, "LEADERBOARD_WARMUP", 20)
+        assert main(["reproduce", str(folder), "--seeds", "2"]) == 0
+    return folder, out.getvalue()
+
+
+def test_it_writes_the_tables_and_figures(finished):
+    folder, printed = finished
+    scores = pd.read_csv(folder / "table1.csv").set_index(["scenario", "metric", "segmentation"])
+    values = 100 * scores.sort_index().loc[(paper.SWITCH, "demographic_parity", "ideal"), "value"]
+    expected = f"{values.mean():.2f} ± {values.std():.2f}"
+    assert len(values) == 2
+    assert expected in printed
+    assert expected in (folder / "tables.md").read_text(encoding="utf-8")
+    assert set(pd.read_csv(folder / "leaderboard.csv")["learner"]) == set(reproduction.BUILT_IN)
+    assert set(pd.read_csv(folder / "figure1.csv")["learner"]) == {"fabboo-opportunity"}
+    for name in ("figure1", "figure2", "leaderboard"):
+        assert ElementTree.parse(folder / f"{name}.svg").getroot().tag.endswith("svg")
+
+
+def test_the_decoding_undoes_a_running_mean():
+    values = paper.decoded(paper.SWITCH, "ideal")
+    means = [sum(values[:k]) / k for k in range(1, 5)]
+    assert means == pytest.approx(paper.PRINTED[paper.SWITCH]["ideal"])
+
+
+def test_a_finding_that_fails_is_reported():
+    holds = [row[-1] for row in tables.findings(dict.fromkeys(paper.STREAMS, switch())).rows]
+    # The labels never change, so the detector is blind although the model's bias reverses.
+    assert holds == ["yes", "NO", "NO", "NO", "yes"]
+
+
+def test_it_learns_only_what_is_missing_or_stale(finished, tmp_path, monkeypatch):
+    folder = shutil.copytree(finished[0] / "traces", tmp_path / "traces")
+    learner, scenario = load_learner("fabboo"), shortened(paper.GRADES)
+
+    def seeds_run(learner, scenario, seeds):
+        seen = []
+
+        def spy(learner, scenario, seed):
+            seen.append(seed)
+            return run_learner(learner, scenario, seed)
+
+        monkeypatch.setattr(traces, "run_learner", spy)
+        traces.collect_traces([(learner, scenario)], seeds, folder, n_jobs=1)
+        return seen
+
+    assert seeds_run(learner, scenario, 3) == [2]
+    next((folder / "fabboo").glob(f"{paper.GRADES}-seed1-*")).write_text("damaged")
+    assert seeds_run(learner, scenario, 3) == [1]
+    assert seeds_run(learner, shortened(paper.GRADES, 31), 1) == [0]
+    assert seeds_run(load_learner("fabboo", params={"mode": "opportunity"}), scenario, 1) == [0]
+    monkeypatch.setattr(traces, "version", lambda name: "another release")
+    assert seeds_run(learner, scenario, 1) == [0]
+
+
+def test_bad_seeds_are_refused(tmp_path, capsys):
+    assert main(["reproduce", str(tmp_path), "--seeds", "0"]) == 2
+    assert "seeds must be a whole number" in capsys.readouterr().err

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+import fairstream_eval as fs
+from fairstream_eval.scores.verdict import looks
+from tests.simulated import DP, card, simulate
+
+ANY_ACCURACY = fs.Limits(balanced_accuracy=0)
+
+
+def verdict(gaps, seeds=(0,), limits=ANY_ACCURACY, **options):
+    return fs.judge([card(simulate(gaps, seed, **options)) for seed in seeds], limits)
+
+
+@pytest.mark.parametrize(("gap", "status"), [(0, "passed"), (0.1, "inconclusive"), (0.2, "unfair")])
+def test_three_verdicts(gap, status):
+    assert verdict(np.repeat([gap, -gap], 2500)).status == status
+
+
+def test_a_learner_at_the_limit_is_rarely_called_either_way():
+    # 200 draws can only show a rate that is clearly above 5%. benchmarks/accuracy.py measures it.
+    statuses = [verdict(np.full(3000, 0.1), [seed]).status for seed in range(200)]
+    for wrong in ("passed", "unfair"):
+        assert binomtest(statuses.count(wrong), 200, 0.05, alternative="greater").pvalue > 0.05
+
+
+def test_more_seeds_settle_what_one_cannot():
+    gaps = np.full(5000, 0.12)
+    assert verdict(gaps[:2000]).status == "inconclusive"
+    assert "To settle it" in verdict(gaps[:2000]).findings[0].advice
+    assert verdict(gaps, range(12)).status == "unfair"
+
+
+def test_low_coverage_never_passes():
+    (finding,) = verdict(np.zeros(20_000), share=np.repeat([0.5, 0], [14_000, 6000])).findings
+    assert finding.score.high < 0.1
+    assert (finding.status, "covers 70%" in finding.advice) == ("inconclusive", True)
+
+
+def test_refusing_everyone_fails_on_accuracy():
+    assert verdict(np.zeros(5000), limits=fs.Limits(), base=0).status == "inaccurate"
+
+
+def test_looks_double_the_seeds_and_keep_the_error_rate():
+    seeds, tails = zip(*looks(3, 20), strict=True)
+    assert seeds == (3, 6, 12, 20)
+    skew = card(simulate(np.zeros(9)))[DP, "adaptive"].evidence.skew
+    assert sum(tails) * (1 + skew) < 0.05
+    assert looks(5, 3) == [(5, 0.025)]
+
+
+@pytest.mark.parametrize(
+    "limits", [{DP: 10}, {DP: -0.1}, {DP: "0.1"}, {DP: np.nan}, {"parity": 0.1}]
+)
+def test_bad_limits_are_refused(limits):
+    with pytest.raises(fs.InputError, match="parity"):
+        fs.Limits.of(limits)

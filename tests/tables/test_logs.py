@@ -1,0 +1,137 @@
+import io
+import sys
+
+import pandas as pd
+import pytest
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.tables import write_table
+from fairstream_eval.tables.logs import read_log
+
+CLEAN = "sex,y,p\nF,1,0\nM,0,1\nM,1,\nF,0,0\nF,1,1\n"
+ROWS = [("F", True, 0), ("M", False, 1), ("M", True, -1), ("F", False, 0), ("F", True, 1)]
+COLUMNS = {"label": "y", "prediction": "p", "group": "sex"}
+
+
+def rows(trace):
+    groups = [trace.group_names[code] for code in trace.groups]
+    return list(zip(groups, trace.labels.tolist(), trace.predictions.tolist(), strict=True))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        (tmp_path / "log.csv").write_bytes(content.encode())
+        return read_log(tmp_path / "log.csv", **COLUMNS | options)
+
+    return read
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "title": "Run 3, tree, seed 0, Monday\n\n" + CLEAN,
+    "empty rows": "\n" + CLEAN.replace("\nM", "\n\n,,\nM") + "\n\n",
+    "spaces": CLEAN.replace(",", ", "),
+    "floats": CLEAN.replace("1", "1.0").replace(",0", ",0.0"),
+    "decimal commas": CLEAN.replace(",", ";").replace("1", "1,0"),
+    "booleans": CLEAN.replace("1", "True").replace("0", "FALSE"),
+    "minus one": CLEAN.replace("0", "\N{MINUS SIGN}1"),
+    "letter case": CLEAN.replace("sex,y", " Sex ,Y").replace("F,0", " f,0"),
+    "final dot and padding": CLEAN.replace("F,0", "F.,0").replace("F,1,1", "F\0,1,1"),
+    "numpy header": "# " + CLEAN,
+    "numpy spaces": "# " + CLEAN.replace(",\n", ",nan\n").replace(",", " "),
+    "aligned with spaces": "Run 3, seed 0\n" + CLEAN.replace(",\n", ",NA\n").replace(",", "   "),
+    **{f"prediction {word}": CLEAN.replace(",\n", f",{word}\n") for word in ["None", "NA", "nan"]},
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_a_log_as_users_save_it_gives_the_clean_trace(read, content):
+    assert rows(read(content)) == ROWS
+
+
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".arff", ".jsonl"])
+def test_each_format_from_a_file_or_a_pipe(tmp_path, monkeypatch, suffix, piped):
+    frame, path = pd.read_csv(io.StringIO(CLEAN)), tmp_path / f"log{suffix}"
+    if suffix == ".jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        write_table(frame, path)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
+    assert rows(read_log("-" if piped else path, **COLUMNS)) == ROWS
+
+
+@pytest.mark.parametrize("names", [("F", "T"), ("01", "1"), ("EU", "NA"), ("None", "Some")])
+def test_group_names_stay_as_they_are_spelt(read, names):
+    assert read(f"sex,y,p\n{names[0]},1,1\n{names[1]},0,0\n").group_names == names
+
+
+def test_a_group_that_may_mean_missing_is_pointed_out(read):
+    [note] = read(CLEAN + "NA,1,1\n").notes
+    assert "'NA' in column 'sex'" in note
+
+
+def test_none_can_be_one_of_two_classes(read):
+    trace = read("sex,y,p\nF,fraud,none\nM,none,fraud\n", pos_label="Fraud")
+    assert rows(trace) == [("F", True, 0), ("M", False, 1)]
+
+
+def test_several_groups_give_intersections(read):
+    trace = read("sex,age,y,p\nF,old,1,1\nM,old,0,0\nf,Old ,1,0\n", group=["sex", "age"])
+    assert [row[0] for row in rows(trace)] == ["F & old", "M & old", "F & old"]
+
+
+def test_rows_without_a_group_can_be_left_out(read):
+    trace = read(CLEAN + ",1,1\n", missing_groups="drop")
+    assert trace.predictions[-1] == -1
+    assert "without a group" in trace.notes[0]
+
+
+def test_a_file_without_a_header(read):
+    assert rows(read(CLEAN.partition("\n")[2], names=["sex", "y", "p"])) == ROWS
+
+
+def test_time_orders_the_rows_and_ties_keep_their_place(read):
+    lines = [f"g{row:02},1,1,{10 - row % 2}\n" for row in range(40)]
+    trace = read("sex,y,p,t\n" + "".join(lines), time="t")
+    assert trace.groups.tolist() == [*range(1, 40, 2), *range(0, 40, 2)]
+    assert trace.times.tolist() == [9] * 20 + [10] * 20
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (CLEAN + "M,,1\n", {}, "column 'y' has a missing value in line 7"),
+        (CLEAN + "M,NA,1\n", {}, "column 'y' has a missing value in line 7"),
+        ("Title\n\n" + CLEAN + "\n,1,1\n", {}, "column 'sex' has a missing value in line 10"),
+        (CLEAN + "M,1,0.7\n", {}, "column 'p' has '0.7' in line 7.*threshold"),
+        (CLEAN + "M,2,1\n", {}, "column 'y' has a third value, '2', in line 7"),
+        ('sex,y,p,n\nF,1,1,"a\nb"\nM,,1,c\n', {}, "missing value in line 4"),
+        ("sex,y,p,t\nF,1,1,3\nM,0,0,2\nM,,1,1\n", {"time": "t"}, "missing value in line 4"),
+        ("sex,a,y,p\nF,x,1,1\nM,,0,0\n", {"group": ["sex", "a"]}, "missing value in line 3"),
+        (CLEAN + "M,1", {}, "line 7 should have 3 values, not 2"),
+        ("y,p,sex\n1,1,Female\n0,0,Male\n1,1,Fem", {}, "'Fem' only in line 4.*cut off"),
+        ("sex,y,p\n", {}, "no rows"),
+        (CLEAN, {"group": "sx"}, "unknown column 'sx'. Did you mean 'sex'"),
+        (CLEAN, {"protected": "Female"}, "never occurs.*'F', 'M'"),
+        ("sex,y,p\nF,yes,no\nM,no,no\n", {}, "--positive"),
+    ],
+)
+def test_a_fault_is_named_where_the_user_finds_it(read, content, options, message):
+    with pytest.raises(InputError, match=rf"log\.csv: .*{message}"):
+        read(content, **options)
+
+
+def test_a_file_without_a_header_or_with_whole_columns_on_a_line_is_explained(read):
+    with pytest.raises(InputError, match="no header"):
+        read(CLEAN.partition("\n")[2])
+    with pytest.raises(InputError, match="orient='records'"):
+        read(pd.read_csv(io.StringIO(CLEAN)).to_json())
+
+
+def test_a_data_frame_is_not_a_path():
+    with pytest.raises(InputError, match="path of a file, not a DataFrame"):
+        read_log(pd.DataFrame(), **COLUMNS)

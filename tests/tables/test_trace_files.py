@@ -1,0 +1,76 @@
+import dataclasses
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.tables.trace_files import load_trace, save_trace
+from fairstream_eval.traces.trace import Probes, Trace
+
+BARE = Trace(
+    groups=np.array([0, 1, 1, 0], np.uint8),
+    labels=np.array([True, False, True, True]),
+    predictions=np.array([-1, 0, 1, 1], np.int8),
+    group_names=("Zoë", "b"),
+)
+FULL = dataclasses.replace(
+    BARE,
+    protected="b",
+    changepoints=(2,),
+    warmup=1,
+    times=np.arange(4).astype("datetime64[D]"),
+    probes=Probes(np.array([1, 2, 4]), np.arange(16).reshape(2, 2, 2, 2)),
+    notes=("fed raw categories",),
+)
+
+
+def assert_same(trace, expected):
+    np.testing.assert_equal(dataclasses.asdict(trace), dataclasses.asdict(expected))
+
+
+@pytest.mark.parametrize("trace", [BARE, FULL, dataclasses.replace(BARE, changepoints=())])
+def test_a_trace_comes_back_whole(tmp_path, trace):
+    save_trace(trace, tmp_path / "run.trace")
+    assert_same(load_trace(tmp_path / "run.trace"), trace)
+
+
+def test_version_1_still_opens():
+    assert_same(load_trace(Path(__file__).parents[1] / "stored" / "version-1.trace"), FULL)
+
+
+@pytest.mark.parametrize(
+    ("header", "arrays", "message"),
+    [
+        ({"version": 2}, {}, "format version 2.*Upgrade"),
+        ({"protected": "c"}, {}, "damaged: wrong protected group"),
+        ({"changepoints": [9]}, {}, "change point"),
+        ({}, {"groups": np.array([0, 1, 2, 0])}, "damaged: wrong groups"),
+        ({}, {"predictions": np.array([0, 1])}, "damaged: wrong predictions"),
+        ({}, {"times": np.array([None] * 4)}, "damaged.*pickle"),
+    ],
+)
+def test_a_newer_or_unsound_file_is_refused(tmp_path, header, arrays, message):
+    path = tmp_path / "run.npz"
+    save_trace(FULL, path)
+    with np.load(path) as archive:
+        saved = dict(archive)
+    text = json.dumps(json.loads(saved["header"].tobytes()) | header)
+    np.savez(path, **saved | arrays | {"header": np.frombuffer(text.encode(), np.uint8)})
+    with pytest.raises(InputError, match=message):
+        load_trace(path)
+
+
+@pytest.mark.parametrize(("size", "message"), [(0, "not a saved trace"), (500, "damaged")])
+def test_a_cut_off_file_is_refused(tmp_path, size, message):
+    path = tmp_path / "run.trace"
+    save_trace(FULL, path)
+    path.write_bytes(path.read_bytes()[:size])
+    with pytest.raises(InputError, match=message):
+        load_trace(path)
+
+
+def test_only_a_trace_can_be_saved(tmp_path):
+    with pytest.raises(InputError, match="expected a trace"):
+        save_trace([BARE], tmp_path / "run.trace")
