@@ -10,6 +10,7 @@ from fairstream_eval.errors import InputError
 
 COMMANDS = {
     "score": "score a log of predictions",
+    "monitor": "raise an alarm if a growing log goes beyond a limit",
     "scenarios": "list the built-in scenarios, or describe one",
     "generate": "write a scenario's stream and its change points to a file",
     "fit": "fit a population to a table",
