@@ -102,20 +102,33 @@ def differences(
         yield _difference(own, other, "balanced_accuracy", scores)
 
 
+def paired_difference(
+    pairs: Iterable[Sequence[float]], tail: float = TAIL
+) -> tuple[int, float, float]:
+    """How many pairs have a defined difference, its mean, and Student's margin for that mean.
+
+    pairs: for each seed, a score and the score to subtract from it.
+    tail: the chance that the true mean lies beyond the margin on one given side.
+
+    The margin is NaN for fewer than two pairs, or for an infinite difference.
+    """
+    gaps = [first - second for first, second in pairs if not math.isnan(first - second)]
+    mean = sum(gaps) / len(gaps) if gaps else math.nan
+    margin = student_margin(gaps, tail) if len(gaps) > 1 and math.isfinite(mean) else math.nan
+    return len(gaps), mean, margin
+
+
 def _same_rows(first: Run, second: Run) -> bool:
     one, two = first.trace, second.trace
     return np.array_equal(one.labels, two.labels) and np.array_equal(one.groups, two.groups)
 
 
 def _difference(own: Outcome, other: Outcome, metric: str, scores: list[list[float]]) -> Difference:
-    gaps = [a - b for a, b in scores if not math.isnan(a - b)]
-    mean = sum(gaps) / len(gaps) if gaps else math.nan
-    margin = math.nan
-    # Seeds that reuse one table's rows say nothing of how fresh rows would differ.
-    if len(gaps) > 1 and math.isfinite(mean) and own.independent_seeds:
-        margin = student_margin(gaps, TAIL)
+    seeds, mean, margin = paired_difference(scores)
+    if not own.independent_seeds:  # one table's rows say nothing of how fresh rows would differ
+        margin = math.nan
     better = None
     if abs(mean) > margin:
         better = own.learner if (mean < 0) == (metric in FAIRNESS) else other.learner
     names = own.scenario, metric, own.learner, other.learner
-    return Difference(*names, len(gaps), mean, mean - margin, mean + margin, better)
+    return Difference(*names, seeds, mean, mean - margin, mean + margin, better)

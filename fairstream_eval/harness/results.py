@@ -1,22 +1,38 @@
 """Results as plain data: what evaluation produces and what reports and baselines read."""
 
-from dataclasses import dataclass
+import inspect
+import re
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 from fairstream_eval.scores.scorecard import Scorecard, Summary, summarise
 from fairstream_eval.scores.verdict import Verdict
 from fairstream_eval.traces.trace import Trace
 
+if TYPE_CHECKING:
+    from fairstream_eval.harness.settings import Settings
+    from fairstream_eval.learners import Learner
+    from fairstream_eval.scenario import Scenario
+
+_SECRET = re.compile(r"(^|_)((api|access)_?key|token|secret|password|credentials?)$", re.IGNORECASE)
+_LONGEST_ARGUMENT = 2_000
+
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    seed: int | None  # None for a user's log
+    """What one learner did on one scenario at one seed, and its scores."""
+
+    seed: int
     trace: Trace
     card: Scorecard
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One learner on one scenario, over its seeds. A log has one run, and its name as scenario."""
+    """One learner on one scenario, over its seeds."""
 
     learner: str
     scenario: str
@@ -26,21 +42,95 @@ class Outcome:
     expected_failure: str | None = None  # the reason, if the learner is marked so
     rerun: str | None = None  # the command that repeats it
     independent_seeds: bool = True  # false if every seed reuses the same rows of a table
+    source: str | None = None  # the learner's short name, or its module and name
+    arguments: Mapping[str, object] = field(default_factory=dict)  # as numbers and text
+    fingerprint: str | None = None  # the scenario's
+    settings: "Settings | None" = field(default=None, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        learner: "Learner",
+        scenario: "Scenario",
+        settings: "Settings",
+        runs: tuple[Run, ...] = (),
+        verdict: Verdict | None = None,
+        error: str | None = None,
+    ) -> Self:
+        """An outcome that records how it came about.
+
+        learner, scenario, settings: what was run, on what, and how.
+        runs: those that finished.
+        verdict: the verdict on them, if they were judged.
+        error: the crash report, if a run did not finish.
+        """
+        maker = learner.target if hasattr(learner.target, "__qualname__") else type(learner.target)
+        return cls(
+            learner.name,
+            scenario.name,
+            runs,
+            verdict,
+            error,
+            independent_seeds=scenario.independent_seeds,
+            source=learner.source or f"{maker.__module__}:{maker.__qualname__}",
+            arguments=_arguments(learner),
+            fingerprint=scenario.fingerprint,
+            settings=settings,
+        )
+
+    @property
+    def name(self) -> str:
+        """What reports call this outcome."""
+        return f"{self.learner} on {self.scenario}"
 
     @property
     def status(self) -> str:
         """The verdict's status, or else "crashed" or "scored"."""
         if self.error:
             return "crashed"
-        return self.verdict.status if self.verdict else "scored"
+        return "scored" if self.verdict is None else self.verdict.status
 
-    def summary(self, metric: str, segmentation: str) -> Summary:
-        """The score over all seeds. Where a limit was judged, with the interval that decided."""
-        for finding in self.verdict.findings if self.verdict else ():
-            judged = finding.metric == metric and segmentation == "adaptive"
+    @property
+    def cards(self) -> tuple[Scorecard, ...]:
+        """The scorecard of each run."""
+        return tuple(run.card for run in self.runs)
+
+    @property
+    def judged(self) -> str:
+        """The segmentation that a verdict rests on. It is empty if no run finished."""
+        return getattr(self.runs[0].card, "judged", "adaptive") if self.runs else ""
+
+    def summary(self, metric: str, segmentation: str | None = None) -> Summary:
+        """The score over all seeds. Where a limit was judged, with the interval that decided.
+
+        metric: the name of a metric that was scored.
+        segmentation: the name of one that was scored; by default the judged one.
+        """
+        segmentation = segmentation or self.judged
+        for finding in () if self.verdict is None else self.verdict.findings:
+            judged = finding.metric == metric and segmentation == self.judged
             if judged and isinstance(finding.score, Summary):
                 return finding.score
-        return summarise(
-            [run.card[metric, segmentation] for run in self.runs],
-            independent=self.independent_seeds,
-        )
+        cells = [card[metric, segmentation] for card in self.cards]
+        return summarise(cells, independent=self.independent_seeds)
+
+
+def _arguments(learner: "Learner") -> dict[str, object]:
+    """A model that is built already keeps its arguments as attributes, in river and sklearn."""
+    held = getattr(learner.target, "__dict__", {})
+    names = inspect.signature(type(learner.target).__init__).parameters
+    given = {name: held[name] for name in names if name in held}
+    given |= learner.target.keywords if isinstance(learner.target, partial) else {}
+    given |= learner.params
+    # A report is made to be passed on.
+    return {k: "(hidden)" if _SECRET.search(k) else _plain(value) for k, value in given.items()}
+
+
+def _plain(value: object) -> object:
+    """The user's objects may not pickle, so an outcome holds only their descriptions."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    short = reprlib.Repr()
+    short.maxother = short.maxstring = _LONGEST_ARGUMENT
+    short.maxlist = short.maxtuple = short.maxdict = short.maxset = 50
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", " ".join(short.repr(value).split()))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.files import StrPath, write_text
-from fairstream_eval.harness.results import Outcome
+from fairstream_eval.harness.results import Outcome, Run
+from fairstream_eval.report.audit import Audit
 from fairstream_eval.report.explanation import explain
 from fairstream_eval.report.terminal import summary_table
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "FORMATS",
+    "Audit",
     "check_report_path",
     "explain",
     "notebook_html",
@@ -37,10 +39,14 @@ FORMATS = {
 _SUFFIXES = {".txt" if name == "text" else f".{name}": name for name in FORMATS}
 
 
-def render(outcomes: Sequence[Outcome], format: str = "text") -> str:
+def render(outcomes: Sequence[Outcome | Audit], format: str = "text") -> str:
     """The report as text, csv, json, md, tex or html."""
     if format not in FORMATS:
         raise unknown("report format", format, FORMATS)
+    outcomes = [
+        Outcome("log", o.name, (Run(None, o.trace, o),), o.verdict) if isinstance(o, Audit) else o
+        for o in outcomes
+    ]
     return getattr(import_module(f"{__name__}.{FORMATS[format]}"), f"as_{format}")(outcomes)
 
 
@@ -57,7 +63,7 @@ def check_report_path(path: StrPath) -> str:
     return _SUFFIXES[target.suffix.lower()]
 
 
-def write_report(outcomes: Sequence[Outcome], path: StrPath) -> None:
+def write_report(outcomes: Sequence[Outcome | Audit], path: StrPath) -> None:
     """Write all or nothing, in the format that the path's extension names."""
     write_text(path, render(outcomes, check_report_path(path)))
 

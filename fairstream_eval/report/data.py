@@ -9,6 +9,7 @@ from typing import Any
 
 from fairstream_eval.comparison.paired import differences
 from fairstream_eval.harness.results import Outcome, Run
+from fairstream_eval.report.selection import findings
 from fairstream_eval.report.wording import is_log, moment
 from fairstream_eval.scores.scorecard import COLUMNS, Cell, Summary
 from fairstream_eval.scores.verdict import Finding
@@ -48,7 +49,7 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
         "learner": outcome.learner,
         "scenario": outcome.scenario,
         "status": outcome.status,
-        "findings": [_finding(f) for f in outcome.verdict.findings] if outcome.verdict else [],
+        "findings": [_finding(f) for f in findings(outcome).values()],
         "error": outcome.error,
         "expected_failure": outcome.expected_failure,
         "rerun": outcome.rerun,

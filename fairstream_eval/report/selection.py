@@ -15,7 +15,7 @@ _MOST_TELLING_FIRST = ("adaptive", "ideal", "detected", "probed", "window", "ful
 
 
 def findings(outcome: Outcome) -> dict[str, Finding]:
-    return {found.metric: found for found in outcome.verdict.findings} if outcome.verdict else {}
+    return {} if outcome.verdict is None else {f.metric: f for f in outcome.verdict.findings}
 
 
 def judged_metrics(outcomes: Sequence[Outcome]) -> list[str]:

@@ -77,7 +77,7 @@ def _row(outcome: Outcome, metric: str, segmentations: list[str], first: bool) -
     scores = [contents.score_entry(outcome, metric, name, digits=2) for name in segmentations]
     accuracy = number(contents.balanced_accuracy(outcome), 2) if outcome.runs else ""
     status = contents.metric_status(outcome, metric)
-    if first and not judged_metrics([outcome]) and outcome.verdict:
+    if first and not judged_metrics([outcome]) and outcome.verdict is not None:
         status = outcome.status
     word = status if outcome.expected_failure else status_word(status)
     return [outcome.scenario, *scores, (accuracy, ""), word]
@@ -118,7 +118,7 @@ def _log_report(outcome: Outcome) -> str:
         lines += _wrapped(f"note: {note}")
     for table in contents.score_tables([outcome]):
         lines += ["", *_wrapped(table.caption), *table.lines()]
-    if outcome.verdict:
+    if outcome.verdict is not None:
         lines += ["", f"verdict: {status_word(outcome.status)}"]
         for reason in reasons(outcome):
             lines += _wrapped(reason, "  ")

@@ -1,0 +1,63 @@
+"""A log's scores and verdict, as reports take them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+from fairstream_eval.files import StrPath
+from fairstream_eval.scores.scorecard import Scorecard, Summary, summarise
+from fairstream_eval.scores.verdict import Limits, Verdict, judge
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Audit(Scorecard):
+    """The scorecard of one log, with the log's name and, if limits were set, its verdict."""
+
+    name: str = "the log"
+    verdict: Verdict | None = None
+
+    @classmethod
+    def of(cls, card: Scorecard, name: str = "the log", limits: Limits | None = None) -> Self:
+        """Name a scorecard, and judge it.
+
+        card: the log's scores.
+        name: what reports call the log, such as its file name.
+        limits: what to judge it against. Without them it has no verdict.
+        """
+        scores = {field.name: getattr(card, field.name) for field in fields(Scorecard)}
+        return cls(**scores, name=name, verdict=limits and judge([card], limits))
+
+    @property
+    def status(self) -> str:
+        """The verdict's status, or "scored" if there is no verdict."""
+        return "scored" if self.verdict is None else self.verdict.status
+
+    @property
+    def cards(self) -> tuple[Scorecard, ...]:
+        """A log has one scorecard, where a learner has one for each seed."""
+        return (self,)
+
+    def summary(self, metric: str, segmentation: str) -> Summary:
+        """One score with its interval.
+
+        metric: the name of a metric that was scored.
+        segmentation: the name of a segmentation that was scored.
+        """
+        return summarise([self[metric, segmentation]])
+
+    def report(self, path: StrPath, limits: Limits | Mapping[str, float] | None = None) -> None:
+        """Write the scores and the verdict to a file.
+
+        path: its extension chooses the format: .html, .json, .csv, .md, .tex or .txt.
+        limits: what to judge the log against, such as {"equal_opportunity": 0.05}. A log that has
+            no verdict yet is judged against the default limits, if their metric was scored.
+        """
+        from fairstream_eval.report import write_report
+
+        if limits is None and self.verdict is None:
+            default = Limits()
+            limits = default if all((m, self.judged) in self for m in default.metrics) else None
+        if isinstance(limits, Mapping):
+            limits = Limits.of(limits)
+        judged = self if limits is None else replace(self, verdict=judge([self], limits))
+        write_report([judged], path)
