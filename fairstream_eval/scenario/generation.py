@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairstream_eval.errors import whole_number
 from fairstream_eval.scenario import declaration as d
@@ -31,7 +32,8 @@ class Scenario:
     phases: tuple[Phase, ...]
     order: str  # "resampled", as a network's rows always are, "shuffled" or "file"
     declaration: Mapping[str, Any]
-    _concepts: Mapping[str, Concept]  # in the order in which the timeline meets them
+    concepts: Mapping[str, Concept]  # in the order in which the timeline meets them
+    notes: tuple[str, ...] = ()  # what a reader should know about how the data was read
 
     def __repr__(self) -> str:
         return f"<Scenario {self.name}: {self.n_rows:,} rows, change points {self.changepoints}>"
@@ -50,6 +52,16 @@ class Scenario:
         """False when every seed goes through the same rows of a table."""
         return self.order == "resampled"
 
+    @property
+    def same_stream_at_every_seed(self) -> bool:
+        """True for a table in its own order, unless the seed decides rows of a transition."""
+        return self.order == "file" and not any(phase.transition for phase in self.phases)
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        """The columns that decide a row's group."""
+        return self.schema.group_columns
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that decides the streams, whatever files and names declare it."""
@@ -58,7 +70,7 @@ class Scenario:
         ]
         roles = self.schema.sensitive, self.schema.protected, self.schema.target
         digest = hashlib.sha256(json.dumps([roles, self._features, timeline, self.order]).encode())
-        for concept in self._concepts.values():
+        for concept in self.concepts.values():
             for part in concept.content():
                 if isinstance(part, str):
                     digest.update(json.dumps(part).encode())
@@ -77,11 +89,11 @@ class Scenario:
         if self.order == "resampled":
             parts = self._draw(chosen, source)
         else:
-            tables = cast(list[Rows], list(self._concepts.values()))
+            tables = cast(list[Rows], list(self.concepts.values()))
             # The stream's own draws would sort, not shuffle, a file generated at this seed.
             shuffler = draws.bits(_SHUFFLE, seed) if self.order == "shuffled" else None
             parts = deal(tables, chosen, shuffler)
-        return Stream(self.schema, self.changepoints, self._features, self._merge(chosen, parts))
+        return self.stream_of(self._merge(chosen, parts), self.changepoints)
 
     def sample(self, row: int, n_rows: int, seed: int = 0) -> Stream:
         """Rows from the concept, or the blend, in force at `row`, apart from the stream's draws.
@@ -99,7 +111,27 @@ class Scenario:
         else:
             chosen = self._indexes_at(np.full(n_rows, row), source)
             codes = self._merge(chosen, self._draw(chosen, source))
-        return Stream(self.schema, [], self._features, codes)
+        return self.stream_of(codes)
+
+    def group_codes(self, drawn: Drawn) -> NDArray[np.uint8]:
+        """Each drawn row's position in `schema.groups`.
+
+        Args:
+            drawn: Codes for at least the `group_columns`, as a concept draws them.
+        """
+        return drawn[self.schema.sensitive].astype(np.uint8)
+
+    def stream_of(self, drawn: Drawn, changepoints: Iterable[int] = ()) -> Stream:
+        """Drawn rows as a learner gets them.
+
+        Args:
+            drawn: Codes for the features and the label, as a concept draws them.
+            changepoints: The stream's change points.
+        """
+        codes = {name: drawn[name] for name in self._features}
+        codes[LABEL] = drawn[LABEL].astype(np.uint8, copy=False)
+        groups = self.group_codes(drawn)
+        return Stream(self.schema, list(changepoints), self._features, codes, groups)
 
     @cached_property
     def _replayed(self) -> Drawn:
@@ -107,22 +139,22 @@ class Scenario:
 
     @property
     def _features(self) -> Values:
-        values = self._concepts[self.phases[0].concept].values
+        values = self.concepts[self.phases[0].concept].values
         shown = {*self.schema.nominal, *self.schema.numeric}
         return {name: known for name, known in values.items() if name in shown}
 
     @property
     def _indexes(self) -> list[int]:
         """Each phase's position among the concepts."""
-        positions = {name: index for index, name in enumerate(self._concepts)}
+        positions = {name: index for index, name in enumerate(self.concepts)}
         return [positions[phase.concept] for phase in self.phases]
 
     def _indexes_at(self, rows: Any, source: draws.Bits) -> draws.Codes:
         return np.array(self._indexes, np.uint16)[phases_at(self.phases, rows, source)]
 
     def _draw(self, chosen: draws.Codes, source: draws.Bits) -> Iterable[Drawn]:
-        counts = np.bincount(chosen, minlength=len(self._concepts)).tolist()
-        for concept, count in zip(self._concepts.values(), counts, strict=True):
+        counts = np.bincount(chosen, minlength=len(self.concepts)).tolist()
+        for concept, count in zip(self.concepts.values(), counts, strict=True):
             yield concept.draw(source, count) if count else {}
 
     def _merge(self, chosen: draws.Codes, parts: Iterable[Drawn]) -> Drawn:

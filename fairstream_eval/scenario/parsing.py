@@ -22,7 +22,9 @@ from fairstream_eval.scenario.timeline import Phase, parse_timeline
 from fairstream_eval.traces.trace import MAX_GROUPS, check_changepoints
 
 _REQUIRED = "sensitive target positive"
-_OPTIONAL = f"format name description protected hide concepts timeline population {DATA_KEYS}"
+_OPTIONAL = (
+    f"format name description protected harmful hide concepts timeline population {DATA_KEYS}"
+)
 
 
 def parse_scenario(
@@ -91,7 +93,12 @@ def _schema(given: Mapping[str, Any], values: Values) -> Schema:
         advice = "If it is an identifier or a date, list it under 'hide'."
         limits.check(len(known), f"categories in {name!r}", limits.VALUES, advice)
     numeric = tuple(name for name in features if name not in nominal)
-    return Schema(sensitive, protected, groups, target, nominal, numeric)
+    with d.at("harmful"):
+        if not isinstance(harmful := given.get("harmful"), bool | None):
+            raise d.expected("true or false", harmful)
+    members = {group: (group,) for group in groups}
+    roles = sensitive, protected, groups, target
+    return Schema(*roles, nominal, numeric, tuple(features), (sensitive,), members, harmful)
 
 
 def _concepts(

@@ -1,6 +1,6 @@
 """A generated stream, kept as one small code per cell until a row is asked for."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, repeat
@@ -20,14 +20,43 @@ _BLOCK_ROWS = 512  # few enough for their dicts to stay in the processor's cache
 
 @dataclass(frozen=True)
 class Schema:
-    """What a learner may know about a stream before its first row."""
+    """What a learner may know about a stream before its first row.
 
-    sensitive: str
-    protected: str | None
+    A group has a name, which is text and appears in reports. A row's dict holds the table's own
+    values: the group named "1" is the number 1 there, and "below 25" is any such age.
+    """
+
+    sensitive: str  # the column of groups, or a title such as "sex & race" if there are several
+    protected: str | None  # one of the names in `groups`
     groups: tuple[str, ...]
     target: str
-    nominal: dict[str, tuple[str, ...]]  # each text feature's categories, the sensitive one's too
+    nominal: dict[str, tuple[Any, ...]]  # each categorical feature's values, as the rows hold them
     numeric: tuple[str, ...]
+    columns: tuple[str, ...]  # all features, in the table's order
+    group_columns: tuple[str, ...]  # the features that decide a row's group
+    # Each group's values in the sensitive column, or its tuples of values if there are several.
+    members: dict[str, tuple[Any, ...]] = field(repr=False)
+    harmful: bool | None = None  # whether a positive prediction is bad news; None when unknown
+
+    @property
+    def group_values(self) -> tuple[Any, ...] | None:
+        """The value of `x[sensitive]` in each group, or None unless each group is one value."""
+        if self.sensitive in self.nominal and all(len(v) == 1 for v in self.members.values()):
+            return tuple(self.members[group][0] for group in self.groups)
+        return None
+
+    def group_of(self, x: Mapping[str, Any]) -> str:
+        """The name of the group that a row is in.
+
+        Args:
+            x: A row's features, as the stream gives them.
+        """
+        values = tuple(x[column] for column in self.group_columns)
+        return self._group_names[values if len(values) > 1 else values[0]]
+
+    @cached_property
+    def _group_names(self) -> dict[Any, str]:
+        return {value: name for name, values in self.members.items() for value in values}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +67,12 @@ class Stream:
     changepoints: list[int]
     _values: Values = field(repr=False)  # of the features only
     _codes: Drawn = field(repr=False)
+    group_codes: NDArray[np.uint8] = field(repr=False)  # each row's position in schema.groups
 
     @property
     def labels(self) -> NDArray[np.bool_]:
         """True for the positive class."""
         return self._codes[LABEL].view(np.bool_)
-
-    @property
-    def group_codes(self) -> NDArray[np.uint8]:
-        """Each row's position in `schema.groups`."""
-        return self._codes[self.schema.sensitive].view(np.uint8)
 
     @cached_property
     def groups(self) -> NDArray[np.object_]:
