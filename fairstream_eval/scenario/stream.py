@@ -26,7 +26,9 @@ class Schema:
     values: the group named "1" is the number 1 there, and "below 25" is any such age.
     """
 
-    sensitive: str  # the column of groups, or a title such as "sex & race" if there are several
+    # The feature whose values are the groups. For groups that are made of several values or
+    # columns, it is a title such as "age group", which is not among the features.
+    sensitive: str
     protected: str | None  # one of the names in `groups`
     groups: tuple[str, ...]
     target: str
@@ -34,29 +36,29 @@ class Schema:
     numeric: tuple[str, ...]
     columns: tuple[str, ...]  # all features, in the table's order
     group_columns: tuple[str, ...]  # the features that decide a row's group
-    # Each group's values in the sensitive column, or its tuples of values if there are several.
+    # Each group's values in the group column, or its tuples of values if there are several.
     members: dict[str, tuple[Any, ...]] = field(repr=False)
     harmful: bool | None = None  # whether a positive prediction is bad news; None when unknown
 
     @property
-    def group_values(self) -> tuple[Any, ...] | None:
-        """The value of `x[sensitive]` in each group, or None unless each group is one value."""
-        if self.sensitive in self.nominal and all(len(v) == 1 for v in self.members.values()):
+    def group_values(self) -> tuple[Any, ...]:
+        """The value of `x[sensitive]` in each group, or its name if no one feature holds it."""
+        if self.sensitive in self.columns:
             return tuple(self.members[group][0] for group in self.groups)
-        return None
+        return self.groups
 
-    def group_of(self, x: Mapping[str, Any]) -> str:
-        """The name of the group that a row is in.
+    def group_of(self, x: Mapping[str, Any]) -> int:
+        """The position in `groups` of the group that a row is in.
 
         Args:
             x: A row's features, as the stream gives them.
         """
-        values = tuple(x[column] for column in self.group_columns)
-        return self._group_names[values if len(values) > 1 else values[0]]
+        values = tuple([x[column] for column in self.group_columns])
+        return self._positions[values if len(values) > 1 else values[0]]
 
     @cached_property
-    def _group_names(self) -> dict[Any, str]:
-        return {value: name for name, values in self.members.items() for value in values}
+    def _positions(self) -> dict[Any, int]:
+        return {value: i for i, group in enumerate(self.groups) for value in self.members[group]}
 
 
 @dataclass(frozen=True, eq=False)
