@@ -1,0 +1,155 @@
+"""What papers report beside fairness: accuracy and its relatives, cost, and the flip rate."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fairstream_eval.scores import classification
+from fairstream_eval.scores.classification import BySegment
+from fairstream_eval.scores.metrics.counts import Ints, share, weighted_mean
+from fairstream_eval.scores.metrics.intervals import Estimate, Evidence, rate_variance
+from fairstream_eval.scores.scorecard import Cell, Segments
+from fairstream_eval.traces.trace import Trace
+
+# The other segmentations follow one fairness metric's gap, or need the probes.
+_FIXED = ("full", "window", "detected", "ideal")
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A figure for all groups together. Like a gap, it is averaged over segments by their rows."""
+
+    name: str
+    description: str
+    estimator: Callable[[Trace, Ints, Ints], BySegment]
+    higher_is_better: bool = True
+    segmentations: Collection[str] = _FIXED
+    least: float = 0.0
+    most: float = 1.0
+    digits: int = 3  # that reports show
+
+    def cell(self, trace: Trace, segmentation: str, starts: Ints, stops: Ints) -> Cell | None:
+        """The measure over these segments, or None if it has no meaning for their kind.
+
+        trace: the rows to score.
+        segmentation: the name of the segmentation that chose the segments.
+        starts, stops: each segment's first row, and the first row after it.
+        """
+        if segmentation not in self.segmentations:
+            return None
+        values, variances, rows = self.estimator(trace, starts, stops)
+        defined = ~np.isnan(values)
+        variance = share((rows**2 * variances)[defined].sum(), rows[defined].sum() ** 2)
+        # Overlapping windows count a row several times, which is no more evidence.
+        lengths = (stops - starts).sum()
+        variance *= max(lengths / (stops.max() - starts.min()), 1)
+        estimate = Estimate(weighted_mean(values, rows), math.sqrt(variance * _repeats(trace)))
+        return Cell(
+            metric=self.name,
+            segmentation=segmentation,
+            value=estimate.value,
+            coverage=float(rows[defined].sum() / lengths),
+            evidence=Evidence(estimate, estimate, self.most),
+            parts=Segments(starts, stops, np.zeros((0, 2, 2, len(starts)), np.int64), ()),
+        )
+
+
+def _repeats(trace: Trace) -> float:
+    """Kish's design effect, were all the rows of one person alike."""
+    if trace.ids is None:
+        return 1.0
+    sizes = np.bincount(trace.ids[trace.warmup :]).astype(float)
+    return float(sizes @ sizes / sizes.sum())
+
+
+def _of_the_run(field: str, trace: Trace, starts: Ints, stops: Ints) -> BySegment:
+    """One run tells nothing of how its cost varies, so it has no interval."""
+    value = np.array([getattr(trace, field)], float)  # None becomes NaN
+    return value, np.array([math.nan]), (stops - starts).astype(float)
+
+
+def _flip_rate(trace: Trace, starts: Ints, stops: Ints) -> BySegment:
+    flips = getattr(trace.probes, "flips", None)
+    flipped, asked = np.zeros((2, len(starts)), np.int64) if flips is None else flips.T
+    return share(flipped, asked), rate_variance(flipped, asked), (stops - starts).astype(float)
+
+
+PERFORMANCE = {
+    measure.name: measure
+    for measure in (
+        Measure(
+            "accuracy",
+            "The share of predictions that are right.",
+            partial(classification.estimate, classification.accuracy),
+        ),
+        Measure(
+            "balanced_accuracy",
+            "The mean of the two classes' shares of right predictions. Guessing scores 0.5.",
+            partial(classification.estimate, classification.balanced_accuracy),
+        ),
+        Measure(
+            "kappa",
+            "Cohen's kappa: accuracy on a scale where guessing scores 0 and no error scores 1.",
+            partial(classification.estimate, classification.kappa),
+            least=-1.0,
+        ),
+        Measure(
+            "kappa_temporal",
+            "Accuracy on a scale where repeating the last label scores 0 and no error scores 1.",
+            classification.estimate_kappa_temporal,
+            least=-math.inf,
+        ),
+        Measure(
+            "g_mean",
+            "The geometric mean of the two classes' shares of right predictions.",
+            partial(classification.estimate, classification.g_mean),
+        ),
+        Measure(
+            "recall",
+            "The share of positive rows that are predicted positive.",
+            partial(classification.estimate, classification.recall),
+        ),
+        Measure(
+            "precision",
+            "The share of positive predictions that are right.",
+            partial(classification.estimate, classification.precision),
+        ),
+        Measure(
+            "f1",
+            "The harmonic mean of precision and recall.",
+            partial(classification.estimate, classification.f1),
+        ),
+        Measure(
+            "roc_auc",
+            "The chance that a positive row gets a higher probability than a negative one.",
+            classification.estimate_roc_auc,
+        ),
+        Measure(
+            "run_time",
+            "The seconds that the learner took to predict and learn, without the probes.",
+            partial(_of_the_run, "seconds"),
+            higher_is_better=False,
+            segmentations=("full",),
+            most=math.inf,
+        ),
+        Measure(
+            "model_size",
+            "The size of the final model in bytes, when pickled.",
+            partial(_of_the_run, "model_bytes"),
+            higher_is_better=False,
+            segmentations=("full",),
+            most=math.inf,
+            digits=0,
+        ),
+        Measure(
+            "flip_rate",
+            "The share of people whose answer changes when only their group does.",
+            _flip_rate,
+            higher_is_better=False,
+            segmentations=("probed",),
+        ),
+    )
+}
