@@ -1,7 +1,7 @@
 """Evaluating learners from Python."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,19 +9,17 @@ from urllib.parse import quote
 
 from tqdm import tqdm
 
-from fairstream_eval.errors import InputError, unknown, whole_number
+from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.files import StrPath
-from fairstream_eval.harness import RunOptions
-from fairstream_eval.harness.plan import DEFAULT_SEEDS, Plan, check_names, seed_cap
+from fairstream_eval.harness.options import declared
+from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.harness.schedule import Schedule
-from fairstream_eval.harness.score_options import ScoreOptions
+from fairstream_eval.harness.settings import Settings
 from fairstream_eval.learners import Learner, LearnerError, load_learner
 from fairstream_eval.scenario import resolve_scenarios
 from fairstream_eval.scores.metrics import FAIRNESS
 from fairstream_eval.scores.scorecard import COLUMNS
-from fairstream_eval.scores.scoring import DEFAULT_WINDOW, METRICS, SEGMENTATIONS, choose
-from fairstream_eval.scores.verdict import Limits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,26 +94,7 @@ class Result:
         return notebook_html(self.outcomes)
 
 
-def evaluate(
-    learners: Any,
-    scenarios: Any = "default",
-    *,
-    seeds: int | None = None,
-    max_seeds: int | None = None,
-    limits: Mapping[str, float] | None = None,
-    n_jobs: int | None = None,
-    label_delay: int = 0,
-    warmup: int = 0,
-    hide_sensitive: bool = False,
-    time_limit: float | None = RunOptions.time_limit,
-    probe: bool = False,
-    metrics: Iterable[str] | None = None,
-    segmentations: Iterable[str] | None = None,
-    window: int = DEFAULT_WINDOW,
-    overlap: float = 0,
-    watch: Sequence[str] | None = None,
-    n_changepoints: int | None = None,
-) -> Result:
+def evaluate(learners: Any, scenarios: Any = "default", **options: Any) -> Result:
     """Run each learner on each scenario, score every run and judge the scores.
 
     learners: one, a list, or a dict by display name. Each is what `load_learner` takes.
@@ -129,26 +108,17 @@ def evaluate(
     The other options are those of `RunOptions` and `score_trace`. A crash is a warning and an
     outcome of its own, unless no run at all finished: then it is raised as a LearnerError.
     """
-    if max_seeds is None:
-        max_seeds = seed_cap(DEFAULT_SEEDS) if seeds is None else seeds
-    metrics = choose("metric", metrics, METRICS)
-    unprobed = [name for name in SEGMENTATIONS if name != "probed"]
-    named = unprobed if segmentations is None else segmentations
-    segmentations = choose("segmentation", named, SEGMENTATIONS) + ["probed"] * bool(probe)
-    judged = _limits(limits, metrics, segmentations)
-    running = RunOptions(label_delay, warmup, hide_sensitive, time_limit, "probed" in segmentations)
-    scoring = ScoreOptions(metrics, segmentations, window, overlap, watch, n_changepoints)
-    if seeds is None:
-        seeds = min(DEFAULT_SEEDS, whole_number("max_seeds", max_seeds, 1))
+    return run(learners, scenarios, Settings(**options))
+
+
+def run(learners: Any, scenarios: Any, settings: Settings) -> Result:
     chosen = resolve_scenarios(scenarios)
     plans = [
-        Plan(learner, scenario, seeds, max_seeds, judged, running, scoring)
-        for learner in _load_learners(learners)
-        for scenario in chosen
+        Plan(one, scenario, settings) for one in _load_learners(learners) for scenario in chosen
     ]
     if not plans:
         raise InputError("name at least one learner and one scenario.")
-    outcomes = _run(plans, n_jobs)
+    outcomes = _run(plans, settings.n_jobs)
     crashes = [outcome.error for outcome in outcomes if outcome.error]
     if not any(outcome.runs for outcome in outcomes):
         raise LearnerError(crashes[0])
@@ -164,12 +134,12 @@ def assert_fair(learners: Any, scenarios: Any = "default", **options: Any) -> Re
     options are those of `evaluate`, but seeds are added to `seeds` unless `max_seeds` forbids it.
     """
     __tracebackhide__ = True
-    return require_passed(evaluate(learners, scenarios, **adding_seeds(gather_limits(options))))
+    return require_passed(run(learners, scenarios, Settings.for_verdict(**gather_limits(options))))
 
 
 def gather_limits(options: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords of `evaluate`, from ones that may name limits."""
-    limit_names, settings = (*FAIRNESS, "balanced_accuracy"), evaluate.__kwdefaults__ or {}
+    limit_names, settings = (*FAIRNESS, "balanced_accuracy"), declared(Settings)
     for name in options.keys() - {*limit_names, *settings}:
         raise unknown("limit or option", name, (*limit_names, *settings))
     chosen = {name: value for name, value in options.items() if name in settings}
@@ -177,11 +147,11 @@ def gather_limits(options: Mapping[str, Any]) -> dict[str, Any]:
     return chosen | {"limits": {**(chosen.get("limits") or {}), **named}}
 
 
-def adding_seeds(options: dict[str, Any]) -> dict[str, Any]:
-    """For a caller who wants a verdict, `seeds` is only where to start."""
-    if options.get("seeds") is None or options.get("max_seeds") is not None:
-        return options
-    return options | {"max_seeds": seed_cap(options["seeds"])}
+def check_names(names: list[str], remedy: str) -> None:
+    """Results are told apart by name, so no two learners may share one."""
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"the name {name!r} is used {names.count(name)} times. {remedy}")
 
 
 def require_passed(result: Result) -> Result:
@@ -201,23 +171,6 @@ def _load_learners(given: Any) -> list[Learner]:
     learners = [load_learner(one) for one in (given if type(given) in (list, tuple) else [given])]
     check_names([one.name for one in learners], "Pass a dict from display name to learner.")
     return learners
-
-
-def _limits(
-    given: Mapping[str, float] | None, metrics: list[str], segmentations: list[str]
-) -> Limits | None:
-    """The default limits lapse if their score was not asked for. A caller's own never do."""
-    if not isinstance(given, Mapping | None):
-        raise InputError(f"limits must map metrics to numbers, not be {given!r}.")
-    limits = Limits.of(given or {})
-    if "adaptive" in segmentations and limits.metrics.keys() <= set(metrics):
-        return limits
-    if given is None:
-        return None
-    raise InputError(
-        f"the limits need the 'adaptive' score of {', '.join(limits.metrics)}."
-        " Do not leave it out of `metrics` or `segmentations`."
-    )
 
 
 def _run(plans: list[Plan], n_jobs: int | None) -> tuple[Outcome, ...]:

@@ -154,14 +154,15 @@ class Baseline:
 
 def _guarded(plan: Plan) -> list[str]:
     """`adaptive` sees gaps inside a phase. `ideal` varies less by seed where a gap is small."""
-    metrics = plan.limits.metrics if plan.limits else ()
+    limits = plan.settings.limits_on(plan.scenario.name)
+    metrics = limits.metrics if limits else ()
     gaps = [f"{metric} {name}" for metric in metrics for name in ("adaptive", "ideal")]
     return [*gaps, *(f"{name} full" for name in PERFORMANCE), "predicted share"]
 
 
 def _scores(plan: Plan, outcome: Outcome) -> Scores:
     """Without seeds that were added, since those depend on the limits."""
-    cards = [run.card for run in outcome.runs[: plan.seeds]]
+    cards = [run.card for run in outcome.runs[: len(plan.settings.first_seeds)]]
     scores = {" ".join(key): [card[key].value for card in cards] for key in cards[0].cells}
     scores["predicted share"] = [1 - card.unpredicted / card.n_rows for card in cards]
     return {name: [round(float(v), _DIGITS) for v in values] for name, values in scores.items()}
@@ -182,16 +183,7 @@ def _check(entry: Entry) -> None:
 
 def _fingerprint(plan: Plan) -> dict[str, Any]:
     """All that decides the scores, except the learner, whose changes are the thing to judge."""
-    running, scoring = plan.running, plan.scoring
-    settings = {
-        "hide_sensitive": running.hide_sensitive,
-        "label_delay": running.label_delay,
-        "overlap": scoring.overlap,
-        "warmup": running.warmup,
-        "watch": scoring.watch and sorted(scoring.watch),
-        "window": scoring.window,
-    }
-    return {"scenario": plan.scenario.fingerprint, "settings": settings}
+    return {"scenario": plan.scenario.fingerprint, "settings": plan.settings.score_record()}
 
 
 @cache

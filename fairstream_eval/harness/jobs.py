@@ -26,10 +26,10 @@ class SeedRun:
     def __call__(self) -> Run | str:
         plan = self.plan
         try:
-            trace = run_learner(plan.learner, plan.scenario, self.seed, plan.running)
+            trace = run_learner(plan.learner, plan.scenario, self.seed, plan.settings.run_options)
         except LearnerError as error:
             return str(error)
-        return Run(self.seed, trace, plan.scoring.score(trace, plan.scenario, self.seed))
+        return Run(self.seed, trace, plan.settings.score(trace, plan.scenario, self.seed))
 
     def died(self, cause: str) -> str:
         plan = self.plan

@@ -1,53 +1,88 @@
-"""How a scenario's traces are scored, checked before any learner runs."""
+"""How a trace is scored and judged, whether it comes from a log or from a learner."""
 
-from collections.abc import Sequence
+# ruff: noqa: RUF009 - `option` makes a field
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from fairstream_eval.errors import whole_number
-from fairstream_eval.scenario import Scenario
-from fairstream_eval.scores.scorecard import Scorecard
-from fairstream_eval.scores.scoring import (
-    DEFAULT_WINDOW,
-    METRICS,
-    SEGMENTATIONS,
-    WATCHABLE,
-    choose,
-    score_trace,
-)
-from fairstream_eval.scores.segmentation.windows import window_step
-from fairstream_eval.traces.trace import Trace
+from fairstream_eval.harness.limits import parse_limits
+from fairstream_eval.harness.options import Option, comma_separated, option
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from fairstream_eval.scores.metrics import Metric
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ScoreOptions:
-    """The options of `score_trace`. Here `watch` may also name a scenario's features."""
+    """The options of `score_trace`, `fairstream score` and `evaluate` alike."""
 
-    metrics: Sequence[str] | None = None
-    segmentations: Sequence[str] | None = None
-    window: int = DEFAULT_WINDOW
-    overlap: float = 0
-    watch: Sequence[str] | None = None
-    n_changepoints: int | None = None
-
-    def check(self, scenario: Scenario) -> None:
-        choose("metric", self.metrics, METRICS)
-        choose("segmentation", self.segmentations, SEGMENTATIONS)
-        window_step(self.window, self.overlap)
-        if self.n_changepoints is not None:
-            whole_number("n_changepoints", self.n_changepoints, 0, scenario.n_rows - 1)
-        if self.watch is not None:
-            self._watched(scenario)
-
-    def score(self, trace: Trace, scenario: Scenario, seed: int) -> Scorecard:
-        options = vars(self)
-        if self.watch is not None and not set(names := self._watched(scenario)) <= set(WATCHABLE):
-            stream = scenario.generate(seed)
-            table = stream.features.assign(
-                group=stream.groups, label=trace.labels, prediction=trace.predictions == 1
-            )
-            options = options | {"watch": table[names]}
-        return score_trace(trace, **options)
-
-    def _watched(self, scenario: Scenario) -> list[str]:
-        columns = (*WATCHABLE, *scenario.schema.nominal, *scenario.schema.numeric)
-        return choose(f"column to watch in {scenario.name}", self.watch, columns)
+    metrics: Collection[str | Metric] | None = option(
+        None,
+        Option(
+            "What to score: built-in names, or your own Metric, which text names as module:attr.",
+            "NAME",
+            comma_separated,
+            repeatable=True,
+            changes_scores=False,
+        ),
+    )
+    segmentations: Collection[str] | None = option(
+        None,
+        Option(
+            "The ways to cut the stream into segments. By default, all that are possible.",
+            "NAME",
+            comma_separated,
+            repeatable=True,
+            changes_scores=False,
+        ),
+    )
+    limits: Mapping[str, float] | Mapping[str | Metric, float] | None = option(
+        None,
+        Option(
+            "The most for a fairness metric, or the least for impact_ratio and balanced_accuracy.",
+            "[SCENARIO::][METRIC=]VALUE",
+            parse_limits,
+            repeatable=True,
+            flag="limit",
+            changes_scores=False,
+        ),
+    )
+    worst_rows: int = option(500, Option("The shortest stretch that `worst` considers.", "ROWS"))
+    worst_factor: float = option(
+        2.0,
+        Option(
+            "A stretch that is proven beyond this many times the limit is unfair.",
+            "X",
+            changes_scores=False,
+        ),
+    )
+    min_group_size: float | None = option(
+        None, Option("Leave out groups with fewer rows, or a smaller share.", "ROWS|SHARE")
+    )
+    window: int | str = option(
+        1_000,
+        Option(
+            "Rows in a window, or day, week, month, quarter or year for a log with dates.",
+            "ROWS|PERIOD",
+        ),
+    )
+    overlap: float = option(
+        0, Option("The overlap of the windows: rows, or a share if below 1.", "ROWS|SHARE")
+    )
+    watch: ArrayLike | None = option(
+        None,
+        Option(
+            "What `detected` watches: group, label, prediction or a scenario's features."
+            " By default, group and label.",
+            "COLUMN",
+            comma_separated,
+            repeatable=True,
+        ),
+    )
+    n_changepoints: int | None = option(
+        None, Option("How many change points `detected` must find, if that is known.", "N")
+    )

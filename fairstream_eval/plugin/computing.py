@@ -34,7 +34,7 @@ class LawsRun:
     def __call__(self) -> dict[str, str | None]:
         plan = self.plan
         checks = learner_checks(
-            plan.learner, scenario=plan.scenario, time_limit=plan.running.time_limit
+            plan.learner, scenario=plan.scenario, time_limit=plan.settings.time_limit
         )
         failures = {check.name: check.run() for check in checks if check.name in self.laws}
         return {law: str(failure) if failure else None for law, failure in failures.items()}

@@ -9,6 +9,7 @@ import pytest
 from fairstream_eval import api
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.results import Outcome
+from fairstream_eval.harness.settings import Settings as Checked
 from fairstream_eval.plugin.items import OUTCOMES, skip
 from fairstream_eval.plugin.options import Options
 from fairstream_eval.plugin.settings import Settings
@@ -62,12 +63,12 @@ class Evaluator:
         if "seeds" in options:  # the project's cap was chosen for the project's seeds
             configured.pop("max_seeds", None)
         own = api.gather_limits(configured | options)
-        own = api.adding_seeds(own) if asserting else own
+        make = Checked.for_verdict if asserting else Checked
         if not (chosen := resolve_scenarios(scenarios)):
             raise InputError("name at least one scenario.")
         for limits, group in groupby(chosen, lambda scenario: settings.limits(scenario.name)):
             limits = limits | own["limits"]
             keywords: dict[str, Any] = own | {"limits": limits if limits or asserting else None}
-            outcomes += api.evaluate(learners, list(group), **keywords).outcomes
+            outcomes += api.run(learners, list(group), make(**keywords)).outcomes
         self._item.stash.setdefault(OUTCOMES, []).extend(outcomes)
         return api.Result(tuple(outcomes))

@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from fairstream_eval.errors import InputError, unknown
-from fairstream_eval.harness import RunOptions
-from fairstream_eval.harness.plan import DEFAULT_SEEDS, Plan, seed_cap
-from fairstream_eval.harness.score_options import ScoreOptions
+from fairstream_eval.harness import settings
+from fairstream_eval.harness.plan import Plan
 from fairstream_eval.learners import Learner
 from fairstream_eval.plugin.options import Options, number
 from fairstream_eval.scenario import SUITES, Scenario, resolve_scenarios
@@ -51,17 +50,8 @@ class Settings:
         return {**Limits.of(general).metrics, **general, **self._limits[scenario]}
 
     def plan(self, learner: Learner, scenario: Scenario) -> Plan:
-        cap = self.options.get("max_seeds")
-        seeds = self.options.get("seeds", min(DEFAULT_SEEDS, cap or DEFAULT_SEEDS))
-        return Plan(
-            learner,
-            scenario,
-            seeds,
-            seed_cap(seeds) if cap is None else max(cap, seeds),
-            Limits.of(self.limits(scenario.name)),
-            RunOptions(**self.options.chosen(*_RUNNING)),
-            ScoreOptions(**self._scoring),
-        )
+        given = self.keywords | {"limits": self.limits(scenario.name)}
+        return Plan(learner, scenario, settings.Settings.for_verdict(**given))
 
     def check_scenario_name(self, name: str) -> None:
         """A setting may speak of a scenario that does not run this time, but not of no scenario."""

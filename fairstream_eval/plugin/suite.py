@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from fairstream_eval.api import check_names
 from fairstream_eval.conformance import Check, learner_checks
 from fairstream_eval.errors import InputError, listing, unknown
-from fairstream_eval.harness.plan import Plan, check_names
+from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.learners import BUILT_IN
 from fairstream_eval.plugin import subjects
@@ -74,7 +75,7 @@ def assemble(settings: Settings, pasted: Sequence[str]) -> list[Entrant]:
             cases = _cases(subject, settings, reasons)
             first = cases[0].plan
             checks = learner_checks(
-                first.learner, scenario=first.scenario, time_limit=first.running.time_limit
+                first.learner, scenario=first.scenario, time_limit=first.settings.time_limit
             )
         elif any(len(place) < 2 for place in reasons):
             raise InputError(

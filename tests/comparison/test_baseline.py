@@ -7,17 +7,16 @@ import pytest
 
 from fairstream_eval.comparison.baseline import Baseline
 from fairstream_eval.errors import InputError
-from fairstream_eval.harness import RunOptions
 from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.schedule import Schedule
+from fairstream_eval.harness.settings import Settings
 from fairstream_eval.learners import load_learner
 from fairstream_eval.scenario import load_scenario
-from fairstream_eval.scores.verdict import Limits
 from tests.plugin.models import Biased
 
 STORED = Path(__file__).parents[1] / "stored" / "baseline-v1.json"
 PARITY = "demographic_parity adaptive"
-PLAN = Plan(load_learner(Biased), load_scenario("group-switch"), 3, 3, Limits())
+PLAN = Plan(load_learner(Biased), load_scenario("group-switch"), Settings(seeds=3))
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +93,7 @@ def test_the_file_is_sorted_with_a_line_for_each_score(baseline, outcome):
             {"scenario": replace(load_scenario("debiasing"), name="group-switch")},
             "group-switch has changed",
         ),
-        ({"running": RunOptions(warmup=5)}, "warmup from 0 to 5"),
+        ({"settings": Settings(seeds=3, warmup=5)}, "warmup from 0 to 5"),
     ],
 )
 def test_scores_of_something_else_are_not_compared(baseline, change, cause):

@@ -1,0 +1,184 @@
+"""All the options of an evaluation, checked once. The front ends only translate into these."""
+
+# ruff: noqa: RUF009 - `option` makes a field
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from fairstream_eval.errors import InputError, whole_number
+from fairstream_eval.harness.options import (
+    Option,
+    RunOptions,
+    comma_separated,
+    declared,
+    number,
+    option,
+    recorded,
+)
+from fairstream_eval.harness.score_options import ScoreOptions
+
+if TYPE_CHECKING:
+    from fairstream_eval.files import StrPath
+    from fairstream_eval.harness.scoring import Scoring
+    from fairstream_eval.scenario import Scenario
+    from fairstream_eval.scores.scorecard import Scorecard
+    from fairstream_eval.scores.verdict import Limits
+    from fairstream_eval.traces.trace import Trace
+
+DEFAULT_SEEDS = 3
+MOST_SEEDS = 10_000
+_TWO_DOUBLINGS = 4
+
+
+def _parse_seeds(text: str) -> object:
+    return [number(seed) for seed in comma_separated([text])] if "," in text else number(text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ScoreOptions, RunOptions):
+    """The options of `evaluate`. The fields keep what the user gave."""
+
+    seeds: int | Collection[int] | None = option(
+        None,
+        Option(
+            "How many seeds to run, counted from 0, or a list of the seeds. By default, 3.",
+            "N|A,B,...",
+            _parse_seeds,
+        ),
+    )
+    max_seeds: int | None = option(
+        None, Option("Add seeds up to this many while a verdict is inconclusive.", "N")
+    )
+    cache: StrPath | None = option(
+        None, Option("A folder that keeps each finished run, so that none runs twice.", "DIR", str)
+    )
+    n_jobs: int | None = option(
+        None,
+        Option(
+            "Worker processes, or -1 for one per core. By default, as many as the work repays.",
+            "N",
+            flag="jobs",
+        ),
+    )
+
+    def __post_init__(self) -> None:
+        from fairstream_eval.harness.workers import check_n_jobs
+
+        super().__post_init__()
+        check_n_jobs(self.n_jobs)
+        if self.cache is not None and not (self.cache and _is_path(self.cache)):
+            raise InputError(f"cache must be the path of a folder, not {self.cache!r}.")
+        # Reading these checks them, and imports a module:attr from the present folder.
+        _, scoring = self.all_seeds, self.scoring
+        if self.probe is False and "probed" in (scoring.segmentations or ()):
+            raise InputError("the segmentation 'probed' needs probes, so do not turn them off.")
+        for name, value in scoring.needs().items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def for_verdict(cls, **options: Any) -> Settings:
+        """Settings for a test, which needs a verdict: a count of seeds is only where to start."""
+        if options.get("limits") is None:
+            options["limits"] = {}
+        if options.get("max_seeds") is None and not isinstance(options.get("seeds"), Collection):
+            options["max_seeds"] = _seed_cap(len(_first_seeds(options.get("seeds"), None)))
+        return cls(**options)
+
+    @cached_property
+    def first_seeds(self) -> tuple[int, ...]:
+        """The seeds that are always run."""
+        return _first_seeds(self.seeds, self.max_seeds)
+
+    @cached_property
+    def all_seeds(self) -> tuple[int, ...]:
+        """The first seeds, and then those that may be added while a verdict is inconclusive."""
+        first, most = self.first_seeds, self.max_seeds
+        if most is None:
+            most = _seed_cap(len(first)) if self.seeds is None else len(first)
+        if whole_number("max_seeds", most, 1, MOST_SEEDS) < len(first):
+            raise InputError(f"max_seeds must be at least the {len(first)} seeds, not {most}.")
+        return (*first, *range(max(first) + 1, max(first) + 1 + most - len(first)))
+
+    @cached_property
+    def scoring(self) -> Scoring:
+        """The checked metrics, segmentations and limits."""
+        from fairstream_eval.harness.scoring import Scoring
+
+        return Scoring(self, judging=True, probe=self.probe)
+
+    @property
+    def run_options(self) -> RunOptions:
+        """Only what decides a run."""
+        return RunOptions(**{one.name: getattr(self, one.name) for one in fields(RunOptions)})
+
+    def score_record(self) -> dict[str, Any]:
+        """All options that decide the value of a score, as values that JSON can hold."""
+        options = declared(RunOptions) | declared(ScoreOptions)
+        record = recorded(self, (name for name, one in options.items() if one.changes_scores))
+        watch = record["watch"]
+        return record | {"watch": sorted(watch) if isinstance(watch, list) else watch}
+
+    def record(self) -> dict[str, Any]:
+        """Every option, as values that JSON can hold."""
+        checked = {"seeds": list(self.first_seeds), "max_seeds": len(self.all_seeds)}
+        checked |= self.scoring.record()
+        return (
+            recorded(self, (name for name in declared(Settings) if name not in checked)) | checked
+        )
+
+    def limits_on(self, scenario: str) -> Limits | None:
+        """The limits on the scenario of this name, or None if nothing is judged."""
+        return self.scoring.limits_on(scenario)
+
+    def check(self, scenario: Scenario) -> None:
+        """Refuse options that do not suit this scenario."""
+        super().check(scenario)
+        if isinstance(self.window, str):
+            raise InputError(f"a scenario has no dates, so window must be rows: {self.window!r}.")
+        if self.n_changepoints is not None:
+            whole_number("n_changepoints", self.n_changepoints, 0, scenario.n_rows - 1)
+        self._watched(scenario)
+
+    def score(self, trace: Trace, scenario: Scenario, seed: int) -> Scorecard:
+        """Score the run on this scenario at this seed."""
+        from fairstream_eval.scores.scoring import WATCHABLE
+
+        if set(names := self._watched(scenario)) <= set(WATCHABLE):
+            return self.scoring.score(trace)
+        stream = scenario.generate(seed)
+        table = stream.features.assign(
+            group=stream.groups, label=trace.labels, prediction=trace.predictions == 1
+        )
+        return self.scoring.score(trace, watch=table[names])
+
+    def _watched(self, scenario: Scenario) -> list[str]:
+        from fairstream_eval.scores.scoring import WATCHABLE, choose
+
+        if self.watch is None:
+            return []
+        columns = (*WATCHABLE, *scenario.schema.nominal, *scenario.schema.numeric)
+        return choose(f"column to watch in {scenario.name}", self.watch, columns)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) or hasattr(value, "__fspath__")
+
+
+def _seed_cap(seeds: int) -> int:
+    return min(_TWO_DOUBLINGS * seeds, MOST_SEEDS)
+
+
+def _first_seeds(seeds: object, max_seeds: object) -> tuple[int, ...]:
+    if seeds is None:
+        most = DEFAULT_SEEDS if max_seeds is None else whole_number("max_seeds", max_seeds, 1)
+        return tuple(range(min(DEFAULT_SEEDS, most)))
+    if isinstance(seeds, str) or not isinstance(seeds, Collection):
+        return tuple(range(whole_number("seeds", seeds, 1, MOST_SEEDS)))
+    whole_number("the number of seeds", len(seeds), 1, MOST_SEEDS)
+    listed = tuple(whole_number("each seed", seed, 0) for seed in seeds)
+    if len(set(listed)) < len(listed):
+        raise InputError("seeds must all differ, because a repeated seed is no new evidence.")
+    return listed
