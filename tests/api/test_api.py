@@ -89,8 +89,8 @@ def test_assert_fair():
         fs.assert_fair(Fair, SHORT, seeds=1, **CANNOT_TELL)
     with pytest.raises(fs.InputError, match="Did you mean 'demographic_parity'"):
         fs.assert_fair(Fair, SHORT, demographic_party=0.1)
-    with pytest.raises(fs.InputError, match="'adaptive'"):
-        fs.assert_fair(Fair, SHORT, segmentations=["full"])
+    with pytest.raises(AssertionError, match="UNFAIR"):
+        fs.assert_fair(Biased, SHORT, segmentations=["full"], metrics=["accuracy"])
 
 
 def test_after_a_crash_the_other_runs_go_on():
@@ -127,7 +127,7 @@ def test_the_detector_can_watch_features():
         ({"learners": []}, "at least one learner"),
         ({"learners": [Biased(3), Biased(4)]}, "dict from display name"),
         ({"seeds": 0}, "seeds must be"),
-        ({"seeds": [0, 1]}, "seeds must be"),
+        ({"seeds": [1, 1]}, "seeds must all differ"),
         ({"max_seeds": "9"}, "seeds must be"),
         ({"seeds": 5, "max_seeds": 4}, "max_seeds must be"),
         ({"n_jobs": 1.5}, "number of jobs"),

@@ -63,7 +63,7 @@ def test_a_score_that_became_undefined_is_worse(baseline):
         def predict_one(self, x):
             return None
 
-    plan = replace(PLAN, learner=load_learner(Mute, name="Biased"), seeds=1, max_seeds=1)
+    plan = replace(PLAN, learner=load_learner(Mute, name="Biased"), settings=Settings(seeds=1))
     mute = plan.outcome(Schedule((), 1))
     assert f"{PARITY}, seed 0" in baseline.compare(baseline.recorded(plan), plan, mute)
     baseline.update({plan: mute})
