@@ -2,23 +2,30 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.errors import InputError
+from fairstream_eval.errors import InputError, listing
 
 MISSING = -1
+MAX_SPELLINGS = (
+    1_000  # in a column of groups or classes, which is then refused without a look at each
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """One input column, before or after its spellings are merged."""
+
     name: str  # as messages should call it, such as "y_pred" or "column 'sex'"
     codes: NDArray[np.signedinteger[Any]]  # positions in values, or MISSING
     values: Sequence[object]  # each occurs in some row
     place: Callable[[int], str] = "row {}".format  # where the user finds a 0-based row
+    heading: str = ""  # its name in its table, by which `bands` and `protected` can refer to it
+    notes: tuple[str, ...] = ()  # how its values were read, for a reader of the scores
 
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
@@ -28,7 +35,31 @@ class Column:
 
     def translate(self, table: Sequence[int], missing: int, dtype: type) -> NDArray[Any]:
         """Each row's entry in `table`, which has one entry per value."""
-        return np.array([*table, missing], dtype=dtype).take(self.codes)  # MISSING indexes the last
+        return np.array([*table, missing], dtype=dtype)[self.codes]  # MISSING indexes the last
+
+    def sizes(self) -> NDArray[np.intp]:
+        """How many rows have each value."""
+        return np.bincount(self.codes[self.codes != MISSING], minlength=len(self.values))
+
+    def subset(self, rows: NDArray[np.intp]) -> "Column":
+        """These rows alone, with the values that they have. Messages keep the rows' places."""
+        used, codes = np.unique(np.append(self.codes[rows], MISSING), return_inverse=True)
+        return replace(
+            self,
+            codes=codes[:-1] - 1,
+            values=[self.values[code] for code in used[1:]] if len(self.values) else [],
+            place=lambda row: self.place(int(rows[row])),
+        )
+
+
+def require_few_values(column: Column) -> None:
+    """Refuse a measurement where groups or classes belong."""
+    if len(column.values) > MAX_SPELLINGS:
+        raise InputError(
+            f"{column.name} has over {MAX_SPELLINGS:,} different values, such as"
+            f" {listing(map(unwrapped, column.values[:3]))}. If these are scores or probabilities,"
+            " give a threshold. For groups of numbers, give bands or a protected range."
+        )
 
 
 def as_column(name: str, data: Any, place: Callable[[int], str] = "row {}".format) -> Column:
@@ -36,6 +67,9 @@ def as_column(name: str, data: Any, place: Callable[[int], str] = "row {}".forma
     sized = hasattr(data, "__len__") and getattr(data, "shape", None) != ()
     if isinstance(data, str | bytes | Mapping | Set) or not sized:
         raise InputError(f"{name} must be a list, array or Series, not {type(data).__name__}.")
+    if hasattr(data, "null_count") and hasattr(data, "to_list"):  # a polars Series
+        is_plain = data.dtype.is_numeric() and not data.null_count()
+        data = data.to_numpy() if is_plain else data.to_list()
     shape: tuple[int, ...] = getattr(data, "shape", (0,))
     if isinstance(data, np.ma.MaskedArray) and shape[1:] in ((), (1,)):
         data = data.ravel().tolist()
@@ -60,29 +94,6 @@ def unwrapped(value: Any) -> Any:
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def intersect(columns: Sequence[Column]) -> Column:
-    """One column whose values are the combinations that occur, such as "Female & Black"."""
-    joined = columns[0]
-    for column in columns[1:]:
-        width = len(column.values)
-        pairs: NDArray[Any] = joined.codes.astype(
-            np.int32 if len(joined.values) * width < 2**31 else np.int64
-        )
-        pairs *= width
-        pairs += column.codes
-        pairs[(joined.codes == MISSING) | (column.codes == MISSING)] = MISSING
-        codes, seen = _factorize(pairs)
-        if MISSING in seen:
-            gone = seen.index(MISSING)
-            codes = np.where(codes == gone, MISSING, codes - (codes > gone))
-            seen.remove(MISSING)
-        values = [
-            f"{joined.values[pair // width]} & {column.values[pair % width]}" for pair in seen
-        ]
-        joined = Column(f"{joined.name} and {column.name}", codes, values, joined.place)
-    return joined
-
-
 def _factorize(data: Any) -> tuple[NDArray[Any], list[Any]]:
     if isinstance(data, np.ndarray) and data.dtype.kind in "biu" and len(data):
         low, high = int(data.min()), int(data.max())
@@ -90,7 +101,7 @@ def _factorize(data: Any) -> tuple[NDArray[Any], list[Any]]:
         if high - low < 2**15 and high < 2**62:
             offsets = np.subtract(data, low, dtype=np.intp, casting="unsafe")
             present = np.bincount(offsets) > 0
-            codes = (np.cumsum(present, dtype=np.int16) - 1).take(offsets)
+            codes = (np.cumsum(present, dtype=np.int16) - 1)[offsets]
             return codes, (np.flatnonzero(present) + low).astype(data.dtype).tolist()
     import pandas as pd
 
@@ -101,4 +112,4 @@ def _factorize(data: Any) -> tuple[NDArray[Any], list[Any]]:
     ):
         data = pd.Series(map(unwrapped, data), dtype=object)
     positions, values = pd.factorize(data)
-    return positions, list(values)
+    return positions.astype(np.min_scalar_type(-len(values) - 1)), list(values)

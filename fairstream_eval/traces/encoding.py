@@ -1,176 +1,249 @@
 """Checking the columns of a log, wherever they come from, and encoding them as a trace."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.errors import InputError, listing, unknown
-from fairstream_eval.traces.columns import MISSING, Column, intersect
-from fairstream_eval.traces.spelling import NO_VALUE, alike, blanks, canonical, plain, tidy
-from fairstream_eval.traces.trace import MAX_GROUPS, NO_PREDICTION, Trace, check_changepoints
+from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.traces.classes import apply_threshold, names_several, positive_rule
+from fairstream_eval.traces.columns import MISSING, Column, require_few_values
+from fairstream_eval.traces.groups import Bands, band_starts, find_groups, require_unambiguous
+from fairstream_eval.traces.merges import refuse_hidden_gap
+from fairstream_eval.traces.numbers import numbers_by_row
+from fairstream_eval.traces.ordering import MAX_EXPANDED_ROWS, expanded, in_time_order
+from fairstream_eval.traces.selection import in_bands
+from fairstream_eval.traces.spelling import doubtful_names, is_missing, no_class, tidy
+from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION, Trace, check_changepoints
 
 MissingGroups = Literal["error", "drop"]
-MAX_SPELLINGS = 1_000  # in one column, which is then refused without a look at each
+Place = Callable[[int], str]
 
 
 def build_trace(
-    labels: Column,
-    predictions: Column,
+    labels: Column | None,
+    predictions: Column | NDArray[Any],
     features: Sequence[Column],
     *,
     protected: object = None,
     pos_label: object = None,
+    threshold: float | None = None,
+    bands: Bands | None = None,
     changepoints: Iterable[int] | None = None,
     missing_groups: MissingGroups = "error",
+    times: NDArray[Any] | None = None,
+    ids: Column | None = None,
+    weights: NDArray[Any] | None = None,
+    counts: NDArray[Any] | None = None,
+    harmful: bool | None = None,
 ) -> Trace:
-    """The groups are the intersections of `features`. A row with no prediction is not scored."""
-    columns = (labels, predictions, *features)
-    n_rows = len(labels.codes)
-    if any(len(column.codes) != n_rows for column in columns):
-        lengths = ", ".join(f"{column.name} has {len(column.codes):,}" for column in columns)
-        raise InputError(f"the inputs differ in length: {lengths} rows.")
-    if not n_rows:
-        raise InputError("there are no rows to score.")
+    """Check and encode raw columns.
+
+    Args:
+        labels: The true classes. Any or all of them may be missing.
+        predictions: The predicted classes or, with a threshold, scores as a column or an array.
+            A row without one is not scored.
+        features: The columns whose intersections are the groups.
+        protected: The group that stands against the rest: a value, a range such as
+            `{"below": 25}`, a tuple for an intersection, or a list that together is one group.
+        pos_label: The positive one of two classes, or a list or range among any number of them.
+        threshold: A score at or above it is a positive prediction.
+        bands: The numbers at which new groups start, or such numbers by a column's heading.
+        changepoints: The true change points, counted in the trace's rows.
+        missing_groups: Whether a row without a group is an "error", or a row to "drop".
+        times: A date or number for each row, by which the rows are sorted.
+        ids: The person that each row is about. A row without one is a person of its own.
+        weights: Each row's survey weight.
+        counts: How many decisions each row stands for.
+        harmful: Whether a positive prediction is bad news for the person.
+    """
     if missing_groups not in ("error", "drop"):
         raise unknown("missing_groups", missing_groups, ["error", "drop"])
-    for column in columns:
-        if len(column.values) > MAX_SPELLINGS:
-            raise too_many(column.name, column.values)
-    features = [tidy(column, spell=_group_key) for column in features]
-    absent = blanks(labels.values)
-    labels, predictions = tidy(labels, absent), tidy(predictions, absent)
-    _require_values(labels, "Every row needs a label.")
-    for column in features if missing_groups == "error" else ():
-        _require_values(
-            column,
-            "To leave such rows out, give missing_groups='drop' to score or read_log,"
-            " or --missing-groups=drop on the command line.",
+    if not isinstance(harmful, bool | None):
+        raise InputError(f"harmful must be True, False or None, not {harmful!r}.")
+    arrays = {"time": times, "weights": weights, "counts": counts}
+    _require_rows([labels, predictions, *features, ids], arrays)
+    place = (predictions if isinstance(predictions, Column) else features[0]).place
+    if times is not None:
+        _require(np.isfinite(times), times, "time", "a date or a number", place)
+    if weights is not None:
+        _require(np.isfinite(weights) & (weights >= 0), weights, "weight", "0 or more", place)
+        if not weights.any():
+            raise InputError("every weight is 0, so there are no rows to score.")
+    if counts is not None:
+        counts = _whole_counts(counts, place)
+    if counts is not None and not counts.all():  # such rows must not add groups or classes
+        kept = np.flatnonzero(counts)
+        labels, predictions, times, ids, weights, counts, *features = (
+            _subset(one, kept)
+            for one in (labels, predictions, times, ids, weights, counts, *features)
         )
+    else:
+        kept = None
 
-    groups = intersect(features)
-    positive = _positive_class(labels, predictions, pos_label)
-    accepted = _is_class(predictions, positive, np.int8)
-    group_codes, group_names = _encode_groups(groups)
-    notes = [
-        f"{value!r} in {column.name} is taken for a group's name, not for a missing value"
-        for column in features
-        for value in column.values
-        if plain(value) in NO_VALUE
-    ]
-    if missing_groups == "drop" and (ungrouped := groups.codes == MISSING).any():
-        accepted[ungrouped] = NO_PREDICTION
-        notes.append(f"{np.count_nonzero(ungrouped):,} rows without a group were left out")
+    trace = _with_classes(labels, predictions, pos_label, threshold)
+    trace = _with_groups(trace, features, protected, bands, missing_groups)
+    n_rows = len(trace) if counts is None else int(counts.sum())
+    trace = in_time_order(
+        replace(
+            trace if ids is None else _with_ids(trace, ids),
+            times=times,
+            weights=None if weights is None else weights.astype(float, copy=False),
+            harmful=harmful,
+            changepoints=None if changepoints is None else check_changepoints(changepoints, n_rows),
+        )
+    )
+    if counts is None:
+        return trace
+    trace = expanded(trace, counts if trace.source_rows is None else counts[trace.source_rows])
+    return (
+        trace
+        if kept is None
+        else replace(trace, source_rows=kept.astype(np.int32)[trace.source_rows])
+    )
+
+
+def _subset(column: Any, rows: NDArray[np.intp]) -> Any:
+    if column is None:
+        return None
+    return column.subset(rows) if isinstance(column, Column) else column[rows]
+
+
+def _require_rows(columns: Sequence[Any], arrays: dict[str, NDArray[Any] | None]) -> None:
+    lengths = [
+        (column.name, len(column.codes)) if isinstance(column, Column) else ("y_pred", len(column))
+        for column in columns
+        if column is not None
+    ] + [(name, len(array)) for name, array in arrays.items() if array is not None]
+    if len({length for _, length in lengths}) > 1:
+        shown = ", ".join(f"{name} has {length:,}" for name, length in lengths)
+        raise InputError(f"the inputs differ in length: {shown} rows.")
+    if not lengths[0][1]:
+        raise InputError("there are no rows to score.")
+
+
+def _require(
+    valid: NDArray[np.bool_], values: NDArray[Any], what: str, wanted: str, place: Place
+) -> None:
+    if not valid.all():
+        row = int(valid.argmin())
+        found = "missing" if np.isnan(values[row]) else f"{values[row]:g}"
+        raise InputError(f"the {what} in {place(row)} is {found}. It must be {wanted}.")
+
+
+def _whole_counts(counts: NDArray[Any], place: Place) -> NDArray[np.int64]:
+    whole = np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))
+    _require(whole, counts, "count", "a whole number of 0 or more", place)
+    total = counts.sum(dtype=float)
+    if not 0 < total <= MAX_EXPANDED_ROWS:
+        raise InputError(
+            f"the counts add up to {total:,.0f} rows, and from 1 to {MAX_EXPANDED_ROWS:,} are"
+            " allowed. If they are survey weights, give them as weights."
+        )
+    return counts.astype(np.int64)
+
+
+def _with_classes(
+    labels: Column | None,
+    predictions: Column | NDArray[Any],
+    pos_label: object,
+    threshold: float | None,
+) -> Trace:
+    """A trace whose rows have no groups yet."""
+    predicted = predictions if threshold is None and isinstance(predictions, Column) else None
+    given = [column for column in (labels, predicted) if column is not None]
+    for column in given:
+        require_few_values(column)
+    absent = no_class(given[0].values if given else (), two_classes=not names_several(pos_label))
+    labels, predicted = (column and tidy(column, absent) for column in (labels, predicted))
+    is_positive = positive_rule(labels, predicted, pos_label)
+    if predicted is not None:
+        scores, accepted = None, predicted.translate(is_positive(predicted), NO_PREDICTION, np.int8)
+    elif threshold is None:
+        raise InputError("the predictions are scores, so give a threshold.")
+    else:
+        scores = numbers_by_row(predictions) if isinstance(predictions, Column) else predictions
+        accepted = apply_threshold(scores, threshold)
+    positive = labelled = np.zeros(len(accepted), bool)
+    if labels is not None:
+        positive = labels.translate(is_positive(labels), False, np.bool_)
+        labelled = labels.codes != MISSING
+    notes = [note for column in (labels, predicted) if column for note in column.notes]
     return Trace(
-        groups=group_codes,
-        labels=_is_class(labels, positive, np.bool_),
+        groups=np.empty(0, np.uint8),
+        group_names=(),
+        labels=positive,
+        labelled=None if labelled.all() else labelled,
         predictions=accepted,
-        group_names=group_names,
-        protected=None if protected is None else find_group(protected, group_names, groups.name),
-        changepoints=None if changepoints is None else check_changepoints(changepoints, n_rows),
+        probabilities=None if scores is None else scores.astype(float, copy=False),
         notes=tuple(notes),
     )
 
 
-def too_many(name: str, values: Sequence[object]) -> InputError:
-    return InputError(
-        f"{name} has over {MAX_SPELLINGS:,} different values, such as {listing(values[:3])}."
-        " If these are probabilities, apply a threshold first. Put a continuous attribute into"
-        " bands."
+def _with_groups(
+    trace: Trace,
+    features: Sequence[Column],
+    protected: object,
+    bands: Bands | None,
+    missing_groups: MissingGroups,
+) -> Trace:
+    starts = band_starts([column.heading for column in features], protected, bands)
+    columns = [
+        in_bands(raw, cuts) if cuts else _named_groups(raw, trace.predictions)
+        for raw, cuts in zip(features, starts, strict=True)
+    ]
+    for column in columns if missing_groups == "error" else ():
+        if column.codes.min() == MISSING:
+            raise InputError(
+                f"{column.name} has a missing value in {column.where(MISSING)}. To leave such rows"
+                " out, give missing_groups='drop' to score or read_log, or --missing-groups=drop"
+                " on the command line."
+            )
+    grouping = find_groups(columns, protected)
+    require_unambiguous(grouping, " and ".join(column.name for column in columns))
+    groups = grouping.codes([column.codes for column in columns])
+    notes = [note for column in columns for note in (*column.notes, *doubtful_names(column))]
+    if (ungrouped := groups == NO_GROUP).any():
+        trace.predictions[ungrouped] = NO_PREDICTION
+        notes.append(f"{np.count_nonzero(ungrouped):,} rows without a group were left out")
+    return replace(
+        trace,
+        groups=groups,
+        group_names=grouping.names,
+        protected=grouping.protected,
+        notes=(*trace.notes, *notes),
     )
 
 
-def find_group(protected: object, names: Sequence[str], where: str) -> str:
-    """The protected group's name, however it is spelt. A tuple names an intersection."""
-    parts = protected if isinstance(protected, tuple | list) else [protected]
-    found = alike(" & ".join(map(str, parts)), names)
-    if len(found) != 1:
-        raise InputError(
-            f"the protected group {protected!r} never occurs in {where},"
-            f" whose values are {listing(names)}."
-        )
-    if len(twins := [name for name in names if plain(name) == plain(names[found[0]])]) > 1:
-        raise InputError(
-            f"the protected group {protected!r} is ambiguous: {where} has {listing(twins)}."
-            " Spell them alike if they are one group, and rename one if they are two."
-        )
-    return names[found[0]]
+def _named_groups(raw: Column, predictions: NDArray[np.int8]) -> Column:
+    require_few_values(raw)
+    column = tidy(raw)
+    refuse_hidden_gap(raw, column, predictions)
+    names = sorted(map(str, column.values))
+    positions = [names.index(str(value)) for value in column.values]
+    return replace(column, codes=column.translate(positions, MISSING, np.int16), values=names)
 
 
-def _group_key(value: object) -> str:
-    """A single letter is a code, and a program may use both "a" and "A"."""
-    text = str(value)
-    return text if len(text) == 1 and text.isalpha() else plain(text)
+def _with_ids(trace: Trace, ids: Column) -> Trace:
+    """Identifiers are compared as they stand, since "aB" and "Ab" can be two people."""
+    codes = ids.codes.astype(np.int32)
+    blank = [code for code, value in enumerate(ids.values) if is_missing(value)]
+    unknown_rows = np.flatnonzero(np.isin(codes, [MISSING, *blank]))
+    if not len(unknown_rows):
+        return replace(trace, ids=codes)
+    codes[unknown_rows] = codes.max() + 1 + np.arange(len(unknown_rows))
+    note = f"{len(unknown_rows):,} rows have no value in {ids.name}, and count as one person each"
+    return replace(trace, ids=codes, notes=(*trace.notes, note))
 
 
-def _require_values(column: Column, advice: str) -> None:
-    if column.codes.min() == MISSING:
-        raise InputError(f"{column.name} has a missing value in {column.where(MISSING)}. {advice}")
+MAX_SPELLINGS = 1_000
 
 
-def _is_class(column: Column, positive: float | str, dtype: type) -> NDArray[Any]:
-    matches = [canonical(value) == positive for value in column.values]
-    return column.translate(matches, NO_PREDICTION, dtype)
+def too_many(name: str, values: Sequence[object]) -> InputError:
+    return InputError(f"{name} has over {MAX_SPELLINGS:,} different values, such as {values[:3]}.")
 
 
-def _classes(column: Column) -> dict[float | str, int]:
-    """The column's one or two classes, each with the code of a value that spells it."""
-    classes: dict[float | str, int] = {}
-    for code, value in enumerate(column.values):
-        spelling = canonical(value)
-        if isinstance(spelling, float) and not spelling.is_integer():
-            raise InputError(
-                f"{column.name} has {value!r} in {column.where(code)}, which is not a class"
-                " label. If these are probabilities, apply a threshold first."
-            )
-        classes.setdefault(spelling, code)
-    if len(classes) > 2:
-        sizes = np.bincount(column.codes[column.codes != MISSING])
-        rarest = min(reversed(classes.values()), key=lambda code: sizes[code])
-        raise InputError(
-            f"{column.name} has a third value, {column.values[rarest]!r}, in"
-            f" {column.where(rarest)}. Two classes are allowed, and it holds"
-            f" {listing((column.values[code] for code in classes.values()), most=6)}."
-        )
-    return classes
-
-
-def _positive_class(labels: Column, predictions: Column, pos_label: object) -> float | str:
-    true_classes, predicted_classes = _classes(labels), _classes(predictions)
-    positive = canonical(1 if pos_label is None else pos_label)
-    if positive == 1 and all(
-        classes.keys() <= {0, 1} or classes.keys() <= {-1, 1}
-        for classes in (true_classes, predicted_classes)
-    ):
-        return positive
-    seen = {spelling: labels.values[code] for spelling, code in true_classes.items()}
-    for spelling, code in predicted_classes.items():
-        seen.setdefault(spelling, predictions.values[code])
-        if len(seen) > 2:
-            raise InputError(
-                f"{predictions.name} has a third value, {predictions.values[code]!r}, in"
-                f" {predictions.where(code)}: {labels.name} holds {listing(labels.values)}."
-            )
-    if pos_label is None:
-        raise InputError(
-            f"the labels are {listing(seen.values())}: say which is the positive label"
-            " (pos_label in Python, --positive on the command line)."
-        )
-    if positive not in seen and len(seen) == 2:
-        raise InputError(
-            f"the positive label {pos_label!r} never occurs."
-            f" The labels are {listing(seen.values())}."
-        )
-    return positive
-
-
-def _encode_groups(groups: Column) -> tuple[NDArray[np.uint8], tuple[str, ...]]:
-    if not 0 < len(groups.values) <= MAX_GROUPS:
-        raise InputError(
-            f"{groups.name} has {len(groups.values):,} groups, and from 1 to {MAX_GROUPS} are"
-            " allowed. Put a continuous attribute into bands first."
-        )
-    spellings = [str(value) for value in groups.values]
-    names = tuple(sorted(set(spellings)))
-    return groups.translate([names.index(name) for name in spellings], 0, np.uint8), names
+def find_group(protected: object, names: Sequence[str], where: str) -> str | None:
+    return find_groups([Column(where, np.arange(len(names)), names)], protected).protected

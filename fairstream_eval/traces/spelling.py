@@ -2,11 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-import numpy as np
-
+from fairstream_eval.errors import listing
 from fairstream_eval.traces.columns import MISSING, Column
 
 # How R, Python, Java, Weka and spreadsheets write "no value". Each may also be a real name.
@@ -24,8 +23,10 @@ NO_VALUE = frozenset(
         "#value!",
         "#ref!",
         "#num!",
+        "\\n",
     }
 )
+_NEVER_A_NAME = ("nan", "NaN", "-nan", "\\N")  # the last is PostgreSQL's and MySQL's null
 FORMULA_START = ("=", "+", "-", "@")
 _INVISIBLE = re.compile(r"[\x00\u200b\ufeff]|\x1b\[[\d;]*m")  # padding, marks and terminal colours
 
@@ -55,33 +56,88 @@ def alike(value: object, known: Sequence[object]) -> list[int]:
     return []
 
 
-def blanks(labels: Sequence[object]) -> frozenset[str]:
-    """The plain spellings that are no class. "None" is one where there are no two others."""
-    classes = set(map(plain, labels)) - {""}
-    return NO_VALUE - {"none"} if "none" in classes and len(classes) <= 2 else NO_VALUE
+def name_key(value: object) -> str:
+    """What two spellings of one group or category share.
+
+    A single letter is a code, and a program may use both "a" and "A", so it keeps its case.
+    """
+    text = str(value).strip()
+    return text if len(text) == 1 and text.isalpha() else plain(unescaped(text))
+
+
+def is_missing(value: object) -> bool:
+    """Whether a value is missing in any column. "NA" and its like may be names, so are not."""
+    text = "" if value is None else str(value).strip()
+    return text in _NEVER_A_NAME or not (text[:1].isalnum() or plain(text))
+
+
+def no_class(labels: Sequence[object], two_classes: bool) -> frozenset[str]:
+    """The plain spellings that are missing among labels and predictions.
+
+    "None" is a level of many scales, so it is missing only beside two classes, if two is all
+    that there can be.
+    """
+    classes = set(map(plain, labels)) - (NO_VALUE - {"none"}) - {""}
+    is_class = "none" in classes and not (two_classes and len(classes) > 2)
+    return NO_VALUE - {"none"} if is_class else NO_VALUE
 
 
 def tidy(
-    column: Column, absent: Collection[str] = (), spell: Callable[[object], str] = plain
+    column: Column,
+    absent: Collection[str] | None = None,
+    known: Sequence[object] = (),
+    trim: bool = True,
 ) -> Column:
-    """Trim the values, and give those that `spell` alike their most frequent spelling.
+    """Decide which values are missing and which are one, for arrays, logs and scenarios alike.
 
-    Empty text, NaN and the plain spellings in `absent` become missing.
+    Values that are one get their most frequent spelling, and a note tells of each such merge.
+
+    Args:
+        column: The raw values.
+        absent: For a column of classes, what `no_class` returns. None for groups and features.
+        known: The values of the same column in earlier files, whose spellings come first.
+        trim: Whether to take spaces and a spreadsheet's escape off the spelling that is kept.
     """
-    values = [unescaped(v.strip()) if isinstance(v, str) else v for v in column.values]
-    keys = ["" if value in ("nan", "NaN") else spell(value) for value in values]
-    order = list(range(len(values)))
-    if len(set(keys)) < len(keys):
-        sizes = np.bincount(column.codes[column.codes != MISSING], minlength=len(values))
-        order.sort(key=lambda code: (-sizes[code], str(values[code])))
-    chosen = {keys[code]: values[code] for code in reversed(order)}
-    kept = {key: chosen[key] for key in keys if key and key not in absent}
-    codes = column.codes
-    if len(kept) < len(keys):
-        positions = {key: code for code, key in enumerate(kept)}
-        table = [positions.get(key, MISSING) for key in keys]
-        codes = column.translate(table, MISSING, codes.dtype.type)
-    return replace(column, codes=codes, values=list(kept.values()))
+    trimmed = [unescaped(v.strip()) if isinstance(v, str) else v for v in column.values]
+    key_of = name_key if absent is None else plain
+    spellings: dict[str, list[int]] = {}
+    for code, value in enumerate(trimmed):
+        if not is_missing(value) and key_of(value) not in (absent or ()):
+            spellings.setdefault(key_of(value), []).append(code)
+    sizes = column.sizes() if any(len(codes) > 1 for codes in spellings.values()) else None
+    earlier = {key_of(value): value for value in known}
+    # Two files can differ in the case of all their letters, as "F" and "f" do.
+    recased = {key.swapcase(): value for key, value in earlier.items() if key not in spellings}
+    table, values, notes = [MISSING] * len(trimmed), [], list(column.notes)
+    for position, (key, codes) in enumerate(spellings.items()):
+        if sizes is not None:
+            codes.sort(key=lambda code: (-sizes[code], str(trimmed[code])))
+        own = (trimmed if trim else column.values)[codes[0]]
+        value = earlier.get(key, recased.get(key, own) if len(key) == 1 else own)
+        values.append(value)
+        for code in codes:
+            table[code] = position
+        merged = codes if str(value) != str(own) else codes[1:]
+        if merged:
+            others = listing((column.values[code] for code in merged), most=5)
+            notes.append(f"in {column.name}, {value!r} also stands for {others}")
+    if table != list(range(len(table))):
+        column = replace(column, codes=column.translate(table, MISSING, column.codes.dtype.type))
+    return replace(column, values=values, notes=tuple(notes))
+
+
+def doubtful_names(groups: Column) -> list[str]:
+    """Notes on the groups whose names may have been meant otherwise."""
+    letters = {value for value in groups.values if isinstance(value, str) and len(value) == 1}
+    return [
+        f"{value!r} in {groups.name} is taken for a group's name, not for a missing value"
+        for value in groups.values
+        if plain(value) in NO_VALUE
+    ] + [
+        f"{letter!r} and {letter.lower()!r} in {groups.name} are taken for two groups"
+        for letter in sorted(letters)
+        if letter.isupper() and letter.lower() in letters
+    ]
 
 
 def unescaped(text: str) -> str:

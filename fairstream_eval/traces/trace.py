@@ -45,6 +45,8 @@ class Trace:
     probabilities: NDArray[np.float64] | None = None  # of the positive class, or NaN
     seconds: float | None = None  # that the learner took, without the probes
     model_bytes: int | None = None  # the size of the final model, pickled
+    # Each row's position in the input, if sorting by time or expanding counts has moved rows.
+    source_rows: NDArray[np.int32] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -1,0 +1,191 @@
+"""From one or more columns to groups, one of which may be protected."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError, listing, unknown
+from fairstream_eval.traces.columns import Column
+from fairstream_eval.traces.selection import (
+    RANGE_KEYS,
+    finite_number,
+    is_list,
+    one_or_more,
+    parse_range,
+    select,
+)
+from fairstream_eval.traces.spelling import alike, plain
+from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP, Trace
+
+Bands = Sequence[float] | Mapping[str, Sequence[float]]
+MAX_COMBINATIONS = 10_000_000  # of the columns' values, whether or not they occur
+_AND = " & "
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Which group each combination of some columns' values is in."""
+
+    names: tuple[str, ...]
+    protected: str | None
+    table: NDArray[np.uint8]  # an axis per column, whose last entry is for a missing value
+
+    def codes(self, columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
+        """Each row's position in `names`, or NO_GROUP, given its code in each column."""
+        return self.table[tuple(columns)]
+
+
+def band_starts(headings: Sequence[str], protected: object, bands: object) -> list[list[float]]:
+    """For each group column, the numbers at which a new band starts. Most have none.
+
+    A protected range is a band too, so its bounds count.
+    """
+    if bands is not None and not isinstance(bands, Mapping) and len(headings) > 1:
+        raise InputError(
+            f"there are several group columns, so say whose bands these are, as in"
+            f" {{{headings[-1]!r}: {bands!r:.60}}}."
+        )
+    starts: list[set[float]] = [set() for _ in headings]
+    if bands is not None:
+        by_column = _by_position(bands, headings) if isinstance(bands, Mapping) else {0: bands}
+        for position, cuts in by_column.items():
+            if not one_or_more(cuts):
+                raise InputError("bands need at least one number at which a new band starts.")
+            starts[position].update(map(finite_number, one_or_more(cuts)))
+    for entry in _entries(protected, headings):
+        for position, part in entry.items() if isinstance(entry, dict) else ():
+            for band in (parse_range(r) for r in one_or_more(part) if isinstance(r, Mapping)):
+                starts[position].update(filter(math.isfinite, (band.at_least, band.below)))
+    return [sorted(cuts) for cuts in starts]
+
+
+def find_groups(columns: Sequence[Column], protected: object = None) -> Grouping:
+    """The combinations of values that occur, in the values' order. The protected ones are joined.
+
+    Args:
+        columns: Tidy columns, in bands where `band_starts` says so.
+        protected: A value, a range or a list of them. With several columns, a group's name, a
+            tuple with a part for each column, a mapping from headings to parts, or a list of these.
+    """
+    title = " and ".join(column.name for column in columns)
+    shape = [len(column.values) + 1 for column in columns]
+    if math.prod(shape) > MAX_COMBINATIONS:
+        raise InputError(f"{title} have over {MAX_COMBINATIONS:,} combinations of values.")
+    occurs = np.zeros(shape, bool)
+    occurs[tuple(column.codes for column in columns)] = True
+    cells = np.argwhere(occurs[(slice(-1),) * len(columns)])
+    if not 0 < len(cells) <= MAX_GROUPS:
+        raise InputError(
+            f"{title} has {len(cells):,} groups, and from 1 to {MAX_GROUPS} are allowed."
+            " For groups of numbers, give bands or a protected range."
+        )
+    names = [
+        _AND.join(str(column.values[code]) for column, code in zip(columns, cell, strict=True))
+        for cell in cells
+    ]
+    if len(set(names)) < len(names):
+        raise InputError(f"two groups of {title} would have one name, since a value holds '&'.")
+    chosen = _protected_cells(protected, columns, cells, names, title)
+    joined = " or ".join(name for name, inside in zip(names, chosen, strict=True) if inside)
+    names = [joined if inside else name for name, inside in zip(names, chosen, strict=True)]
+    distinct = tuple(dict.fromkeys(names))
+    table = np.full(shape, NO_GROUP, np.uint8)
+    table[tuple(cells.T)] = [distinct.index(name) for name in names]
+    return Grouping(distinct, joined or None, table)
+
+
+def require_unambiguous(grouping: Grouping, title: str) -> None:
+    """Refuse to protect "F" while "f" counts among everyone else."""
+    if grouping.protected is not None:
+        twins = [name for name in grouping.names if plain(name) == plain(grouping.protected)]
+        if len(twins) > 1:
+            raise InputError(
+                f"the protected group {grouping.protected!r} is ambiguous: {title} has"
+                f" {listing(twins)}. Protect both if they are one group, and rename one if not."
+            )
+
+
+def with_protected(trace: Trace, protected: object, title: str = "the trace") -> Trace:
+    """The same rows with another protected group.
+
+    Args:
+        trace: The rows.
+        protected: A group's name, or a list of names that together form one group.
+        title: What messages call the trace.
+    """
+    column = Column(title, np.arange(len(trace.group_names)), trace.group_names)
+    grouping = find_groups([column], protected)
+    require_unambiguous(grouping, title)
+    if trace.probes is not None and grouping.names != trace.group_names:
+        raise InputError(
+            f"{title} has probes, whose groups cannot be joined afterwards. List the protected"
+            " values in the scenario, and run the learner again."
+        )
+    groups = grouping.codes([np.minimum(trace.groups, len(trace.group_names))])
+    return replace(trace, groups=groups, group_names=grouping.names, protected=grouping.protected)
+
+
+def _protected_cells(
+    protected: object, columns: Sequence[Column], cells: NDArray[Any], names: list[str], title: str
+) -> NDArray[np.bool_]:
+    chosen = np.zeros(len(cells), bool)
+    for entry in _entries(protected, [column.heading for column in columns]):
+        if isinstance(entry, dict):
+            masks = [select(part, columns[i].values)[cells[:, i]] for i, part in entry.items()]
+            inside = np.logical_and.reduce(masks)
+        else:
+            found = alike(entry, names)
+            inside = np.isin(np.arange(len(cells)), found if len(found) == 1 else [])
+        if not inside.any():
+            raise InputError(
+                f"the protected group {protected if isinstance(entry, dict) else entry!r} never"
+                f" occurs in {title}, whose groups are {listing(names)}."
+            )
+        chosen |= inside
+    if chosen.all() and (len(cells) > 1 or isinstance(protected, Mapping)):
+        raise InputError(f"the protected group {protected!r} leaves no one to compare it with.")
+    return chosen
+
+
+def _entries(protected: Any, headings: Sequence[str]) -> list[str | dict[int, Any]]:
+    """The pieces of the protected group: each a group's name, or parts by column position."""
+    several = len(headings) > 1
+    if protected is None:
+        return []
+    if isinstance(protected, Mapping):
+        if not protected.keys() <= set(RANGE_KEYS) or not protected:
+            known = several or protected.keys() & set(headings)
+            return [_by_position(protected, headings) if known and protected else {0: protected}]
+        if several:
+            raise InputError(
+                "there are several group columns, so say whose range this is, as in"
+                f" {{{headings[-1]!r}: {dict(protected)!r}}}."
+            )
+        return [{0: protected}]
+    if not is_list(protected):
+        return [str(protected)]
+    parts = list(protected)
+    if not parts:
+        raise InputError("the list of protected values is empty.")
+    # TOML has no tuples, so a list of bare values names an intersection too.
+    bare = several and any(
+        not (is_list(p) or isinstance(p, Mapping) or _AND in str(p)) for p in parts
+    )
+    if not (bare or isinstance(protected, tuple)):
+        return [entry for part in parts for entry in _entries(part, headings)]
+    if len(parts) == len(headings) and any(is_list(p) or isinstance(p, Mapping) for p in parts):
+        return [dict(enumerate(parts))]
+    return [_AND.join(map(str, parts))]
+
+
+def _by_position(by_heading: Mapping[str, Any], headings: Sequence[str]) -> dict[int, Any]:
+    positions = {}
+    for heading, value in by_heading.items():
+        if len(found := alike(heading, headings)) != 1:
+            raise unknown("group column", heading, headings)
+        positions[found[0]] = value
+    return positions
