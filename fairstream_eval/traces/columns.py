@@ -112,4 +112,4 @@ def _factorize(data: Any) -> tuple[NDArray[Any], list[Any]]:
     ):
         data = pd.Series(map(unwrapped, data), dtype=object)
     positions, values = pd.factorize(data)
-    return positions.astype(np.min_scalar_type(-len(values) - 1)), list(values)
+    return positions.astype(np.int16 if len(values) < 2**15 else np.int32), list(values)

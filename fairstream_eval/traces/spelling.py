@@ -33,8 +33,7 @@ _INVISIBLE = re.compile(r"[\x00\u200b\ufeff]|\x1b\[[\d;]*m")  # padding, marks a
 
 def plain(value: object) -> str:
     """Text without differences in case, spacing, Unicode form or a final dot, and 1 for 1.0."""
-    visible = _INVISIBLE.sub("", unicodedata.normalize("NFKC", str(value)))
-    folded = " ".join(visible.casefold().replace("\N{MINUS SIGN}", "-").split()).removesuffix(".")
+    folded = _visible(value).casefold()
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", folded)
 
 
@@ -61,8 +60,8 @@ def name_key(value: object) -> str:
 
     A single letter is a code, and a program may use both "a" and "A", so it keeps its case.
     """
-    text = str(value).strip()
-    return text if len(text) == 1 and text.isalpha() else plain(unescaped(text))
+    text = _visible(value)
+    return text if len(text) == 1 and text.isalpha() else plain(unescaped(str(value).strip()))
 
 
 def is_missing(value: object) -> bool:
@@ -138,6 +137,11 @@ def doubtful_names(groups: Column) -> list[str]:
         for letter in sorted(letters)
         if letter.isupper() and letter.lower() in letters
     ]
+
+
+def _visible(value: object) -> str:
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", str(value)))
+    return " ".join(text.replace("\N{MINUS SIGN}", "-").split()).removesuffix(".")
 
 
 def unescaped(text: str) -> str:

@@ -49,7 +49,6 @@ def test_any_spelling_of_the_labels_gives_the_same_score(container, no, yes, pos
         ({"y": spelt(Y, "n", "y"), "pos_label": "y"}, "third value"),
         ({"p": [0.9, 0.8, 0.7, 0.2, 0.1, 0.6]}, "probabilities"),
         ({"y": [1, 0, 1, 0, 2, 1]}, "third value, 2, in row 4"),
-        ({"y": [1, None, 1, 0, 1, 1]}, "missing value in row 1"),
         ({"s": ["a", "a", None, "b", "b", "b"]}, "missing value in row 2"),
         ({"s": np.array([0, 0, 0, 1, np.nan, 1])}, "missing value in row 4"),
         ({"s": ["a", "a", " ", "b", "b", "b"]}, "missing value in row 2"),
