@@ -6,6 +6,7 @@ The file is a NumPy archive of plain arrays and one JSON header. Opening it neve
 import json
 import zlib
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, whole_number
-from fairstream_eval.files import StrPath, replacing
-from fairstream_eval.tables.opening import local_file
+from fairstream_eval.files import StrPath, check_version, replacing
 from fairstream_eval.traces.trace import (
     MAX_GROUPS,
+    NO_GROUP,
     NO_PREDICTION,
     Probes,
     Trace,
@@ -24,51 +25,68 @@ from fairstream_eval.traces.trace import (
 )
 
 FORMAT = "fairstream trace"
-VERSION = 1
-_IN_HEADER = ("group_names", "protected", "changepoints", "warmup", "notes")
+VERSION = 2
+_PROBE_PREFIX = "probe_"
 
 
 def save_trace(trace: Trace, path: StrPath) -> None:
+    """Write a trace to a file, whole or not at all.
+
+    Args:
+        trace: The trace of a log or of a learner's run.
+        path: The file to write, under any name.
+    """
     if not isinstance(trace, Trace):
         raise InputError(
             f"expected a trace, such as result.outcomes[0].runs[0].trace, not a"
             f" {type(trace).__name__}."
         )
-    header = {"format": FORMAT, "version": VERSION} | {
-        name: getattr(trace, name) for name in _IN_HEADER
-    }
+    if trace.times is not None and trace.times.dtype.kind not in "Miuf":
+        raise InputError(f"a trace's times must be dates or numbers, not {trace.times.dtype}.")
+    parts = _by_name(trace)
+    if (probes := parts.pop("probes")) is not None:
+        parts |= _by_name(probes, _PROBE_PREFIX)
     arrays: dict[str, Any] = {
-        "header": np.frombuffer(json.dumps(header, default=int).encode(), np.uint8),
-        "groups": trace.groups,
-        "labels": trace.labels,
-        "predictions": trace.predictions,
+        name: part for name, part in parts.items() if isinstance(part, np.ndarray)
     }
-    if trace.times is not None:
-        if trace.times.dtype.kind not in "Miuf":
-            raise InputError(f"a trace's times must be dates or numbers, not {trace.times.dtype}.")
-        arrays["times"] = trace.times
-    if trace.probes is not None:
-        arrays |= {"probe_edges": trace.probes.edges, "probe_counts": trace.probes.counts}
+    header = {name: part for name, part in parts.items() if name not in arrays}
+    text = json.dumps({"format": FORMAT, "version": VERSION} | header, default=np.generic.item)
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez_compressed(file, **arrays)
+        np.savez_compressed(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
 def load_trace(path: StrPath) -> Trace:
+    """Read a trace that this release or an earlier one saved.
+
+    Args:
+        path: A file that `save_trace` wrote.
+    """
     from zipfile import BadZipFile
 
-    with local_file(path) as file:
-        if not is_trace_file(file):
-            raise InputError("it is not a saved trace.")
-        try:
-            with file.open("rb") as raw, np.load(raw, allow_pickle=False) as archive:
-                return _unpack(archive)
-        except InputError:
-            raise
-        except (BadZipFile, zlib.error, KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"the saved trace is damaged: {error}.") from error
+    if not is_trace_file(path):
+        raise InputError(f"{path} is {'not a saved trace' if Path(path).exists() else 'missing'}.")
+    try:
+        with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
+            header = json.loads(archive["header"].tobytes())
+            _require(header["format"] == FORMAT, "header")
+            check_version("the trace", header["version"], VERSION)
+            return _unpack(header | dict(archive))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (
+        BadZipFile,
+        zlib.error,
+        OSError,
+        KeyError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+    ) as error:
+        raise InputError(f"{path}: the saved trace is damaged: {error}.") from error
 
 
 def is_trace_file(path: StrPath) -> bool:
+    """Whether `path` is a file that `save_trace` wrote, going by its first bytes."""
     if not Path(path).is_file():
         return False
     with open(path, "rb") as file:
@@ -76,44 +94,70 @@ def is_trace_file(path: StrPath) -> bool:
     return start.startswith(b"PK") and start.endswith(b"header.npy")  # a zip's first member
 
 
-def _unpack(archive: Mapping[str, NDArray[Any]]) -> Trace:
-    header = json.loads(archive["header"].tobytes())
-    _require(header["format"] == FORMAT, "header")
-    if header["version"] > VERSION:
-        raise InputError(
-            f"the trace has format version {header['version']}, and this release reads up to"
-            f" {VERSION}. Upgrade fairstream-eval."
-        )
-    names, n_rows = tuple(map(str, header["group_names"])), len(archive["labels"])
+def _by_name(value: Trace | Probes, prefix: str = "") -> dict[str, Any]:
+    return {prefix + field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def _unpack(parts: Mapping[str, Any]) -> Trace:
+    """Parts that format 1 lacks take their defaults."""
+    names, n_rows = tuple(map(str, parts["group_names"])), len(parts["labels"])
     _require(len(set(names)) == len(names) <= MAX_GROUPS, "group names")
-    _require(header["protected"] in (None, *names), "protected group")
+    _require(parts["protected"] in (None, *names), "protected group")
 
-    def whole(name: str, shape: tuple[int, ...], least: int, most: float) -> NDArray[Any]:
-        array = archive[name]
-        _require(array.shape == shape and array.dtype.kind in "biu", name)
-        _require(least <= array.min() and array.max() <= most, name)
-        return array
+    def rows(name: str, dtype: type, least: float, most: float) -> NDArray[Any]:
+        return _checked(parts, name, (n_rows,), least, most).astype(dtype, copy=False)
 
-    times, probes, changepoints = archive.get("times"), None, header["changepoints"]
-    _require(times is None or (times.shape == (n_rows,) and times.dtype.kind in "Miuf"), "times")
-    if "probe_edges" in archive:
-        n_edges = len(archive["probe_edges"])
-        probes = Probes(
-            whole("probe_edges", (n_edges,), 0, n_rows),
-            whole("probe_counts", (n_edges - 1, len(names), 2, 2), 0, np.inf),
-        )
+    def optional(name: str, dtype: type, most: float) -> NDArray[Any] | None:
+        return None if parts.get(name) is None else rows(name, dtype, 0, most)
+
+    def single(name: str, kind: Any) -> Any:
+        _require(isinstance(parts.get(name), kind | None), name)
+        return parts.get(name)
+
+    groups = rows("groups", np.uint8, 0, NO_GROUP)
+    _require(((groups < len(names)) | (groups == NO_GROUP)).all(), "groups")
+    times, changepoints = parts.get("times"), parts["changepoints"]
+    _require(
+        times is None or (np.shape(times) == (n_rows,) and times.dtype.kind in "Miuf"), "times"
+    )
+    probes = _probes(parts, n_rows, len(names)) if "probe_edges" in parts else None
     return Trace(
-        groups=whole("groups", (n_rows,), 0, len(names) - 1).astype(np.uint8),
-        labels=whole("labels", (n_rows,), 0, 1).astype(np.bool_),
-        predictions=whole("predictions", (n_rows,), NO_PREDICTION, 1).astype(np.int8),
+        groups=groups,
+        labels=rows("labels", np.bool_, 0, 1),
+        predictions=rows("predictions", np.int8, NO_PREDICTION, 1),
         group_names=names,
-        protected=header["protected"],
+        protected=parts["protected"],
         changepoints=None if changepoints is None else check_changepoints(changepoints, n_rows),
-        warmup=whole_number("the warm-up", header["warmup"], 0, n_rows),
+        warmup=whole_number("the warm-up", parts["warmup"], 0, n_rows),
         times=times,
         probes=probes,
-        notes=tuple(map(str, header["notes"])),
+        notes=tuple(map(str, parts["notes"])),
+        labelled=optional("labelled", np.bool_, 1),
+        ids=optional("ids", np.int32, np.iinfo(np.int32).max),
+        weights=optional("weights", np.float64, np.finfo(float).max),
+        harmful=single("harmful", bool),
+        in_order=bool(single("in_order", bool)),
+        probabilities=optional("probabilities", np.float64, np.inf),
+        seconds=single("seconds", float | int),
+        model_bytes=single("model_bytes", int),
     )
+
+
+def _probes(parts: Mapping[str, Any], n_rows: int, n_groups: int) -> Probes:
+    n_edges = len(parts["probe_edges"])
+    return Probes(
+        _checked(parts, "probe_edges", (n_edges,), 0, n_rows),
+        _checked(parts, "probe_counts", (n_edges - 1, n_groups, 2, 2), 0, np.inf),
+    )
+
+
+def _checked(
+    parts: Mapping[str, Any], name: str, shape: tuple[int, ...], least: float, most: float
+) -> NDArray[Any]:
+    array = np.asarray(parts[name])
+    _require(array.shape == shape and array.dtype.kind in "biuf", name)
+    _require(not ((array < least) | (array > most)).any(), name)
+    return array
 
 
 def _require(sound: object, part: str) -> None:

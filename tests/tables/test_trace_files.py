@@ -7,7 +7,7 @@ import pytest
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.trace_files import load_trace, save_trace
-from fairstream_eval.traces.trace import Probes, Trace
+from fairstream_eval.traces.trace import NO_GROUP, Probes, Trace
 
 BARE = Trace(
     groups=np.array([0, 1, 1, 0], np.uint8),
@@ -15,7 +15,7 @@ BARE = Trace(
     predictions=np.array([-1, 0, 1, 1], np.int8),
     group_names=("Zoë", "b"),
 )
-FULL = dataclasses.replace(
+FORMAT_1 = dataclasses.replace(
     BARE,
     protected="b",
     changepoints=(2,),
@@ -23,6 +23,18 @@ FULL = dataclasses.replace(
     times=np.arange(4).astype("datetime64[D]"),
     probes=Probes(np.array([1, 2, 4]), np.arange(16).reshape(2, 2, 2, 2)),
     notes=("fed raw categories",),
+)
+FULL = dataclasses.replace(
+    FORMAT_1,
+    groups=np.array([NO_GROUP, 1, 1, 0], np.uint8),
+    labelled=np.array([True, False, True, True]),
+    ids=np.array([0, 1, 0, 2], np.int32),
+    weights=np.array([1.5, 0.0, 2.0, 1.0]),
+    harmful=False,
+    in_order=True,
+    probabilities=np.array([np.nan, 0.25, 0.75, 1.0]),
+    seconds=0.5,
+    model_bytes=1_000,
 )
 
 
@@ -36,14 +48,20 @@ def test_a_trace_comes_back_whole(tmp_path, trace):
     assert_same(load_trace(tmp_path / "run.trace"), trace)
 
 
+def test_the_sample_sets_every_field():
+    assert all(getattr(FULL, field.name) is not field.default for field in dataclasses.fields(FULL))
+
+
 def test_version_1_still_opens():
-    assert_same(load_trace(Path(__file__).parents[1] / "stored" / "version-1.trace"), FULL)
+    assert_same(load_trace(Path(__file__).parents[1] / "stored" / "version-1.trace"), FORMAT_1)
 
 
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"version": 2}, {}, "format version 2.*Upgrade"),
+        ({"version": 3}, {}, "format 3.*Upgrade"),
+        ({"harmful": "yes"}, {}, "damaged: wrong harmful"),
+        ({}, {"weights": -np.ones(4)}, "damaged: wrong weights"),
         ({"protected": "c"}, {}, "damaged: wrong protected group"),
         ({"changepoints": [9]}, {}, "change point"),
         ({}, {"groups": np.array([0, 1, 2, 0])}, "damaged: wrong groups"),
