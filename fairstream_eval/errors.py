@@ -1,12 +1,24 @@
 """The error for bad input, and the wording that its messages share."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral
 
+# Control characters, other than tabs and line feeds, and marks that turn the text around.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause, and is all that a user needs to see."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+
+def printable(text: str) -> str:
+    """The `text` with the characters that would steer a terminal written out as escapes."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def listing(values: Iterable[object], most: int = 20) -> str:

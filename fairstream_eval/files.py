@@ -12,13 +12,20 @@ StrPath = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
-    """Yield a draft to write, which takes the place of `path` only if the block succeeds."""
+    """Yield a draft to write, which takes the place of `path` only if the block succeeds.
+
+    A file that is replaced keeps its permissions.
+    """
     target = Path(path).resolve()
     draft = target.with_name(f".{os.getpid()}.{target.name}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
+            if existed := target.exists():
+                draft.touch(0o600)  # the file may be private, and then so must its draft be
             yield draft
+            if existed:
+                draft.chmod(target.stat().st_mode)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
@@ -27,6 +34,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
 
 
 def write_text(path: StrPath, text: str) -> None:
+    """Write `text` to `path` as UTF-8, whole or not at all."""
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")
 

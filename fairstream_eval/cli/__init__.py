@@ -4,9 +4,11 @@ import argparse
 import io
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from typing import Any, NoReturn
 
-from fairstream_eval.errors import InputError
+from fairstream_eval.errors import InputError, printable
 
 COMMANDS = {
     "score": "score a log of predictions",
@@ -19,13 +21,61 @@ COMMANDS = {
 }
 
 
+class _StoreOnce(argparse.Action):
+    """Store an option's value. argparse itself would drop all but the last of several."""
+
+    given = False
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if self.given and values != (earlier := getattr(namespace, self.dest)):
+            parser.error(f"{option_string} takes one value, but has {earlier!r} and {values!r}")
+        self.given = True
+        setattr(namespace, self.dest, values)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _StoreOnce)
+
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
 def comma_separated(text: str) -> list[str]:
+    """The parts of `text` between its commas."""
     return [part.strip() for part in text.split(",")]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
+    """Run the command with the arguments `argv`, or the process's own, and give its exit status."""
+    if sys.stdout is None:
+        return _refuse("standard output is closed.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal is written to in its own encoding, and files and pipes in UTF-8.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    try:
+        try:
+            return _run(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            _flush()
+    except BrokenPipeError:  # as under `| head`, which needs no message
+        return 2
+    except (InputError, OSError) as error:
+        return _refuse(str(error))
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(arguments: list[str]) -> int:
+    parser = _Parser(
         prog="fairstream", description="Is a stream learner fair throughout a drifting stream?"
     )
     parser.add_argument("--version", action="store_true", help="show the version and exit")
@@ -42,14 +92,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.configure(subparser)
             subparser.set_defaults(run=command.run)
     options = parser.parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the console lacks
+    return options.run(options)
+
+
+def _flush() -> None:
     try:
-        return options.run(options)
-    except InputError as error:
-        print(f"fairstream: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:  # as under `| head`
-        return 141
+        sys.stdout.flush()
+    except OSError as error:
+        with suppress(OSError):  # or else Python tries again on exit, and changes the status
+            sys.stdout.close()
+        raise OSError(error.errno, f"cannot write to standard output: {error.strerror}.") from error
+
+
+def _refuse(message: str) -> int:
+    with suppress(OSError):
+        print(f"fairstream: {message}", file=sys.stderr)
+    return 2

@@ -37,5 +37,6 @@ def test_it_will_not_overwrite_the_data_that_it_reads(tmp_path, capsys):
 def test_a_stream_without_change_points_still_gets_its_ideal_score(tmp_path, capsys):
     path = str(tmp_path / "stream.csv")
     main(["generate", "stationary", "-o", path])
-    flags = capsys.readouterr().out.partition("score LOG")[2].split()
-    assert main(["score", path, *flags, "--prediction=score", "--segmentation=ideal"]) == 0
+    printed = capsys.readouterr().out.partition("score LOG")[2]
+    flags = printed.replace("=prediction", "=score").split()
+    assert main(["score", path, *flags, "--segmentation=ideal"]) == 0

@@ -41,3 +41,9 @@ def test_arff_declares_every_category_in_order(tmp_path):
 def test_an_unknown_extension_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"Did you mean '\.parquet'"):
         write_table(pd.DataFrame({"a": [1]}), tmp_path / "a.parqet")
+
+
+@pytest.mark.parametrize("text", ["a\r=1+1", "a\n=1+1", "a;=1+1", "a\t=1+1"])
+def test_no_cell_can_be_split_so_that_a_formula_starts(tmp_path, text):
+    write_table(pd.DataFrame({text: [text, "\t=1+1"]}), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_bytes().decode() == f'"{text}"\n"{text}"\n"\'\t=1+1"\n'
