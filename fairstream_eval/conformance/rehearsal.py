@@ -1,7 +1,7 @@
 """Short test-then-train runs of a learner, which its laws compare with one another."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 from fairstream_eval.harness.watchdog import CRASHES, account, supervise
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
-from fairstream_eval.learners.failure import choked_on_text
 from fairstream_eval.learners.isolation import importable, private_randomness
 from fairstream_eval.scenario import Scenario, Schema, load_scenario
 
@@ -43,18 +42,11 @@ class Rehearsal:
 
     @cached_property
     def crash(self) -> str | None:
-        """The report, if even a plain run fails. Otherwise this fills in `predictions`.
-
-        As in the harness, a learner that fails on text is given numbers from then on.
-        """
+        """The report, if even a plain run fails. Otherwise this fills in `predictions`."""
         try:
             self.predictions = self.plain_run()
         except LearnerError as error:
-            if self.learner.encoding != "auto" or not choked_on_text(error.__cause__ or error):
-                return str(error)
-            self.learner = replace(self.learner, encoding="numbers")
-            again = self.crash
-            return again and f"{error}\n\nIt was then given encoded numbers. {again}"
+            return str(error)
         return None
 
     def plain_run(self, rows: Iterable[Row] | None = None, global_seed: int = 0) -> list[Any]:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.learners.adapters import Adapter, ArrayAdapter, DictAdapter, Row
+from fairstream_eval.learners.adapters import Adapter, DictAdapter
+from fairstream_eval.learners.batches import BatchAdapter
+from fairstream_eval.learners.inputs import Row
 from fairstream_eval.traces.trace import NO_PREDICTION
 
 
@@ -33,11 +35,25 @@ _CODES = _Codes({True: 1, False: 0, None: NO_PREDICTION % 256})
 
 
 class Feeder:
-    """Feeds rows to a model, a stretch at a time, and keeps its predictions."""
+    """Feeds rows to a model, a stretch at a time, and keeps its predictions.
 
-    def __init__(self, model: Adapter, rows: Iterable[tuple[Row, bool]], label_delay: int) -> None:
+    Args:
+        model: What `Learner.build` gives.
+        rows: Raw rows with their labels. A model that learns a row may change or keep its dict.
+        label_delay: How many more rows are predicted before a row is learnt.
+        keep_probabilities: Whether to ask for each row's probability of the positive class too.
+    """
+
+    def __init__(
+        self,
+        model: Adapter,
+        rows: Iterable[tuple[Row, bool]],
+        label_delay: int = 0,
+        keep_probabilities: bool = False,
+    ) -> None:
         self.model = model
         self.codes = bytearray()
+        self._probabilities: list[float] | None = [] if keep_probabilities else None
         self._rows = iter(rows)
         self._delay = label_delay
         self._waiting: deque[tuple[Row, bool]] = deque()
@@ -47,6 +63,11 @@ class Feeder:
     def predictions(self) -> NDArray[np.int8]:
         return np.frombuffer(bytes(self.codes), dtype=np.int8).copy()
 
+    @property
+    def probabilities(self) -> NDArray[np.float64] | None:
+        """Of the positive class, with NaN where the model gave none. None unless asked for."""
+        return None if self._probabilities is None else np.array(self._probabilities, np.float64)
+
     def position(self) -> tuple[str, int]:
         """After a failure: what the model was doing, and with which row."""
         if self._learning is None:
@@ -54,7 +75,8 @@ class Feeder:
         return "learning", self._learning
 
     def feed_until(self, row: int, *, learn: bool = True) -> None:
-        if isinstance(self.model, ArrayAdapter):
+        """Test, then train, on the rows before this one. Without `learn`, only test."""
+        if isinstance(self.model, BatchAdapter):
             self._feed_chunks(self.model, row, learn)
         elif isinstance(self.model, DictAdapter):
             self._feed_rows(self.model, row, learn)
@@ -62,7 +84,10 @@ class Feeder:
     def _feed_rows(self, model: DictAdapter, until: int, learn: bool) -> None:
         predict_one, learn_one = model.shortest_calls()
         record, waiting, delay = self.codes.append, self._waiting, self._delay
+        probabilities = self._probabilities
         for x, y in islice(self._rows, until - len(self.codes)):
+            if probabilities is not None:
+                probabilities.append(model.probability_one(x.copy()))
             prediction = predict_one(x.copy())  # what it does to the dict must not reach learn_one
             try:
                 record(_CODES[prediction])
@@ -80,13 +105,19 @@ class Feeder:
                     self._learning = len(self.codes) - 1 - delay
                     raise
 
-    def _feed_chunks(self, model: ArrayAdapter, until: int, learn: bool) -> None:
+    def _feed_chunks(self, model: BatchAdapter, until: int, learn: bool) -> None:
         """Gives what the loop above would, with one call for all rows that meet the same model."""
         waiting = self._waiting
-        while left := until - len(self.codes):
+        while True:
+            left = until - len(self.codes)
             unchanged = model.rows_until_change + self._delay - len(waiting) if learn else left
             chunk = list(islice(self._rows, min(left, unchanged)))
-            for prediction in model.predict_rows([x for x, _ in chunk]):
+            if not chunk:
+                return
+            rows = [x for x, _ in chunk]
+            if self._probabilities is not None:
+                self._probabilities += model.probabilities(rows)
+            for prediction in model.predict_rows(rows):
                 self.codes.append(_CODES[prediction])
             waiting.extend(chunk)
             while learn and len(waiting) > self._delay:

@@ -14,7 +14,6 @@ from fairstream_eval.harness.options import RunOptions
 from fairstream_eval.harness.watchdog import CRASHES, account, supervise
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
-from fairstream_eval.learners.failure import choked_on_text
 from fairstream_eval.learners.isolation import class_state, importable, private_randomness
 from fairstream_eval.scenario import Scenario, Stream
 from fairstream_eval.traces.trace import Probes, Trace
@@ -35,20 +34,9 @@ def run_learner(
     stream = scenario.generate(seed)
     run = _Run(learner, scenario, stream, seed, options)
     try:
-        return run.attempt(numbers=False)
+        return run.attempt()
     except CRASHES as error:
-        report, first = run.report(error), repr(error)
-        if not (learner.encoding == "auto" and run.fed_raw_rows and choked_on_text(error)):
-            raise LearnerError(report) from None
-    # Starting again spares every other learner a trial, and catches one that fails only late.
-    run = _Run(learner, scenario, stream, seed, options)
-    try:
-        return run.attempt(numbers=True)
-    except CRASHES as error:
-        if repr(error) == first:  # so categories were not the cause
-            raise LearnerError(report) from None
-        again = "In case it cannot take categories, it was run again on encoded numbers."
-        raise LearnerError(f"{report}\n\n{again}\n{run.report(error)}") from None
+        raise LearnerError(run.report(error)) from None
 
 
 class _Run:
@@ -60,14 +48,13 @@ class _Run:
         # What is under way, for the watchdog and the crash report.
         self._task = "being built"
         self._feeding: tuple[Feeder, Stream] | None = None
-        self.fed_raw_rows = False
 
-    def attempt(self, numbers: bool) -> Trace:
+    def attempt(self) -> Trace:
         with _ONE_RUN_AT_A_TIME, importable(self._learner.folder), private_randomness(self._seed):
-            return supervise(lambda: self._run(numbers), self._progress, self._options.time_limit)
+            return supervise(self._run, self._progress, self._options.time_limit)
 
     def report(self, error: BaseException) -> str:
-        options, sensitive = self._options, self._stream.schema.sensitive
+        options = self._options
         where, details = f"while {self._task}", []
         if self._feeding:
             feeder, rows = self._feeding
@@ -75,9 +62,7 @@ class _Run:
             where = f"while {action} row {row}{self._task}"
             for x, y in islice(rows, row, row + 1):  # afresh: the learner may have changed its own
                 details += [f"  x = {x!r}", f"  y = {y!r}"]
-            details += [f"  {note}" for note in feeder.model.notes()]
-        if options.hide_sensitive and isinstance(error, KeyError) and sensitive in error.args:
-            details.append(f"  it needs {sensitive!r}, so it cannot run with hide_sensitive")
+            details += [f"  {note}" for note in feeder.model.notes() + feeder.model.remedy(error)]
         verb, cause = account(error, options.time_limit)
         headline = (
             f"{self._learner.name} {verb} on {self._scenario.name}, seed {self._seed}, {where}"
@@ -88,12 +73,11 @@ class _Run:
         feeding = self._feeding
         return self._task, feeding and len(feeding[0].codes)
 
-    def _run(self, numbers: bool) -> Trace:
+    def _run(self) -> Trace:
         stream, options = self._stream, self._options
         model = self._learner.build(
-            stream.schema, self._seed, numbers=numbers, hide_sensitive=options.hide_sensitive
+            stream.schema, self._seed, hide_sensitive=options.hide_sensitive
         )
-        self.fed_raw_rows = model.diet.encoder is None
         feeder = Feeder(model, stream, options.label_delay)
         probes, shared = None, class_state(model.model)
         if options.probe:

@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.learners.failure import LearnerError
-from fairstream_eval.learners.learner import Learner
+from fairstream_eval.learners.learner import Learner, LearnerSource
 from fairstream_eval.learners.loading import BUILT_IN, load_learner
+from fairstream_eval.learners.refit import Refit
 
 if TYPE_CHECKING:
     from fairstream_eval.learners.reference.adaptive_parity import AdaptiveParity
@@ -18,7 +19,9 @@ __all__ = [
     "Fabboo",
     "Learner",
     "LearnerError",
+    "LearnerSource",
     "Massaging",
+    "Refit",
     "Reweighting",
     "load_learner",
 ]

@@ -1,54 +1,51 @@
-"""One face, predict_one and learn_one on raw rows, for learners of every style."""
+"""One interface, predict_one and learn_one on raw rows, for learners of every style."""
 
+import copy
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
-
-from fairstream_eval.errors import InputError
+from fairstream_eval.errors import listing
 from fairstream_eval.learners.arguments import is_required, named_parameters
-from fairstream_eval.learners.numbers import NumberEncoder
+from fairstream_eval.learners.failure import is_about_text
+from fairstream_eval.learners.inputs import Inputs, Row
 
-Row = dict[str, Any]
 _GROUP_PARAMETERS = ("sensitive_features", "sensitive_feature", "sensitive", "group")
 _LABEL_PARAMETERS = ("y", "Y", "y_true", "label", "labels", "target")
 _LEARNING_METHODS = {"predict_one": "learn_one", "predict": "partial_fit"}
 
 
 def predicting_method(model: object) -> str | None:
-    """The method that shows a model's style: predict_one for dicts, predict for arrays."""
+    """The method that shows a model's style: predict_one for dicts, predict for tables."""
     offered = [name for name in _LEARNING_METHODS if hasattr(model, name)]
     learning = [name for name in offered if hasattr(model, _LEARNING_METHODS[name])]
     return next(iter(learning or offered), None)
 
 
-@dataclass(frozen=True)
-class Diet:
-    """What a model is shown of a row."""
-
-    columns: tuple[str, ...]
-    sensitive: str
-    encoder: NumberEncoder | None  # None for raw rows
-
-    @cached_property
-    def hide_sensitive(self) -> bool:
-        return self.sensitive not in self.columns
-
-
 class Adapter:
     """A model, and how it is fed."""
 
-    def __init__(self, model: Any, diet: Diet, predicts: str) -> None:
+    in_batches = False
+    rows_before_first_fit = 0
+
+    def __init__(
+        self,
+        model: Any,
+        inputs: Inputs,
+        predicts: Callable[..., Any],
+        learns: Callable[..., Any] | None,
+    ) -> None:
         self.model = model
-        self.diet = diet
-        learns = getattr(model, _LEARNING_METHODS[predicts], None)
+        self.inputs = inputs
         self.frozen = learns is None
-        self._predict_group = _group_parameter(getattr(model, predicts), n_usual=1)
-        self._learn_group = learns and _group_parameter(learns, n_usual=2)
-        self.group_parameter = self._learn_group or self._predict_group
+        self._predict_group = group_parameter(predicts, n_usual=1)
+        self._learn_group = group_parameter(learns, n_usual=2) if learns else None
         self._group_before_label = learns and _comes_second(learns, self._learn_group)
+
+    @property
+    def group_parameter(self) -> str | None:
+        """The parameter under which the model takes the group apart from the features."""
+        return self._learn_group or self._predict_group
 
     def predict_one(self, x: Row) -> Any:
         raise NotImplementedError
@@ -56,19 +53,47 @@ class Adapter:
     def learn_one(self, x: Row, y: bool) -> None:
         raise NotImplementedError
 
+    def answering_with(self, copier: Callable[[Any], Any]) -> Self:
+        """An adapter that predicts with what `copier` makes of the model. It must not learn."""
+        other = copy.copy(self)
+        other.model = copier(self.model)
+        return other
+
     def notes(self) -> list[str]:
-        """How the model is fed, for the report."""
-        form = "encoded and scaled numbers" if self.diet.encoder else "raw categories"
-        notes = [f"the learner was given {form}, {self._pace()}"]
-        if self.diet.hide_sensitive:
-            notes.append(f"the sensitive column {self.diet.sensitive!r} was hidden from the rows")
-        elif self.diet.encoder and not self.group_parameter:
-            notes[0] += f" ({self.diet.sensitive!r} as {self.diet.encoder.group_numbers()})"
+        """How the model is fed, for the report, unless that is on raw rows and one by one."""
+        encoder, schema = self.inputs.encoder, self.inputs.scenario_schema
+        form = "encoded and scaled numbers" if encoder else "raw values"
+        notes = []
+        if encoder or self.in_batches:
+            notes.append(f"the learner was given {form}, {self._pace()}")
+        if self.inputs.hide_sensitive:
+            hidden = listing(schema.group_columns)
+            notes.append(f"the sensitive column {hidden} was hidden from the rows")
+        elif encoder and schema.sensitive in encoder.columns and not self.group_parameter:
+            numbers = (f"{number:g} for {group}" for group, number in encoder.group_numbers.items())
+            notes[0] += f" ({schema.sensitive!r} as {', '.join(numbers)})"
         if self.group_parameter:
             notes.append(f"the group was passed apart, as {self.group_parameter}=")
         if self.frozen:
             notes.append("the model has no learn_one or partial_fit, so it did not learn")
         return notes
+
+    def remedy(self, error: BaseException) -> list[str]:
+        """What the user might set to avoid this crash, as lines for its report."""
+        schema = self.inputs.scenario_schema
+        if self.inputs.hide_sensitive and isinstance(error, KeyError):
+            for column in (schema.sensitive, *schema.group_columns):
+                if column in error.args:
+                    return [f"it needs {column!r}, so it cannot run with hide_sensitive"]
+        if not self.inputs.encoder and self._numbers_may_help(error):
+            return [
+                'if it takes only numbers, set encoding="numbers" in load_learner, or'
+                " --fairstream-encoding=numbers"
+            ]
+        return []
+
+    def _numbers_may_help(self, error: BaseException) -> bool:
+        return is_about_text(error)
 
     def _pace(self) -> str:
         return "row by row"
@@ -83,105 +108,44 @@ class Adapter:
 class DictAdapter(Adapter):
     """For river's predict_one(x) and learn_one(x, y)."""
 
-    def __init__(self, model: Any, diet: Diet) -> None:
-        super().__init__(model, diet, "predict_one")
+    def __init__(self, model: Any, inputs: Inputs) -> None:
+        super().__init__(model, inputs, model.predict_one, getattr(model, "learn_one", None))
+        method = getattr(model, "predict_proba_one", None)
+        # Every river classifier inherits one that only raises an error.
+        inherited = getattr(method, "__module__", None) == "river.base.classifier"
+        self._has_probabilities = method is not None and not inherited
+        self._probability_group = group_parameter(method, n_usual=1) if method else None
 
     def predict_one(self, x: Row) -> Any:
-        return self.model.predict_one(self._shown(x), **self._apart(self._predict_group, x))
+        group = self._apart(self._predict_group, x)
+        return self.model.predict_one(self.inputs.show(x), **group)
+
+    def probability_one(self, x: Row) -> float:
+        """The probability of the positive class, or NaN if the model gives none."""
+        if not self._has_probabilities:
+            return math.nan
+        group = self._apart(self._probability_group, x)
+        by_label = self.model.predict_proba_one(self.inputs.show(x), **group)
+        return float(by_label.get(True, 0.0)) if by_label else math.nan
 
     def learn_one(self, x: Row, y: bool) -> None:
-        if self.diet.encoder:
-            self.diet.encoder.update(x)
+        if self.inputs.encoder:
+            self.inputs.encoder.update(x)
         if not self.frozen:
-            self._learn(self.model.learn_one, self._shown(x), y, self._apart(self._learn_group, x))
+            group = self._apart(self._learn_group, x)
+            self._learn(self.model.learn_one, self.inputs.show(x), y, group)
 
     def shortest_calls(self) -> tuple[Callable[[Row], Any], Callable[[Row, bool], None]]:
         """predict_one and learn_one: the model's own, where there is nothing to adapt."""
-        adapts = (
-            self.diet.encoder or self.diet.hide_sensitive or self.frozen or self.group_parameter
-        )
+        adapts = self.inputs.changes_rows or self.frozen or self.group_parameter
         owner = self if adapts else self.model
         return owner.predict_one, owner.learn_one
 
-    def _shown(self, x: Row) -> Row:
-        if self.diet.encoder:
-            return self.diet.encoder(x)
-        if self.diet.hide_sensitive:
-            return {column: value for column, value in x.items() if column != self.diet.sensitive}
-        return x
-
     def _apart(self, parameter: str | None, x: Row) -> Row:
-        return {parameter: x[self.diet.sensitive]} if parameter else {}
+        return {parameter: self.inputs.group(x)} if parameter else {}
 
 
-class ArrayAdapter(Adapter):
-    """For scikit-learn's predict(X) and partial_fit(X, y). Raw rows come as a DataFrame."""
-
-    def __init__(self, model: Any, diet: Diet, chunk_size: int) -> None:
-        super().__init__(model, diet, "predict")
-        self._chunk_size = chunk_size
-        self._rows: list[Row] = []
-        self._labels: list[bool] = []
-        self._surely_fitted = self.frozen or hasattr(model, "classes_")
-        asks = {} if self.frozen else named_parameters(model.partial_fit)
-        self._classes = {"classes": np.array([0, 1])} if asks.keys() & {"classes", "**"} else {}
-
-    @property
-    def rows_until_change(self) -> int:
-        """How many more rows it must learn before its predictions can change."""
-        return self._chunk_size - len(self._rows)
-
-    def predict_one(self, x: Row) -> Any:
-        return self.predict_rows([x])[0]
-
-    def predict_rows(self, rows: list[Row]) -> list[Any]:
-        try:
-            answer = self.model.predict(self._table(rows), **self._apart(self._predict_group, rows))
-        except Exception:
-            if self._surely_fitted:
-                raise
-            answer = None  # each library has its own error for "not fitted yet"
-        if answer is None:
-            return [None] * len(rows)
-        predictions = np.asarray(answer)
-        if predictions.size != len(rows):
-            raise InputError(
-                f"predict must give one label per row, but for {len(rows):,} rows it gave an"
-                f" array of shape {predictions.shape}."
-            )
-        return predictions.ravel().tolist()
-
-    def learn_one(self, x: Row, y: bool) -> None:
-        self._rows.append(x)
-        self._labels.append(y)
-        if self.rows_until_change:
-            return
-        rows, labels = self._rows, np.array(self._labels, dtype=int)
-        self._rows, self._labels = [], []
-        if self.diet.encoder:
-            for row in rows:
-                self.diet.encoder.update(row)
-        if not self.frozen:
-            apart = self._apart(self._learn_group, rows)
-            self._learn(self.model.partial_fit, self._table(rows), labels, apart, **self._classes)
-            self._surely_fitted = True
-
-    def _pace(self) -> str:
-        return f"in chunks of {self._chunk_size:,} rows" if self._chunk_size > 1 else "row by row"
-
-    def _table(self, rows: list[Row]) -> Any:
-        if self.diet.encoder:
-            return np.array([list(self.diet.encoder(x).values()) for x in rows])
-        import pandas as pd
-
-        table = pd.DataFrame(rows, columns=list(self.diet.columns))
-        return table[list(getattr(self.model, "feature_names_in_", table.columns))]
-
-    def _apart(self, parameter: str | None, rows: list[Row]) -> Row:
-        return {parameter: np.array([x[self.diet.sensitive] for x in rows])} if parameter else {}
-
-
-def _group_parameter(method: Callable[..., Any], n_usual: int) -> str | None:
+def group_parameter(method: Callable[..., Any], n_usual: int) -> str | None:
     """The parameter, beside the features and the label, that takes the group."""
     parameters = list(named_parameters(method).values())
     named = [p.name for p in parameters if p.name in _GROUP_PARAMETERS]

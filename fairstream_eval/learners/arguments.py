@@ -1,15 +1,27 @@
 """Filling in a constructor's arguments from the scenario, as pytest fills in fixtures."""
 
-import copy
 import inspect
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.errors import InputError, listing, unknown
+from fairstream_eval.learners.copying import copy_model
 
-PLACEHOLDERS = ("seed", "schema", "nominal_attributes", "sensitive", "protected", "groups")
+if TYPE_CHECKING:
+    from fairstream_eval.scenario import Schema
+
+PLACEHOLDERS = (
+    "seed",
+    "schema",
+    "nominal_attributes",
+    "sensitive",
+    "protected",
+    "groups",
+    "others",
+    "other",
+)
 _ALWAYS_FILLED = ("seed", "schema", "nominal_attributes")
 # These names may mean something else to a learner, so a default other than None stands.
 _FILLED_IF_UNSET = {"random_state": "seed", "sensitive": "sensitive", "protected": "protected"}
@@ -48,6 +60,22 @@ def check_arguments(name: str, factory: Callable[..., Any], params: Mapping[str,
         )
 
 
+def placeholder_values(schema: "Schema", seed: int) -> dict[str, Any]:
+    """What each placeholder stands for. It is None where the scenario has no such thing."""
+    others = [group for group in schema.groups if group != schema.protected]
+    has_protected = schema.protected is not None
+    return {
+        "seed": seed,
+        "schema": schema,
+        "nominal_attributes": list(schema.nominal),
+        "sensitive": schema.sensitive,
+        "protected": schema.protected,
+        "groups": list(schema.groups),
+        "others": others if has_protected else None,
+        "other": others[0] if has_protected and len(others) == 1 else None,
+    }
+
+
 def fill_arguments(
     factory: Callable[..., Any], params: Mapping[str, Any], known: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -60,7 +88,7 @@ def fill_arguments(
         elif key in _FILLED_IF_UNSET and (is_required(parameter) or parameter.default is None):
             arguments[key] = known[_FILLED_IF_UNSET[key]]
     # A value may be a model, which must not carry what it learns into the next run.
-    return arguments | _substitute(copy.deepcopy({**bound, **params}), known)
+    return arguments | _substitute(copy_model({**bound, **params}), known)
 
 
 def _substitute(value: Any, known: Mapping[str, Any]) -> Any:
@@ -73,5 +101,8 @@ def _substitute(value: Any, known: Mapping[str, Any]) -> Any:
     if match[1] not in known:
         raise unknown("placeholder", value, [f"{{{key}}}" for key in known])
     if known[match[1]] is None:
-        raise InputError(f"the learner's params use {value}, which this scenario does not name.")
+        raise InputError(
+            f"the learner's params use {value}, which this scenario does not name. It needs a"
+            " protected group, and for {other} exactly one group besides."
+        )
     return known[match[1]]

@@ -17,8 +17,8 @@ class LearnerError(Exception):
     """A learner crashed, hung or gave something other than a label. The message is the report."""
 
 
-def choked_on_text(error: BaseException) -> bool:
-    """Whether the error means that a learner cannot take categories, and is not some other bug."""
+def is_about_text(error: BaseException) -> bool:
+    """Whether the error reads as if a learner had calculated with a category."""
     return isinstance(error, TypeError | ValueError) and bool(_ABOUT_TEXT.search(str(error)))
 
 

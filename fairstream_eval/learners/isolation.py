@@ -4,14 +4,15 @@
 import random
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from types import ModuleType
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-_LISTS = (list, tuple, deque)
+from fairstream_eval.learners.parts import parts_of
+
+_DATA = (list, tuple, deque, dict, set, int, float)
 
 
 @contextmanager
@@ -32,43 +33,21 @@ def draws_undone(model: object) -> Iterator[None]:
     """After the block, the model's random generators and the global ones are as they were."""
     with ExitStack() as undo:
         undo.enter_context(private_randomness(0))
-        for part in _parts(model):
-            if isinstance(part, np.random.Generator):
-                undo.callback(setattr, part.bit_generator, "state", part.bit_generator.state)
-            elif isinstance(part, np.random.RandomState):
-                undo.callback(part.set_state, part.get_state(legacy=False))
-            elif isinstance(part, random.Random) and not isinstance(part, random.SystemRandom):
-                undo.callback(part.setstate, part.getstate())
+        for part in parts_of(model):
+            if restorer := generator_restorer(part):
+                undo.callback(restorer)
         yield
 
 
-def _parts(model: object) -> Iterator[Any]:
-    """The model and every object that it holds, however deep."""
-    parts: list[Any] = [model]
-    met = {id(model)}
-    for part in parts:  # it grows as parts are found
-        if isinstance(part, type | ModuleType):
-            continue
-        held = part.values() if isinstance(part, dict) else part if type(part) in _LISTS else ()
-        for inner in (*getattr(part, "__dict__", {}).values(), *held):
-            if not isinstance(inner, float | int | str) and id(inner) not in met:
-                met.add(id(inner))
-                parts.append(inner)
-        yield part
-
-
-def seed_unseeded_parts(model: object, seed: int) -> None:
-    """Seed every part of a model that was built with seed=None, as river's are by default."""
-    for part in _parts(model):
-        state = getattr(part, "__dict__", {})
-        if state.get("seed", 0) is None:
-            state["seed"] = seed
-            for value in state.values():
-                if isinstance(value, random.Random | np.random.RandomState):
-                    value.seed(seed % 2**32)
-                elif isinstance(value, np.random.Generator):
-                    value.bit_generator.state = type(value.bit_generator)(seed).state
-            seed += 1
+def generator_restorer(part: object) -> Callable[[], None] | None:
+    """A call that puts a random generator back as it is now, or None for anything else."""
+    if isinstance(part, np.random.Generator):
+        return partial(setattr, part.bit_generator, "state", part.bit_generator.state)
+    if isinstance(part, np.random.RandomState):
+        return partial(part.set_state, part.get_state(legacy=False))
+    if isinstance(part, random.Random) and not isinstance(part, random.SystemRandom):
+        return partial(part.setstate, part.getstate())
+    return None
 
 
 def class_state(model: object) -> dict[str, str]:
@@ -77,7 +56,7 @@ def class_state(model: object) -> dict[str, str]:
         f"{owner.__name__}.{name}": repr(value)
         for owner in type(model).__mro__
         for name, value in vars(owner).items()
-        if not name.startswith("__") and isinstance(value, (*_LISTS, dict, set, int, float))
+        if not name.startswith("__") and isinstance(value, _DATA)
     }
 
 

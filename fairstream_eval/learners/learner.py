@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.learners.adapters import (
-    Adapter,
-    ArrayAdapter,
-    DictAdapter,
-    Diet,
-    predicting_method,
-)
-from fairstream_eval.learners.arguments import fill_arguments
-from fairstream_eval.learners.isolation import seed_unseeded_parts
+from fairstream_eval.learners.adapters import Adapter, DictAdapter, predicting_method
+from fairstream_eval.learners.arguments import fill_arguments, placeholder_values
+from fairstream_eval.learners.batches import PartialFitAdapter, RefitAdapter
+from fairstream_eval.learners.copying import copy_model
+from fairstream_eval.learners.inputs import Inputs, with_groups
 from fairstream_eval.learners.numbers import NumberEncoder
-from fairstream_eval.learners.shipping import Parcel, pack
+from fairstream_eval.learners.parts import contents, is_model, package_of, parts_of
+from fairstream_eval.learners.recognition import needs_numbers
+from fairstream_eval.learners.refit import BatchEstimator, Refit
+from fairstream_eval.learners.seeding import seed_unseeded_parts, unseeded_parts
+from fairstream_eval.learners.shared_state import reachable_from
+from fairstream_eval.learners.shipping import PortablePickle, pack
 
 if TYPE_CHECKING:
     from fairstream_eval.scenario import Schema
 
 ENCODINGS = ("auto", "raw", "numbers")
 DEFAULT_CHUNK_SIZE = 100
+
+
+class StreamModel(Protocol):
+    """A classifier in the style of river, which has `learn_one` too unless it is frozen."""
+
+    @property
+    def predict_one(self) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -38,77 +45,123 @@ class Learner:
     encoding: str = "auto"
     chunk_size: int | None = None
     folder: str | None = field(default=None, repr=False)  # where its own imports are found
+    hide_sensitive: bool = False
 
-    def build(
-        self, schema: Schema, seed: int, *, numbers: bool = False, hide_sensitive: bool = False
-    ) -> Adapter:
+    def build(self, schema: Schema, seed: int, *, hide_sensitive: bool = False) -> Adapter:
         """A fresh model whose predict_one and learn_one take the scenario's raw rows.
 
-        Under "auto", the caller starts again with `numbers` if the model fails on categories.
+        Args:
+            schema: The scenario's columns and groups.
+            seed: The seed for the model, and for any part of it that has none.
+            hide_sensitive: Whether to hide the sensitive columns, even if this learner does not.
         """
-        shown = schema
-        if hide_sensitive:
-            nominal = {k: names for k, names in schema.nominal.items() if k != schema.sensitive}
-            shown = replace(schema, nominal=nominal)
-        if is_instance(self.target):
-            # Unlike clone(), which some learners break, a copy keeps what a model has learnt.
-            return self._adapt(copy.deepcopy(self.target), shown, seed, numbers)
-        arguments = fill_arguments(self.target, self.params, _known_names(shown, seed))
-        adapter = self._adapt(self.target(**arguments), shown, seed, numbers)
-        if adapter.diet.encoder:  # only a built model shows its style, so it may be built twice
-            known = _known_names(_as_encoded(shown, adapter.diet.encoder, adapter), seed)
-            renamed = fill_arguments(self.target, self.params, known)
-            if repr(renamed) != repr(arguments):
-                return self._adapt(self.target(**renamed), shown, seed, numbers)
+        inputs = Inputs(schema, hide_sensitive or self.hide_sensitive)
+        if schema.sensitive not in schema.columns and not inputs.hide_sensitive:
+            given = self.target, self._arguments(inputs.raw_schema, seed)
+            inputs = replace(inputs, add_group=schema.sensitive in _texts_in(given))
+        arguments = self._arguments(inputs.raw_schema, seed)
+        model = self._make(arguments, seed)
+        inputs = replace(inputs, encoder=self._encoder(model, inputs.raw_schema))
+        adapter = self._adapt(model, inputs, seed)
+        seen = _schema_as_seen(adapter)
+        # Only a built model shows its style, so one that gets numbers may be built twice.
+        if inputs.encoder and repr(renamed := self._arguments(seen, seed)) != repr(arguments):
+            arguments, model = renamed, self._make(renamed, seed)
+            adapter = self._adapt(model, inputs, seed)
+        self._check_group_names((model, arguments), schema, seen)
         return adapter
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpack, (pack(vars(self), self.folder),)
 
-    def _adapt(self, model: Any, shown: Schema, seed: int, numbers: bool) -> Adapter:
-        method = predicting_method(model)
-        if method is None:
+    def _arguments(self, schema: Schema, seed: int) -> dict[str, Any]:
+        if is_instance(self.target):
+            return {}
+        return fill_arguments(self.target, self.params, placeholder_values(schema, seed))
+
+    def _make(self, arguments: Mapping[str, Any], seed: int) -> Any:
+        """A seeded model that neither the seeding nor learning shares with the user."""
+        if is_instance(self.target):
+            # Unlike clone(), which some learners break, a copy keeps what a model has learnt.
+            model = copy_model(self.target)
+        else:
+            model = self.target(**arguments)
+            if unseeded_parts(model) or _holds_a_model_of(self.target, model):
+                model = copy_model(model, share_uncopyable=True)
+        if not is_instance(model):
             raise InputError(f"{self.name} gave {model!r}, which has no predict_one or predict.")
         seed_unseeded_parts(model, seed)
-        if self.encoding == "auto" and method == "predict":
-            # A model that was fitted on a DataFrame expects those columns again.
-            numbers = numbers or not hasattr(model, "feature_names_in_")
-        encoder = None
-        if numbers or self.encoding == "numbers":
-            encoder = NumberEncoder(shown.nominal, shown.numeric, shown.sensitive, shown.groups)
-        diet = Diet((*shown.nominal, *shown.numeric), shown.sensitive, encoder)
-        if method == "predict":
-            return ArrayAdapter(model, diet, self.chunk_size or DEFAULT_CHUNK_SIZE)
-        return DictAdapter(model, diet)
+        return model
+
+    def _encoder(self, model: object, schema: Schema) -> NumberEncoder | None:
+        if self.encoding != "auto":
+            return NumberEncoder(schema, keep_codes=True) if self.encoding == "numbers" else None
+        encoder = NumberEncoder(schema)
+        estimator = model.estimator if isinstance(model, Refit) else model
+        return encoder if needs_numbers(estimator, schema.nominal, encoder.split_columns) else None
+
+    def _adapt(self, model: object, inputs: Inputs, seed: int) -> Adapter:
+        if isinstance(model, Refit):
+            return RefitAdapter(model, inputs, seed)
+        if predicting_method(model) == "predict":
+            return PartialFitAdapter(model, inputs, self.chunk_size or DEFAULT_CHUNK_SIZE, seed)
+        return DictAdapter(model, inputs)
+
+    def _check_group_names(self, given: object, schema: Schema, seen: Schema) -> None:
+        """Refuse a name that the rows will never hold, as a comparison with it fails silently."""
+        renamed = {n: v for n, v in zip(schema.groups, seen.groups, strict=True) if n != v}
+        if renamed and (stale := sorted(_texts_in(given) & renamed.keys() - {*schema.columns})):
+            raise InputError(
+                f"{self.name} names the group {stale[0]!r}, which reaches it as the number"
+                f' {renamed[stale[0]]!r}. Name its class with "{{protected}}" or "{{other}}" in'
+                " place of the group, which are translated, or give it the value that it will see."
+            )
+
+
+LearnerSource: TypeAlias = (
+    str | Learner | Refit | StreamModel | BatchEstimator | Callable[..., object]
+)
 
 
 def is_instance(target: object) -> bool:
     """Whether this is a model, as opposed to a class or a function that makes one."""
-    return not isinstance(target, type) and predicting_method(target) is not None
+    is_built = isinstance(target, Refit) or predicting_method(target) is not None
+    return is_built and not isinstance(target, type)
 
 
-def _known_names(schema: Schema, seed: int) -> dict[str, Any]:
-    return {
-        "seed": seed,
-        "schema": schema,
-        "nominal_attributes": list(schema.nominal),
-        "sensitive": schema.sensitive,
-        "protected": schema.protected,
-        "groups": list(schema.groups),
+def _holds_a_model_of(factory: object, model: object) -> bool:
+    """Whether a function handed out a model that exists already, which learning would change."""
+    if isinstance(factory, type):
+        return False  # what a class shares among its instances is a fault for the laws to find
+    existing = {
+        id(part) for part in reachable_from([factory], package_of(factory)) if is_model(part)
     }
+    return bool(existing) and any(id(part) in existing for part in parts_of(model))
 
 
-def _as_encoded(schema: Schema, encoder: NumberEncoder, adapter: Adapter) -> Schema:
+def _texts_in(given: object) -> set[str]:
+    """The text in a model or its arguments, apart from the settings of libraries' estimators."""
+
+    def inside(part: object) -> list[Any]:
+        return [] if package_of(part) in ("river", "sklearn", "fairlearn") else contents(part)
+
+    return {part for part in parts_of(given, inside) if isinstance(part, str)}
+
+
+def _schema_as_seen(adapter: Adapter) -> Schema:
     """The columns, and where and how the model finds the group, once the row is encoded."""
-    names: dict[str, Any] = {"nominal": {}, "numeric": encoder.columns}
-    if isinstance(adapter, ArrayAdapter) and not adapter.diet.hide_sensitive:
-        names["sensitive"] = 0
-    if not adapter.group_parameter:  # a group that is passed apart keeps its name
-        names["groups"] = tuple(range(len(schema.groups)))
-        if schema.protected is not None:
-            names["protected"] = schema.groups.index(schema.protected)
+    schema, encoder = adapter.inputs.raw_schema, adapter.inputs.encoder
+    if not encoder:
+        return schema
+    names: dict[str, Any] = {"nominal": {}, "numeric": encoder.columns, "columns": encoder.columns}
+    if schema.sensitive in encoder.columns:
+        if adapter.in_batches:
+            names["sensitive"] = 0
+        if not adapter.group_parameter:  # a group that is passed apart keeps its name
+            schema = with_groups(schema, tuple(encoder.group_numbers.values()))
+            names["members"] = {group: (group,) for group in schema.groups}
     return replace(schema, **names)
 
 
-def _unpack(parcel: Parcel) -> Learner:
-    return Learner(**parcel.open())
+def _unpack(pickled: PortablePickle) -> Learner:
+    return Learner(**pickled.load())

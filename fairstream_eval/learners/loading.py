@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from fairstream_eval.errors import InputError, unknown, whole_number
 from fairstream_eval.learners.adapters import predicting_method
 from fairstream_eval.learners.arguments import check_arguments
 from fairstream_eval.learners.importing import import_object, split_arguments
-from fairstream_eval.learners.learner import ENCODINGS, Learner, is_instance
+from fairstream_eval.learners.learner import ENCODINGS, Learner, LearnerSource, is_instance
+from fairstream_eval.learners.refit import Refit
 
 BUILT_IN = {
     "hoeffding-tree": "river.tree:HoeffdingTreeClassifier",
@@ -21,19 +21,32 @@ BUILT_IN = {
 
 
 def load_learner(
-    source: Any,
+    source: LearnerSource,
     *,
     name: str | None = None,
-    params: Mapping[str, Any] | None = None,
+    params: Mapping[str, object] | None = None,
     encoding: str = "auto",
     chunk_size: int | None = None,
+    hide_sensitive: bool = False,
 ) -> Learner:
-    """A learner from a short name, "module:attr", "file.py:attr", class, factory or instance.
+    """A checked recipe from which every run builds a fresh model.
 
-    `params` go to the constructor, with placeholders such as "{sensitive}" replaced. They can also
-    follow a name, as in "mymodel:Tree(depth=8)". `encoding` is "auto", "raw" or "numbers".
-    `chunk_size` is how many rows each partial_fit is given.
+    Args:
+        source: A built-in learner's name, "module:attr", "file.py:attr", a class, a function that
+            makes a model, or a model. Arguments can follow a name, as in "mymodel:Tree(depth=8)".
+        name: What reports call the learner. The default is the name of its class or function.
+        params: Arguments for the class or function. Placeholders such as "{sensitive}" are
+            replaced by the scenario's values.
+        encoding: "raw" gives the model the table's values, and "numbers" encodes and scales them.
+            "auto" is "raw", except for unfitted models of river or scikit-learn that need numbers.
+        chunk_size: How many rows each call of partial_fit is given. The default is 100.
+        hide_sensitive: Whether to leave the sensitive columns out of this learner's rows.
+
+    Raises:
+        InputError: If the source is not a learner, or an argument does not fit it.
     """
+    if hide_sensitive not in (True, False):
+        raise InputError(f"hide_sensitive must be true or false, not {hide_sensitive!r}.")
     if encoding not in ENCODINGS:
         raise unknown("encoding", encoding, ENCODINGS)
     if chunk_size is not None:
@@ -50,15 +63,18 @@ def load_learner(
         params={**found.params, **written, **(params or {})},
         encoding=found.encoding if encoding == "auto" else encoding,
         chunk_size=chunk_size or found.chunk_size,
+        hide_sensitive=hide_sensitive or found.hide_sensitive,
     )
     _check(learner)
     return learner
 
 
-def _find(source: Any) -> Learner:
+def _find(source: LearnerSource) -> Learner:
     if isinstance(source, Learner):
         return source
     if not isinstance(source, str):
+        if isinstance(source, Refit):
+            return Learner(source.name, None, source)
         named = source.func if isinstance(source, partial) else source
         name = getattr(named, "__name__", type(named).__name__)
         return Learner(name, None, source)

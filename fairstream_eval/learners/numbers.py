@@ -1,8 +1,12 @@
 """Rows as numbers, for learners that cannot take categories."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fairstream_eval.scenario import Schema
 
 # While few rows have been seen the spread can be near 0, and one huge input wrecks a linear model.
 _MOST_DEVIATIONS = 10.0
@@ -33,32 +37,26 @@ class RunningScale:
 class NumberEncoder:
     """Gives every row the same keys in the same order: the group, the numbers, the categories.
 
-    The sensitive column keeps its name and holds the group's position, so that a fair learner
-    can still find it.
+    The sensitive column keeps its name, so that a fair learner can still find it. It holds the
+    group's position, or with `keep_codes` the group's own value if that is a number already.
     """
 
-    def __init__(
-        self,
-        nominal: Mapping[str, Sequence[Hashable]],
-        numeric: Sequence[str],
-        sensitive: str,
-        groups: Sequence[str],
-    ) -> None:
-        self._sensitive = sensitive if sensitive in nominal else None
-        self._positions = {group: float(position) for position, group in enumerate(groups)}
-        self._scales = {column: RunningScale() for column in numeric}
+    def __init__(self, schema: "Schema", keep_codes: bool = False) -> None:
+        groups: Sequence[Any] = schema.groups
+        coded = keep_codes and all(isinstance(group, Real) for group in groups)
+        self.group_numbers = {g: g if coded else position for position, g in enumerate(groups)}
+        self._sensitive = schema.sensitive if schema.sensitive in schema.nominal else None
+        self._scales = {column: RunningScale() for column in schema.numeric}
         self._flags = {
             column: {category: f"{column}={category}" for category in categories}
-            for column, categories in nominal.items()
-            if column != sensitive or len(groups) > 2
+            for column, categories in schema.nominal.items()
+            if column != schema.sensitive or len(groups) > 2
         }
         flags = [key for keys in self._flags.values() for key in keys.values()]
-        first = [sensitive] if self._sensitive else []
-        self.columns = (*first, *numeric, *flags)
+        first = [self._sensitive] if self._sensitive else []
+        self.columns = (*first, *schema.numeric, *flags)
+        self.split_columns = tuple(self._flags)
         self._zeros = dict.fromkeys(self.columns, 0.0)
-
-    def group_numbers(self) -> str:
-        return ", ".join(f"{number:g} for {group}" for group, number in self._positions.items())
 
     def update(self, x: Mapping[str, Any]) -> None:
         for column, scale in self._scales.items():
@@ -67,7 +65,7 @@ class NumberEncoder:
     def __call__(self, x: Mapping[str, Any]) -> dict[str, float]:
         row = self._zeros.copy()
         if self._sensitive:
-            row[self._sensitive] = self._positions.get(x[self._sensitive], len(self._positions))
+            row[self._sensitive] = float(self.group_numbers[x[self._sensitive]])
         for column, scale in self._scales.items():
             row[column] = scale(x.get(column))
         for column, keys in self._flags.items():

@@ -106,7 +106,7 @@ def test_state_on_the_class_is_pointed_out():
             Sharing.count += 1
 
     assert "changed Sharing.count" in run(Sharing).notes[-1]
-    assert len(run("hoeffding-tree").notes) == 1
+    assert not run("hoeffding-tree").notes
 
 
 @pytest.mark.parametrize("delay", [0, 5])

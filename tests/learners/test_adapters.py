@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from river import compose, linear_model, preprocessing, tree
@@ -11,7 +13,11 @@ from fairstream_eval.learners.numbers import NumberEncoder
 from tests.learners.small import SHORT, Rule, balanced_accuracy, run, switch
 
 LONGER = switch(1_000, 200)
-RAW, NUMBERS = "raw categories", "encoded and scaled numbers"
+RAW, NUMBERS = False, True
+
+
+def was_encoded(trace):
+    return any("encoded and scaled numbers" in note for note in trace.notes)
 
 
 def own_pipeline():
@@ -28,7 +34,7 @@ def own_pipeline():
         ("river.linear_model:LogisticRegression", NUMBERS),
         ("river.naive_bayes:GaussianNB", NUMBERS),
         ("sklearn.linear_model:SGDClassifier", NUMBERS),
-        (tree.HoeffdingTreeClassifier(), "row by row"),  # only older trees take text unasked
+        (tree.HoeffdingTreeClassifier(), NUMBERS),
         (preprocessing.StandardScaler() | linear_model.LogisticRegression(), NUMBERS),
         (own_pipeline, RAW),
     ],
@@ -36,7 +42,7 @@ def own_pipeline():
 def test_stock_learners_learn_and_the_trace_says_on_what(source, form):
     trace = run(source, LONGER)
     assert balanced_accuracy(trace, slice(400, 1_000)) > 0.68
-    assert form in trace.notes[0]
+    assert was_encoded(trace) is form
 
 
 @pytest.mark.parametrize("delay", [0, 3, 45])
@@ -59,42 +65,53 @@ def test_an_estimator_has_no_prediction_until_its_first_chunk(chunk_size):
 
 
 def test_the_encoding_can_be_forced_either_way():
-    assert NUMBERS in run(load_learner("hoeffding-tree", encoding="numbers")).notes[0]
+    assert was_encoded(run(load_learner("hoeffding-tree", encoding="numbers")))
     with pytest.raises(LearnerError, match="crashed"):
         run(load_learner(linear_model.LogisticRegression, encoding="raw"))
 
 
-def test_a_bug_that_numbers_would_hide_is_still_reported():
+def test_a_crash_on_text_is_reported_once_with_its_remedy():
+    built = []
+
+    class Typo(Rule):
+        def __init__(self):
+            built.append(self)
+
+        def learn_one(self, x, y):
+            self.log = "refused " + len(x) if x["group"] == "B" else ""
+
+    with pytest.raises(LearnerError, match=r'(?s)encoding="numbers".*TypeError'):
+        run(Typo)
+    assert len(built) == 1
+
+
+def test_another_crash_gets_no_advice_on_encoding():
     class Picky(Rule):
         def learn_one(self, x, y):
-            if x["group"] == "B":
-                raise ValueError("unlucky")
+            raise ValueError("unlucky")
 
-    with pytest.raises(LearnerError, match="unlucky"):
+    with pytest.raises(LearnerError, match="unlucky") as caught:
         run(Picky)
+    assert "encoding" not in str(caught.value)
 
 
-def test_a_learner_that_fails_on_both_forms_shows_both_failures():
-    class Neither(Rule):
-        def learn_one(self, x, y):
-            float(x["region"])
+def test_a_crash_in_predict_is_not_taken_for_an_unfitted_model():
+    class Faulty:
+        n_features_in_ = 5
 
-    with pytest.raises(LearnerError, match=r"(?s)could not convert string.*again.*KeyError"):
-        run(Neither)
+        def predict(self, X):
+            raise AttributeError("a typo")
 
+        def partial_fit(self, X, y):
+            self.predict = lambda X: np.ones(len(X))
 
-def test_a_failure_that_numbers_do_not_change_is_shown_once():
-    class Broken(Rule):
-        def learn_one(self, x, y):
-            raise ValueError("a bad string")
-
-    with pytest.raises(LearnerError) as caught:
-        run(Broken)
-    assert str(caught.value).count("Traceback") == 1
+    with pytest.raises(LearnerError, match=r"(?s)predicting row 0.*a typo"):
+        run(Faulty)
 
 
 def test_scaling_uses_only_rows_that_were_learnt():
-    encoder = NumberEncoder({"sex": ("F", "M"), "job": ("a", "b")}, ("age",), "sex", ("F", "M"))
+    columns = {"nominal": {"sex": ("F", "M"), "job": ("a", "b")}, "numeric": ("age",)}
+    encoder = NumberEncoder(replace(SHORT.schema, sensitive="sex", groups=("F", "M"), **columns))
     for age in (10, 30, None, float("nan")):
         encoder.update({"age": age})
     for _ in range(2):
@@ -165,8 +182,8 @@ class BySchema(ByKey):
     [ByArgument, BySecondArgument, BySecondArray, ByThirdArgument, ByColumn, ByKey, BySchema],
 )
 def test_a_learner_finds_the_protected_group_however_it_is_fed(source):
-    trace = run(load_learner(source, params={"favoured": "{protected}"}))
-    assert trace.predictions.tolist() == trace.groups.tolist()
+    trace = run(load_learner(source, params={"favoured": "{protected}"}, encoding="numbers"))
+    assert trace.predictions[100:].tolist() == trace.groups[100:].tolist()
 
 
 def test_the_report_says_which_number_each_group_became():
@@ -175,7 +192,7 @@ def test_the_report_says_which_number_each_group_became():
 
 def test_a_group_passed_apart_outlives_hiding_its_column():
     trace = run(ByArgument("B"), hide_sensitive=True)
-    assert trace.predictions.tolist() == trace.groups.tolist()
+    assert trace.predictions[100:].tolist() == trace.groups[100:].tolist()
     assert "the group was passed apart, as sensitive_features=" in trace.notes
 
 
