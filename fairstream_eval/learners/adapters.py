@@ -1,6 +1,5 @@
 """One interface, predict_one and learn_one on raw rows, for learners of every style."""
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Any, Self
@@ -53,11 +52,9 @@ class Adapter:
     def learn_one(self, x: Row, y: bool) -> None:
         raise NotImplementedError
 
-    def answering_with(self, copier: Callable[[Any], Any]) -> Self:
-        """An adapter that predicts with what `copier` makes of the model. It must not learn."""
-        other = copy.copy(self)
-        other.model = copier(self.model)
-        return other
+    def for_answering(self) -> Self:
+        """This adapter without the rows that it keeps for learning, which are slow to copy."""
+        return self
 
     def notes(self) -> list[str]:
         """How the model is fed, for the report, unless that is on raw rows and one by one."""

@@ -1,5 +1,6 @@
 """Adapters for models that take many rows at once, as scikit-learn's do."""
 
+import copy
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Self
@@ -68,9 +69,9 @@ class BatchAdapter(Adapter):
         chunk, self._chunk = self._chunk, []
         self.rows_until_change = self._learn_chunk(chunk)
 
-    def answering_with(self, copier: Callable[[Any], Any]) -> Self:
-        other = super().answering_with(copier)
-        other._draws = copy_model(self._draws)
+    def for_answering(self) -> Self:
+        other = copy.copy(self)
+        other._chunk = []
         return other
 
     def _learn_chunk(self, chunk: list[tuple[Row, bool]]) -> int:
@@ -153,6 +154,11 @@ class RefitAdapter(BatchAdapter):
         if package_of(estimator) == "fairlearn":  # its reductions hide the name in **kwargs
             self._learn_group = "sensitive_features"
         self._learn_group = self._learn_group and prefix + self._learn_group
+
+    def for_answering(self) -> Self:
+        other = super().for_answering()
+        other._window, other._unscaled = deque(), []
+        return other
 
     def notes(self) -> list[str]:
         reason = "the window, or a group in it, did not have both labels"

@@ -56,7 +56,7 @@ class Copier:
             NotCopyable: If the model cannot be copied, or shares state that cannot be restored.
         """
         pickler = _Pickler(share_uncopyable=False)
-        frozen = self._adapter.answering_with(pickler.round_trip)
+        frozen = pickler.round_trip(self._adapter.for_answering())
         shared = SharedState(pickler.kept, package_of(self._adapter.model))
         if shared.iterator is not None:
             raise NotCopyable(
