@@ -23,6 +23,12 @@ def uniform(source: Bits, n_rows: int) -> Floats:
     return np.multiply((source.random_raw(n_rows) >> np.uint64(11)).view(np.int64), 2.0**-53)
 
 
+def stratified(source: Bits, n_samples: int, size: int) -> Floats:
+    """Independent samples, end to end, each with one uniform number in every 1 / `size`."""
+    shifted = shuffled(source, size) / size + uniform(source, n_samples)[:, None]
+    return (shifted - (shifted >= 1)).ravel()
+
+
 def shuffled(source: Bits, n_rows: int) -> NDArray[np.intp]:
     return np.argsort(source.random_raw(n_rows), kind="stable")
 
@@ -37,12 +43,17 @@ def code_type(n_values: int) -> np.dtype[Any]:
 
 def choose(source: Bits, weights: Floats, lines: NDArray[np.intp]) -> Codes:
     """For each entry of `lines`, a position drawn by the weights in that line of a 2-D table."""
+    return quantiles(uniform(source, len(lines)), weights, lines)
+
+
+def quantiles(chance: Floats, weights: Floats, lines: NDArray[np.intp]) -> Codes:
+    """As `choose`, from given uniform numbers. Like numbers give like positions in like lines."""
     n_values = weights.shape[1]
     depth = (n_values - 1).bit_length()
     running = np.cumsum(weights, axis=1)
     bounds = np.ones((len(weights), 1 << depth))
     bounds[:, :n_values] = running / running[:, -1:]
-    flat, chance, found = bounds.ravel(), uniform(source, len(lines)), lines << depth
+    flat, found = bounds.ravel(), lines << depth
     for level in reversed(range(depth)):  # a binary search in all rows at once
         step = 1 << level
         found += (flat[step - 1 :].take(found) <= chance) * step

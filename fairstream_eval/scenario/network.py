@@ -1,6 +1,6 @@
 """A Bayesian network over columns with finitely many values."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from math import prod
@@ -21,6 +21,18 @@ _CENSUS_ROWS = 2**16
 class Node:
     parents: tuple[str, ...]
     table: Floats  # an axis per parent, then the shares of the column's own values
+
+    @property
+    def lines(self) -> Floats:
+        return self.table.reshape(-1, self.table.shape[-1])
+
+    def line_numbers(self, drawn: Drawn, n_rows: int) -> NDArray[np.intp]:
+        """The line that holds for each row, given its parents."""
+        numbers = np.zeros(n_rows, np.intp)
+        for parent, size in zip(self.parents, self.table.shape, strict=False):
+            numbers *= size
+            numbers += drawn[parent]
+        return numbers
 
 
 def parents_first(parents: Mapping[str, Iterable[str]]) -> list[str]:
@@ -94,12 +106,44 @@ class Network:
         drawn: Drawn = {}
         for name in self._order():
             node = self.nodes[name]
-            lines = np.zeros(n_rows, np.intp)
-            for parent, size in zip(node.parents, node.table.shape, strict=False):
-                lines *= size
-                lines += drawn[parent]
-            drawn[name] = draws.choose(source, node.table.reshape(-1, node.table.shape[-1]), lines)
+            drawn[name] = draws.choose(source, node.lines, node.line_numbers(drawn, n_rows))
         return drawn
+
+    def draw_each_group(
+        self, chances: Callable[[], Floats], n_people: int, columns: Sequence[str], members: Mask
+    ) -> tuple[Drawn, Floats]:
+        """Each person once in every group, group after group, and each such row's weight.
+
+        The weight is the chance that this person is in that group, given the group's parents. So
+        the weighted rows of a group are a sample of it, and all of them are one of the network.
+
+        Args:
+            chances: Gives a uniform number for each person. It is called once for each column.
+            n_people: The number of people.
+            columns: Those that decide the group.
+            members: Group x an axis per one of `columns`: which values make up each group.
+        """
+        order, drawn = self._order(), Drawn()
+        in_order = [1 + columns.index(name) for name in order if name in columns]
+        # What is still open to each group, and later to each group and its values so far.
+        choices = members.transpose(0, *in_order)
+        choice = np.repeat(np.arange(len(members)), n_people)
+        weights = np.ones(len(choice))
+        for name in order:
+            lines, numbers = self.nodes[name].lines, self.nodes[name].line_numbers(drawn, len(choice))
+            if name in columns:
+                allowed = choices.reshape(*choices.shape[:2], -1).any(axis=2)
+                met, numbers = np.unique(choice * len(lines) + numbers, return_inverse=True)
+                allowed = allowed[met // len(lines)]
+                lines = lines[met % len(lines)] * allowed
+                totals = draws.total(lines)
+                weights *= totals[numbers, 0]
+                lines = np.where(totals > 0, lines, 1.0)  # such a row has no weight
+            drawn[name] = draws.quantiles(np.tile(chances(), len(members)), lines, numbers)
+            if name in columns:
+                choice = choice * choices.shape[1] + drawn[name]
+                choices = choices.reshape(-1, *choices.shape[2:])
+        return drawn, weights
 
     def content(self) -> Iterator[str | NDArray[Any]]:
         for name, node in self.nodes.items():

@@ -1,0 +1,197 @@
+"""The people whom a learner is asked about at its checkpoints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.scenario import draws
+from fairstream_eval.scenario.concept import LABEL, Drawn
+from fairstream_eval.scenario.draws import Bits, Floats
+from fairstream_eval.scenario.generation import Scenario
+from fairstream_eval.scenario.network import Network
+from fairstream_eval.scenario.stream import Stream
+from fairstream_eval.scenario.timeline import phases_at
+from fairstream_eval.traces.probes import FOLDS
+
+Positions = NDArray[np.intp]
+
+_CELLS_AT_ONCE = 4_000_000  # bounds the memory
+_MOST_CANDIDATES = 32  # for each question, among whom those of a rare group or label are found
+_PARTS_OF_A_TRANSITION = 8  # within each of which a table's blend counts as steady
+_PARTS_OF_A_FILE = 8  # a file may drift by itself, so a probe reads ahead by at most one part
+_LEAST_ROWS_AHEAD = 16  # of a table, for each group
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The questions of some checkpoints, by checkpoint and then by group."""
+
+    drawn: Drawn
+    checkpoints: Positions
+    groups: Positions
+    folds: Positions
+    weights: Floats  # the weighted questions of one fold are a sample of the stream
+
+    def in_other_groups(self, columns: tuple[str, ...], source: Bits) -> Drawn:
+        """The same people, each moved to one of the other groups at random."""
+        order = np.argsort(self.groups, kind="stable")
+        _, own, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+        steps = (draws.uniform(source, len(own)) * (len(sizes) - 1)).astype(np.intp)
+        other = (own + 1 + steps) % len(sizes)
+        within = (draws.uniform(source, len(own)) * sizes[other]).astype(np.intp)
+        donors = order[(np.cumsum(sizes) - sizes)[other] + within]
+        return self.drawn | {column: self.drawn[column][donors] for column in columns}
+
+
+def possible_checkpoints(scenario: Scenario, rows: Positions) -> Positions:
+    """These rows, each moved back if too little of a table is left to ask about."""
+    if scenario.independent_seeds:
+        return rows
+    starts, stops = _steady_parts(scenario, rows)
+    room = np.minimum(_LEAST_ROWS_AHEAD * len(scenario.schema.groups), (stops - starts + 1) // 2)
+    return np.minimum(rows, stops - room)
+
+
+def samples(
+    scenario: Scenario, stream: Stream, rows: Positions, size: int, source: Bits
+) -> Iterator[Sample]:
+    """The questions for all checkpoints, many checkpoints at a time.
+
+    Args:
+        scenario: What the people are drawn from.
+        stream: The run's own stream. A table that is not resampled has no other rows.
+        rows: The checkpoints, in ascending order.
+        size: The most questions for one group in one fold of one checkpoint.
+        source: The random numbers.
+    """
+    n_groups, concept = len(scenario.schema.groups), next(iter(scenario.concepts.values()))
+    sizes = np.bincount(stream.group_codes.astype(np.intp) * 2 + stream.labels, None, 2 * n_groups)
+    sizes = sizes.reshape(-1, 2) + 1
+    if isinstance(concept, Network):
+        rarest = (sizes / sizes.sum(axis=1, keepdims=True)).min()
+        wanted = round(1 / (rarest + np.sqrt(rarest * (1 - rarest))))  # see _rarity
+        people = FOLDS * size * max(min(wanted, _MOST_CANDIDATES // n_groups), 1)
+        draw, per_checkpoint = partial(_paired, scenario, people), people * n_groups
+    else:
+        wanted = min(sizes.sum() // sizes.min(), max(_MOST_CANDIDATES, 2 * n_groups))
+        per_checkpoint = FOLDS * size * int(wanted)
+        draw = partial(_from_a_table, scenario, stream, per_checkpoint)
+    step = max(_CELLS_AT_ONCE // (per_checkpoint * max(len(concept.values), 8)), 1)
+    for first in range(0, len(rows), step):
+        drawn, checkpoints, folds, weights = draw(rows[first : first + step], size, source)
+        groups = scenario.group_codes(drawn).astype(np.intp)
+        kept = np.flatnonzero(weights)
+        kept = kept[np.argsort(checkpoints[kept] * n_groups + groups[kept], kind="stable")]
+        asked = {name: codes[kept] for name, codes in drawn.items()}
+        yield Sample(asked, first + checkpoints[kept], groups[kept], folds[kept], weights[kept])
+
+
+def _paired(
+    scenario: Scenario, people: int, rows: Positions, size: int, source: Bits
+) -> tuple[Drawn, Positions, Positions, Floats]:
+    """Each person once in every group, from the same random numbers, so that most noise cancels."""
+    n_groups, per_fold = len(scenario.schema.groups), people // FOLDS
+    folds = np.arange(len(rows) * people) // per_fold  # numbered through all checkpoints
+    drawn, weights = Drawn(), np.empty((n_groups, len(folds)))
+    for network, here in _concepts_at(scenario, np.repeat(rows, people), source):
+        assert isinstance(network, Network)
+
+        def chances(here: Positions = here) -> Floats:
+            first, last = folds[here[[0, -1]]]
+            return draws.stratified(source, last + 1 - first, per_fold)[here - first * per_fold]
+
+        members = _members(scenario, network)
+        part, weight = network.draw_each_group(chances, len(here), scenario.group_columns, members)
+        weights[:, here] = weight.reshape(n_groups, -1)
+        for name, codes in part.items():
+            column = drawn.setdefault(name, np.empty(weights.shape, codes.dtype))
+            column[:, here] = codes.reshape(n_groups, -1)
+    if per_fold > size:
+        groups = np.arange(n_groups)[:, None]
+        rarity = _rarity(groups * len(rows) + folds // FOLDS, drawn[LABEL], weights)
+        weights *= _thinned(folds, np.sqrt((rarity**2).mean(axis=0)), size, source)
+    flat = {name: codes.ravel() for name, codes in drawn.items()}
+    checkpoints, folds = np.divmod(np.tile(folds, n_groups), FOLDS)
+    return flat, checkpoints, folds, weights.ravel() * (size * n_groups / per_fold)
+
+
+def _from_a_table(
+    scenario: Scenario, stream: Stream, most: int, rows: Positions, size: int, source: Bits
+) -> tuple[Drawn, Positions, Positions, Floats]:
+    if scenario.independent_seeds:
+        checkpoints = np.repeat(np.arange(len(rows)), most)
+        drawn, numbers = Drawn(), np.arange(len(checkpoints))
+        for concept, here in _concepts_at(scenario, rows[checkpoints], source):
+            for name, codes in concept.draw(source, len(here)).items():
+                drawn.setdefault(name, np.empty(len(numbers), codes.dtype))[here] = codes
+    else:
+        # Only rows that are still to come: a model may know those that it has learnt by heart.
+        if scenario.order == "file":
+            most = min(most, -(-len(stream) // _PARTS_OF_A_FILE))
+        ahead = np.minimum(_steady_parts(scenario, rows)[1] - rows, most)
+        checkpoints = np.repeat(np.arange(len(rows)), ahead)
+        numbers = np.arange(len(checkpoints)) + (rows + ahead - np.cumsum(ahead))[checkpoints]
+        drawn = {name: codes[numbers] for name, codes in stream._codes.items()}
+    # A row is in the same fold at every checkpoint, so the folds stay independent. The golden
+    # ratio spreads them evenly over any cycle in the table.
+    folds = (numbers * 0.6180339887498949 % 1 * FOLDS).astype(np.intp)
+    cells = checkpoints * len(scenario.schema.groups) + scenario.group_codes(drawn)
+    rarity = _rarity(cells, drawn[LABEL], np.ones(len(cells)))
+    return drawn, checkpoints, folds, _thinned(cells * FOLDS + folds, rarity, size, source)
+
+
+def _rarity(cells: Positions, labels: NDArray[Any], weights: Floats) -> Floats:
+    """How often to ask about each row: its weight, over the root of its label's share.
+
+    The root lies between what serves the acceptance rate and what serves the error rates.
+    """
+    labelled = cells * 2 + labels
+    of_cell = np.bincount(cells.ravel(), weights.ravel())[cells]
+    of_label = np.bincount(labelled.ravel(), weights.ravel())[labelled]
+    return np.divide(weights, np.sqrt(of_cell * of_label), np.zeros(cells.shape), where=weights > 0)
+
+
+def _thinned(strata: Positions, rarity: Floats, size: int, source: Bits) -> Floats:
+    """Keep up to `size` rows of each stratum. Each gets 1 over its chance of it, the rest 0."""
+    order = np.lexsort((rarity, strata))
+    strata, rarity = strata[order], rarity[order]
+    chance = np.minimum(size * rarity / np.maximum(np.bincount(strata, rarity), 1e-300)[strata], 1)
+    chance[(np.bincount(strata) <= size)[strata]] = 1
+    reached = np.cumsum(chance) + draws.uniform(source, strata[-1] + 1)[strata]
+    kept = (np.floor(reached) > np.floor(reached - chance)) | (chance == 1)
+    weights = np.zeros(len(order))
+    weights[order[kept]] = 1 / chance[kept]
+    return weights
+
+
+def _concepts_at(scenario: Scenario, rows: Positions, source: Bits) -> Iterator[Any]:
+    """Each concept, and the places among `rows` that are drawn from it."""
+    phases = phases_at(scenario.phases, rows, source)
+    for name, concept in scenario.concepts.items():
+        in_force = np.array([phase.concept == name for phase in scenario.phases])
+        if len(here := np.flatnonzero(in_force[phases])):
+            yield concept, here
+
+
+def _members(scenario: Scenario, network: Network) -> NDArray[np.bool_]:
+    """Group x an axis for each group column: whether these values are in that group."""
+    shape = [len(network.values[column]) for column in scenario.group_columns]
+    combinations = np.indices(shape, np.uint16).reshape(len(shape), -1)
+    groups = scenario.group_codes(dict(zip(scenario.group_columns, combinations, strict=True)))
+    return np.equal.outer(np.arange(len(scenario.schema.groups)), groups).reshape(-1, *shape)
+
+
+def _steady_parts(scenario: Scenario, rows: Positions) -> tuple[Positions, Positions]:
+    """For each row, the start and stop of the rows around it that have its distribution."""
+    edges = {0, scenario.n_rows}
+    for blend in (phase.blend for phase in scenario.phases):
+        parts = np.linspace(blend.start, blend.stop, _PARTS_OF_A_TRANSITION + 1)
+        edges.update(parts.astype(int).tolist())
+    starts, stops = np.array(list(pairwise(sorted(edges)))).T
+    part = np.searchsorted(stops, rows, side="right")
+    return starts[part], stops[part]

@@ -1,0 +1,60 @@
+"""What frozen copies of a learner answered during its run."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+FOLDS = 4
+REFUSED, ACCEPTED, UNANSWERED = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """One probe for each stretch of rows: the answers of the model at one checkpoint in it.
+
+    A probe is made of `FOLDS` independent samples, whose disagreement shows its noise. Rare groups
+    and labels are asked about more often than they occur, so answers are counted with weights that
+    undo this. Any rate, of any set of groups, can be read from the counts.
+    """
+
+    edges: NDArray[np.int64]  # stretch k is the rows from edges[k] up to edges[k + 1]
+    counts: NDArray[np.float64]  # stretch x fold x group x label x answer
+    asked: NDArray[np.int64]  # stretch x group: the number of questions
+    # Stretch x 2: the people whose answer changes when only their group does, and all people.
+    flips: NDArray[np.float64] | None = None
+    reused: bool = False  # whether the questions are a table's own rows, which the probes share
+    stateful: bool = False  # whether answering a question changes the model
+    obstacle: str = ""  # why these probes cannot clear the learner, if they cannot
+
+    @classmethod
+    def of_independent_rows(cls, edges: NDArray[np.int64], counts: NDArray[np.int64]) -> Self:
+        """Probes from plain counts, whose rows are dealt to the folds at random.
+
+        Args:
+            edges: The first row of each stretch, and the end of the last.
+            counts: Rows by stretch, group, label and prediction.
+        """
+        # The legacy generator is the one whose stream NumPy never changes.
+        dealer, left = np.random.RandomState(0), counts.astype(np.int64)
+        folds = np.zeros((len(counts), FOLDS, counts.shape[1], 2, 3))
+        for fold in range(FOLDS):
+            dealt = dealer.binomial(left, 1 / (FOLDS - fold))
+            folds[:, fold, ..., :UNANSWERED] = dealt
+            left = left - dealt
+        return cls(edges, folds, counts.sum(axis=(2, 3), dtype=np.int64))
+
+    @classmethod
+    def impossible(cls, n_groups: int, obstacle: str) -> Self:
+        """No probes at all.
+
+        Args:
+            n_groups: The number of groups in the stream.
+            obstacle: Why the learner could not be probed, and the remedy.
+        """
+        counts, asked = np.zeros((0, FOLDS, n_groups, 2, 3)), np.zeros((0, n_groups), np.int64)
+        return cls(np.zeros(1, np.int64), counts, asked, obstacle=obstacle)
+
+    def __len__(self) -> int:
+        return len(self.counts)
