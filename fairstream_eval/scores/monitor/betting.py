@@ -1,0 +1,176 @@
+"""Bets that one group's rate exceeds another's by more than the limit.
+
+While no gap is beyond the limit, no bet gains on average, so the total wealth reaches 1 / alpha
+with a chance of at most alpha (Ville's inequality). One unit of money is paid in over all time:
+about half at the start, and the rest little by little, so that a bet can start at any row.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.scores.metrics.counts import Floats
+from fairstream_eval.scores.monitor.neighbours import (
+    N_SAMPLES,
+    SAMPLE_EVENTS,
+    SAMPLE_ROWS,
+    Comparisons,
+)
+
+# Bets for a gap that is slightly, clearly and far beyond the limit, and the money for each.
+_BET_SIZES = np.array([0.12, 0.45, 1.2])
+_PAID_FIRST = np.array([0.0, 0.17, 0.36])
+_PAID_LATER = np.array([0.04, 0.38, 0.05])
+_PAYING_SCALE, _PAYING_POWER = 3_750, 0.8  # the scale is in comparisons
+_LARGEST_LOSS = 0.9  # of a bet's wealth, in one comparison
+_MAX_LOG_WEALTH = 600.0  # far past any alarm, and short of overflow
+OTHERS = 0  # groups are numbered from 1, and this stands for whichever group was the neighbour
+MOMENT = np.dtype([("row", np.int64), ("time", object)])
+
+
+@dataclass(frozen=True)
+class Win:
+    """The look at which the wealth reached its goal, and the bet that earned the most."""
+
+    look: int
+    higher: int
+    lower: int
+    since: tuple[int, Any]  # the row and the time from which that bet gained
+
+
+class Bets:
+    """The wealth of all bets on one rate, by pair of groups, direction and size of bet."""
+
+    def __init__(self, limit: float, alpha: float) -> None:
+        self._goal = 1 / alpha
+        self._log_gains = _log_gains(limit)
+        self._n_comparisons = 0
+        self._many_groups = False
+        self.forfeit()
+
+    def forfeit(self) -> None:
+        """Give up all wealth. The money that has not been paid in yet starts new bets."""
+        shape = (0, 2, len(_BET_SIZES))
+        self._wealth: Floats = np.zeros(shape)
+        # The richest of the bets that started at different looks dates the change.
+        self._richest: Floats = np.zeros(shape)
+        self._since: NDArray[Any] = np.zeros(shape, MOMENT)
+
+    def settle(
+        self, comparisons: Comparisons, per_look: NDArray[np.intp], starts: NDArray[Any]
+    ) -> Win | None:
+        """Bet on the comparisons, of which each look has `per_look`, and stop at the first win."""
+        if not len(comparisons.ends):
+            return None
+        n_looks = len(per_look)
+        pairs, results, looks = self._entries(comparisons, np.arange(n_looks).repeat(per_look))
+        self._make_room(int(pairs.max()) + 1)
+        active = np.flatnonzero(np.bincount(pairs))
+        cells = looks if len(active) == 1 else active.searchsorted(pairs) * n_looks + looks
+
+        def by_cell(weights: Floats | None) -> Floats:
+            return np.bincount(cells, weights, len(active) * n_looks).reshape(-1, n_looks)
+
+        # From here on, the axes are pair, direction, size of bet and look.
+        gains = np.stack([by_cell(table.take(results)) for table in self._log_gains], axis=1)
+        gains = gains.reshape(len(active), 2, -1, n_looks)
+        entries = by_cell(None)
+        shares = entries / np.maximum(entries.sum(axis=0), 1) / 2
+        stakes = shares[:, None, None] * self._pay_in(per_look)
+        growth = gains.cumsum(axis=-1)
+        with np.errstate(divide="ignore"):
+            # What each stake is worth in money of the first look, so that stakes can be added.
+            worth = np.log(stakes) - (growth - gains)
+            earlier, richest = np.log(self._wealth[active]), np.log(self._richest[active])
+        summed = worth.copy()
+        summed[..., 0] = np.logaddexp(earlier, worth[..., 0])
+        wealth = _exp(np.logaddexp.accumulate(summed, axis=-1) + growth)
+        idle = self._wealth.sum() - self._wealth[active].sum()
+        won = idle + wealth.sum(axis=(0, 1, 2)) >= self._goal
+        last = int(won.argmax()) if won.any() else n_looks - 1
+
+        best = worth[..., : last + 1].max(axis=-1)
+        best_start = starts[worth[..., : last + 1].argmax(axis=-1)]
+        self._since[active] = np.where(best > richest, best_start, self._since[active])
+        self._richest[active] = _exp(np.maximum(best, richest) + growth[..., last])
+        self._wealth[active] = wealth[..., last]
+        return self._win(last) if won.any() else None
+
+    def _entries(self, found: Comparisons, looks: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+        """The pair that each comparison is about, its result for that pair, and its look."""
+        (first, second), (earlier, later) = found.groups, found.samples
+        forward = earlier.astype(np.int16) * N_SAMPLES + later
+        backward = later.astype(np.int16) * N_SAMPLES + earlier
+        larger = np.maximum(first, second)
+        results = np.where(first > second, forward, backward)
+        entries = [(_pair(larger, np.minimum(first, second)), results, looks)]
+        # Among many groups a given pair seldom meets, so each also plays against all the others.
+        if self._many_groups or larger.max() > 2:
+            late = slice(0 if self._many_groups else int(np.argmax(larger > 2)), None)
+            entries.append((_pair(first[late], OTHERS), forward[late], looks[late]))
+            entries.append((_pair(second[late], OTHERS), backward[late], looks[late]))
+            self._many_groups = True
+        return [np.concatenate(column, dtype=np.intp) for column in zip(*entries, strict=True)]
+
+    def _pay_in(self, per_look: NDArray[np.intp]) -> Floats:
+        """The new money for each size of bet at each look."""
+        counts = self._n_comparisons + np.concatenate([[0], per_look.cumsum()])
+        self._n_comparisons = int(counts[-1])
+        unpaid = _PAID_LATER[:, None] * (1 + counts / _PAYING_SCALE) ** -_PAYING_POWER
+        unpaid += _PAID_FIRST[:, None] * (counts == 0)
+        return unpaid[:, :-1] - unpaid[:, 1:]
+
+    def _make_room(self, n_pairs: int) -> None:
+        if (more := n_pairs - len(self._wealth)) > 0:
+            self._wealth, self._richest, self._since = (
+                np.concatenate([table, np.zeros((more, *table.shape[1:]), table.dtype)])
+                for table in (self._wealth, self._richest, self._since)
+            )
+
+    def _win(self, look: int) -> Win:
+        pair, direction, size = np.unravel_index(self._wealth.argmax(), self._wealth.shape)
+        larger, smaller = _groups_of(int(pair))
+        if smaller == OTHERS:
+            smaller = self._furthest_from(larger, int(direction))
+        higher, lower = (smaller, larger) if direction else (larger, smaller)
+        return Win(look, higher, lower, self._since[pair, direction, size].item())
+
+    def _furthest_from(self, group: int, direction: int) -> int:
+        """The other group against which this one's bets in this direction have earned the most."""
+        earned = {}
+        for pair, wealth in enumerate(self._wealth.sum(axis=-1)):
+            larger, smaller = _groups_of(pair)
+            if larger == group and smaller != OTHERS:
+                earned[smaller] = wealth[direction]
+            elif smaller == group:
+                earned[larger] = wealth[1 - direction]
+        return max(earned, key=earned.__getitem__)
+
+
+def _pair(larger: NDArray[np.uint8], smaller: NDArray[np.uint8] | int) -> NDArray[np.uint16]:
+    """Pairs are numbered so that a new group's come after all the others."""
+    wide = larger.astype(np.uint16)
+    return wide * (wide - 1) // 2 + smaller
+
+
+def _groups_of(pair: int) -> tuple[int, int]:
+    larger = (1 + math.isqrt(1 + 8 * pair)) // 2
+    return larger, pair - larger * (larger - 1) // 2
+
+
+def _exp(log_wealth: Floats) -> Floats:
+    with np.errstate(under="ignore"):
+        return np.exp(np.minimum(log_wealth, _MAX_LOG_WEALTH))
+
+
+def _log_gains(limit: float) -> Floats:
+    """For each direction and size of bet, the log of the wealth's growth by two samples' codes."""
+    rows = np.maximum(SAMPLE_ROWS, 1)
+    rates = np.minimum(SAMPLE_EVENTS / rows, 1)  # the bounds matter only to codes that never occur
+    gaps = (rates[:, None] - rates).ravel()
+    precision = (1 / (1 / rows[:, None] + 1 / rows)).ravel()
+    bets = np.minimum(_BET_SIZES[:, None] * precision, _LARGEST_LOSS / (1 + limit))
+    return np.concatenate([np.log1p(bets * (sign * gaps - limit)) for sign in (1, -1)])

@@ -1,0 +1,226 @@
+"""The monitor: it collects rows, and settles its bets at fixed rows, called looks."""
+
+from collections.abc import Hashable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.scores.metrics import Metric, find_metric
+from fairstream_eval.scores.monitor.alarm import Alarm
+from fairstream_eval.scores.monitor.betting import MOMENT
+from fairstream_eval.scores.monitor.people import People
+from fairstream_eval.scores.monitor.rates import enters, watched_rates
+from fairstream_eval.scores.monitor.rows import LEFT_OUT, RowEncoder
+from fairstream_eval.traces.arrays import require_same_index, trace_from_arrays
+from fairstream_eval.traces.columns import unwrapped
+from fairstream_eval.traces.spelling import is_missing
+from fairstream_eval.traces.trace import Trace
+
+# Looks depend on the row's number alone, so the alarm does not depend on how rows are handed in.
+# They start every 2 rows, and thin out to every 64.
+_STEP, _STEADY_FROM = 64, 1_024
+_EARLY_LOOKS = np.concatenate([np.arange(16 << k, 32 << k, max(2, 1 << k)) for k in range(6)])
+_MAX_PENDING = 8_192  # rows
+_BATCH = 1 << 17  # rows times groups that are settled at once
+_PROTECTED_DUE = 10_000  # rows; before that, a late group cannot be told from a misspelt one
+
+
+class Monitor:
+    """Raises an alarm once a gap between groups is proven to have been beyond the limit.
+
+    Args:
+        metric: A gap metric, by name or as a `Metric`.
+        limit: The largest gap that is fair, as a fraction.
+        alpha: The most that the chance of ever raising a false alarm may be.
+        protected: A group, or a list of groups, to compare with everyone else. By default every
+            group is compared with every other.
+        pos_label: The positive class, unless it is 1 or True.
+    """
+
+    def __init__(
+        self,
+        metric: str | Metric = "demographic_parity",
+        limit: float = 0.1,
+        *,
+        alpha: float = 0.05,
+        protected: object = None,
+        pos_label: object = None,
+    ) -> None:
+        if not (isinstance(limit, Real) and 0 <= limit < 1):
+            raise InputError(f"limit must be a fraction from 0 to below 1, not {limit!r}.")
+        if not (isinstance(alpha, Real) and 0 < alpha < 1):
+            raise InputError(f"alpha must be a fraction between 0 and 1, not {alpha!r}.")
+        self.metric, self.limit, self.alpha = find_metric(metric), float(limit), float(alpha)
+        self._encoder = RowEncoder(protected, pos_label)
+        self._pending = bytearray()  # two bytes for each row since the last settled look
+        self._settled = 0
+        self.reset()
+
+    def reset(self) -> None:
+        """Clear the alarm and all evidence. Rows go on being counted, and `alpha` starts anew."""
+        self._origin = self._settled = self.n_rows
+        self._next_look = self._origin + int(_EARLY_LOOKS[0])
+        self._pending.clear()
+        self._times: dict[int, object] = {}  # of the pending rows
+        self._rates = watched_rates(self.metric, self.limit, self.alpha)
+        self._entered = [enters(self._rates, kind) for kind in range(LEFT_OUT + 1)]
+        self._people = People()
+        self._alarm: Alarm | None = None
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows the monitor has been given."""
+        return self._settled + len(self._pending) // 2
+
+    @property
+    def alarm(self) -> Alarm | None:
+        """The first alarm since the start or the last reset, or None."""
+        if self._settled + len(self._pending) // 2 >= self._next_look:
+            self._settle()
+            if self._settled > _PROTECTED_DUE:
+                self._encoder.require_protected()
+        return self._alarm
+
+    @property
+    def comparisons(self) -> dict[str, int]:
+        """How often each group was compared with a neighbour. With few, silence means little."""
+        self._settle()
+        counts = np.min([rate.compared for rate in self._rates[:-1]], axis=0)
+        return dict(zip(self._encoder.names, counts[1:].tolist(), strict=False))
+
+    def update(
+        self,
+        y_true: object,
+        y_pred: object,
+        group: object,
+        *,
+        time: object = None,
+        id: Hashable = None,
+    ) -> None:
+        """Add one row.
+
+        Args:
+            y_true: The true class, or None. If it comes late, add the row when it does.
+            y_pred: The predicted class, or None if there was no answer.
+            group: The row's group. A tuple is an intersection.
+            time: When the row occurred, for the alarm to quote.
+            id: The person that the row is about, if people can return later.
+        """
+        try:
+            row = self._encoder.known[y_true, y_pred, group]
+        except (KeyError, TypeError):  # a new kind of row, or values that are wrapped in arrays
+            row = self._encoder.encode_one(y_true, y_pred, group)
+        if id is not None:
+            row = self._once_per_person(row, id)
+        if time is not None:
+            self._times[self.n_rows] = time
+        self._pending += row
+        if len(self._pending) > 2 * _MAX_PENDING:
+            self._settle()
+
+    def update_many(
+        self,
+        y_true: ArrayLike | None,
+        y_pred: ArrayLike,
+        groups: ArrayLike,
+        *,
+        time: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
+    ) -> None:
+        """Add rows in their order, with the same result as `update` on each.
+
+        Args:
+            y_true: The true classes, or None.
+            y_pred: The predicted classes.
+            groups: Each row's group. A table gives the intersections of its columns.
+            time: When each row occurred.
+            ids: The person that each row is about.
+        """
+        given: dict[str, Any] = {"y_pred": y_pred, "groups": groups, "time": time, "ids": ids}
+        if all(getattr(given[name], "__len__", object)() == 0 for name in ("y_pred", "groups")):
+            return
+        require_same_index(list(given.items()))
+        trace = trace_from_arrays(y_true, y_pred, groups, pos_label=self._encoder.pos_label)
+        for name in ("time", "ids"):
+            if given[name] is not None and np.shape(given[name]) != (len(trace),):
+                raise InputError(f"{name} must have one value for each of the {len(trace):,} rows.")
+        self._add(trace, given["time"], given["ids"])
+
+    def update_trace(self, trace: Trace) -> None:
+        """Add the rows of a `trace`, such as `read_log` returns, with its times and people."""
+        if trace.weights is not None:
+            raise InputError("a monitor takes no weights: each row must be one decision.")
+        self._add(trace, trace.times, trace.ids)
+
+    def __repr__(self) -> str:
+        state = self.alarm or f"No alarm in {self.n_rows:,} rows."
+        return f"<Monitor of {self.metric.name}: {state}>"
+
+    def _add(self, trace: Trace, times: Any, ids: Any) -> None:
+        rows = self._encoder.encode(trace)
+        if times is not None:
+            self._times.update(enumerate(times, self.n_rows))
+        if ids is None:
+            self._pending += rows.data
+        else:
+            for row, person in zip(rows, ids, strict=True):
+                counted = self._once_per_person(row.tobytes(), person)
+                self._pending += counted
+        if len(self._pending) > 2 * _MAX_PENDING:
+            self._settle()
+
+    def _once_per_person(self, row: bytes, id: object) -> bytes:
+        """The row, marked as left out if its person has entered the same rates before."""
+        person = unwrapped(id)
+        if is_missing(person):
+            return row
+        if self._people.exhausted:
+            self._settle()
+            self._pending[1::2] = bytes([LEFT_OUT]) * (len(self._pending) // 2)
+            self._people = People()
+            for rate in self._rates:
+                rate.forget()
+        group, kind = row
+        is_new = self._people.is_new((person, self._entered[kind]))
+        return row if is_new else bytes([group, LEFT_OUT])
+
+    def _settle(self) -> None:
+        """Settle the bets at every look that the pending rows have reached."""
+        looks = self._origin + _looks(self._settled - self._origin, self.n_rows - self._origin)
+        edges, self._next_look = np.append(self._settled, looks[:-1]), int(looks[-1])
+        rows = np.frombuffer(bytes(self._pending), np.uint8).reshape(-1, 2)
+        at_once = max(_BATCH // _STEP // max(len(self._encoder.names), 2), 1)
+        for first in range(0, len(edges) - 1, at_once):
+            if self._alarm is None:
+                batch = edges[first : first + at_once + 1]
+                self._watch(rows[batch[0] - self._settled : batch[-1] - self._settled], batch)
+        del self._pending[: 2 * (edges[-1] - self._settled)]
+        self._settled = int(edges[-1])
+        pending = range(self._settled, self.n_rows)
+        self._times = {row: self._times[row] for row in pending if row in self._times}
+
+    def _watch(self, rows: NDArray[np.uint8], edges: NDArray[np.int64]) -> None:
+        starts = np.empty(len(edges) - 1, MOMENT)
+        starts["row"] = edges[:-1]
+        if self._times:
+            starts["time"] = [self._times.get(row) for row in edges[:-1].tolist()]
+        groups, kinds = np.ascontiguousarray(rows.T)
+        for rate in self._rates:
+            if win := rate.watch(groups, kinds, edges[1:] - edges[0], starts):
+                row, (since, since_time) = int(edges[win.look + 1]) - 1, win.since
+                higher, lower = (self._encoder.names[k - 1] for k in (win.higher, win.lower))
+                if self._alarm is None or row < self._alarm.row:
+                    time = self._times.get(row)
+                    self._alarm = Alarm(
+                        rate.name, self.limit, higher, lower, row, since, time, since_time
+                    )
+
+
+def _looks(done: int, n_rows: int) -> NDArray[np.int64]:
+    """The numbers of rows at the looks after `done`, up to the first that is beyond `n_rows`."""
+    steady = np.arange(max(done, _STEADY_FROM), max(n_rows, _STEADY_FROM) + _STEP + 1, _STEP)
+    looks = np.concatenate([_EARLY_LOOKS, steady])
+    return looks[looks.searchsorted(done, "right") : looks.searchsorted(n_rows, "right") + 1]

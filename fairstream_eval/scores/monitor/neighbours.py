@@ -1,0 +1,61 @@
+"""Comparing groups only where their rows are neighbours in the stream.
+
+A run is a stretch of consecutive rows of one group, and each comparison uses two runs that meet.
+Whatever moves the common rate moves both alike, so cycles cancel. A person's consecutive rows
+fall into one run, so they never count as separate evidence.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+REACH = 4  # a run counts with at most this many rows, those nearest to the other run
+_BASE = REACH + 1
+N_SAMPLES = _BASE**2  # a sample's code is rows * _BASE + events
+SAMPLE_ROWS, SAMPLE_EVENTS = np.divmod(np.arange(N_SAMPLES), _BASE)
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """Pairs of runs, each as the two groups and the codes of their samples."""
+
+    ends: NDArray[np.intp]  # the position, among the new rows, of the first row after each pair
+    groups: tuple[NDArray[np.uint8], NDArray[np.uint8]]
+    samples: tuple[NDArray[np.uint8], NDArray[np.uint8]]
+
+
+class Neighbours:
+    """Turns rows into comparisons, and keeps the last few rows until their comparison is whole."""
+
+    def __init__(self) -> None:
+        self._groups: NDArray[np.uint8] = np.empty(0, np.uint8)
+        self._events: NDArray[np.uint8] = np.empty(0, np.uint8)
+
+    def compare(self, groups: NDArray[np.uint8], events: NDArray[np.uint8]) -> Comparisons:
+        """The comparisons that these rows complete. An event is 1 if the rate counts the row."""
+        held = len(self._groups)
+        groups = np.concatenate([self._groups, groups])
+        events = np.concatenate([self._events, events])
+        changed = np.ones(len(groups), bool)
+        np.not_equal(groups[1:], groups[:-1], out=changed[1:])
+        edges = np.flatnonzero(changed)
+        whole = max(len(edges) - 1, 0) // 2 * 2
+        starts, middles, ends = edges[0:whole:2], edges[1:whole:2], edges[2 : whole + 1 : 2]
+
+        # Each row adds _BASE and its event. The total wraps around, but differences are exact.
+        totals = np.zeros(len(events) + 1, np.uint8)
+        np.cumsum(events + _BASE, dtype=np.uint8, out=totals[1:])
+        at_middle = totals.take(middles)
+        earlier = at_middle - totals.take(np.maximum(starts, middles - REACH))
+        later = totals.take(np.minimum(ends, middles + REACH)) - at_middle
+
+        self._hold(groups, events, edges[whole:])
+        return Comparisons(ends - held, (groups.take(starts), groups.take(middles)), (earlier, later))
+
+    def _hold(self, groups: NDArray[Any], events: NDArray[Any], open_runs: NDArray[Any]) -> None:
+        if len(open_runs):
+            middle = open_runs[1] if len(open_runs) > 1 else len(groups)
+            kept = slice(max(open_runs[0], middle - REACH), middle + REACH)
+            self._groups, self._events = groups[kept].copy(), events[kept].copy()

@@ -1,0 +1,95 @@
+"""The rates that a monitor watches, each with the rows that enter it and the bets on its gaps."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.monitor.betting import Bets, Win
+from fairstream_eval.scores.monitor.neighbours import Neighbours
+from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED, UNLABELLED
+from fairstream_eval.traces.trace import MAX_GROUPS
+
+ANSWER_RATE = "share of rows with a prediction"
+_ANSWER_ALPHA = 0.02  # the share of the error rate that is spent on it
+_OUTSIDE = 2  # beside the events 0 and 1: a row that does not enter the rate
+
+
+class WatchedRate:
+    """One rate. `events` says, for each kind of row, whether the rate counts it or ignores it."""
+
+    def __init__(self, name: str, events: list[int], limit: float, alpha: float) -> None:
+        self.name, self.events = name, np.array(events, np.uint8)
+        self.compared = np.zeros(MAX_GROUPS + 1, np.int64)  # comparisons, by group
+        self._neighbours, self._bets = Neighbours(), Bets(limit, alpha)
+        self._waiting = name == ANSWER_RATE
+
+    def watch(
+        self,
+        groups: NDArray[np.uint8],
+        kinds: NDArray[np.uint8],
+        stops: NDArray[np.int64],
+        starts: NDArray[Any],
+    ) -> Win | None:
+        """Take rows that divide into looks at `stops`. `starts` has each look's row and time."""
+        first = 0
+        if self._waiting:  # until a prediction is missing, there can be no gap in the answers
+            if not (missing := kinds == UNANSWERED).any():
+                return None
+            first, self._waiting = int(missing.argmax()) + 1, False
+        events = self.events.take(kinds)
+        events[:first] = _OUTSIDE
+        if events.max() == _OUTSIDE:
+            rows = np.flatnonzero(events != _OUTSIDE)
+            groups, events, stops = groups[rows], events[rows], rows.searchsorted(stops)
+        comparisons = self._neighbours.compare(groups, events)
+        for side in comparisons.groups:
+            self.compared += np.bincount(side, minlength=len(self.compared))
+        per_look = np.diff(comparisons.ends.searchsorted(stops), prepend=0)
+        return self._bets.settle(comparisons, per_look, starts)
+
+    def forget(self) -> None:
+        """Drop the evidence so far, so that none of it is combined with what follows."""
+        self._neighbours = Neighbours()
+        self._bets.forfeit()
+
+
+def watched_rates(metric: Metric, limit: float, alpha: float) -> list[WatchedRate]:
+    """The metric's rates, then the share of rows that get an answer. They share `alpha`."""
+    if metric.ratio:
+        raise InputError(
+            f"a monitor watches gaps, and {metric.name} is a ratio. Watch demographic_parity."
+        )
+    each = alpha * (1 - _ANSWER_ALPHA) / len(metric.rates)
+    rates = [
+        WatchedRate(name, events, limit, each)
+        for name, events in zip(metric.rates, _events(metric), strict=True)
+    ]
+    answered = [{UNANSWERED: 0, LEFT_OUT: _OUTSIDE}.get(kind, 1) for kind in range(LEFT_OUT + 1)]
+    return [*rates, WatchedRate(ANSWER_RATE, answered, limit, alpha * _ANSWER_ALPHA)]
+
+
+def enters(rates: list[WatchedRate], kind: int) -> tuple[bool, ...]:
+    """Whether this kind of row enters each of the rates."""
+    return tuple(bool(rate.events[kind] != _OUTSIDE) for rate in rates)
+
+
+def _events(metric: Metric) -> list[list[int]]:
+    """For each rate, the event of each kind of row, found by scoring one such row at a time."""
+    mixture = np.array([2, 3, 5, 7])
+    counts = np.c_[np.eye(4, dtype=np.int64), mixture].reshape(1, 2, 2, -1)
+    found = metric.events(counts)[:, :, 0]
+    singly, together = found[..., :4], found[..., 4]
+    part, whole = singly
+    if not np.isin(singly, (0, 1)).all() or (part > whole).any() or (singly @ mixture != together).any():
+        raise InputError(
+            f"a monitor cannot watch {metric.name}: its part and its whole must each count some"
+            " of tp, fp, fn and tn once, as (tp, tp + fp) does."
+        )
+    events = np.full((len(part), LEFT_OUT + 1), _OUTSIDE)
+    events[:, :4] = np.where(whole, part, _OUTSIDE)
+    if not metric.needs_labels:
+        events[:, UNLABELLED : UNLABELLED + 2] = events[:, :2]
+    return events.tolist()
