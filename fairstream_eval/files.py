@@ -1,13 +1,37 @@
 """Writing a file whole or not at all, and checking the version of its format."""
 
 import os
+import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fairstream_eval.errors import InputError, whole_number
 
 StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """In the block, SIGTERM acts as Ctrl-C, so that clean-up runs. Then it ends the process."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if not on_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield  # someone else has decided what the signal does
+        return
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        after.callback(signal.raise_signal, signal.SIGTERM)
+        raise KeyboardInterrupt
+
+    with ExitStack() as after:
+        signal.signal(signal.SIGTERM, interrupt)
+        try:
+            yield
+        finally:
+            if signal.getsignal(signal.SIGTERM) is interrupt:
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @contextmanager
@@ -20,15 +44,16 @@ def replacing(path: StrPath) -> Iterator[Path]:
     draft = target.with_name(f".{os.getpid()}.{target.name}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            if existed := target.exists():
-                draft.touch(0o600)  # the file may be private, and then so must its draft be
-            yield draft
-            if existed:
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with unwinding_on_sigterm():
+            try:
+                if existed := target.exists():
+                    draft.touch(0o600)  # the file may be private, and then so must its draft be
+                yield draft
+                if existed:
+                    draft.chmod(target.stat().st_mode)
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}.") from error
 

@@ -1,5 +1,8 @@
 import os
+import signal
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -25,3 +28,17 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
     with pytest.raises(InputError, match=r"cannot write .*No space"), replacing(path):
         raise OSError(28, "No space")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows ends a process without a signal")
+def test_sigterm_leaves_no_draft(tmp_path):
+    program = """
+import signal
+from fairstream_eval.files import replacing
+with replacing("report.html") as draft:
+    draft.write_text("half")
+    signal.raise_signal(signal.SIGTERM)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path)
+    assert ended.returncode == -signal.SIGTERM
+    assert not list(tmp_path.iterdir())

@@ -107,8 +107,8 @@ def _unpack(parts: Mapping[str, Any]) -> Trace:
     def rows(name: str, dtype: type, least: float, most: float) -> NDArray[Any]:
         return _checked(parts, name, (n_rows,), least, most).astype(dtype, copy=False)
 
-    def optional(name: str, dtype: type, most: float) -> NDArray[Any] | None:
-        return None if parts.get(name) is None else rows(name, dtype, 0, most)
+    def optional(name: str, dtype: type, most: float, least: float = 0) -> NDArray[Any] | None:
+        return None if parts.get(name) is None else rows(name, dtype, least, most)
 
     def single(name: str, kind: Any) -> Any:
         _require(isinstance(parts.get(name), kind | None), name)
@@ -137,9 +137,10 @@ def _unpack(parts: Mapping[str, Any]) -> Trace:
         weights=optional("weights", np.float64, np.finfo(float).max),
         harmful=single("harmful", bool),
         in_order=bool(single("in_order", bool)),
-        probabilities=optional("probabilities", np.float64, np.inf),
+        probabilities=optional("probabilities", np.float64, np.inf, least=-np.inf),
         seconds=single("seconds", float | int),
         model_bytes=single("model_bytes", int),
+        source_rows=optional("source_rows", np.int32, np.iinfo(np.int32).max),
     )
 
 

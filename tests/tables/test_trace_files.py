@@ -32,9 +32,10 @@ FULL = dataclasses.replace(
     weights=np.array([1.5, 0.0, 2.0, 1.0]),
     harmful=False,
     in_order=True,
-    probabilities=np.array([np.nan, 0.25, 0.75, 1.0]),
+    probabilities=np.array([np.nan, -0.25, 0.75, 1.0]),
     seconds=0.5,
     model_bytes=1_000,
+    source_rows=np.array([1, 0, 2, 3], np.int32),
 )
 
 
