@@ -1,35 +1,54 @@
-"""The job for one learner on one scenario at one seed."""
+"""The pieces of work that are shared out among processes."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.harness.results import Run
 from fairstream_eval.harness.run import run_learner
 from fairstream_eval.learners import LearnerError
+from fairstream_eval.traces.trace import Trace
 
 if TYPE_CHECKING:
     from fairstream_eval.harness.plan import Plan
 
 
+class Job(ABC):
+    """Work that runs a learner's code. Equal jobs are run once."""
+
+    @abstractmethod
+    def __call__(self) -> Any:
+        """Its result, which may have to be pickled."""
+
+    @abstractmethod
+    def died(self, cause: str) -> Any:
+        """Its result if the process that ran it is gone."""
+
+    def finish(self, result: Any) -> Any:
+        """What the caller gets. This part runs in the caller's process."""
+        return result
+
+
 @dataclass(frozen=True)
-class SeedRun:
+class SeedRun(Job):
     """It gives the run, or else the crash report. A higher effort probes further."""
 
     plan: "Plan"
     seed: int
     effort: int = 0
 
-    @property
-    def rows(self) -> int:
-        return self.plan.scenario.n_rows
-
-    def __call__(self) -> Run | str:
+    def __call__(self) -> Trace | str:
         plan = self.plan
         try:
-            trace = run_learner(plan.learner, plan.scenario, self.seed, plan.settings.run_options)
+            return run_learner(plan.learner, plan.scenario, self.seed, plan.settings.run_options)
         except LearnerError as error:
             return str(error)
-        return Run(self.seed, trace, plan.settings.score(trace, plan.scenario, self.seed))
+
+    def finish(self, result: Trace | str) -> Run | str:
+        if isinstance(result, str):
+            return result
+        card = self.plan.settings.score(result, self.plan.scenario, self.seed)
+        return Run(self.seed, result, card)
 
     def died(self, cause: str) -> str:
         plan = self.plan

@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from fairstream_eval.errors import InputError
-from fairstream_eval.harness.workers import Finished, Job, check_n_jobs, work_through
+from fairstream_eval.harness.attempts import Attempt
+from fairstream_eval.harness.jobs import Job
+from fairstream_eval.harness.workers import Finished, check_n_jobs, work_through
 
 
 class Schedule:
@@ -23,6 +24,7 @@ class Schedule:
         self._n_jobs, self._on_progress = check_n_jobs(n_jobs), on_progress
         self._waiting = deque(dict.fromkeys(ahead))
         self._known = set(self._waiting)
+        self._attempts: dict[Job, Attempt] = {}
         self._results: dict[Job, Any] = {}
         self._finished: Finished | None = None
 
@@ -37,23 +39,19 @@ class Schedule:
         self._waiting.extend(queue)
         try:
             for job in jobs:
-                while job not in self._results:
+                while job not in self._attempts:
                     self._await_one()
         except BaseException:  # such as Ctrl-C, or a timeout that the caller may live through
             self.close()
             raise
-        results = [self._results[job] for job in jobs]
-        for result in results:
-            if isinstance(result, InputError):
-                raise result
-        return results
+        return [self._result(job) for job in jobs]
 
     def close(self) -> None:
         """Stop the workers. A job that was under way starts afresh if it is asked for."""
         if self._finished:
             self._finished.close()
         self._finished = None
-        self._known = {*self._waiting, *self._results}
+        self._known = {*self._waiting, *self._attempts}
 
     def __enter__(self) -> Self:
         return self
@@ -63,5 +61,14 @@ class Schedule:
 
     def _await_one(self) -> None:
         self._finished = self._finished or work_through(self._waiting, self._n_jobs)
-        job, self._results[job] = next(self._finished)
-        self._on_progress(len(self._results), len(self._known))
+        job, self._attempts[job] = next(self._finished)
+        self._on_progress(len(self._attempts), len(self._known))
+
+    def _result(self, job: Job) -> Any:
+        made = self._attempts[job]
+        if made.error:
+            raise made.error
+        if job not in self._results:
+            made.show_warnings()
+            self._results[job] = job.finish(made.result)
+        return self._results[job]

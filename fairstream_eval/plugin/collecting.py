@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from fairstream_eval.errors import unknown
-from fairstream_eval.harness.workers import Job
+from fairstream_eval.harness.jobs import Job
 from fairstream_eval.plugin.computing import Computer, LawsRun
 from fairstream_eval.plugin.items import COMPUTER, BaselineItem, CaseItem, CheckItem, Generated
 

@@ -11,17 +11,18 @@ from typing import TypeVar
 
 from fairstream_eval.conformance import learner_checks
 from fairstream_eval.conformance.rehearsal import N_ROWS
+from fairstream_eval.harness.child import DEATH
+from fairstream_eval.harness.jobs import Job
 from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.harness.schedule import Schedule
-from fairstream_eval.harness.workers import DEATH, Job
 from fairstream_eval.plugin.suite import Case
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class LawsRun:
+class LawsRun(Job):
     """The job for a learner's laws. It gives each law's complaint, or None."""
 
     plan: Plan

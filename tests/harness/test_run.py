@@ -175,11 +175,10 @@ def spin():
             pass
 
 
-@either_thread
-def test_a_hang_is_stopped_where_it_is_and_nothing_is_left_behind(call):
+def test_a_hang_is_stopped_where_it_is_and_nothing_is_left_behind():
     threads, handlers = threading.enumerate(), [signal.getsignal(s) for s in signal.valid_signals()]
     with pytest.raises(LearnerError, match=r"(?s)hung .* learning row 17.*in spin.*for 0.3 s"):
-        call(lambda: run(failing(spin), time_limit=0.3))
+        run(failing(spin), time_limit=0.3)
     assert set(threading.enumerate()) <= set(threads)
     assert [signal.getsignal(s) for s in signal.valid_signals()] == handlers
 

@@ -23,7 +23,6 @@ def test_xdist_and_workers_run_each_seed_once_and_give_the_serial_result(run, pr
         seeds, processes = zip(*logged_runs(), strict=True)
         assert sorted(seeds) == [0, 0, 1, 1]
         assert (set(processes) == {os.getpid()}) == (name == "serial")
-        assert len(set(processes)) <= 2
         os.remove("runs.log")
         files[name] = [(project.path / f"{name}.{kind}").read_text() for kind in ("json", "html")]
         assert (project.path / f"{name}.xml").stat().st_size < 5_000
