@@ -17,6 +17,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--label", metavar="COL", help="the column to predict")
     add("--drop", action="append", default=[], metavar="COL", help="leave out; repeatable")
     add("--names", metavar="A,B", type=comma_separated, help="the columns, if there is no header")
+    add("--encoding", metavar="NAME", help="of text files; default: UTF-8")
     add("--structure", type=Path, metavar="FILE.toml", help="declare columns and parents instead")
 
 
@@ -25,11 +26,17 @@ def run(options: Namespace) -> int:
         raise InputError(f"a population is written as JSON, so {options.output} must end in .json.")
     if options.output.resolve() in {table.resolve() for table in options.tables}:
         raise InputError(f"the output would overwrite the table {options.output}.")
-    if options.structure and not (options.group or options.label or options.drop or options.names):
-        population = fit_declared(options.tables, options.structure)
+    others = (options.group, options.label, options.drop, options.names, options.encoding)
+    if options.structure and not any(others):
+        population, notes = fit_declared(options.tables, options.structure)
     elif options.group and options.label and not options.structure:
-        population = fit_found(
-            options.tables, options.group, options.label, options.drop, options.names
+        population, notes = fit_found(
+            options.tables,
+            options.group,
+            options.label,
+            options.drop,
+            options.names,
+            options.encoding,
         )
     else:
         raise InputError("give either --group and --label, or --structure alone.")
@@ -37,5 +44,7 @@ def run(options: Namespace) -> int:
     for name, column in population["columns"].items():
         parents = f" <- {', '.join(column['parents'])}" if column["parents"] else ""
         print(f"{name}{parents}: {listing(column['values'], most=10)}")
+    for note in notes:
+        print(f"Note: {note}.")
     print(f"Wrote {options.output}.")
     return 0

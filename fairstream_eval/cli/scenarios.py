@@ -52,9 +52,10 @@ def _details(scenario: Scenario) -> str:
     facts = {
         "rows": f"{scenario.n_rows:,}",
         "change points": ",".join(map(str, scenario.changepoints)),
-        "sensitive": schema.sensitive,
+        "sensitive": ", ".join(schema.group_columns),
         "protected": schema.protected,
         "target": schema.target,
+        "positive is": {True: "bad news", False: "good news", None: "not declared"}[schema.harmful],
         "nominal": ", ".join(schema.nominal),
         "numeric": ", ".join(schema.numeric),
         "fingerprint": scenario.fingerprint,
@@ -66,5 +67,6 @@ def _details(scenario: Scenario) -> str:
             *(f"  {name:<15}{value or 'none'}" for name, value in facts.items()),
             "",
             tabulate(rows, headers, disable_numparse=True),
+            *(f"Note: {note}." for note in scenario.notes),
         ]
     )

@@ -19,8 +19,11 @@ _BANDS = 10
 
 @dataclass(frozen=True, eq=False)
 class Banded:
+    """A column with few enough values for a population."""
+
     values: tuple[Value, ...]
     codes: NDArray[np.int32]  # positions in values, or MISSING
+    notes: tuple[str, ...] = ()
 
 
 def band(values: tuple[Value, ...], codes: Codes, cuts: Sequence[float] | None = None) -> Banded:

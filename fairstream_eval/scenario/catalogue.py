@@ -1,7 +1,7 @@
 """Finding scenarios by name, suite or path."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario.generation import Scenario
 from fairstream_eval.scenario.parsing import parse_scenario
 from fairstream_eval.scenario.population import is_path
+from fairstream_eval.scenario.sources import is_frame
 from fairstream_eval.scenario.stream import Stream
 
 _PAPER = (
@@ -43,11 +44,21 @@ Source = StrPath | Scenario
 
 
 def load_scenario(source: Source) -> Scenario:
-    """A built-in scenario by its name, or any other by the path of its file."""
+    """Read and check a scenario.
+
+    Args:
+        source: A built-in scenario's name, or the path of a TOML file.
+    """
     if isinstance(source, Scenario):
         return source
     if isinstance(source, Stream):
         raise InputError("pass the scenario, not a stream that it generated.")
+    if _is_data(source):
+        raise InputError(
+            f"a {type(source).__name__} is not a scenario. Make one, as in fs.parse_scenario("
+            '{"data": frame, "sensitive": "sex", "target": "y", "positive": 1, "changepoints": []}'
+            "), where `frame` is a DataFrame or a river data set."
+        )
     if not isinstance(source, str | os.PathLike):
         raise d.expected("a scenario's name or path", source)
     if source in SUITES["all"]:
@@ -62,7 +73,9 @@ def load_scenario(source: Source) -> Scenario:
 
 def resolve_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
     """The scenarios meant by names, suites and paths, in order and each once."""
-    single = isinstance(sources, str | Stream) or not isinstance(sources, Iterable)
+    single = (
+        isinstance(sources, str | Stream) or _is_data(sources) or not isinstance(sources, Iterable)
+    )
     found: dict[str, Scenario] = {}
     for source in [sources] if single else sources:  # type: ignore[union-attr]
         for member in SUITES.get(source, [source]) if isinstance(source, str) else [source]:
@@ -74,6 +87,11 @@ def resolve_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
                     f" {scenario.source}). Give one of them another 'name'."
                 )
     return list(found.values())
+
+
+def _is_data(source: object) -> bool:
+    declaration = isinstance(source, Mapping) and "sensitive" in source
+    return declaration or is_frame(source) or hasattr(source, "n_samples")
 
 
 @cache

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.errors import InputError
 from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario.concept import Concept, Mask, Value, Values, Where, is_text
+from fairstream_eval.scenario.concept import Concept, Value, Values, Where
 from fairstream_eval.scenario.population import parse_shares
-from fairstream_eval.scenario.stream import Schema
-from fairstream_eval.traces.spelling import alike
+from fairstream_eval.scenario.roles import Roles
+from fairstream_eval.traces.selection import find, finite_number, select
 
 _KEYS = {  # required, optional
-    "swap": ("", "groups"),
+    "swap": ("", "groups column"),
     "cut": ("", "column"),
     "set": ("column value", "where"),
     "rescale": ("column values by", "where"),
@@ -22,13 +22,16 @@ _KEYS = {  # required, optional
 }
 
 
-def apply_change(concept: Concept, declared: object, schema: Schema) -> Concept:
+def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
+    """The concept after one change, as a scenario declares it."""
     every_key = " ".join(key for keys in _KEYS.values() for key in keys)
-    named = d.fields(declared, "change", every_key)["change"]
-    kind = d.choice("change", named, _KEYS)
+    kind = d.choice("change", d.fields(declared, "change", every_key)["change"], _KEYS)
     change = d.fields(declared, f"change {_KEYS[kind][0]}", _KEYS[kind][1])
     with d.at("column"):
-        column = d.column(change.get("column", schema.sensitive), concept.values)
+        named = [change["column"]] if "column" in change else roles.groups
+        column, *others = (d.column(name, concept.values) for name in named)
+        if others and kind in ("swap", "shares"):
+            raise InputError("there are several group columns, so name the one to change.")
     with d.at("where"):
         where = _subgroup(change.get("where", {}), concept.values)
     values = concept.values[column]
@@ -37,12 +40,16 @@ def apply_change(concept: Concept, declared: object, schema: Schema) -> Concept:
             with d.at("groups"):
                 pair = [find(group, values) for group in d.items(change.get("groups", values))]
                 if len(pair) != 2 or pair[0] == pair[1]:
-                    raise InputError("name the two groups that trade places.")
+                    raise InputError(
+                        f"name the two groups that trade places, as values of {column!r}."
+                    )
             order = np.arange(len(values))
             order[pair] = pair[::-1]
             return concept.swapped(column, order)
         case "cut":
-            return concept.cut(column)
+            for name in (column, *others):
+                concept = concept.cut(name)
+            return concept
         case "set":
             with d.at("value"):
                 code = find(change["value"], values)
@@ -51,7 +58,7 @@ def apply_change(concept: Concept, declared: object, schema: Schema) -> Concept:
             with d.at("values"):
                 chosen = select(change["values"], values)
             with d.at("by"):
-                if d.number(change["by"]) < 0:
+                if finite_number(change["by"]) < 0:
                     raise d.expected("a factor of 0 or more", change["by"])
             return concept.rescaled(column, np.where(chosen, float(change["by"]), 1.0), where)
         case "shares":
@@ -60,37 +67,8 @@ def apply_change(concept: Concept, declared: object, schema: Schema) -> Concept:
             return concept.reshared(column, shares, where)
         case _:
             with d.at("positive"):
-                positive = select(change["positive"], concept.values[schema.target])
-            return concept.labelled(schema.target, positive, where)
-
-
-def find(value: object, values: tuple[Value, ...]) -> int:
-    """The position of a value, as it is spelt or else in the only spelling like it."""
-    if isinstance(value, str | int | float) and len(found := alike(value, values)) == 1:
-        return found[0]
-    raise unknown("value", value, map(str, values))
-
-
-def select(declared: object, values: tuple[Value, ...]) -> Mask:
-    """The values meant by one value, by a list of them, or by a range of numbers."""
-    if isinstance(declared, Mapping):
-        bounds = {k: d.number(v) for k, v in d.fields(declared, "", "at_least below").items()}
-        if not bounds:
-            raise InputError("a range needs 'at_least' or 'below'.")
-        if is_text(values):
-            raise InputError("a range needs a column of numbers. List the values instead.")
-        numbers = np.array(values, dtype=float)
-        mask = (numbers >= bounds.get("at_least", -np.inf)) & (
-            numbers < bounds.get("below", np.inf)
-        )
-        if not mask.any():
-            span = f"{np.nanmin(numbers):g} to {np.nanmax(numbers):g}"
-            raise InputError(f"no value is in this range. The column runs from {span}.")
-        return mask
-    codes = [find(value, values) for value in d.one_or_more(declared)]
-    if not codes:
-        raise d.expected("one or more values", declared)
-    return np.isin(np.arange(len(values)), codes)
+                positive = select(change["positive"], concept.values[roles.target])
+            return concept.labelled(roles.target, positive, where)
 
 
 def _subgroup(declared: object, values: Values) -> Where:

@@ -1,88 +1,50 @@
-"""A user's files as columns of codes, for scenarios that replay them and for fitting."""
+"""A user's tables as columns of codes, for scenarios that replay them and for fitting."""
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
-from fairstream_eval.errors import InputError, listing
-from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario import draws, limits
+from fairstream_eval.errors import InputError
+from fairstream_eval.scenario import draws
 from fairstream_eval.scenario.concept import Value
-from fairstream_eval.tables import read_table
-from fairstream_eval.tables.table import header_advice
-from fairstream_eval.traces.spelling import NO_VALUE, plain
+from fairstream_eval.scenario.sources import DataSource
+from fairstream_eval.traces.columns import MISSING, Column, as_column
+from fairstream_eval.traces.spelling import doubtful_names, no_class, tidy
 
-if TYPE_CHECKING:
-    import pandas as pd
+Role = Literal["feature", "group", "banded", "target"]
 
 MISSING_TEXT = "?"
 MOST_LEVELS = 25  # up to so many distinct numbers can be a scale or a set of codes
 _NUMBER_LIKE = re.compile(r"[+-]?\d[\d\s.,'\N{FULLWIDTH FULL STOP}]*")
 
 
-def read_files(paths: Sequence[Path], names: object = None) -> list["pd.DataFrame"]:
-    """Tables that have the same columns. `names` are those of files without a header."""
-    with d.at("names"):
-        header = None if names is None else [d.text(name) for name in d.items(names)]
-    size = sum(path.stat().st_size for path in paths if path.is_file())
-    limits.check(size, "bytes of data", limits.DATA_BYTES)
-    frames = [read_table(path, names=header) for path in paths]
-    for path, frame in zip(paths, frames, strict=True):
-        with d.in_file(path):
-            limits.check(len(frame), "rows", limits.ROWS)
-            limits.check(frame.shape[1], "columns", limits.COLUMNS)
-            if frame.shape[1] != frames[0].shape[1]:
-                differing = sorted(map(str, set(frame) ^ set(frames[0])))
-                raise InputError(f"its columns differ from {paths[0]} in {listing(differing)}.")
-            headings = list(map(str, frame))
-            as_in_first = {d.column(name, headings): name for name in frames[0]}
-            frame.columns = frame.columns.map(as_in_first)
-    return frames
+@dataclass(frozen=True, eq=False)
+class EncodedColumn:
+    """One column of one or more tables."""
+
+    values: tuple[Value, ...]  # sorted numbers with NaN last, or the sorted names of categories
+    codes: draws.Codes  # each row's position in `values`
+    originals: tuple[Any, ...]  # each value as it stands in the table, such as True for "True"
+    notes: tuple[str, ...] = ()
 
 
-def complete_column(
-    name: object, paths: Sequence[Path], frames: Sequence["pd.DataFrame"], labels: bool = False
-) -> str:
-    """The heading of a column that needs a value in every row. "NA" may name a group, no label."""
-    headings = list(map(str, frames[0]))
-    try:
-        column = d.column(name, headings)
-    except InputError as error:
-        raise InputError(f"{error}{header_advice(headings)}") from None
-    for path, frame in zip(paths, frames, strict=True):
-        cells = frame[column]
-        # "None" is a level of many scales.
-        blank = NO_VALUE - {"none"} if labels else {MISSING_TEXT}
-        texts = cells.dropna().unique() if cells.dtype.kind == "O" else ()
-        absent = [text for text in texts if plain(text) in blank]
-        if (missing := cells.isna() | cells.isin(absent)).any():
-            raise InputError(f"{path} has no {column!r} in row {missing.argmax()} (from 0).")
-    return column
-
-
-def encode(
-    parts: Sequence["pd.Series"], as_text: bool = False
-) -> tuple[tuple[Value, ...], draws.Codes]:
-    """One column of several files: its sorted values, NaN last, and each row's position there."""
-    import pandas as pd
-
-    kinds = {part.dtype.kind in "iuf" for part in parts if part.notna().any()}
-    if len(kinds) > 1 and not as_text:
-        raise InputError(f"column {parts[0].name!r} has numbers in one file and text in another.")
-    codes, distinct = pd.factorize(pd.concat(parts), use_na_sentinel=False)
-    if kinds == {True} and not as_text:
-        whole = distinct.dtype.kind in "iu" and not distinct.hasnans
-        found = distinct.to_numpy(int) if whole else distinct.to_numpy(float, na_value=np.nan)
-    else:
-        # Files can differ in letter case or by a final dot, as the two halves of Adult do.
-        first: dict[str, str] = {}
-        texts = (MISSING_TEXT if pd.isna(value) else spelling(value) for value in distinct)
-        found = np.array([first.setdefault(plain(t), t) for t in texts], object)
-    values, positions = np.unique(found, return_inverse=True)
-    return tuple(values.tolist()), positions.astype(draws.code_type(len(values)))[codes]
+def encode(sources: Sequence[DataSource], heading: str, role: Role) -> EncodedColumn:
+    """Join and encode a column. Only a feature may have gaps, and a group is always a category."""
+    numeric = {
+        source.frame[heading].dtype.kind in "iuf"
+        for source in sources
+        if source.frame[heading].notna().any()
+    }
+    if len(numeric) > 1 and role != "group":
+        raise InputError(f"column {heading!r} has numbers in one file and text in another.")
+    if numeric == {True} and role != "group":
+        return _measurements(sources, heading, role)
+    if role == "banded":
+        raise InputError(f"bands and ranges need numbers, and column {heading!r} holds text.")
+    return _categories(sources, heading, role)
 
 
 def check_categories(name: str, values: Sequence[Value], advice: str) -> None:
@@ -97,5 +59,56 @@ def check_categories(name: str, values: Sequence[Value], advice: str) -> None:
         )
 
 
-def spelling(value: object) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def category_name(value: object) -> str:
+    """What reports call a category. A code is "1" even where a gap has made it 1.0."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _measurements(sources: Sequence[DataSource], heading: str, role: Role) -> EncodedColumn:
+    import pandas as pd
+
+    for source in sources if role != "feature" else ():
+        _require_complete(source, heading, source.frame[heading].isna().to_numpy())
+    joined = pd.concat([source.frame[heading] for source in sources])
+    codes, distinct = pd.factorize(joined, use_na_sentinel=False)
+    whole = distinct.dtype.kind in "iu" and not distinct.hasnans
+    found = distinct.to_numpy(int) if whole else distinct.to_numpy(float, na_value=np.nan)
+    ascending, positions = np.unique(found, return_inverse=True)
+    values = tuple(ascending.tolist())
+    return EncodedColumn(values, positions.astype(draws.code_type(len(values)))[codes], values)
+
+
+def _categories(sources: Sequence[DataSource], heading: str, role: Role) -> EncodedColumn:
+    originals: dict[str, object] = {}
+    columns: list[Column] = []
+    for source in sources:
+        raw = as_column(f"column {heading!r}", source.frame[heading])
+        absent = no_class(raw.values, two_classes=False) if role == "target" else None
+        # Spaces in a file are layout. In a frame they are the values that a model was fitted on.
+        column = tidy(raw, absent, list(originals.values()), trim=not source.in_memory)
+        if role != "feature":
+            _require_complete(source, heading, column.codes == MISSING)
+        for value in column.values:
+            originals.setdefault(category_name(value), value)
+        if role == "group":
+            column = replace(column, notes=(*column.notes, *doubtful_names(column)))
+        columns.append(column)
+    if any(column.codes.min() == MISSING for column in columns):
+        originals.setdefault(MISSING_TEXT, MISSING_TEXT)
+    positions = {name: position for position, name in enumerate(sorted(originals))}
+    dtype, gap = draws.code_type(len(positions)).type, positions.get(MISSING_TEXT, 0)
+    parts = [
+        column.translate([positions[category_name(value)] for value in column.values], gap, dtype)
+        for column in columns
+    ]
+    return EncodedColumn(
+        tuple(positions),
+        np.concatenate(parts),
+        tuple(originals[name] for name in positions),
+        tuple(dict.fromkeys(note for column in columns for note in column.notes)),
+    )
+
+
+def _require_complete(source: DataSource, heading: str, missing: Any) -> None:
+    if missing.any():
+        raise InputError(f"{source.title} has no {heading!r} in row {missing.argmax()} (from 0).")

@@ -1,6 +1,7 @@
 """Reading and writing declarations, so that each complaint names the key at fault."""
 
 import json
+import os
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
@@ -8,8 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fairstream_eval.errors import InputError, unknown, whole_number
+import numpy as np
+
+from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.files import check_version
 from fairstream_eval.scenario import limits
+from fairstream_eval.traces.selection import is_list
 from fairstream_eval.traces.spelling import plain
 
 FORMAT = 1
@@ -37,6 +42,7 @@ def at(key: str) -> Iterator[None]:
 
 @contextmanager
 def in_file(path: object) -> Iterator[None]:
+    """Put the file's path before the message of an InputError from the block."""
     try:
         yield
     except InputError as error:
@@ -61,15 +67,22 @@ def read(path: Path) -> Any:
 
 def check_format(declared: object) -> None:
     """Call this before looking at other keys, which a newer format may have renamed."""
-    version = whole_number("format", mapping(declared).get("format", FORMAT), 1)
-    if version > FORMAT:
-        raise InputError(
-            f"it has format {version}, and this release reads up to format {FORMAT}."
-            " Upgrade fairstream-eval."
-        )
+    check_version("it", mapping(declared).get("format", FORMAT), FORMAT)
+
+
+def copied(value: Any) -> Any:
+    """A copy in the plain types of a TOML file, which the caller's later changes do not reach."""
+    if isinstance(value, Mapping):
+        return {key: copied(inner) for key, inner in value.items()}
+    if is_list(value):
+        return list(map(copied, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def mapping(value: object) -> Mapping[str, Any]:
+    """The value, if it is a table whose keys are text."""
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise expected("a table of keys and values", value)
     return value
@@ -88,28 +101,21 @@ def fields(value: object, required: str = "", optional: str = "") -> Mapping[str
 
 
 def items(value: object) -> list[Any]:
+    """The value, if it is a list."""
     if not isinstance(value, list | tuple):
         raise expected("a list", value)
     return list(value)
 
 
-def one_or_more(value: object) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
 def text(value: object) -> str:
+    """The value, if it is text."""
     if not isinstance(value, str):
         raise expected("text in quotes", value)
     return value
 
 
-def number(value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e100:
-        raise expected("a finite number", value)
-    return value
-
-
 def choice(kind: str, value: object, valid: Collection[str]) -> str:
+    """The value, if it is one of the valid names of this kind."""
     if not isinstance(value, str) or value not in valid:
         raise unknown(kind, value, valid)
     return value
@@ -124,6 +130,7 @@ def column(name: object, columns: Collection[str]) -> str:
 
 
 def expected(what: str, value: object) -> InputError:
+    """The error for a value of the wrong kind."""
     return InputError(f"expected {what}, not {value!r:.60}.")
 
 

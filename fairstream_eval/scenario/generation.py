@@ -5,17 +5,20 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.errors import whole_number
+from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import draws, limits
 from fairstream_eval.scenario.concept import LABEL, Concept, Drawn, Values
+from fairstream_eval.scenario.grouping import ScenarioGroups
 from fairstream_eval.scenario.rows import Rows, deal
-from fairstream_eval.scenario.stream import Schema, Stream
+from fairstream_eval.scenario.schema import Schema
+from fairstream_eval.scenario.stream import Stream
 from fairstream_eval.scenario.timeline import Phase, phases_at
 
 _STREAM, _SAMPLE, _SHUFFLE = range(3)
@@ -23,7 +26,7 @@ _STREAM, _SAMPLE, _SHUFFLE = range(3)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scenario:
-    """A drifting stream's recipe. Get one from `load_scenario` or `parse_scenario`."""
+    """All that decides a drifting stream. Get one from `load_scenario` or `parse_scenario`."""
 
     name: str
     description: str
@@ -33,13 +36,23 @@ class Scenario:
     order: str  # "resampled", as a network's rows always are, "shuffled" or "file"
     declaration: Mapping[str, Any]
     concepts: Mapping[str, Concept]  # in the order in which the timeline meets them
-    notes: tuple[str, ...] = ()  # what a reader should know about how the data was read
+    notes: tuple[str, ...]  # what a reader should know about how the data was read
+    _groups: ScenarioGroups
+    _originals: Mapping[str, tuple[Any, ...]]  # each feature's values as the learner gets them
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker needs the encoded rows alone, so the user's frames stay behind."""
+        declaration = dict(self.declaration)
+        if self._in_memory:
+            declaration["data"] = {concept: [None] for concept in declaration["data"]}
+        return {**vars(self), "declaration": declaration}
 
     def __repr__(self) -> str:
         return f"<Scenario {self.name}: {self.n_rows:,} rows, change points {self.changepoints}>"
 
     @property
     def n_rows(self) -> int:
+        """The length of each stream."""
         return self.phases[-1].stop
 
     @property
@@ -62,13 +75,26 @@ class Scenario:
         """The columns that decide a row's group."""
         return self.schema.group_columns
 
+    @property
+    def timed(self) -> bool:
+        """Whether the rows of a table were sorted by a time column."""
+        return "time" in self.declaration
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that its rows were read from."""
+        return tuple(Path(part) for part in self._data if isinstance(part, str))
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that decides the streams, whatever files and names declare it."""
         timeline = [
             (i, p.stop, p.transition) for i, p in zip(self._indexes, self.phases, strict=True)
         ]
-        roles = self.schema.sensitive, self.schema.protected, self.schema.target
+        schema = self.schema
+        roles = [schema.sensitive, schema.protected, schema.target]
+        if schema.sensitive not in schema.columns:  # so its values do not tell the groups
+            roles += schema.groups
         digest = hashlib.sha256(json.dumps([roles, self._features, timeline, self.order]).encode())
         for concept in self.concepts.values():
             for part in concept.content():
@@ -80,9 +106,19 @@ class Scenario:
 
     def to_toml(self) -> str:
         """A file that declares this scenario. Paths in it are absolute."""
+        if self._in_memory:
+            raise InputError(
+                f"the data of {self.name!r} is in memory, so no file can declare it. Save the data,"
+                " for instance with frame.to_parquet, and give that path as 'data'."
+            )
         return d.to_toml(self.declaration)
 
     def generate(self, seed: int = 0) -> Stream:
+        """The stream's rows, which are the same on every platform.
+
+        Args:
+            seed: Which of the scenario's streams to give.
+        """
         seed = whole_number("seed", seed, 0)
         source = draws.bits(_STREAM, seed)
         chosen = self._indexes_at(np.arange(self.n_rows), source)
@@ -99,6 +135,11 @@ class Scenario:
         """Rows from the concept, or the blend, in force at `row`, apart from the stream's draws.
 
         A table has no fresh rows, so its own are drawn with replacement.
+
+        Args:
+            row: A row of the stream, counted from 0.
+            n_rows: How many rows to draw.
+            seed: Which of the samples to give.
         """
         row = whole_number("row", row, 0, self.n_rows - 1)
         n_rows = whole_number("n_rows", n_rows, 1, limits.ROWS)
@@ -119,7 +160,7 @@ class Scenario:
         Args:
             drawn: Codes for at least the `group_columns`, as a concept draws them.
         """
-        return drawn[self.schema.sensitive].astype(np.uint8)
+        return self._groups.codes(drawn)
 
     def stream_of(self, drawn: Drawn, changepoints: Iterable[int] = ()) -> Stream:
         """Drawn rows as a learner gets them.
@@ -131,7 +172,7 @@ class Scenario:
         codes = {name: drawn[name] for name in self._features}
         codes[LABEL] = drawn[LABEL].astype(np.uint8, copy=False)
         groups = self.group_codes(drawn)
-        return Stream(self.schema, list(changepoints), self._features, codes, groups)
+        return Stream(self.schema, list(changepoints), self._originals, codes, groups)
 
     @cached_property
     def _replayed(self) -> Drawn:
@@ -140,8 +181,15 @@ class Scenario:
     @property
     def _features(self) -> Values:
         values = self.concepts[self.phases[0].concept].values
-        shown = {*self.schema.nominal, *self.schema.numeric}
-        return {name: known for name, known in values.items() if name in shown}
+        return {name: values[name] for name in self.schema.columns}
+
+    @property
+    def _data(self) -> list[object]:
+        return [part for parts in self.declaration.get("data", {}).values() for part in parts]
+
+    @property
+    def _in_memory(self) -> bool:
+        return len(self.files) < len(self._data)
 
     @property
     def _indexes(self) -> list[int]:

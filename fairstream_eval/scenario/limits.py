@@ -3,6 +3,7 @@
 from fairstream_eval.errors import InputError
 
 ROWS = 10_000_000
+PAIRS = 1_000_000
 STREAM_CELLS = 500_000_000
 COLUMNS = 1_000
 VALUES = 1_000

@@ -1,63 +1,150 @@
-"""Where a scenario's concepts start, before any change: a population, or files of rows."""
+"""Where a scenario's concepts start, before any change: a population, or tables of rows."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fairstream_eval.errors import InputError
 from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario.concept import Concept
-from fairstream_eval.scenario.data import complete_column, encode, read_files, spelling
+from fairstream_eval.scenario.concept import Concept, Values
+from fairstream_eval.scenario.data import EncodedColumn, category_name, encode
 from fairstream_eval.scenario.population import is_path, load_population
+from fairstream_eval.scenario.roles import Roles, parse_roles
 from fairstream_eval.scenario.rows import Rows
+from fairstream_eval.scenario.sources import (
+    PAIR_TARGET,
+    DataSource,
+    frame_of_pairs,
+    is_frame,
+    is_pairs,
+    read_sources,
+)
+from fairstream_eval.traces.arrays import as_times
+from fairstream_eval.traces.selection import one_or_more
 
 BASE = "base"
-DATA_KEYS = "data names order changepoints"
+DATA_KEYS = "data names encoding time time_format order changepoints"
 
 
-def load_origins(given: dict[str, Any], folder: Path) -> Mapping[str, Concept]:
-    """The concepts by name, with groups as text. This also makes the paths in `given` absolute."""
+@dataclass(frozen=True, eq=False)
+class Origins:
+    """The unchanged concepts, which all have the same columns and values."""
+
+    concepts: Mapping[str, Concept]
+    roles: Roles
+    originals: Mapping[str, tuple[Any, ...]]  # each column's values as the learner gets them
+    notes: tuple[str, ...] = ()
+
+    @property
+    def values(self) -> Values:
+        """Each column's values as the concepts hold them, with categories as their names."""
+        return next(iter(self.concepts.values())).values
+
+
+def resolve_origin(given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The declaration with absolute paths, and `data` as lists of paths and frames by concept."""
     if ("population" in given) == ("data" in given):
-        raise InputError("give either 'population', for a network, or 'data', for files of rows.")
+        raise InputError("give either 'population', for a network, or 'data', for rows.")
     if "population" in given:
         if stray := [key for key in DATA_KEYS.split() if key in given]:
             raise InputError(f"{stray[0]!r} goes with 'data', not with 'population'.")
-        if is_path(given["population"]):
-            given["population"] = (folder / given["population"]).as_posix()
-        with d.at("population"):
-            network = load_population(given["population"])
-        with d.at("sensitive"):
-            sensitive = d.column(given["sensitive"], network.values)
-        groups = tuple(map(spelling, network.values[sensitive]))
-        return {BASE: replace(network, values={**network.values, sensitive: groups})}
+        source = given["population"]
+        return {**given, "population": (folder / source).as_posix() if is_path(source) else source}
+    resolved = dict(given)
+
+    def resolve(source: object) -> Any:
+        if isinstance(source, str | os.PathLike):
+            return (folder / source).as_posix()
+        if is_pairs(source):
+            return frame_of_pairs(source, resolved.setdefault("target", PAIR_TARGET))
+        if not is_frame(source):
+            raise d.expected("a path, a pandas or polars DataFrame, or a river data set", source)
+        return source
+
     with d.at("data"):
         named = given["data"] if isinstance(given["data"], Mapping) else {BASE: given["data"]}
-        given["data"] = files = {
-            concept: [(folder / d.text(path)).as_posix() for path in d.one_or_more(paths)]
-            for concept, paths in d.mapping(named).items()
+        resolved["data"] = data = {
+            concept: [resolve(one) for one in ([parts] if is_pairs(parts) else one_or_more(parts))]
+            for concept, parts in d.mapping(named).items()
         }
-        if not files or not all(files.values()):
+        if not data or not all(data.values()):
             raise d.expected("one or more files", named)
-    return _read_rows(files, given)
+    return resolved
 
 
-def _read_rows(files: Mapping[str, list[str]], given: Mapping[str, Any]) -> dict[str, Rows]:
-    origins = list(dict.fromkeys(map(tuple, files.values())))
-    paths = [Path(path) for origin in origins for path in origin]
-    frames = read_files(paths, given.get("names"))
-    with d.at("sensitive"):
-        sensitive = complete_column(given["sensitive"], paths, frames)
-    with d.at("target"):
-        complete_column(given["target"], paths, frames, labels=True)
-    values, codes = {}, {}
-    for name in map(str, frames[0]):
-        values[name], codes[name] = encode([frame[name] for frame in frames], name == sensitive)
-    sizes = iter(map(len, frames))
-    edges = accumulate((sum(next(sizes) for _ in origin) for origin in origins), initial=0)
-    tables = [
-        Rows(values, {name: column[start:stop] for name, column in codes.items()}, index)
-        for index, (start, stop) in enumerate(pairwise(edges))
-    ]
-    return {concept: tables[origins.index(tuple(paths))] for concept, paths in files.items()}
+def load_origins(given: Mapping[str, Any]) -> Origins:
+    """Read the population or the data of a declaration that `resolve_origin` has returned."""
+    return _from_population(given) if "population" in given else _from_data(given)
+
+
+def _from_population(given: Mapping[str, Any]) -> Origins:
+    with d.at("population"):
+        network = load_population(given["population"])
+    roles = parse_roles(given, list(network.values))
+    names = {
+        column: tuple(map(category_name, values))
+        for column, values in network.values.items()
+        if isinstance(values[0], bool) or roles.groups.get(column) == []
+    }
+    named = replace(network, values={**network.values, **names})
+    return Origins({BASE: named}, roles, network.values)
+
+
+def _from_data(given: Mapping[str, Any]) -> Origins:
+    # Concepts that name the same files or frames share one table, and so never repeat a row.
+    keys = {
+        concept: tuple(part if isinstance(part, str) else id(part) for part in parts)
+        for concept, parts in given["data"].items()
+    }
+    distinct = {keys[concept]: parts for concept, parts in given["data"].items()}
+    every_part = [part for parts in distinct.values() for part in parts]
+    sources = read_sources(every_part, given.get("names"), given.get("encoding"))
+    roles = parse_roles(given, list(map(str, sources[0].frame)))
+    columns = _encode_columns(sources, roles)
+    times = _times(sources, roles.time, given.get("time_format"))
+    sizes = (len(source.frame) for source in sources)
+    edges = accumulate((sum(next(sizes) for _ in key) for key in distinct), initial=0)
+    values = {name: column.values for name, column in columns.items()}
+    tables = {}
+    for origin, (key, (start, stop)) in enumerate(zip(distinct, pairwise(edges), strict=True)):
+        order = slice(None) if times is None else np.argsort(times[start:stop], kind="stable")
+        codes = {name: column.codes[start:stop][order] for name, column in columns.items()}
+        tables[key] = Rows(values, codes, origin)
+    shown = (*roles.features, roles.target)
+    return Origins(
+        {concept: tables[key] for concept, key in keys.items()},
+        roles,
+        {name: column.originals for name, column in columns.items()},
+        tuple(note for name in shown for note in columns[name].notes),
+    )
+
+
+def _encode_columns(sources: Sequence[DataSource], roles: Roles) -> dict[str, EncodedColumn]:
+    columns = {}
+    for name in map(str, sources[0].frame):
+        if name in roles.groups:
+            with d.at("sensitive"):
+                columns[name] = encode(sources, name, "banded" if roles.groups[name] else "group")
+        elif name == roles.target:
+            with d.at("target"):
+                columns[name] = encode(sources, name, "target")
+        elif name in roles.features or name in roles.hidden:
+            columns[name] = encode(sources, name, "feature")
+    return columns
+
+
+def _times(
+    sources: Sequence[DataSource], heading: str | None, time_format: object
+) -> NDArray[Any] | None:
+    if heading is None:
+        if time_format is not None:
+            raise InputError("'time_format' goes with 'time'.")
+        return None
+    with d.at("time"):
+        return np.concatenate([as_times(heading, source.frame[heading]) for source in sources])

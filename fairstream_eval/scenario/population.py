@@ -14,11 +14,13 @@ from fairstream_eval.scenario import draws, limits
 from fairstream_eval.scenario.concept import LABEL, Value, Values, is_text
 from fairstream_eval.scenario.draws import Floats
 from fairstream_eval.scenario.network import Network, Node, check_table, parents_first
+from fairstream_eval.traces.selection import finite_number
 
 SUFFIXES = (".toml", ".json")
 
 
 def is_path(source: object) -> bool:
+    """Whether this names a declaration's file, and not a built-in one."""
     return isinstance(source, str) and source.lower().endswith(SUFFIXES)
 
 
@@ -36,6 +38,7 @@ def load_population(source: object) -> Network:
 
 
 def parse_population(declared: object) -> Network:
+    """Check a population's keys, and build its network."""
     d.check_format(declared)
     given = d.fields(declared, "columns", "format description credit")
     values: dict[str, tuple[Value, ...]] = {}
@@ -65,6 +68,7 @@ def parse_population(declared: object) -> Network:
 
 
 def parse_parents(declared: object, columns: Mapping[str, Any]) -> tuple[str, ...]:
+    """The names in a list of parents, each of which is one of the columns."""
     parents = tuple(d.choice("column", parent, columns) for parent in d.items(declared))
     if len(set(parents)) < len(parents):
         raise InputError("a parent is listed twice.")
@@ -97,8 +101,9 @@ def _table_column(
     with d.at("values"):
         listed = d.items(column["values"])
         limits.check(len(listed), "values", limits.VALUES)
-        check = d.text if listed and isinstance(listed[0], str) else d.number
-        values = tuple(check(value) for value in listed)
+        check = d.text if listed and isinstance(listed[0], str) else finite_number
+        booleans = all(isinstance(value, bool) for value in listed)
+        values = tuple(listed if booleans else map(check, listed))
         if not values or len(set(values)) < len(values):
             raise d.expected("one or more values that differ", listed)
     check_table((*sizes, len(values)), cells)
@@ -117,7 +122,7 @@ def _sum_column(
         with d.at(f"sum.{parent}"):
             if is_text(known[parent]):
                 raise InputError("only columns of numbers can be summed.")
-            terms.append(np.array(known[parent], dtype=float) * d.number(weight))
+            terms.append(np.array(known[parent], dtype=float) * finite_number(weight))
     sums = reduce(np.add.outer, terms, np.zeros(1)).ravel().round(9)  # 0.1 + 0.2 is 0.3
     distinct, codes = np.unique(sums, return_inverse=True)
     limits.check(len(distinct), "values", limits.VALUES)

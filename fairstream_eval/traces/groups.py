@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.traces.columns import Column
 from fairstream_eval.traces.selection import (
-    RANGE_KEYS,
     finite_number,
     is_list,
+    is_range,
     one_or_more,
     parse_range,
     select,
@@ -157,9 +157,8 @@ def _entries(protected: Any, headings: Sequence[str]) -> list[str | dict[int, An
     if protected is None:
         return []
     if isinstance(protected, Mapping):
-        if not protected.keys() <= set(RANGE_KEYS) or not protected:
-            known = several or protected.keys() & set(headings)
-            return [_by_position(protected, headings) if known and protected else {0: protected}]
+        if not is_range(protected):
+            return [_by_position(protected, headings)]
         if several:
             raise InputError(
                 "there are several group columns, so say whose range this is, as in"
@@ -186,6 +185,6 @@ def _by_position(by_heading: Mapping[str, Any], headings: Sequence[str]) -> dict
     positions = {}
     for heading, value in by_heading.items():
         if len(found := alike(heading, headings)) != 1:
-            raise unknown("group column", heading, headings)
+            raise unknown("key", heading, [*headings, *RANGE_KEYS])
         positions[found[0]] = value
     return positions

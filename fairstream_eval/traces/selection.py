@@ -48,6 +48,11 @@ def is_list(declared: object) -> bool:
     )
 
 
+def is_range(declared: object) -> bool:
+    """Whether this is a table with no other keys than those of a range."""
+    return isinstance(declared, Mapping) and declared.keys() <= set(RANGE_KEYS)
+
+
 def one_or_more(declared: Any) -> list[Any]:
     """A list of the values given, even if there is only one."""
     return list(declared) if is_list(declared) else [declared]
