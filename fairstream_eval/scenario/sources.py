@@ -79,7 +79,7 @@ def read_sources(
     tables: list[DataSource] = []
     for source in sources:
         in_memory = is_frame(source)
-        frame = read_table(source, names=None if in_memory else header, encoding=codec)
+        frame = source if in_memory or codec else read_table(source, names=header)
         title = "the data" if in_memory else str(source)
         with d.in_file(title):
             limits.check(len(frame), "rows", limits.ROWS)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.traces.columns import Column
 from fairstream_eval.traces.selection import (
+    RANGE_KEYS,
     finite_number,
     is_list,
     is_range,

@@ -27,6 +27,7 @@ NO_VALUE = frozenset(
     }
 )
 _NEVER_A_NAME = ("nan", "NaN", "-nan", "\\N")  # the last is PostgreSQL's and MySQL's null
+_SHOWN_MERGES = 20  # of one column
 FORMULA_START = ("=", "+", "-", "@")
 _INVISIBLE = re.compile(r"[\x00\u200b\ufeff]|\x1b\[[\d;]*m")  # padding, marks and terminal colours
 
@@ -107,7 +108,7 @@ def tidy(
     earlier = {key_of(value): value for value in known}
     # Two files can differ in the case of all their letters, as "F" and "f" do.
     recased = {key.swapcase(): value for key, value in earlier.items() if key not in spellings}
-    table, values, notes = [MISSING] * len(trimmed), [], list(column.notes)
+    table, values, notes = [MISSING] * len(trimmed), [], []
     for position, (key, codes) in enumerate(spellings.items()):
         if sizes is not None:
             codes.sort(key=lambda code: (-sizes[code], str(trimmed[code])))
@@ -120,9 +121,11 @@ def tidy(
         if merged:
             others = listing((column.values[code] for code in merged), most=5)
             notes.append(f"in {column.name}, {value!r} also stands for {others}")
+    if len(notes) > _SHOWN_MERGES:
+        notes[_SHOWN_MERGES:] = [f"{column.name} has {len(notes) - _SHOWN_MERGES:,} more merges"]
     if table != list(range(len(table))):
         column = replace(column, codes=column.translate(table, MISSING, column.codes.dtype.type))
-    return replace(column, values=values, notes=tuple(notes))
+    return replace(column, values=values, notes=(*column.notes, *notes))
 
 
 def doubtful_names(groups: Column) -> list[str]:
