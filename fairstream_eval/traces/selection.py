@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,11 @@ class Band:
 
 def finite_number(value: object) -> float:
     """The value, if it is a number that sums and products cannot overflow."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not -1e100 < float(value) < 1e100:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not abs(cast(float, value)) < 1e100
+    ):
         raise InputError(f"expected a finite number, not {value!r:.60}.")
     return value if isinstance(value, int) else float(value)
 
