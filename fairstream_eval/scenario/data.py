@@ -29,6 +29,9 @@ class EncodedColumn:
     codes: draws.Codes  # each row's position in `values`
     originals: tuple[Any, ...]  # each value as it stands in the table, such as True for "True"
     notes: tuple[str, ...] = ()
+    filled: bool = (
+        False  # whether MISSING_TEXT was put into its gaps, and is none of its own values
+    )
 
 
 def encode(sources: Sequence[DataSource], heading: str, role: Role) -> EncodedColumn:
@@ -93,8 +96,9 @@ def _categories(sources: Sequence[DataSource], heading: str, role: Role) -> Enco
         if role == "group":
             column = replace(column, notes=(*column.notes, *doubtful_names(column)))
         columns.append(column)
-    if any(column.codes.min() == MISSING for column in columns):
-        originals.setdefault(MISSING_TEXT, MISSING_TEXT)
+    gaps = any(column.codes.min() == MISSING for column in columns)
+    if filled := gaps and MISSING_TEXT not in originals:
+        originals[MISSING_TEXT] = MISSING_TEXT
     positions = {name: position for position, name in enumerate(sorted(originals))}
     dtype, gap = draws.code_type(len(positions)).type, positions.get(MISSING_TEXT, 0)
     parts = [
@@ -106,6 +110,7 @@ def _categories(sources: Sequence[DataSource], heading: str, role: Role) -> Enco
         np.concatenate(parts),
         tuple(originals[name] for name in positions),
         tuple(dict.fromkeys(note for column in columns for note in column.notes)),
+        filled,
     )
 
 

@@ -40,6 +40,7 @@ class Origins:
     roles: Roles
     originals: Mapping[str, tuple[Any, ...]]  # each column's values as the learner gets them
     notes: tuple[str, ...] = ()
+    filled: tuple[str, ...] = ()  # as in the schema
 
     @property
     def values(self) -> Values:
@@ -122,6 +123,7 @@ def _from_data(given: Mapping[str, Any]) -> Origins:
         roles,
         {name: column.originals for name, column in columns.items()},
         tuple(note for name in shown for note in columns[name].notes),
+        tuple(name for name in roles.features if columns[name].filled),
     )
 
 

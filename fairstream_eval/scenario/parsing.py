@@ -128,6 +128,7 @@ def _schema(given: Mapping[str, Any], origins: Origins, groups: ScenarioGroups) 
         members=groups.members(origins.originals),
         harmful=given.get("harmful"),
         bands=groups.bands,
+        filled=origins.filled,
     )
 
 

@@ -103,7 +103,7 @@ def _table_column(
         limits.check(len(listed), "values", limits.VALUES)
         check = d.text if listed and isinstance(listed[0], str) else finite_number
         booleans = all(isinstance(value, bool) for value in listed)
-        values = tuple(listed if booleans else map(check, listed))
+        values: tuple[Any, ...] = tuple(listed if booleans else map(check, listed))
         if not values or len(set(values)) < len(values):
             raise d.expected("one or more values that differ", listed)
     check_table((*sizes, len(values)), cells)

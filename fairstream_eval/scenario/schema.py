@@ -32,6 +32,7 @@ class Schema:
         members: Each group's values or bands, in tuples if there are several group columns.
         harmful: Whether a positive prediction is bad news. None if the scenario does not say.
         bands: The bands of those group columns that have them.
+        filled: The nominal features in which "?" stands for an empty cell of the table.
     """
 
     sensitive: str
@@ -45,6 +46,7 @@ class Schema:
     members: dict[str, tuple[Any, ...]] = field(repr=False)
     harmful: bool | None = None
     bands: dict[str, tuple[Band, ...]] = field(default_factory=dict, repr=False)
+    filled: tuple[str, ...] = ()
 
     @property
     def group_values(self) -> tuple[Any, ...]:

@@ -75,7 +75,7 @@ def as_times(name: str, data: Any) -> NDArray[Any]:
     if all(isinstance(value, int | float) for value in values):
         complete = column.codes.min(initial=0) != MISSING
         return np.array(values)[column.codes] if complete else numbers_by_row(column)
-    dates = pd.to_datetime(pd.Index(values, object), format="ISO8601", utc=True, errors="coerce")
+    dates = pd.to_datetime(np.fromiter(values, object), format="ISO8601", utc=True, errors="coerce")
     if dates.hasnans:
         code = int(dates.isna().argmax())
         raise InputError(

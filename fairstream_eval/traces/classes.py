@@ -7,36 +7,74 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, listing
-from fairstream_eval.traces.columns import Column
+from fairstream_eval.traces.columns import MISSING, Column, require_few_values
+from fairstream_eval.traces.numbers import numbers_by_row
 from fairstream_eval.traces.selection import finite_number, in_range, is_list, parse_range, select
-from fairstream_eval.traces.spelling import canonical
-from fairstream_eval.traces.trace import NO_PREDICTION
+from fairstream_eval.traces.spelling import canonical, no_class, tidy
+from fairstream_eval.traces.trace import NO_PREDICTION, Trace
 
 Class = float | str  # as `canonical` spells it
 _TELLING_ROWS = 100  # if so many scores all lie on one side, the threshold is on another scale
 
 
-def names_several(pos_label: object) -> bool:
+def encode_classes(
+    labels: Column | None,
+    predictions: Column | NDArray[Any],
+    pos_label: object,
+    threshold: float | None,
+) -> Trace:
+    """A trace whose rows have no groups yet. The arguments are those of `build_trace`."""
+    predicted = predictions if threshold is None and isinstance(predictions, Column) else None
+    given = [column for column in (labels, predicted) if column is not None]
+    for column in given:
+        require_few_values(column)
+    absent = no_class(given[0].values if given else (), two_classes=not _names_several(pos_label))
+    labels, predicted = (column and tidy(column, absent) for column in (labels, predicted))
+    is_positive = _positive_rule(labels, predicted, pos_label)
+    if predicted is not None:
+        scores, accepted = None, predicted.translate(is_positive(predicted), NO_PREDICTION, np.int8)
+    elif threshold is None:
+        raise InputError("the predictions are scores, so give a threshold.")
+    else:
+        scores = numbers_by_row(predictions) if isinstance(predictions, Column) else predictions
+        accepted = _apply_threshold(scores, threshold)
+    positive = labelled = np.zeros(len(accepted), bool)
+    if labels is not None:
+        positive = labels.translate(is_positive(labels), False, np.bool_)
+        labelled = labels.codes != MISSING
+    notes = [note for column in (labels, predicted) if column for note in column.notes]
+    return Trace(
+        groups=np.empty(0, np.uint8),
+        group_names=(),
+        labels=positive,
+        labelled=None if labelled.all() else labelled,
+        predictions=accepted,
+        probabilities=None if scores is None else scores.astype(float, copy=False),
+        notes=tuple(notes),
+    )
+
+
+def _names_several(pos_label: object) -> bool:
     """Whether the positive label is a list or a range, which allows any number of classes."""
     return is_list(pos_label) or isinstance(pos_label, Mapping)
 
 
-def positive_rule(
+def _positive_rule(
     labels: Column | None, predictions: Column | None, pos_label: object
 ) -> Callable[[Column], list[bool]]:
     """A function that tells which of a column's values are positive. The columns are tidy."""
     columns = [column for column in (labels, predictions) if column is not None]
     positive = (
         _several_classes(columns, pos_label)
-        if columns and names_several(pos_label)
+        if columns and _names_several(pos_label)
         else {_one_class(columns, pos_label)}
     )
-    if labels is not None and predictions is not None and names_several(pos_label):
+    if labels is not None and predictions is not None and _names_several(pos_label):
         _require_same_scale(labels, predictions, positive)
     return lambda column: [canonical(value) in positive for value in column.values]
 
 
-def apply_threshold(scores: NDArray[Any], threshold: float) -> NDArray[np.int8]:
+def _apply_threshold(scores: NDArray[Any], threshold: float) -> NDArray[np.int8]:
     """A positive prediction for each score at or above the threshold, and none for NaN."""
     try:
         # A plain number takes the scores' own precision, so 0.7 in 32 bits reaches 0.7.

@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, unknown
-from fairstream_eval.traces.classes import apply_threshold, names_several, positive_rule
+from fairstream_eval.traces.classes import encode_classes
 from fairstream_eval.traces.columns import MISSING, Column, require_few_values
 from fairstream_eval.traces.groups import Bands, band_starts, find_groups, require_unambiguous
 from fairstream_eval.traces.merges import refuse_hidden_gap
-from fairstream_eval.traces.numbers import numbers_by_row
 from fairstream_eval.traces.ordering import MAX_EXPANDED_ROWS, expanded, in_time_order
 from fairstream_eval.traces.selection import in_bands
-from fairstream_eval.traces.spelling import doubtful_names, is_missing, no_class, tidy
+from fairstream_eval.traces.spelling import doubtful_names, is_missing, tidy
 from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION, Trace, check_changepoints
 
 MissingGroups = Literal["error", "drop"]
@@ -83,7 +82,7 @@ def build_trace(
     else:
         kept = None
 
-    trace = _with_classes(labels, predictions, pos_label, threshold)
+    trace = encode_classes(labels, predictions, pos_label, threshold)
     trace = _with_groups(trace, features, protected, bands, missing_groups)
     n_rows = len(trace) if counts is None else int(counts.sum())
     trace = in_time_order(
@@ -143,43 +142,6 @@ def _whole_counts(counts: NDArray[Any], place: Place) -> NDArray[np.int64]:
             " allowed. If they are survey weights, give them as weights."
         )
     return counts.astype(np.int64)
-
-
-def _with_classes(
-    labels: Column | None,
-    predictions: Column | NDArray[Any],
-    pos_label: object,
-    threshold: float | None,
-) -> Trace:
-    """A trace whose rows have no groups yet."""
-    predicted = predictions if threshold is None and isinstance(predictions, Column) else None
-    given = [column for column in (labels, predicted) if column is not None]
-    for column in given:
-        require_few_values(column)
-    absent = no_class(given[0].values if given else (), two_classes=not names_several(pos_label))
-    labels, predicted = (column and tidy(column, absent) for column in (labels, predicted))
-    is_positive = positive_rule(labels, predicted, pos_label)
-    if predicted is not None:
-        scores, accepted = None, predicted.translate(is_positive(predicted), NO_PREDICTION, np.int8)
-    elif threshold is None:
-        raise InputError("the predictions are scores, so give a threshold.")
-    else:
-        scores = numbers_by_row(predictions) if isinstance(predictions, Column) else predictions
-        accepted = apply_threshold(scores, threshold)
-    positive = labelled = np.zeros(len(accepted), bool)
-    if labels is not None:
-        positive = labels.translate(is_positive(labels), False, np.bool_)
-        labelled = labels.codes != MISSING
-    notes = [note for column in (labels, predicted) if column for note in column.notes]
-    return Trace(
-        groups=np.empty(0, np.uint8),
-        group_names=(),
-        labels=positive,
-        labelled=None if labelled.all() else labelled,
-        predictions=accepted,
-        probabilities=None if scores is None else scores.astype(float, copy=False),
-        notes=tuple(notes),
-    )
 
 
 def _with_groups(

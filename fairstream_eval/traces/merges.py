@@ -23,7 +23,7 @@ def refuse_hidden_gap(raw: Column, merged: Column, predictions: NDArray[np.int8]
     for group in np.flatnonzero(np.bincount(group_of[group_of != MISSING]) > 1):
         rows = np.flatnonzero((merged.codes == group) & (predictions != NO_PREDICTION))
         blocks, spellings, accepted = rows // _BLOCK_ROWS, raw.codes[rows], predictions[rows]
-        for code in np.flatnonzero(group_of == group):
+        for code in np.flatnonzero(group_of == group).tolist():
             if (gap := _proven_gap(blocks, spellings == code, accepted)) > _LEAST_GAP:
                 raise InputError(
                     f"{raw.name} has {raw.values[code]!r} and other spellings of it, which would"

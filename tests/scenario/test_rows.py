@@ -75,6 +75,7 @@ def test_a_missing_number_has_no_key_and_missing_text_is_a_category(tmp_path):
     rows = [{"group": "A", "town": "x"}, {"group": "B", "age": 2.5, "town": "?"}]
     assert [row for row, _ in stream] == rows
     assert np.isnan(stream.features.age[0])
+    assert stream.schema.filled == ("town",)
 
 
 @pytest.mark.parametrize(
