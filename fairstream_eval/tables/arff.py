@@ -1,99 +1,136 @@
-"""ARFF, the format of Weka and MOA."""
+"""ARFF, the format of Weka and MOA. Every value is held to its attribute's declaration."""
 
 import re
-from collections.abc import Iterator
-from functools import partial
-from itertools import islice
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
 
-from fairstream_eval.errors import InputError
-from fairstream_eval.tables.database import csv_scan
-from fairstream_eval.tables.table import Record, TextTable, open_text, ragged
+from fairstream_eval.errors import InputError, listing
+from fairstream_eval.tables.table import wrong_width
+from fairstream_eval.tables.text import LineTable, Text
+from fairstream_eval.traces.spelling import NO_VALUE, alike, plain
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
-_CELL = re.compile(rf"""\s*((?:\d+\s+)?(?:{_QUOTED})|(?![\s'"])[^,%]*)\s*(,|%.*|$)""")
-_SPECIAL = re.compile(r"""['"%{?]""")
+_UNCOMMENTED = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
+_SPECIAL = re.compile(r"""['"%{?\s]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_JAVA_FIELDS = {
+    **{"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "E": "%a"},
+    **{"H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "Z": "%z", "X": "%z"},
+}
 
 
-class Arff(TextTable):
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.names = []
-        self.textual: list[bool] = []  # whether each column is declared to hold no numbers
-        self._omitted: list[str] = []  # what a sparse row means by leaving each column out
-        with open_text(path) as file:
-            for line, text in enumerate(map(str.strip, file), 1):
-                if text.lower().startswith("@data") and self.names:
-                    self.skip = line
-                    return
-                if text.lower().startswith("@attribute"):
-                    self._declare(line, text)
+@dataclass(frozen=True)
+class Attribute:
+    """A column's declaration."""
+
+    name: str
+    numeric: bool = False
+    values: tuple[str, ...] = ()  # of a nominal attribute, in their order
+    date_format: str = ""  # as Java writes it
+
+    def read(self, cell: str) -> object:
+        """What the `cell` means under this declaration. A missing value is empty text."""
+        try:
+            if self.date_format and cell:
+                return datetime.strptime(cell, _strptime_format(self.date_format))
+            if self.numeric and cell:
+                return str(int(cell) if cell.lstrip("+-").isdigit() else float(cell))
+            if self.values and cell and cell not in self.values and not alike(cell, self.values):
+                raise ValueError
+        except ValueError:
+            if plain(cell) in NO_VALUE:
+                return ""
+            declared = listing(self.values) or self.date_format or "numeric"
+            raise InputError(f"has {cell!r} for {self.name!r}, declared as {declared}.") from None
+        return cell
+
+
+class Arff(LineTable):
+    """Dense or sparse rows under a header of attributes."""
+
+    def __init__(self, text: Text) -> None:
+        self.text = text
+        self.attributes: list[Attribute] = []
+        for self.skip, line in enumerate(map(str.strip, text.preview()), 1):
+            if line.lower().startswith("@data") and self.attributes:
+                self.names = [attribute.name for attribute in self.attributes]
+                return
+            try:
+                if line.lower().startswith("@attribute"):
+                    self.attributes.append(_attribute(_uncommented(line)))
+            except InputError as error:
+                raise InputError(f"line {self.skip} {error}") from error
         raise InputError("an ARFF file needs @attribute lines and then a @data line.")
 
-    def _declare(self, line: int, text: str) -> None:
-        if not (match := _ATTRIBUTE.match(text)):
-            raise InputError(f"line {line} should give an attribute's name and type.")
-        name, kind = match.groups()
-        self.names.append(_unquoted(name))
-        self.textual.append(not kind.lower().startswith(("numeric", "real", "integer")))
-        nominal = kind.startswith("{")
-        first = _split(line, kind[1:].rpartition("}")[0])[0] if nominal else "0"
-        self._omitted.append(_unquoted(first))
+    def is_text(self, position: int) -> bool:
+        return not self.attributes[position].numeric
 
-    def records(self) -> Iterator[Record]:
-        width = len(self.names)
-        with open_text(self.path) as file:
-            for line, text in islice(enumerate(map(str.strip, file), 1), self.skip, None):
-                if not text or text[0] == "%":
-                    continue
-                if text[0] == "{":
-                    cells = self._sparse(line, text)
-                elif _SPECIAL.search(text):
-                    cells = [_unquoted(cell) for cell in _split(line, text)]
-                else:
-                    cells = text.split(",")
-                if len(cells) == width + 1 and not cells[-1]:  # MOA ends each row with a comma
-                    cells.pop()
-                if len(cells) != width:
-                    raise ragged(line, cells, self.names)
-                yield line, cells
+    def parser(self, positions: Sequence[int]) -> Callable[[str], Sequence[object] | None]:
+        readers = [(p, lru_cache(2**12)(self.attributes[p].read)) for p in positions]
 
-    def _sparse(self, line: int, text: str) -> list[str]:
-        cells = self._omitted.copy()
+        def parse(line: str) -> list[object] | None:
+            cells = self._cells(line) if _SPECIAL.search(line) else line.split(",")
+            if not any(cells) and "?" not in line.partition("%")[0]:
+                return None
+            if len(cells) == len(self.names) + 1 and not cells[-1]:  # MOA ends rows with a comma
+                cells.pop()
+            if len(cells) != len(self.names):
+                raise InputError(wrong_width(len(cells), self.names))
+            return [read(cells[position]) for position, read in readers]
+
+        return parse
+
+    def _cells(self, line: str) -> list[str]:
+        line = _uncommented(line)
+        if re.search(r"[\s,}]\{[^{}]*\}$", line):
+            raise InputError("ends with a row's weight. Put weights in a column, and name it.")
+        if not line.startswith("{"):
+            return [_unquoted(cell) for cell in _split(line)]
+        cells = [attribute.values[0] if attribute.values else "0" for attribute in self.attributes]
         try:
-            for entry in filter(None, _split(line, text[1 : text.rindex("}")])):
+            for entry in filter(None, _split(line[1 : line.rindex("}")], separator=",")):
                 position, value = entry.split(maxsplit=1)
                 cells[range(len(cells)).index(int(position))] = _unquoted(value)
         except ValueError as error:
-            raise InputError(f"line {line} is not a sparse row such as {{0 a, 2 b}}.") from error
+            raise InputError("is not a sparse row such as {0 a, 2 b}.") from error
         return cells
-
-    def scan(self) -> str | None:
-        with open_text(self.path) as file:
-            next(islice(file, self.skip - 1, None))
-            for block in iter(partial(file.read, 2**20), ""):
-                if any(mark in block for mark in ('"', "%", "{", "\\", " ?", "? ", "\t")):
-                    return None
-        return csv_scan(
-            self.path,
-            len(self.names),
-            delim=",",
-            quote="'",
-            skip=self.skip,
-            nullstr="?",
-            allow_quoted_nulls=False,
-        )
 
 
 def quoted(text: str) -> str:
-    """A name or value as ARFF spells it."""
+    """The `text` of a name or value as ARFF spells it."""
     if re.fullmatch(r"[\w.<>=+-]+", text):
         return text
     for letter, character in {"\\": "\\", "'": "'", **_ESCAPES}.items():
         text = text.replace(character, "\\" + letter)
     return f"'{text}'"
+
+
+def _attribute(line: str) -> Attribute:
+    if not (match := _ATTRIBUTE.match(line)):
+        raise InputError("should give an attribute's name and type.")
+    name, kind = _unquoted(match[1]), match[2]
+    if kind.startswith("{"):
+        return Attribute(name, values=tuple(map(_unquoted, _split(kind[1:].rpartition("}")[0]))))
+    if kind.lower().startswith("date"):
+        return Attribute(name, date_format=_unquoted(kind[4:].strip()))
+    return Attribute(name, numeric=kind.lower().startswith(("numeric", "real", "integer")))
+
+
+@lru_cache
+def _strptime_format(java: str) -> str:
+    def translate(match: re.Match[str]) -> str:
+        if match[0].startswith("'"):
+            return match[0][1:-1]
+        return _JAVA_FIELDS.get(match[0]) or _JAVA_FIELDS.get(match[1], match[0])
+
+    return re.sub(r"'[^']*'|([a-zA-Z])\1*", translate, java)
+
+
+def _uncommented(line: str) -> str:
+    return _UNCOMMENTED.findall(line)[0].strip()
 
 
 def _unquoted(cell: str) -> str:
@@ -102,11 +139,16 @@ def _unquoted(cell: str) -> str:
     return "" if cell == "?" else cell
 
 
-def _split(line: int, text: str) -> list[str]:
+def _split(text: str, separator: str = "") -> list[str]:
+    """Spaces separate values only where no comma or tab does, as some writers leave off quotes."""
+    separator = separator or (r",\t" if re.search(r"[,\t]", re.sub(_QUOTED, "", text)) else " ")
+    bare = rf"""(?![\s'"])[^{separator}]*"""
+    index = r"(?:\d+\s+)?" if separator == "," else ""  # of a value in a sparse row
+    cell = re.compile(rf"\s*({index}(?:{_QUOTED})|{bare})(?:\s*(,)|\s*$|([{separator}]|\s+\t))")
     cells, start = [], 0
-    while match := _CELL.match(text, start):
+    while match := cell.match(text, start):
         cells.append(match[1].rstrip())
-        if match[2] != ",":
+        if not (match[2] or match[3]):
             return cells
         start = match.end()
-    raise InputError(f"line {line} has a quote that is not closed properly.")
+    raise InputError("has a quote that is not closed properly.")

@@ -1,118 +1,146 @@
-"""CSV and TSV.
+"""CSV and TSV, parsed by Arrow a block at a time."""
 
-DuckDB's own dialect detection is not used: it takes the rows above a ragged one for a title
-and skips them without a word.
-"""
-
-import csv
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.tables.database import csv_scan
-from fairstream_eval.tables.table import Record, TextTable, open_text, ragged
-from fairstream_eval.traces.spelling import plain, unescaped
+from fairstream_eval.tables.arrow import to_numpy
+from fairstream_eval.tables.header import HEAD_LINES, find_layout
+from fairstream_eval.tables.table import Batch, Cells, wrong_width
+from fairstream_eval.tables.text import MAX_LINE, Text, TextTable
+from fairstream_eval.traces.columns import MAX_SPELLINGS
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-SEPARATORS = "\t;,|"
-HEAD_LINES = 200
+_CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+_IN_QUOTES = r'"[^"]*+(?:""[^"]*+)*+"?'
 
 
 class Delimited(TextTable):
-    def __init__(self, path: Path, names: Sequence[str] | None, wanted: Sequence[str]) -> None:
-        """`names` are for a file without a header. A line with all of `wanted` is the header."""
-        self.path = path
-        with open_text(path) as file:
-            lines = list(islice(file, HEAD_LINES))
-        heads = {separator: _head(lines, separator) for separator in SEPARATORS}
-        self.separator = max(heads, key=lambda separator: _fit(heads[separator], names, wanted))
-        # Spaces also stand within values, so they separate only where nothing else fits.
-        if not _fit(heads[self.separator], names, wanted)[0]:
-            heads[" "] = _head(lines, " ")
-            self.separator = " " if _fit(heads[" "], names, wanted)[0] else self.separator
-        head = heads[self.separator]
-        if not head:
-            raise InputError("it is empty.")
-        if names is None:
-            self.skip, cells = _line_with(wanted, head) or _header(head)
-            marked = self.separator == " " and cells[0] == "#"
-            self.names = _names(cells[marked:])
-        else:
-            self.names = list(names)
-            data = (line for line, cells in head if _reach(cells) > 1 or len(names) == 1)
-            self.skip = next(data, 1) - 1
+    """Rows of values between separators. `names` and `wanted` are as for `find_layout`."""
 
-    def records(self) -> Iterator[Record]:
-        width, line = len(self.names), self.skip
-        with open_text(self.path) as file:
-            reader = _reader(islice(file, self.skip, None), self.separator, strict=True)
-            try:
-                for cells in reader:
-                    start, line = line + 1, self.skip + reader.line_num
-                    if len(cells) == width and cells[0] > " ":  # the usual row, at little cost
-                        yield start, cells
-                    elif reach := _reach(cells):
-                        if not reach <= width <= len(cells):
-                            raise ragged(start, cells, self.names)
-                        yield start, cells[:width]
-            except csv.Error as error:
-                raise InputError(
-                    f"line {line + 1} has a quote that is not closed properly ({error})."
-                ) from error
+    def __init__(self, text: Text, names: Sequence[str] | None, wanted: Sequence[str]) -> None:
+        self.text = text
+        head = list(islice(text.preview(), HEAD_LINES))
+        self.separator, self.skip, self.names = find_layout(head, names, wanted)
+        self._cell_start = rf"(?<![^{self.separator}\n])"
 
-    def scan(self) -> str:
-        return csv_scan(
-            self.path, len(self.names), delim=self.separator, quote='"', escape='"', skip=self.skip
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        first, pending = self.skip + 1, ""
+        for block in self.text.blocks(self.skip):
+            pending += block
+            text = self._without_padding(pending)
+            columns, widths = self._parse(text, positions)
+            if widths is None:  # a quoted value goes on in the next block
+                if len(pending) > MAX_LINE:
+                    break
+                continue
+            n_lines = text.count("\n")
+            lines: range | np.ndarray = range(first, first + n_lines)
+            if len(columns[0][0]) < n_lines or all(map(_may_have_blank, columns)):
+                rows = dict(self._full_rows(text, first, widths))
+                lines = np.fromiter(rows, np.int64, len(rows))
+                columns, _ = self._parse("".join(rows.values()), positions)
+            if len(lines):
+                yield Batch(lines, columns)
+            first, pending = first + n_lines, ""
+        if pending:
+            *_, (line, _) = self._records(self._without_padding(pending), first)
+            raise InputError(f"line {line} has a quote that is not closed.")
+
+    def _without_padding(self, text: str) -> str:
+        """Arrow takes a quote after a space for text, and two spaces for two separators."""
+        if self.separator == " " and any(mark in f"\n{text}" for mark in ("  ", " \n", "\n ")):
+            return re.sub(rf"(?m)({self._cell_start}{_IN_QUOTES})|^ +| +(?= |$)", r"\1", text)
+        if self.separator != " " and '"' in text and ' "' in text:
+            return re.sub(rf"{self._cell_start} *({_IN_QUOTES})", r"\1", text)
+        return text
+
+    def _parse(
+        self, text: str, positions: Sequence[int]
+    ) -> tuple[list[Cells], dict[int, int] | None]:
+        """The rows of the right width, and the others' widths or, in an open quote, None."""
+        misfits: list[csv.InvalidRow] = []
+
+        def note(row: csv.InvalidRow) -> str:
+            misfits.append(row)
+            return "skip"
+
+        # Arrow does not report an open quote, so a last row is added for it to swallow.
+        end = self.separator * len(self.names)
+        buffer = pa.BufferOutputStream()
+        buffer.write(f"{text}{end}\n".encode())
+        chosen = list(dict.fromkeys(map(str, positions)))
+        table = csv.read_csv(
+            buffer.getvalue(),
+            csv.ReadOptions(
+                column_names=list(map(str, range(len(self.names)))),
+                block_size=8 * MAX_LINE,
+                use_threads=False,
+            ),
+            csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=note,
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(chosen, _CODED_TEXT), include_columns=chosen
+            ),
         )
+        n_records = len(table) + len(misfits)
+        closed = misfits and (misfits[-1].number, misfits[-1].text) == (n_records, end)
+        widths = {row.number - 1: row.actual_columns for row in misfits}
+        arrays = (table[str(position)].chunk(0) for position in positions)
+        return [(to_numpy(a.indices), a.dictionary) for a in arrays], widths if closed else None
+
+    def _records(self, text: str, line: int) -> Iterator[tuple[int, str]]:
+        """Each row's first line and its text, which may span lines."""
+        for record in re.findall(
+            rf'(?:[^"\n]++|{self._cell_start}{_IN_QUOTES}|")*+(?:\n|\Z)', text
+        ):
+            if record:
+                yield line, record
+            line += record.count("\n")
+
+    def _full_rows(
+        self, text: str, first: int, widths: dict[int, int]
+    ) -> Iterator[tuple[int, str]]:
+        """The records that are not empty, without any empty cells after the last column."""
+        blank = f'{self.separator}" \t\n\N{NO-BREAK SPACE}'
+        for index, (line, record) in enumerate(self._records(text, first)):
+            if not record.strip(blank):
+                continue
+            if "\n" in record[:-1] and self._has_stray_quote(record):
+                raise InputError(
+                    f"line {line} has a quote that is not closed there, and would join the next"
+                    " lines into one row. If it is part of a value, save the file with quoting."
+                )
+            if index in widths:
+                surplus = widths[index] - len(self.names)
+                record, *extra = record.rsplit(self.separator, max(surplus, 0))
+                if surplus < 0 or "".join(extra).strip(blank):
+                    raise InputError(f"line {line} {wrong_width(widths[index], self.names)}")
+                record += "\n"
+            yield line, record
+
+    def _has_stray_quote(self, record: str) -> bool:
+        """Whether a value that spans lines is closed in mid-cell, or is made of whole rows."""
+        for value in re.finditer(self._cell_start + _IN_QUOTES, record):
+            if "\n" not in value[0]:
+                continue
+            if not re.match(rf" *[{self.separator}\n]", record[value.end() :]):
+                return True
+            is_prose = self.separator != "\t" and f"{self.separator} " in value[0]
+            n_breaks = len(re.findall(r"\n+", value[0]))
+            if not is_prose and value[0].count(self.separator) == n_breaks * (len(self.names) - 1) > 0:
+                return True
+        return False
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool) -> "Reader":
-    trimmed = (line.replace('" \n', '"\n') for line in lines)
-    return csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _head(lines: list[str], separator: str) -> list[Record]:
-    """The first rows that are not empty, each with the number of its last line."""
-    reader = _reader(lines, separator, strict=False)
-    head = []
-    with suppress(csv.Error):  # reading the rows reports it, with its line
-        for cells in reader:
-            if _reach(cells):
-                head.append((reader.line_num, cells))
-    return head
-
-
-def _reach(cells: Sequence[str]) -> int:
-    """How many cells there are, up to the last that is not empty."""
-    return next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
-
-
-def _names(cells: list[str]) -> list[str]:
-    first, *rest = (unescaped(cell.strip()) for cell in cells[: _reach(cells)])
-    return [first.removeprefix("# "), *rest]  # as numpy.savetxt writes it
-
-
-def _fit(head: list[Record], names: Sequence[str] | None, wanted: Sequence[str]) -> tuple[int, ...]:
-    """Higher for a separator that gives the expected columns, or splits more rows alike."""
-    widths = Counter(len(cells) for _, cells in head if len(cells) > 1)
-    width, n_rows = widths.most_common(1)[0] if widths else (1, 0)
-    expected = _line_with(wanted, head) is not None if names is None else width == len(names)
-    return expected, n_rows, width
-
-
-def _line_with(wanted: Sequence[str], head: list[Record]) -> Record | None:
-    sought = set(map(plain, wanted))
-    found = (row for row in head if sought and sought <= set(map(plain, _names(row[1]))))
-    return next(found, None)
-
-
-def _header(head: list[Record]) -> Record:
-    """The first row that is too full to be a title or a note such as "Exported, Monday"."""
-    usual = Counter(_reach(cells) for _, cells in reversed(head)).most_common(1)[0][0]
-    return next(row for row in head if _reach(row[1]) >= min(usual, max(3, usual // 2 + 1)))
+def _may_have_blank(column: Cells) -> bool:
+    _, values = column
+    return len(values) > MAX_SPELLINGS or not all(map(str.strip, values.to_pylist()))

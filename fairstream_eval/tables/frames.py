@@ -1,104 +1,88 @@
 """A whole table as a typed DataFrame."""
 
-import re
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
-from unicodedata import normalize
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
-from fairstream_eval.tables.arff import Arff
-from fairstream_eval.tables.coding import code_records
-from fairstream_eval.tables.opening import local_file, open_table
-from fairstream_eval.tables.parquet import Parquet
-from fairstream_eval.tables.table import Table, TextTable
-from fairstream_eval.traces.columns import Column, as_column
-from fairstream_eval.traces.spelling import NO_VALUE, canonical, tidy
+from fairstream_eval.tables.gathering import Places, Values
+from fairstream_eval.tables.table import Table
+from fairstream_eval.traces.columns import MISSING, Column
+from fairstream_eval.traces.numbers import numbers
+from fairstream_eval.traces.spelling import canonical, plain
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_AS_TEXT = ("varchar", "blob", "list", "array", "struct", "map")
 
+def read_table(
+    source: StrPath,
+    names: Sequence[str] | None = None,
+    encoding: str | None = None,
+    keep: Sequence[str] = (),
+) -> "pd.DataFrame":
+    """Read a whole table, in columns of numbers, booleans, dates in UTC or raw text.
 
-def read_table(path: StrPath, names: Sequence[str] | None = None) -> "pd.DataFrame":
-    """Read a CSV, TSV, Parquet, JSON Lines or ARFF file. `names` are for one without a header.
+    An empty cell is missing. ARFF's nominal columns are text even where they look like numbers.
+    A repeated column is kept once if its copies are equal, and otherwise they are numbered.
 
-    A column holds numbers, booleans or trimmed text, and an empty cell is missing. ARFF's
-    nominal columns are text even where their values look like numbers.
+    Args:
+        source: A CSV, TSV, Parquet, JSON Lines or ARFF file.
+        names: The columns of a CSV file without a header.
+        encoding: That of a text file, if not UTF-8.
+        keep: The names of columns to keep even if they are a pandas index.
     """
     import pandas as pd
 
-    with local_file(path) as file:
-        table = open_table(file, names)
+    from fairstream_eval.tables.opening import open_table
+    from fairstream_eval.tables.typed import TypedTable
+
+    with open_table(source, names=names, encoding=encoding) as table:
+        index = table.index if isinstance(table, TypedTable) else ()
         # A column without a name is an index that pandas or R wrote, or is empty.
-        positions = [table.position(name) for name in table.names if name.strip()]
-        columns = _read_columns(table, positions)
+        positions = [
+            position
+            for position, name in enumerate(table.names)
+            if name.strip() and (name not in index or plain(name) in map(plain, keep))
+        ]
+        read = table.series if isinstance(table, TypedTable) else partial(_from_text, table)
+        columns = list(map(pd.Series, read(positions))) if positions else []
         if not columns or not len(columns[0]):
             raise InputError("it has no rows.")
-    headings = [table.names[position].strip() for position in positions]
-    return pd.DataFrame(dict(zip(headings, columns, strict=True)))
+    copies: dict[str, list[pd.Series]] = {}
+    for position, column in zip(positions, columns, strict=True):
+        earlier = copies.setdefault(table.names[position].strip(), [])
+        earlier += [] if any(map(column.equals, earlier)) else [column]
+    return pd.DataFrame(
+        {
+            name if len(own) == 1 else f"{name} ({number})": column
+            for name, own in copies.items()
+            for number, column in enumerate(own, 1)
+        }
+    )
 
 
-def _read_columns(table: Table, positions: list[int]) -> list[Any]:
-    if isinstance(table, TextTable):
-        return [
-            _text(tidy(column))
-            if isinstance(table, Arff) and table.textual[position]
-            else _typed(column)
-            for position, column in zip(positions, code_records(table, positions), strict=True)
-        ]
-    assert isinstance(table, Parquet)
-    with table.database() as database:
-        types = database.sql(f"FROM {table.scan()}").types
-        # Lists, records and bytes become text, as they do in JSON Lines.
-        textual = {p for p in positions if types[p].id in _AS_TEXT}
-        cells = ", ".join(f"c{p}{'::VARCHAR' * (p in textual)} AS c{p}" for p in positions)
-        frame = database.sql(f"SELECT {cells} FROM {table.scan()}").df()
-        return [
-            _text(tidy(as_column(table.title(p), frame[f"c{p}"])))
-            if p in textual
-            else frame[f"c{p}"]
-            for p in positions
-        ]
+def _from_text(table: Table, positions: Sequence[int]) -> list[Any]:
+    gatherers, places = [Values(table.names[position]) for position in positions], Places()
+    for lines, columns in table.batches(positions):
+        places.batches.append((table.place, lines))
+        for gatherer, cells in zip(gatherers, columns, strict=True):
+            gatherer.add(Column("", *cells))
+    return [
+        _typed(gatherer.column(places), table.is_text(position))
+        for gatherer, position in zip(gatherers, positions, strict=True)
+    ]
 
 
-def _text(column: Column) -> NDArray[np.object_]:
-    return np.array([*column.values, None], dtype=object)[column.codes]
-
-
-def _typed(column: Column) -> NDArray[Any]:
-    texts = [normalize("NFKC", str(value)).strip().lower() for value in column.values]
-    if {"true", "false"} & set(texts) and set(map(canonical, texts)) <= {0, 1}:
-        return np.array([canonical(text) == 1 for text in texts])[column.codes]
-    texts = ["" if text in NO_VALUE else text.replace("\N{MINUS SIGN}", "-") for text in texts]
-    numbers = _numbers(texts, point=".")
-    commas = [code for code, text in enumerate(texts) if "," in text]
-    if commas and (european := _numbers(texts, point=",")) is not None:
-        if numbers is not None:
-            raise InputError(
-                f"{column.name} has {column.values[commas[0]]!r} in"
-                f" {column.place(column.first_row(commas[0]))}, where the comma may mark thousands"
-                " or decimals. Save the numbers with a decimal point and no thousands mark."
-            )
-        numbers = european
-    return _text(tidy(column)) if numbers is None else numbers[column.codes]
-
-
-def _numbers(texts: list[str], point: str) -> NDArray[Any] | None:
-    """The texts as numbers with this decimal mark, if all that are not empty can be read so."""
-    thousands = r"[,'\s]" if point == "." else r"[.'\s]"
-    # A leading zero marks a code, such as the region 01, and not a number.
-    whole = rf"0|[1-9]\d*|[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+"
-    digits = rf"(?:{whole})(?:[{point}]\d*)?|[{point}]\d+"
-    number = re.compile(rf"[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|inf|infinity)")
-    if not any(texts) or not all(number.fullmatch(text) for text in texts if text):
-        return None
-    marks = re.compile(thousands)
-    texts = [marks.sub("", text).replace(point, ".") for text in texts]
-    if all(text.lstrip("+-").isdigit() and len(text) < 19 for text in texts):
-        return np.array([int(text) for text in texts], dtype=np.int64)
-    return np.array([float(text or "nan") for text in texts])
+def _typed(column: Column, is_text: bool) -> Any:
+    complete = MISSING not in column.codes
+    if not is_text and len(column.values) < 20 and complete:
+        words, classes = set(map(plain, column.values)), list(map(canonical, column.values))
+        if words & {"true", "false"} and set(classes) <= {0, 1}:
+            return np.array(classes, bool)[column.codes]
+    if is_text or (found := numbers(column)) is None:
+        return np.array([*column.values, None], dtype=object)[column.codes]
+    return (found if complete else np.append(found, np.nan))[column.codes]

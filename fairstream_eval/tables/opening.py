@@ -3,76 +3,101 @@
 import gzip
 import os
 import re
-import shutil
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from io import BufferedIOBase
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import IO
+from typing import IO, Any
+
+import pyarrow as pa
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
+from fairstream_eval.tables import text
 from fairstream_eval.tables.arff import Arff
 from fairstream_eval.tables.delimited import Delimited
 from fairstream_eval.tables.json_lines import JsonLines
-from fairstream_eval.tables.parquet import Parquet
-from fairstream_eval.tables.table import Table, open_text
+from fairstream_eval.tables.table import Table
+from fairstream_eval.tables.typed import Parquet
 
 STANDARD_INPUT = "-"
 
 
 @contextmanager
-def local_file(path: StrPath) -> Iterator[Path]:
-    """A plain file that can be read twice. Errors raised in the block gain the file's name."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"expected the path of a file, not a {type(path).__name__}.")
-    packed = Path(path).suffix.lower() == ".gz"
-    piped = path == STANDARD_INPUT
-    name = "standard input" if piped else path
+def open_table(
+    source: StrPath,
+    wanted: Sequence[str] = (),
+    names: Sequence[str] | None = None,
+    encoding: str | None = None,
+) -> Iterator[Table]:
+    """Open a table, whose content tells its format. Errors in the block gain the file's name.
+
+    Args:
+        source: A path, or "-" for standard input.
+        wanted: The only columns that will be read, which help to find the header.
+        names: The columns of a CSV file without a header.
+        encoding: That of a text file, if not UTF-8.
+    """
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"expected the path of a file, not a {type(source).__name__}.")
+    _check_encoding(encoding)
+    with naming(source), ExitStack() as stack:
+        opener: Any = gzip.open if Path(source).suffix.lower() == ".gz" else open
+        piped = source == STANDARD_INPUT
+        file = sys.stdin.buffer if piped else stack.enter_context(opener(source, "rb"))
+        start = file.read(4)
+        chunks = chain([start], iter(partial(file.read, text.BLOCK_BYTES), b""))
+        if start == b"PAR1":
+            yield Parquet(file if opener is open and file.seekable() else _copy(chunks, stack))
+        else:
+            yield _text_table(text.Text(chunks, encoding), wanted, names)
+
+
+@contextmanager
+def naming(source: StrPath) -> Iterator[None]:
+    """Turn what goes wrong in the block into an InputError that names the `source`."""
+    name = "standard input" if source == STANDARD_INPUT else source
     try:
-        with ExitStack() as stack:
-            if piped:
-                yield _copy(sys.stdin.buffer, stack)
-            elif Path(path).is_file() and not packed:
-                yield Path(path)
-            else:
-                opener = gzip.open if packed else open
-                yield _copy(stack.enter_context(opener(path, "rb")), stack)
-    except InputError as error:
+        yield
+    except (InputError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(f"{name}: {error}") from error
-    except UnicodeDecodeError as error:
-        near = error.object[max(error.start - 15, 0) : error.end + 15]
+    except UnicodeError as error:
         raise InputError(
-            f"{name}: it is not UTF-8 text, at {near!r}. Save it as UTF-8 CSV, or as Parquet."
+            f"{name}: it is not {getattr(error, 'encoding', 'such').upper()} text. Spreadsheets"
+            " often save as Windows-1252 or UTF-16: give the encoding, such as --encoding cp1252"
+            " or --encoding utf-16, or save the file as CSV UTF-8."
         ) from error
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {name}: {cause}.") from error
 
 
-def open_table(path: Path, names: Sequence[str] | None = None, wanted: Sequence[str] = ()) -> Table:
-    """The content tells the format, since a pipe has no extension."""
-    with path.open("rb") as raw:
-        if raw.read(4) == b"PAR1":
-            return Parquet(path)
-    with open_text(path) as file:
-        lines = (text for text in map(str.strip, file) if text and text[0] != "%")
-        head = list(islice(lines, 3))
-    if any(text.lower().startswith(("@relation", "@attribute")) for text in head):
-        return Arff(path)
-    if head[:1] == ["["] or any(text.startswith("[{") for text in head[:1]):
+def _check_encoding(encoding: str | None) -> None:
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}. Try cp1252 or utf-16.") from None
+
+
+def _text_table(content: text.Text, wanted: Sequence[str], names: Sequence[str] | None) -> Table:
+    lines = (line for line in map(str.strip, content.preview()) if line and line[0] != "%")
+    head = list(islice(lines, 3))
+    if any(line.lower().startswith(("@relation", "@attribute")) for line in head):
+        return Arff(content)
+    if head[:1] == ["["] or any(line.startswith("[{") for line in head[:1]):
         raise InputError("it is a JSON array. JSON Lines has one object on each line.")
-    if head[:1] == ["{"] or any(re.match(r"""\{\s*["']""", text) for text in head):
-        return JsonLines(path, wanted)
-    return Delimited(path, names, wanted)
+    if head[:1] == ["{"] or any(re.match(r"""\{\s*["']""", line) for line in head):
+        return JsonLines(content, wanted)
+    return Delimited(content, names, wanted)
 
 
-def _copy(source: IO[bytes] | BufferedIOBase, stack: ExitStack) -> Path:
-    copy = Path(stack.enter_context(TemporaryDirectory(prefix="fairstream-"))) / "copy"
-    with copy.open("wb") as target:
-        shutil.copyfileobj(source, target)
+def _copy(chunks: Iterator[bytes], stack: ExitStack) -> IO[bytes]:
+    """A nameless temporary file, for formats that are read from their end."""
+    from tempfile import TemporaryFile
+
+    copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
+    copy.writelines(chunks)
     return copy

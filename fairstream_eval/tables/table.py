@@ -1,81 +1,63 @@
-"""What a table file offers, whatever its format."""
+"""What a table offers, whatever its format: headings, and raw cells in batches of rows."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from pathlib import Path
-from typing import TextIO
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.traces.spelling import plain
 
-Record = tuple[int, list[str]]  # a line number, and one cell for each column
+# A column's distinct values, in an Arrow array or a list, after each row's position among them.
+Cells = tuple[NDArray[Any], Any]
+
+
+class Batch(NamedTuple):
+    """Some consecutive rows of a table."""
+
+    lines: range | NDArray[Any]  # where each row stands in its file
+    columns: list[Cells]
 
 
 class Table(ABC):
-    path: Path
+    """A table that is read once, from start to end, so that it may be a pipe or still growing."""
+
     names: list[str]
+    place = "line {}"  # how messages name an entry of Batch.lines
 
     @abstractmethod
-    def scan(self) -> str | None:
-        """SQL for the rows, as columns c0, c1 and so on, if DuckDB can read this file."""
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """The columns at `positions` in every row that is not empty. A faulty row is an error."""
 
-    def title(self, position: int) -> str:
-        """What messages call a column."""
-        return f"column {self.names[position]!r}"
-
-    def place(self, row: int) -> str:
-        """Where a user finds the row with this 0-based index."""
-        return f"row {row} (counting from 0)"
-
+    @property
     def ends_abruptly(self) -> bool:
-        """Whether the last value might be cut off, for all that the format can tell."""
+        """Whether the last value may be cut off. It is known once the table is read."""
         return False
 
-    def position(self, name: str) -> int:
-        matches = [i for i, own in enumerate(self.names) if own == name] or [
-            i for i, own in enumerate(self.names) if plain(own) == plain(name)
-        ]
-        if not matches:
-            raise InputError(f"{unknown('column', name, self.names)}{header_advice(self.names)}")
-        if len(matches) > 1:
-            advice = header_advice(self.names) or " Rename all but one."
-            raise InputError(f"{len(matches)} columns are named {name!r}.{advice}")
-        return matches[0]
+    def is_text(self, position: int) -> bool:
+        """Whether the table declares that the column at `position` holds no numbers."""
+        return False
 
-
-class TextTable(Table):
-    """`records` defines the content. `scan` is a short cut that only regular files can take."""
-
-    @abstractmethod
-    def records(self) -> Iterator[Record]:
-        """Every row that is not empty. A malformed one is an error."""
-
-    def place(self, row: int) -> str:
-        line, _ = next(islice(self.records(), row, None))
-        return f"line {line}"
-
-    def ends_abruptly(self) -> bool:
-        with self.path.open("rb") as file:
-            file.seek(-1, os.SEEK_END)
-            return file.read() not in b"\n\r\"'}"
-
-
-def open_text(path: Path) -> TextIO:
-    return path.open(encoding="utf-8-sig")
+    def positions(self, name: str) -> list[int]:
+        """Where the columns with this `name` are, or else those whose names are spelt like it."""
+        for spell in (str, plain):
+            if found := [i for i, own in enumerate(self.names) if spell(own) == spell(name)]:
+                return found
+        raise InputError(f"{unknown('column', name, self.names)}{header_advice(self.names)}")
 
 
 def header_advice(names: Sequence[str]) -> str:
-    """Numbers among the names are likely to be the first row."""
+    """A sentence for the user if some of the `names` are numbers, as in a row of values."""
     numbers = any(name.isdigit() for name in names)
     return " If the file has no header, give the columns' names (--names)." * numbers
 
 
-def ragged(line: int, cells: Sequence[str], names: Sequence[str]) -> InputError:
+def wrong_width(n_values: int, names: Sequence[str]) -> str:
+    """What is wrong with a line that has `n_values` for the columns with these `names`."""
     cause = (
-        f"It ends before column {names[len(cells)]!r}: is it cut off?"
-        if len(cells) < len(names)
+        f"It ends before column {names[n_values]!r}: is it cut off?"
+        if n_values < len(names)
         else f"It goes on after column {names[-1]!r}: does a value need quotes?"
     )
-    return InputError(f"line {line} should have {len(names)} values, not {len(cells)}. {cause}")
+    return f"should have {len(names)} values, not {n_values}. {cause}"

@@ -2,146 +2,172 @@
 
 import re
 from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from datetime import date
+from itertools import combinations
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.tables.database import connect, csv_scan, first_line, literal
-from fairstream_eval.tables.parquet import Parquet
-from fairstream_eval.tables.table import Table, TextTable
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from fairstream_eval.tables.arrow import to_arrow, to_numpy
+from fairstream_eval.tables.numbers import as_numbers
+from fairstream_eval.traces.columns import Column
 
 _MICROSECONDS = {"unix": 10**6, "unix-ms": 10**3}
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M:%S")
 _NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y")
+_ISO = ("ISO8601",)
+_OFFSET = r":\d\d[\d.,]* ?(Z|[+-]\d\d:?\d*)$"
+Spelling = tuple[str, ...]  # formats that may be mixed in a column, since none mistakes another
 
 
-def read_times(table: Table, position: int, n_rows: int, time_format: str | None) -> NDArray[Any]:
-    """Each row's number, or its date and time in UTC."""
-    import duckdb
+class Times:
+    """Gathers a column of times, in each spelling that all its rows so far allow."""
 
-    def parse(database: "DuckDBPyConnection", scan: str, column: int) -> NDArray[Any]:
-        database.execute("SET TimeZone = 'UTC'")
-        database.execute(f"CREATE VIEW times AS SELECT c{column} AS cell FROM {scan}")
-        return _parse(database, table, table.title(position), time_format)
+    def __init__(self, heading: str, time_format: str | None) -> None:
+        self.heading, self.time_format = heading, time_format
+        self._parts: dict[Spelling, list[NDArray[Any]]] = {}  # the empty spelling is for numbers
+        self._first = ""  # the first row, as messages give it
+        self._doubts: dict[tuple[Spelling, Spelling], str] = {}  # the first row where two differ
 
-    if isinstance(table, Parquet):
-        with table.database() as database:
-            return parse(database, table.scan(), position)
-    assert isinstance(table, TextTable)
-    if scan := table.scan():
-        # An irregular file can make DuckDB fail or see other rows, so only success counts here.
-        with suppress(duckdb.Error, InputError, StopIteration), connect() as database:
-            if len(times := parse(database, scan, position)) == n_rows:
-                return times
-    with TemporaryDirectory(prefix="fairstream-") as folder, connect() as database:
-        copy = Path(folder) / "times"
-        with copy.open("w", encoding="utf-8", newline="\n") as file:
-            for _, cells in table.records():
-                file.write(f"0\t{' '.join(cells[position].split())}\n")
-        return parse(database, csv_scan(copy, 2, delim="\t", quote="", escape=""), 1)
+    def add(self, batch: Column) -> None:
+        """Take in the next `batch` of rows."""
+        values = to_arrow(batch.values)
 
+        def text(row: int) -> str:
+            return "" if batch.codes[row] < 0 else str(values[int(batch.codes[row])]).strip()
 
-def _parse(
-    database: "DuckDBPyConnection", table: Table, name: str, time_format: str | None
-) -> NDArray[Any]:
-    def text_at(row: int) -> str:
-        found = database.sql(f"SELECT cell::VARCHAR FROM times LIMIT 1 OFFSET {row}").fetchall()
-        return (found[0][0] or "").strip() if found else ""
+        def cell(row: Any) -> str:
+            found = repr(text(row)) if text(row) else "no time"
+            return f"{batch.name} has {found} in {batch.place(row)}"
 
-    def cell_at(row: int) -> str:
-        text = text_at(row)
-        return f"{name} has {repr(text) if text else 'no time'} in {table.place(row)}"
-
-    first = text_at(0)
-    numeric = time_format in _MICROSECONDS or (
-        time_format is None
-        and bool(re.fullmatch(r"[+-]?[\d.]+(e[+-]?\d+)?", first, re.I))
-        and first.count(".") < 2
-    )
-    readings = [_number(first)] if numeric else _dates(database, first, time_format)
-    times, furthest = None, 0
-    for reading in readings:
-        parsed = database.sql(f"SELECT {reading} AS time FROM times").fetchnumpy()["time"]
-        if (unread := np.ma.getmaskarray(parsed)).any():
-            furthest = max(furthest, int(unread.argmax()))
-        elif times is None:
-            times = np.asarray(parsed)
-        elif (differing := times != parsed).any():
-            raise InputError(
-                f"{cell_at(int(differing.argmax()))}, where the order of day and month is not"
-                " clear. Give a time format, such as --time-format %d/%m/%Y."
+        if not self._parts:
+            typed = pa.types.is_timestamp(values.type) or any(
+                isinstance(value, date) for value in batch.values[:1]
             )
-    if times is None:
-        raise InputError(
-            f"{cell_at(furthest)}. Every row needs a number, or a date in one spelling such as"
-            " 2024-12-31 23:59:00. For another spelling, give --time-format."
-        )
-    if time_format in _MICROSECONDS:
-        microseconds = times * float(_MICROSECONDS[time_format])
-        if (too_far := np.abs(microseconds) > 2e17).any():
-            raise InputError(f"{cell_at(int(too_far.argmax()))}, too far off for {time_format}.")
-        return microseconds.round().astype(np.int64).view("datetime64[us]")
-    if not numeric:
-        return times.view("datetime64[us]")
-    if re.fullmatch(r"[0-3]?\d[0-3]\d(19|20)\d\d", first) and _all_end_in_years(times):
-        raise InputError(
-            f"{cell_at(0)}, which looks like a date that ends in its year, and would not sort as a"
-            " number. Give a time format, such as --time-format %d%m%Y."
-        )
-    whole = times.dtype.kind == "f" and np.abs(times).max() < 2**53 and not (times % 1).any()
-    return times.astype(np.int64) if whole else times
+            self.time_format = None if typed else self.time_format
+            self._parts = {spelling: [] for spelling in _spellings(text(0), self.time_format)}
+            self._first = cell(0)
+        read = {s: _dates(values, s)[batch.codes] if s else as_numbers(batch) for s in self._parts}
+        sound = {s: times for s, times in read.items() if np.isfinite(times).all()}
+        if not sound:
+            row = max(np.isfinite(times).argmin() for times in read.values())
+            raise InputError(f"{cell(row)}. {_advice(text(row))}")
+        for one, other in combinations(sound, 2):
+            if (differing := sound[one] != sound[other]).any():
+                self._doubts.setdefault((one, other), cell(differing.argmax()))
+        if scale := _MICROSECONDS.get(self.time_format or ""):
+            if (too_far := np.abs(sound[()]) > 2e17 / scale).any():
+                raise InputError(f"{cell(too_far.argmax())}, too far off for {self.time_format}.")
+            sound[()] = (sound[()].astype(float) * scale).round().astype("datetime64[us]")
+        self._parts = {s: [*self._parts[s], times] for s, times in sound.items()}
+
+    def array(self) -> NDArray[Any]:
+        """Each row's number, or its date and time in UTC."""
+        for pair, cell in self._doubts.items():
+            if self._parts.keys() >= set(pair):
+                raise InputError(
+                    f"{cell}, where the order of day and month is not clear. Give a time format,"
+                    " such as --time-format %d/%m/%Y."
+                )
+        times = np.concatenate(next(iter(self._parts.values()), [np.empty(0)]))
+        self._parts.clear()
+        if times.dtype.kind == "M":
+            return times
+        if re.search(r"has '[0-3]?\d[0-3]\d(19|20)\d\d' in", self._first) and _end_in_years(times):
+            raise InputError(
+                f"{self._first}, which looks like a date that ends in its year, and would not sort"
+                " as a number. Give a time format, such as --time-format %d%m%Y."
+            )
+        whole = times.dtype.kind != "f" or ((np.abs(times) < 2**53) & (times % 1 == 0)).all()
+        return times.astype(np.int64 if whole else np.float64, copy=False)
 
 
-def _all_end_in_years(numbers: NDArray[Any]) -> bool:
+def parse_times(column: Column, time_format: str | None = None) -> NDArray[Any]:
+    """Each row's number, or its date and time in UTC.
+
+    Args:
+        column: Raw text, numbers or dates.
+        time_format: A format as for `strptime`, or "unix" or "unix-ms". Most dates need none.
+    """
+    times = Times(column.heading, time_format)
+    times.add(column)
+    return times.array()
+
+
+def _end_in_years(numbers: NDArray[Any]) -> bool:
     return bool(((numbers < 32_000_000) & (abs(numbers % 10_000 - 2_000) <= 100)).all())
 
 
-def _number(first: str) -> str:
-    if first.isdigit() and len(first) > 15:  # nanoseconds, which a float would round into ties
-        return "TRY_CAST(cell AS BIGINT)"
-    return "CASE WHEN isfinite(TRY_CAST(cell AS DOUBLE)) THEN TRY_CAST(cell AS DOUBLE) END"
-
-
-def _dates(database: "DuckDBPyConnection", first: str, time_format: str | None) -> list[str]:
-    """SQL for the microseconds since 1970, once for each way to read dates like the first."""
-    import duckdb
-
-    if time_format is not None:
-        readings = [_strptime([time_format])]
-        try:
-            database.sql(f"SELECT {readings[0]} FROM (SELECT 'x' AS cell)")
-        except duckdb.Error as error:
-            raise InputError(f"the time format is not valid. {first_line(error)}") from error
-    elif re.match(r"\d{4}[-/]\d", first) and not first.upper().endswith(("AM", "PM")):
-        # Python's logging writes a comma before the milliseconds.
-        cell = "replace(cell::VARCHAR, ',', '.')" if "," in first else "cell"
-        readings = [f"TRY_CAST({cell} AS TIMESTAMPTZ)"]
-    else:
-        readings = [
-            _strptime([day + clock for day in days for clock in _CLOCKS])
-            for days in _day_formats(first)
-        ]
-    # DuckDB takes 01/02/24 for a day in the year 1.
-    earliest = np.datetime64("1000", "us").astype(np.int64)
-    return [f"nullif(greatest(epoch_us({date}), {earliest}), {earliest})" for date in readings]
-
-
-def _day_formats(first: str) -> list[tuple[str, ...]]:
-    if not (match := re.match(r"(\d+)([-/.])\d+\2(\d+)", first)):
-        return [_NAMED_MONTHS]
-    start, separator, end = match.groups()
-    orders = (
-        ["Ymd"] if len(start) == 4 else ["dmY", "mdY"] if len(end) == 4 else ["dmy", "mdy", "ymd"]
+def _advice(text: str) -> str:
+    if zone := re.search(r":\d\d.* ([A-Z]{3,5})$", text):
+        return f"A name such as {zone[1]} can mean several zones. Write an offset, such as +01:00."
+    return (
+        "Every row needs a number, or a date in one spelling such as 2024-12-31 23:59:00. For"
+        " another spelling, give --time-format."
     )
-    return [(separator.join(f"%{part}" for part in order),) for order in orders]
 
 
-def _strptime(formats: list[str]) -> str:
-    return f"try_strptime(trim(cell::VARCHAR), [{', '.join(map(literal, formats))}])"
+def _spellings(first: str, time_format: str | None) -> list[Spelling]:
+    """Each way to read times that look like the first."""
+    if time_format is not None:
+        return [() if time_format in _MICROSECONDS else (time_format,)]
+    if re.fullmatch(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", first, re.IGNORECASE):
+        return [()]
+    if re.search(r" [A-Z][a-z]+/[A-Z]\S+$", first):  # a zone such as Europe/Berlin
+        return [tuple(f"%Y-%m-%d{clock} %Z" for clock in _CLOCKS)]
+    if re.match(r"\d{4}[-/]\d", first) and not first.upper().endswith(("AM", "PM")):
+        return [_ISO]
+    days: list[Spelling] = [_NAMED_MONTHS]
+    if match := re.match(r"(\d+)([-/.])\d+\2(\d+)", first):
+        start, separator, end = match.groups()
+        orders = "Ymd" if len(start) == 4 else "dmY mdY" if len(end) == 4 else "dmy mdy ymd"
+        days = [(separator.join(f"%{part}" for part in order),) for order in orders.split()]
+    return [tuple(day + clock for day in own for clock in _CLOCKS) for own in days]
+
+
+def _dates(values: pa.Array, spelling: Spelling) -> NDArray[np.datetime64]:
+    """A date for each value and a last for MISSING. Some are NaT if the spelling does not fit."""
+    dates = np.full(len(values) + 1, "NaT", "datetime64[us]")
+    if spelling == _ISO and pa.types.is_string(values.type) and len(values):
+        zone = "UTC" if re.search(_OFFSET, str(values[0])) else None
+        with suppress(pa.ArrowInvalid):  # Arrow knows only the strict standard, and is quick at it
+            values = values.cast(pa.timestamp("us", zone))
+    if pa.types.is_timestamp(values.type):
+        dates[:-1] = to_numpy(values.cast("int64"))
+    else:
+        dates[:-1] = _by_format(values, spelling)
+    return dates
+
+
+def _by_format(values: pa.Array, spelling: Spelling) -> NDArray[np.datetime64]:
+    import pandas as pd
+    import pyarrow.compute as pc
+
+    texts = pc.utf8_trim_whitespace(values.cast("string"))
+    if spelling == _ISO:  # Python's logging writes a comma before the milliseconds
+        texts = pc.replace_substring_regex(
+            pc.replace_substring(texts, ",", "."), " (UTC|GMT)$", "Z"
+        )
+    cells = texts.to_numpy(zero_copy_only=False)
+    dates = np.full(len(cells), "NaT", "datetime64[us]")
+
+    def parse(rows: NDArray[np.intp], time_format: str) -> NDArray[np.datetime64]:
+        try:
+            found = pd.to_datetime(cells[rows], format=time_format, utc=True, errors="coerce")
+        except (ValueError, re.error) as error:
+            raise InputError(f"the time format is not valid: {error}.") from error
+        return found.to_numpy("datetime64[us]")
+
+    # pandas takes "now" for a date, and before 3.0 lent one row's offset to the next.
+    dated = to_numpy(pc.match_substring_regex(texts, r"\d"))
+    zoned = to_numpy(pc.match_substring_regex(texts, _OFFSET))
+    for rows in (np.flatnonzero(dated & zoned), np.flatnonzero(dated & ~zoned)):
+        while fit := len(rows) and next(
+            (f for f in spelling if ~np.isnat(parse(rows[:1], f))[0]), ""
+        ):
+            dates[rows] = parse(rows, fit)
+            rows = rows[np.isnat(dates[rows])]
+    return dates

@@ -4,8 +4,19 @@ import pytest
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables import write_table
+from fairstream_eval.tables.gathering import Places, gather
 from fairstream_eval.tables.opening import open_table
-from fairstream_eval.tables.times import read_times
+from fairstream_eval.tables.times import Times, parse_times
+from fairstream_eval.traces.columns import as_column
+
+pytestmark = pytest.mark.usefixtures("any_size")
+
+
+def read_times(path, time_format=None):
+    times = Times("when", time_format)
+    with open_table(path) as table:
+        gather(table, [times], Places())
+    return times.array()
 
 
 @pytest.fixture
@@ -13,7 +24,7 @@ def read(tmp_path):
     def read(*cells, time_format=None, between="\n"):
         path = tmp_path / "log.csv"
         path.write_text(between.join(["x;when", *(f"0;{cell}" for cell in cells)]))
-        return read_times(open_table(path), 1, len(cells), time_format)
+        return read_times(path, time_format)
 
     return read
 
@@ -23,6 +34,9 @@ def read(tmp_path):
     [
         (["2024-02-01", " 2024-02-13 15:30 "], None),
         (["2024-02-01T05:30:00+05:30", "2024-02-13T15:30:00Z"], None),
+        (["2024-02-01 02:00:00 +0200", "2024-02-13 15:30"], None),
+        (["2024-02-01 00:00:00 UTC", "2024/2/13 15:30:00.000000000"], None),
+        (["2024-02-01 01:00 Europe/Berlin", "2024-02-13 10:30:00 America/New_York"], None),
         (["01.02.2024", "13.02.2024 15:30"], None),
         (["2/1/2024", "2/13/2024 3:30 PM"], None),
         (["Feb 1, 2024", "13 February 2024 15:30:00"], None),
@@ -58,6 +72,9 @@ def test_empty_rows_are_skipped(read):
         (["2024-01-01", "2024-02-30"], "'2024-02-30' in line 3"),
         (["2024-01-01", "infinity"], "'infinity' in line 3"),
         (["31012024", "01022024"], "'31012024' in line 2, which looks like a date"),
+        (["2024-07-01 10:00 BST"], "BST can mean several zones"),
+        (["2024-01-01", "now"], "'now' in line 3"),
+        (["2024-01-01", ""], "no time in line 3"),
         (["1", ""], "no time in line 3"),
         (["1", "nan"], "'nan' in line 3"),
         (["soon", "1"], "'soon' in line 2"),
@@ -77,4 +94,20 @@ def test_a_wrong_format_is_refused(read, time_format, message):
 def test_parquet_times_with_a_zone(tmp_path):
     when = pd.to_datetime(["2024-02-01T01:00+01:00"])
     write_table(pd.DataFrame({"when": when}), tmp_path / "log.parquet")
-    assert read_times(open_table(tmp_path / "log.parquet"), 0, 1, None) == np.datetime64("2024-02")
+    assert read_times(tmp_path / "log.parquet") == np.datetime64("2024-02")
+
+
+def test_a_later_row_settles_the_order_of_day_and_month(read):
+    times = read("01/02/2024", "02/02/2024", "02/13/2024")
+    assert times.astype("datetime64[D]").astype(str).tolist() == [
+        "2024-01-02",
+        "2024-02-02",
+        "2024-02-13",
+    ]
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_a_column_of_dates_needs_no_format(zone):
+    dates = pd.Series(pd.date_range("2024-02-01", periods=2, tz=zone))
+    times = parse_times(as_column("when", dates), "%d/%m/%Y")
+    np.testing.assert_array_equal(times, np.array(["2024-02-01", "2024-02-02"], "datetime64[us]"))

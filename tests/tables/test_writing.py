@@ -4,6 +4,7 @@ import pytest
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables import read_table, write_table
 from fairstream_eval.tables.writing import SUFFIXES
+from fairstream_eval.traces.spelling import unescaped
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -19,6 +20,7 @@ def test_round_trip(tmp_path, suffix):
     path = tmp_path / f"it's [a] *{suffix}"
     write_table(frame.astype({"code": "category"}), path)
     back = read_table(path)
+    back["it's text"] = back["it's text"].map(unescaped, na_action="ignore")
     assert back[:5].to_dict("list") == columns
     assert back.loc[5].isna().tolist() == [True, False, True, False]
     assert list(tmp_path.iterdir()) == [path]

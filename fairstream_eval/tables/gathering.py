@@ -1,0 +1,107 @@
+"""A table's columns as compact arrays, so that a long file never becomes one object a cell."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.tables.table import Cells, Table, header_advice
+from fairstream_eval.traces.columns import MISSING, Column, require_few_values
+
+Place = Callable[[int], str]
+
+
+class Gatherer(Protocol):
+    """Takes in one column, a batch at a time."""
+
+    heading: str
+
+    def add(self, batch: Column) -> None:
+        """Take in the next `batch`, whose values may be an Arrow array."""
+
+
+class Values:
+    """Gathers a column's raw values. If they should be `few`, a measurement is refused at once."""
+
+    def __init__(self, heading: str, few: bool = False) -> None:
+        self.heading, self.few = heading, few
+        self._codes: defaultdict[object, int] = defaultdict(count().__next__)
+        self._parts: list[NDArray[Any]] = [np.empty(0, np.int8)]
+
+    def add(self, batch: Column) -> None:
+        """Take in the next `batch` of rows."""
+        values = _listed(batch.values)
+        codes = [MISSING if v == "" or v != v else self._codes[v] for v in values]  # NaN != NaN
+        self._parts.append(
+            batch.translate(codes, MISSING, np.min_scalar_type(~len(self._codes)).type)
+        )
+        if self.few:
+            require_few_values(replace(batch, values=list(self._codes)))
+
+    def column(self, place: Place) -> Column:
+        """All the rows, which messages find by `place`."""
+        codes, self._parts = np.concatenate(self._parts), []
+        return Column(title(self.heading), codes, list(self._codes), place, self.heading)
+
+
+class Places:
+    """Where each row that has been gathered stands in its file."""
+
+    def __init__(self) -> None:
+        self.batches: list[tuple[str, range | NDArray[Any]]] = []
+
+    def __call__(self, row: int) -> str:
+        for template, lines in self.batches:
+            if row < len(lines):
+                return template.replace("{}", str(lines[row]), 1)
+            row -= len(lines)
+        raise IndexError(row)
+
+
+def title(heading: str) -> str:
+    """What messages call the column with this `heading`."""
+    return f"column {heading!r}"
+
+
+def gather(table: Table, gatherers: Sequence[Gatherer], places: Places, within: str = "") -> None:
+    """Read a table in one pass.
+
+    Args:
+        table: The rows.
+        gatherers: Each takes in the column that it names. Repeated columns must be equal.
+        places: Is told where the rows are.
+        within: Words that tell this table's places from those of others.
+    """
+    found = [table.positions(gatherer.heading) for gatherer in gatherers]
+    positions = sorted({position for own in found for position in own})
+    for lines, columns in table.batches(positions):
+        places.batches.append((table.place + within, lines))
+        place = partial(_place, table, lines)
+        by_position = dict(zip(positions, columns, strict=True))
+        for gatherer, own in zip(gatherers, found, strict=True):
+            cells, *copies = (by_position[position] for position in own)
+            if not all(_equal(cells, copy) for copy in copies):
+                advice = header_advice(table.names) or " Rename all but one."
+                raise InputError(
+                    f"{len(own)} columns are named {gatherer.heading!r}, and differ.{advice}"
+                )
+            gatherer.add(Column(title(gatherer.heading), *cells, place))
+
+
+def _place(table: Table, lines: range | NDArray[Any], row: int) -> str:
+    return table.place.format(lines[row])
+
+
+def _equal(one: Cells, other: Cells) -> bool:
+    """Values are coded in the order that they first occur, so equal columns have equal codes."""
+    return np.array_equal(one[0], other[0]) and str(_listed(one[1])) == str(_listed(other[1]))
+
+
+def _listed(values: Any) -> list[object]:
+    return values if isinstance(values, list) else values.to_pylist()

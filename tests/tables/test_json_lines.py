@@ -1,0 +1,21 @@
+import pytest
+
+from fairstream_eval.errors import InputError
+
+pytestmark = pytest.mark.usefixtures("any_size")
+
+
+def test_values_keep_their_spelling_whatever_their_types(cells):
+    content = '{"g":1.10}\n{}\n\n{"y":true,"g":1.1}\n{"g":"a","Y":"NA","z":[1]}\n{"g":1.10}\n'
+    assert cells(content, "g", "y") == [
+        ("line 1", "1.10", None),
+        ("line 4", "1.1", "true"),
+        ("line 5", "a", "NA"),
+        ("line 6", "1.10", None),
+    ]
+
+
+@pytest.mark.parametrize("line", ['{"g":1} {"g":2}', '{"g":', "[1]", '{"g":1,"G":2}'])
+def test_a_faulty_line_is_named(cells, line):
+    with pytest.raises(InputError, match="line 3 "):
+        cells(f'{{"g":1}}\n{{"g":1}}\n{line}\n{{"g":1}}\n', "g")

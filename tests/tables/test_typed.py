@@ -1,0 +1,51 @@
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from fairstream_eval.tables import read_table
+
+
+@pytest.mark.parametrize("name", [None, "id"])
+def test_the_index_of_a_shuffled_frame_is_no_column(tmp_path, name):
+    frame = pd.DataFrame({"x": [1, 2, 3]}, index=pd.Index([2, 0, 5], name=name))
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert list(read_table(tmp_path / "a.parquet")) == ["x"]
+    assert ("id" in read_table(tmp_path / "a.parquet", keep=["id"])) == bool(name)
+
+
+def test_names_that_differ_in_case_are_told_apart(tmp_path, cells):
+    parquet.write_table(pa.table({"Y": [1], "y": [0]}), tmp_path / "log")
+    assert cells(None, "y", "Y") == [("row 0 (counting from 0)", "0", "1")]
+
+
+def test_zoned_times_are_in_utc(tmp_path):
+    when = pd.to_datetime(["2024-07-01 02:00"]).tz_localize("Europe/Berlin")
+    pd.DataFrame({"when": when}).to_parquet(tmp_path / "a.parquet")
+    assert read_table(tmp_path / "a.parquet")["when"].tolist() == [pd.Timestamp("2024-07-01")]
+
+
+@pytest.mark.parametrize(
+    ("array", "value"),
+    [
+        (pa.array([1.5, np.copysign(np.nan, -1)]), "1.5"),
+        (pa.array(["é".encode(), None]), "é"),
+        (pa.array(["a", None]).dictionary_encode(), "a"),
+        (pa.array([Decimal("0.7"), None]), "0.7"),
+        (pa.array([True, None]), "True"),
+        (pa.array([[1, 2], None]), "(1, 2)"),
+    ],
+)
+def test_values_of_each_type_and_their_nulls(tmp_path, cells, array, value):
+    parquet.write_table(pa.table({"g": array, "none": pa.nulls(2)}), tmp_path / "log")
+    assert [row[1:] for row in cells(None, "g", "none")] == [(value, None), (None, None)]
+
+
+def test_a_path_is_neither_a_pattern_nor_a_column(tmp_path, cells):
+    (tmp_path / "g=z").mkdir()
+    for name, value in [("it's1", "other"), ("it's[1]", "a")]:
+        parquet.write_table(pa.table({"g": [value]}), tmp_path / "g=z" / name)
+    assert cells(None, "g", name="g=z/it's[1]")[0][1:] == ("a",)
