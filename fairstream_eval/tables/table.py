@@ -49,7 +49,7 @@ class Table(ABC):
 
 def header_advice(names: Sequence[str]) -> str:
     """A sentence for the user if some of the `names` are numbers, as in a row of values."""
-    numbers = any(name.isdigit() for name in names)
+    numbers = any(name.partition(" (")[0].isdigit() for name in names)
     return " If the file has no header, give the columns' names (--names)." * numbers
 
 

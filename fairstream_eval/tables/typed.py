@@ -79,7 +79,8 @@ def simplified(array: pa.Array) -> pa.Array:
         return array
     if str(kind).removeprefix("large_") in ("string", "string_view"):
         return array.cast("string")
-    return to_arrow(["" if value is None else unwrapped(value) for value in array.to_pylist()])
+    values = (unwrapped(value) if isinstance(value, bytes) else value for value in array.to_pylist())
+    return to_arrow(["" if value is None else value for value in values])
 
 
 def _distinct(array: pa.Array) -> Cells:

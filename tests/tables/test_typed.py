@@ -36,7 +36,7 @@ def test_zoned_times_are_in_utc(tmp_path):
         (pa.array(["a", None]).dictionary_encode(), "a"),
         (pa.array([Decimal("0.7"), None]), "0.7"),
         (pa.array([True, None]), "True"),
-        (pa.array([[1, 2], None]), "(1, 2)"),
+        (pa.array([[1, 2], None]), "[1, 2]"),
     ],
 )
 def test_values_of_each_type_and_their_nulls(tmp_path, cells, array, value):
