@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from textwrap import indent
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 from fairstream_eval.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    import pytest
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,11 @@ class Check:
     reason: str = field(repr=False)
     find_counterexample: Callable[[], str | None] = field(repr=False)
     expected_failure: str | None = None  # why the subject is known to break this law
+
+    @classmethod
+    def of(cls, subject: str, law: Callable[[Any], str | None], tested: object) -> Self:
+        """A law is a function that gives a counterexample. Its docstring says why it matters."""
+        return cls(subject, law.__name__.rstrip("_"), law.__doc__ or "", partial(law, tested))
 
     def __call__(self) -> None:
         __tracebackhide__ = True
@@ -98,15 +107,19 @@ def run_checks(checks: Iterable[Check]) -> Report:
     return report
 
 
-def parametrize_with_checks(*suites: Iterable[Check]) -> Any:
-    """A pytest decorator that gives a test's `check` argument each check in turn."""
+def must_fail(reason: str) -> "pytest.MarkDecorator":
+    """The mark for an item that fails for this `reason`. A crash is never what is expected."""
+    import pytest
+
+    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
+
+
+def parametrize_with_checks(*suites: Iterable[Check]) -> "pytest.MarkDecorator":
+    """A pytest decorator that gives a test's `check` argument each check of the `suites`."""
     import pytest
 
     def item(check: Check) -> Any:
-        reason = check.expected_failure
-        marks = (
-            pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True) if reason else ()
-        )
+        marks = [must_fail(check.expected_failure)] if check.expected_failure else []
         return pytest.param(check, id=f"{check.subject}-{check.name}", marks=marks)
 
     return pytest.mark.parametrize("check", [item(check) for suite in suites for check in suite])

@@ -16,13 +16,13 @@ _KEPT_KEYS = ("population", "data", "names", "sensitive", "protected", "target",
 
 
 @dataclass(frozen=True)
-class Phase:
+class DriftPhase:
     changes: tuple[Change, ...]
     rows: int
     gradual: bool = False
 
 
-Drift = tuple[Phase, ...]
+Drift = tuple[DriftPhase, ...]
 
 
 def declare(base: Scenario, drift: Drift, description: str = "") -> Scenario:
@@ -49,11 +49,11 @@ def declare(base: Scenario, drift: Drift, description: str = "") -> Scenario:
 def drifts(base: Scenario, phase_rows: int = PHASE_ROWS) -> st.SearchStrategy[Drift]:
     """Two to four phases, each with any mix of changes, and at most `phase_rows` rows."""
     unit = whole_number("phase_rows", phase_rows, 100) // 4
-    declare(base, (Phase((), phase_rows),))  # a base that cannot be used says why
+    declare(base, (DriftPhase((), phase_rows),))  # a base that cannot be used says why
 
     def declarable(changes: tuple[Change, ...]) -> bool:
         try:
-            declare(base, (Phase(changes, 1),))
+            declare(base, (DriftPhase(changes, 1),))
         except InputError:  # for one, a table has no rows for the subgroup
             return False
         return True
@@ -61,7 +61,7 @@ def drifts(base: Scenario, phase_rows: int = PHASE_ROWS) -> st.SearchStrategy[Dr
     kinds = [_sometimes(options, tenths) for options, tenths in _changes(base) if options]
     concepts = st.tuples(*kinds).map(lambda drawn: tuple(filter(None, drawn))).filter(declarable)
     rows = st.sampled_from([4 * unit, 3 * unit, 2 * unit, unit])
-    phases = st.builds(Phase, concepts, rows, st.sampled_from([False, False, False, True]))
+    phases = st.builds(DriftPhase, concepts, rows, st.sampled_from([False, False, False, True]))
     return st.lists(phases, min_size=2, max_size=4).map(tuple)
 
 
@@ -106,7 +106,7 @@ def _changes(base: Scenario) -> list[tuple[list[Change], int]]:
 def simpler(drift: Drift, least_rows: int) -> Iterator[Drift]:
     """Drifts with one thing less: a phase, a change, a transition, or half of the rows."""
 
-    def with_phases(index: int, *phases: Phase) -> Drift:
+    def with_phases(index: int, *phases: DriftPhase) -> Drift:
         return (*drift[:index], *phases, *drift[index + 1 :])
 
     def candidates() -> Iterator[Drift]:

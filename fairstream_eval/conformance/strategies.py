@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.typing import NDArray
 
 from fairstream_eval.conformance.drifts import PHASE_ROWS, declare, drifts
-from fairstream_eval.conformance.log import Log
+from fairstream_eval.conformance.metrics.log import Log
 from fairstream_eval.scenario import Scenario, load_scenario
 
 __all__ = [

@@ -1,7 +1,7 @@
 import pytest
 
 from fairstream_eval.cli import main
-from fairstream_eval.conformance.drifts import Phase, simpler
+from fairstream_eval.conformance.drifts import DriftPhase, simpler
 from fairstream_eval.conformance.hunting import hunt
 from fairstream_eval.harness import run_learner
 from fairstream_eval.learners import load_learner
@@ -127,5 +127,5 @@ def test_no_verdict_is_given_without_evidence_or_on_bad_input(learner, option, m
 
 
 def test_a_simpler_drift_keeps_enough_rows_to_pass_on():
-    drift = (Phase((), 3_000), Phase(({"change": "swap"},), 2_000, gradual=True))
+    drift = (DriftPhase((), 3_000), DriftPhase(({"change": "swap"},), 2_000, gradual=True))
     assert [sum(phase.rows for phase in each) for each in simpler(drift, 4_000)] == [5_000] * 2

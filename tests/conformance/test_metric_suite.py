@@ -7,7 +7,7 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference
 
 from fairstream_eval.conformance import check_metric, metric_checks
-from fairstream_eval.conformance.definition import RATES
+from fairstream_eval.conformance.metrics.definition import RATES
 from fairstream_eval.conformance.input_laws import INPUT_LAWS
 from fairstream_eval.conformance.invariance_laws import INVARIANCE_LAWS
 from fairstream_eval.conformance.streaming_laws import STREAMING_LAWS

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairstream_eval.conformance import strategies
-from fairstream_eval.conformance.definition import RATES, Convention
+from fairstream_eval.conformance.metrics.definition import RATES, Convention
 from fairstream_eval.traces.trace import check_changepoints
 
 few = settings(max_examples=15)

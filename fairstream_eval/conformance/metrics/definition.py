@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from fairstream_eval.conformance.log import MAX_GROUPS, Log
+from fairstream_eval.conformance.metrics.log import MAX_GROUPS, Log
 from fairstream_eval.errors import InputError, unknown
 
 # For each rate that a notion compares, the labels of the rows that enter it.
@@ -75,7 +75,7 @@ class Convention:
         return default if self.tolerance is None else self.tolerance
 
     @property
-    def steadiness(self) -> float:
+    def precision(self) -> float:
         """How far two values that should be the same may be from each other."""
         return EXACT if self.estimate else self.accuracy
 

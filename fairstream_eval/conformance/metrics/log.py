@@ -1,6 +1,6 @@
 """A log to try a metric on: how one is built, printed and made smaller."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from string import ascii_lowercase
 from typing import Any
@@ -13,8 +13,6 @@ SEGMENT, GROUP, LABEL, PREDICTION = range(4)
 _NAMES = tuple(letter * length for length in (1, 2) for letter in ascii_lowercase)
 MAX_GROUPS = len(_NAMES)
 _ROWS_SHOWN = 16
-# Shrinking stops after this many calls of a metric, or rows given to it.
-_SHRINK_CALLS, _SHRINK_ROWS = 120, 600_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,16 +103,3 @@ class Log:
 
 def table(columns: dict[str, Any]) -> str:
     return tabulate(columns, headers="keys", disable_numparse=True)
-
-
-def shrink(log: Log, complaint: str, complain: Callable[[Log], str | None]) -> tuple[Log, str]:
-    """A smaller log that still draws a complaint, found within a fixed amount of work."""
-    candidates, rows_spent = log.smaller(), 0
-    for _ in range(_SHRINK_CALLS):
-        candidate = next(candidates, None)
-        if candidate is None or rows_spent > _SHRINK_ROWS:
-            break
-        rows_spent += len(candidate)
-        if found := complain(candidate):
-            log, complaint, candidates = candidate, found, candidate.smaller()
-    return log, complaint

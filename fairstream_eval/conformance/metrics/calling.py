@@ -12,18 +12,23 @@ from typing import Any
 
 import numpy as np
 
-from fairstream_eval.conformance.definition import Convention, Exact
-from fairstream_eval.conformance.log import Log
+from fairstream_eval.conformance.metrics.definition import Convention, Exact
+from fairstream_eval.conformance.metrics.log import Log
 from fairstream_eval.errors import InputError
 
 
+Row = tuple[Any, ...]  # y_true, y_pred and group
+
+
 @dataclass(frozen=True)
-class Outcome:
+class Answer:
+    """What one call of a metric gave."""
+
     value: float  # NaN when the metric gave no number
     error: str | None = None
 
     @classmethod
-    def of(cls, compute: Callable[[], Any]) -> "Outcome":
+    def of(cls, compute: Callable[[], Any]) -> "Answer":
         try:
             # A warning must not count as an error because the user's tests run with -W error.
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
@@ -32,8 +37,8 @@ class Outcome:
         except Exception as error:
             return cls(math.nan, f"{type(error).__name__}: {error}")
 
-    def matches(self, expected: "Exact | Outcome", tolerance: float) -> bool:
-        target = expected.value if isinstance(expected, Outcome) else expected
+    def matches(self, expected: "Exact | Answer", tolerance: float) -> bool:
+        target = expected.value if isinstance(expected, Answer) else expected
         if target is None or math.isnan(target):
             return math.isnan(self.value)
         return math.isclose(self.value, target, rel_tol=tolerance, abs_tol=tolerance)
@@ -42,10 +47,10 @@ class Outcome:
         return self.error or f"{self.value:.12g}"
 
 
-def mismatch(expected: Iterable[Exact | Outcome], actual: object, when: str = "") -> str:
+def mismatch(expected: Iterable[Exact | Answer], actual: object, when: str = "") -> str:
     """The lines under a counterexample's table."""
 
-    def spelled(value: Exact | Outcome) -> str:
+    def spelled(value: Exact | Answer) -> str:
         if isinstance(value, Fraction) and value.denominator > 1:
             return f"{float(value):.12g} ({value})"
         return "undefined (NaN or an error)" if value is None else str(value)
@@ -63,11 +68,11 @@ def as_series(column: Any) -> Any:
 CONTAINERS: tuple[Callable[[Any], Any], ...] = (np.array, np.ndarray.tolist, as_series)
 
 
-class Subject:
+class MetricUnderTest:
     """A batch function, a streaming metric's class or factory, or an unused instance."""
 
-    def __init__(self, metric: Any, convention: Convention) -> None:
-        self.metric, self.convention = metric, convention
+    def __init__(self, metric: Any, convention: Convention, seed: int) -> None:
+        self.metric, self.convention, self.seed = metric, convention, seed
         self.fresh: Callable[[], Any] = metric
         if _streams(metric) and not inspect.isclass(metric):
             self.fresh = partial(copy.deepcopy, metric)
@@ -84,23 +89,23 @@ class Subject:
 
     def offers(self, method: str) -> bool:
         """Whether this is a streaming metric with that method."""
-        return self.streams and Outcome.of(lambda: hasattr(self.fresh(), method)).value == 1
+        return self.streams and Answer.of(lambda: hasattr(self.fresh(), method)).value == 1
 
-    def __call__(self, log: Log) -> Outcome:
+    def __call__(self, log: Log) -> Answer:
         return self.call(self.columns(log), log.changepoints)
 
     def columns(self, log: Log, container: Callable[[Any], Any] | None = None) -> list[Any]:
         wrap = container or self.container
         return [wrap(column) for column in (log.y_true, log.y_pred, log.sensitive_features)]
 
-    def call(self, columns: list[Any], changepoints: Iterable[int] = ()) -> Outcome:
+    def call(self, columns: list[Any], changepoints: Iterable[int] = ()) -> Answer:
         y_true, y_pred, groups = columns
         if self.streams:
-            return Outcome.of(lambda: self._fed(columns).get())
+            return Answer.of(lambda: self._fed(columns).get())
         extra = {"changepoints": changepoints} if self.convention.drift_aware else {}
         if self._groups_third:
-            return Outcome.of(lambda: self.metric(*columns, **extra))
-        return Outcome.of(lambda: self.metric(y_true, y_pred, sensitive_features=groups, **extra))
+            return Answer.of(lambda: self.metric(*columns, **extra))
+        return Answer.of(lambda: self.metric(y_true, y_pred, sensitive_features=groups, **extra))
 
     @cached_property
     def container(self) -> Callable[[Any], Any]:

@@ -1,0 +1,1 @@
+"""The laws for fairness metrics."""
