@@ -72,7 +72,11 @@ def load_scenario(source: Source) -> Scenario:
 
 
 def resolve_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
-    """The scenarios meant by names, suites and paths, in order and each once."""
+    """The scenarios meant by names, suites and paths, in order and each once.
+
+    Args:
+        sources: Scenarios, names of built-in ones or of suites, and paths. One needs no list.
+    """
     single = (
         isinstance(sources, str | Stream) or _is_data(sources) or not isinstance(sources, Iterable)
     )

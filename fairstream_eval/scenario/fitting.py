@@ -26,7 +26,12 @@ _SCALE = 10_000  # shares are stored as whole numbers, which read back the same 
 
 
 def fit_declared(paths: Sequence[Path], structure: Path) -> Fitted:
-    """A population with the columns and parents that a structure file lists."""
+    """A population with the columns and parents that a structure file lists.
+
+    Args:
+        paths: Files with the same columns.
+        structure: The structure file.
+    """
     with d.in_file(structure):
         given = d.read(structure)
         d.check_format(given)

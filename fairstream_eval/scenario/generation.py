@@ -16,7 +16,7 @@ from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import draws, limits
 from fairstream_eval.scenario.concept import LABEL, Concept, Drawn, Values
 from fairstream_eval.scenario.grouping import ScenarioGroups
-from fairstream_eval.scenario.rows import Rows, deal
+from fairstream_eval.scenario.rows import Rows, without_replacement
 from fairstream_eval.scenario.schema import Schema
 from fairstream_eval.scenario.stream import Stream
 from fairstream_eval.scenario.timeline import Phase, phases_at
@@ -128,7 +128,7 @@ class Scenario:
             tables = cast(list[Rows], list(self.concepts.values()))
             # The stream's own draws would sort, not shuffle, a file generated at this seed.
             shuffler = draws.bits(_SHUFFLE, seed) if self.order == "shuffled" else None
-            parts = deal(tables, chosen, shuffler)
+            parts = without_replacement(tables, chosen, shuffler)
         return self.stream_of(self._merge(chosen, parts), self.changepoints)
 
     def sample(self, row: int, n_rows: int, seed: int = 0) -> Stream:

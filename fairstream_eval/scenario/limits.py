@@ -18,5 +18,6 @@ DATA_BYTES = 1_000_000_000
 
 
 def check(count: int, what: str, most: int, advice: str = "") -> None:
+    """Refuse a count of `what` that is above `most`."""
     if count > most:
         raise InputError(f"{count:,} {what} are past the limit of {most:,}. {advice}".strip())

@@ -1,4 +1,4 @@
-"""Concepts that are the rows of a user's files."""
+"""Concepts that are the rows of a user's tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ class Rows:
 
     values: Values
     codes: Mapping[str, Codes]  # LABEL holds each row's position in `rules`
-    origin: int  # the same for concepts that were made from the same files
+    origin: int  # the same for concepts that were made from the same table
     target: str = ""
     rules: tuple[Mask, ...] = ()  # which of the target's values are positive
     weights: Floats | None = None  # set once some rows are to be drawn more often than others
@@ -64,6 +64,7 @@ class Rows:
         return self.take(draws.choose(source, self._weights()[None], np.zeros(n_rows, np.intp)))
 
     def take(self, rows: NDArray[Any]) -> Drawn:
+        """The rows at these positions, with their labels."""
         drawn = {name: codes[rows] for name, codes in self.codes.items()}
         drawn[LABEL] = np.array(self.rules, np.uint8)[drawn[LABEL], drawn[self.target]]
         return drawn
@@ -89,12 +90,14 @@ class Rows:
         return inside
 
 
-def deal(concepts: Sequence[Rows], chosen: Codes, shuffler: Bits | None) -> Iterator[Drawn]:
-    """Each concept's rows, given the concept `chosen` at each place. No row is dealt twice."""
+def without_replacement(
+    concepts: Sequence[Rows], chosen: Codes, shuffler: Bits | None
+) -> Iterator[Drawn]:
+    """Each concept's rows, given the concept `chosen` at each place."""
     origins = np.array([concept.origin for concept in concepts], np.uint16)[chosen]
     picks = np.empty(len(chosen), np.intp)
     for origin, size in {concept.origin: len(concept) for concept in concepts}.items():
         places = np.flatnonzero(origins == origin)
-        deck = np.arange(size) if shuffler is None else draws.shuffled(shuffler, size)
-        picks[places] = deck[: len(places)]
+        order = np.arange(size) if shuffler is None else draws.shuffled(shuffler, size)
+        picks[places] = order[: len(places)]
     return (concept.take(picks[chosen == index]) for index, concept in enumerate(concepts))

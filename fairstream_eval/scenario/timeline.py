@@ -13,6 +13,8 @@ from fairstream_eval.scenario import draws, limits
 
 @dataclass(frozen=True)
 class Phase:
+    """A stretch of rows under one concept."""
+
     concept: str
     start: int
     stop: int
@@ -20,11 +22,13 @@ class Phase:
 
     @property
     def blend(self) -> range:
+        """The rows of its transition, which may come from this concept or the one before."""
         first = self.start - self.transition // 2
         return range(first, first + self.transition)
 
 
 def parse_timeline(declared: object, concepts: Collection[str]) -> tuple[Phase, ...]:
+    """The phases that a timeline declares, each with the name of one of the concepts."""
     entries = d.items(declared)
     if not entries:
         raise InputError("it needs at least one phase.")

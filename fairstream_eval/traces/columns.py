@@ -28,9 +28,11 @@ class Column:
     notes: tuple[str, ...] = ()  # how its values were read, for a reader of the scores
 
     def first_row(self, code: int) -> int:
+        """The first row with this code."""
         return int(np.argmax(self.codes == code))
 
     def where(self, code: int) -> str:
+        """Where a user finds the first row with this code."""
         return self.place(self.first_row(code))
 
     def translate(self, table: Sequence[int], missing: int, dtype: type) -> NDArray[Any]:

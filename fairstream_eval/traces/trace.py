@@ -58,6 +58,7 @@ class Trace:
 
 
 def check_changepoints(changepoints: Iterable[object], n_rows: int) -> tuple[int, ...]:
+    """The change points as whole numbers, if they ascend within a stream of `n_rows`."""
     if isinstance(changepoints, str) or not isinstance(changepoints, Iterable):
         raise InputError(f"changepoints must be a list of row numbers, not {changepoints!r}.")
     name = f"a change point (the first row of a new segment, in {n_rows:,} rows)"
