@@ -69,7 +69,9 @@ def _limits(options: Namespace) -> dict[Metric, float]:
     limits = scoring.limits_on()
     if limits is None or scoring.limited_scenarios or "balanced_accuracy" in given:
         raise InputError("the monitor's limits are for gap metrics, as in --limit equal_fpr=0.1.")
-    by_name = {metric.name: metric for metric in map(find_metric, options.metric and scoring.metrics or ())}
+    by_name = {
+        metric.name: metric for metric in map(find_metric, options.metric and scoring.metrics or ())
+    }
     by_name |= {metric.name: metric for metric in scoring.metrics if isinstance(metric, Metric)}
     return {find_metric(by_name.get(name, name)): limit for name, limit in limits.metrics.items()}
 

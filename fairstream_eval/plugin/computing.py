@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairstream_eval.conformance import learner_checks
-from fairstream_eval.conformance.rehearsal import N_ROWS
+from fairstream_eval.conformance.learners.runs import N_ROWS
 from fairstream_eval.harness.child import DEATH
 from fairstream_eval.harness.jobs import Job
 from fairstream_eval.harness.plan import Plan

@@ -114,7 +114,10 @@ def global_randomness(learner: LearnerUnderTest) -> str | None:
 
     def states() -> dict[str, bytes]:
         numpy_state = np.random.get_state()  # noqa: NPY002 - the global generator is the point
-        return {"random": pickle.dumps(random.getstate()), "numpy.random": pickle.dumps(numpy_state)}
+        return {
+            "random": pickle.dumps(random.getstate()),
+            "numpy.random": pickle.dumps(numpy_state),
+        }
 
     def touched_by_a_run() -> list[str]:
         before = states()
@@ -135,7 +138,9 @@ def clone(learner: LearnerUnderTest) -> str | None:
             run.model.model = used.model.model.clone()
         return run.finish()
 
-    return _differs(learner, learner.attempt(with_a_clone), "A trained model's clone() is not fresh:")
+    return _differs(
+        learner, learner.attempt(with_a_clone), "A trained model's clone() is not fresh:"
+    )
 
 
 LAWS = (

@@ -16,7 +16,6 @@ from fairstream_eval.conformance.metrics.definition import Convention, Exact
 from fairstream_eval.conformance.metrics.log import Log
 from fairstream_eval.errors import InputError
 
-
 Row = tuple[Any, ...]  # y_true, y_pred and group
 
 

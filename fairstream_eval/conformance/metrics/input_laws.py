@@ -73,7 +73,9 @@ def _misread(metric: MetricUnderTest, cases: Callable[[Log], Cases]) -> str | No
             allowed: list[Exact | Answer] = [None]
             if meaning is not None:
                 # An estimate on so few rows can be compared only with itself.
-                allowed.append(metric(meaning) if convention.estimate else convention.value(meaning))
+                allowed.append(
+                    metric(meaning) if convention.estimate else convention.value(meaning)
+                )
             actual = metric.call(columns, [])
             if not any(actual.matches(value, convention.precision) for value in allowed):
                 return f"{shown}\n\n{mismatch(allowed, actual)}"

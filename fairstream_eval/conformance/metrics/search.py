@@ -40,7 +40,9 @@ def counterexample(
     return None
 
 
-def drawn(metric: MetricUnderTest, count: int = 5, kind: str = "logs", **sizes: int) -> Iterator[Log]:
+def drawn(
+    metric: MetricUnderTest, count: int = 5, kind: str = "logs", **sizes: int
+) -> Iterator[Log]:
     """Logs from the strategy of this name. They are drawn only once the fixed ones have passed."""
     if kind == "logs":
         sizes["max_groups"] = min(sizes.get("max_groups", 4), metric.convention.max_groups)

@@ -4,7 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fairstream_eval.conformance.checks import Check, Report, expecting, run_checks
-from fairstream_eval.conformance.metrics import input_laws, invariance_laws, streaming_laws, value_laws
+from fairstream_eval.conformance.metrics import (
+    input_laws,
+    invariance_laws,
+    streaming_laws,
+    value_laws,
+)
 from fairstream_eval.conformance.metrics.calling import MetricUnderTest, takes_changepoints
 from fairstream_eval.conformance.metrics.definition import RATES, Convention
 from fairstream_eval.errors import whole_number

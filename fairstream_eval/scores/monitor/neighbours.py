@@ -52,7 +52,9 @@ class Neighbours:
         later = totals.take(np.minimum(ends, middles + REACH)) - at_middle
 
         self._hold(groups, events, edges[whole:])
-        return Comparisons(ends - held, (groups.take(starts), groups.take(middles)), (earlier, later))
+        return Comparisons(
+            ends - held, (groups.take(starts), groups.take(middles)), (earlier, later)
+        )
 
     def _hold(self, groups: NDArray[Any], events: NDArray[Any], open_runs: NDArray[Any]) -> None:
         if len(open_runs):

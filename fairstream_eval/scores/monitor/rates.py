@@ -83,7 +83,11 @@ def _events(metric: Metric) -> list[list[int]]:
     found = metric.events(counts)[:, :, 0]
     singly, together = found[..., :4], found[..., 4]
     part, whole = singly
-    if not np.isin(singly, (0, 1)).all() or (part > whole).any() or (singly @ mixture != together).any():
+    if (
+        not np.isin(singly, (0, 1)).all()
+        or (part > whole).any()
+        or (singly @ mixture != together).any()
+    ):
         raise InputError(
             f"a monitor cannot watch {metric.name}: its part and its whole must each count some"
             " of tp, fp, fn and tn once, as (tp, tp + fp) does."
