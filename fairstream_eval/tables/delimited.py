@@ -136,7 +136,10 @@ class Delimited(TextTable):
                 return True
             is_prose = self.separator != "\t" and f"{self.separator} " in value[0]
             n_breaks = len(re.findall(r"\n+", value[0]))
-            if not is_prose and value[0].count(self.separator) == n_breaks * (len(self.names) - 1) > 0:
+            if (
+                not is_prose
+                and value[0].count(self.separator) == n_breaks * (len(self.names) - 1) > 0
+            ):
                 return True
         return False
 

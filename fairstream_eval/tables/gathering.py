@@ -55,6 +55,13 @@ class Places:
 
     def __init__(self) -> None:
         self.batches: list[tuple[str, range | NDArray[Any]]] = []
+        self.abrupt_ends: list[int] = []  # rows whose last value may be cut off
+        self.notes: list[str] = []  # on the files, for a reader of the scores
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows have been gathered."""
+        return sum(len(lines) for _, lines in self.batches)
 
     def __call__(self, row: int) -> str:
         for template, lines in self.batches:
@@ -95,7 +102,7 @@ def gather(table: Table, gatherers: Sequence[Gatherer], places: Places, within: 
 
 
 def _place(table: Table, lines: range | NDArray[Any], row: int) -> str:
-    return table.place.format(lines[row])
+    return table.place.replace("{}", str(lines[row]), 1)
 
 
 def _equal(one: Cells, other: Cells) -> bool:

@@ -20,7 +20,7 @@ def find_layout(
 
     Args:
         lines: The file's first lines.
-        names: The columns of a file without a header.
+        names: The columns of a file without a header. If there are none, they are numbered.
         wanted: Names of columns. A line with all of them is the header.
     """
     heads = {separator: _split(lines, separator) for separator in SEPARATORS + " "}
@@ -32,6 +32,7 @@ def find_layout(
     if not (head := heads[separator]):
         raise InputError("it is empty.")
     if names is not None:
+        names = names or list(map(str, range(_reach(head[0][1]))))
         rows = (line for line, cells in head if len(cells) > 1 or len(names) == 1)
         return separator, next(rows, 1) - 1, list(names)
     line, cells = _line_with(wanted, head) or _first_full(head)

@@ -8,11 +8,36 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairstream_eval.tables.arrow import to_arrow, to_numpy
+from fairstream_eval.tables.gathering import Place, title
 from fairstream_eval.traces.columns import Column
 from fairstream_eval.traces.numbers import numeric_values
 
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _LONG_WHOLE = r"^1?\d{16,18}$"  # such as nanoseconds, which a float would round into ties
+
+
+class Numbers:
+    """Gathers a column of numbers, of which any may be missing."""
+
+    def __init__(self, heading: str) -> None:
+        self.heading = heading
+        self._parts: list[NDArray[Any]] = [np.empty(0, np.float32)]
+
+    def add(self, batch: Column) -> None:
+        """Take in the next `batch` of rows."""
+        numbers = as_numbers(batch)
+        self._parts.append(numbers if numbers.dtype.kind == "f" else numbers.astype(float))
+
+    def array(self) -> NDArray[Any]:
+        """Each row's number, or NaN."""
+        numbers, self._parts = np.concatenate(self._parts), []
+        return numbers
+
+    def column(self, place: Place) -> Column:
+        """All the rows, which messages find by `place`."""
+        numbers: Any = self.array()
+        codes = np.arange(len(numbers), dtype=np.int32)
+        return Column(title(self.heading), codes, numbers, place, self.heading)
 
 
 def as_numbers(column: Column) -> NDArray[Any]:

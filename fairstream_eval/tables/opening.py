@@ -1,7 +1,6 @@
 """From a path, a pipe or standard input to a table of the right format."""
 
 import gzip
-import os
 import re
 import sys
 import zlib
@@ -19,47 +18,55 @@ from fairstream_eval.files import StrPath
 from fairstream_eval.tables import text
 from fairstream_eval.tables.arff import Arff
 from fairstream_eval.tables.delimited import Delimited
+from fairstream_eval.tables.excel import open_sheet
 from fairstream_eval.tables.json_lines import JsonLines
-from fairstream_eval.tables.table import Table
-from fairstream_eval.tables.typed import Parquet
+from fairstream_eval.tables.sources import STANDARD_INPUT, describe
+from fairstream_eval.tables.table import NoRows, Table
+from fairstream_eval.tables.typed import Frame, FrameTable, Parquet
 
-STANDARD_INPUT = "-"
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 @contextmanager
 def open_table(
-    source: StrPath,
+    source: StrPath | Frame,
     wanted: Sequence[str] = (),
     names: Sequence[str] | None = None,
     encoding: str | None = None,
+    growing: bool = False,
 ) -> Iterator[Table]:
     """Open a table, whose content tells its format. Errors in the block gain the file's name.
 
     Args:
-        source: A path, or "-" for standard input.
+        source: A path, "-" for standard input, or a frame.
         wanted: The only columns that will be read, which help to find the header.
         names: The columns of a CSV file without a header.
         encoding: That of a text file, if not UTF-8.
+        growing: Whether a text file is still being written. An unfinished line is left out.
     """
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"expected the path of a file, not a {type(source).__name__}.")
     _check_encoding(encoding)
     with naming(source), ExitStack() as stack:
+        if isinstance(source, Frame):
+            yield FrameTable(source)
+            return
         opener: Any = gzip.open if Path(source).suffix.lower() == ".gz" else open
         piped = source == STANDARD_INPUT
         file = sys.stdin.buffer if piped else stack.enter_context(opener(source, "rb"))
         start = file.read(4)
         chunks = chain([start], iter(partial(file.read, text.BLOCK_BYTES), b""))
-        if start == b"PAR1":
-            yield Parquet(file if opener is open and file.seekable() else _copy(chunks, stack))
-        else:
-            yield _text_table(text.Text(chunks, encoding), wanted, names)
+        if start == _OLD_EXCEL:
+            raise InputError("it is an old or locked Excel workbook. Save it as .xlsx or CSV.")
+        if start not in (b"PAR1", _ZIP):
+            yield _text_table(text.Text(chunks, encoding, growing), wanted, names)
+            return
+        whole = file if opener is open and file.seekable() else _copy(chunks, stack)
+        yield open_sheet(whole, names, wanted) if start == _ZIP else Parquet(whole)
 
 
 @contextmanager
-def naming(source: StrPath) -> Iterator[None]:
+def naming(source: StrPath | Frame) -> Iterator[None]:
     """Turn what goes wrong in the block into an InputError that names the `source`."""
-    name = "standard input" if source == STANDARD_INPUT else source
+    name = describe(source)
     try:
         yield
     except (InputError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
@@ -85,6 +92,8 @@ def _check_encoding(encoding: str | None) -> None:
 def _text_table(content: text.Text, wanted: Sequence[str], names: Sequence[str] | None) -> Table:
     lines = (line for line in map(str.strip, content.preview()) if line and line[0] != "%")
     head = list(islice(lines, 3))
+    if not head:
+        return NoRows(wanted)
     if any(line.lower().startswith(("@relation", "@attribute")) for line in head):
         return Arff(content)
     if head[:1] == ["["] or any(line.startswith("[{") for line in head[:1]):

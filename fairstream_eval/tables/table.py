@@ -47,6 +47,16 @@ class Table(ABC):
         raise InputError(f"{unknown('column', name, self.names)}{header_advice(self.names)}")
 
 
+class NoRows(Table):
+    """An empty file, such as a day's log before its first line. It lacks none of the `names`."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = list(names)
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        return iter(())
+
+
 def header_advice(names: Sequence[str]) -> str:
     """A sentence for the user if some of the `names` are numbers, as in a row of values."""
     numbers = any(name.partition(" (")[0].isdigit() for name in names)

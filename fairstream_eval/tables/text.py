@@ -16,9 +16,18 @@ MAX_LINE = 2**24  # characters
 
 
 class Text:
-    """Decoded blocks of whole lines, each ended by a line feed whatever the file ends it with."""
+    """Decoded blocks of whole lines, each ended by a line feed whatever the file ends it with.
 
-    def __init__(self, chunks: Iterable[bytes], encoding: str | None = None) -> None:
+    Args:
+        chunks: The file's bytes.
+        encoding: Their encoding, if not UTF-8.
+        growing: Whether the file is still being written, so that an unfinished line is left out.
+    """
+
+    def __init__(
+        self, chunks: Iterable[bytes], encoding: str | None = None, growing: bool = False
+    ) -> None:
+        self.growing = growing
         self.ends_abruptly = False  # once it is read: whether its last line had no end
         self._rest = self._decode(chunks, encoding or "utf-8-sig")
         self._seen: list[str] = []
@@ -40,7 +49,7 @@ class Text:
     def _decode(self, chunks: Iterable[bytes], encoding: str) -> Iterator[str]:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
         rest = ""
-        for chunk in chain(chunks, [b""]):
+        for chunk in chain(chunks, [] if self.growing else [b""]):
             whole, end, rest = (rest + decoder.decode(chunk, final=not chunk)).rpartition("\n")
             if len(rest) > MAX_LINE:
                 raise InputError(
@@ -48,8 +57,9 @@ class Text:
                 )
             if end:
                 yield whole + end
-        if rest:
-            self.ends_abruptly = not rest.endswith(('"', "'", "}"))
+        closed = rest.endswith(('"', "'", "}")) and not self.growing
+        self.ends_abruptly = bool(rest) and not closed
+        if rest and not self.growing:
             yield rest + "\n"
 
 

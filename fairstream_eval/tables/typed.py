@@ -1,8 +1,8 @@
 """Tables whose columns have types of their own."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,19 @@ from fairstream_eval.tables.table import Batch, Cells, Table
 from fairstream_eval.traces.columns import MISSING, unwrapped
 
 BATCH_ROWS = 2**17
+
+
+@runtime_checkable
+class Frame(Protocol):
+    """A pandas or polars DataFrame."""
+
+    @property
+    def columns(self) -> Iterable[object]:
+        """The headings."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
 
 
 class TypedTable(Table):
@@ -64,6 +77,27 @@ class Parquet(TypedTable):
             yield [rows.column(name) for name in names]
 
 
+class FrameTable(TypedTable):
+    """A pandas or polars frame. The named levels of a pandas index count as columns."""
+
+    def __init__(self, frame: Any) -> None:
+        if hasattr(frame, "iloc"):
+            levels = [name for name in frame.index.names if name is not None and name not in frame]
+            self.index = list(map(str, levels))
+            frame = frame.reset_index(levels) if levels else frame
+        self._frame, self.names = frame, list(map(str, frame.columns))
+
+    def arrays(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+        columns = pa.table(list(map(self._column, positions)), names=list(map(str, positions)))
+        return (rows.columns for rows in columns.to_batches(BATCH_ROWS))
+
+    def _column(self, position: int) -> pa.Array:
+        if not hasattr(self._frame, "iloc"):
+            return self._frame[:, position].to_arrow()
+        column = self._frame.iloc[:, position]
+        return pa.array(column if column.dtype.kind in "biufM" else column.astype("string"))
+
+
 def simplified(array: pa.Array) -> pa.Array:
     """The `array` as numbers, booleans, dates in UTC or text, which is all that users compare."""
     kind = array.type
@@ -79,7 +113,9 @@ def simplified(array: pa.Array) -> pa.Array:
         return array
     if str(kind).removeprefix("large_") in ("string", "string_view"):
         return array.cast("string")
-    values = (unwrapped(value) if isinstance(value, bytes) else value for value in array.to_pylist())
+    values = (
+        unwrapped(value) if isinstance(value, bytes) else value for value in array.to_pylist()
+    )
     return to_arrow(["" if value is None else value for value in values])
 
 

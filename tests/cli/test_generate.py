@@ -1,6 +1,10 @@
+import shlex
+from argparse import ArgumentParser
+
+import pandas as pd
 import pytest
 
-from fairstream_eval.cli import main
+from fairstream_eval.cli import log_input, main
 from fairstream_eval.scenario import load_scenario
 from fairstream_eval.tables import read_table
 from tests.scenario.support import from_file, write_people
@@ -40,3 +44,27 @@ def test_a_stream_without_change_points_still_gets_its_ideal_score(tmp_path, cap
     printed = capsys.readouterr().out.partition("score LOG")[2]
     flags = printed.replace("=prediction", "=score").split()
     assert main(["score", path, *flags, "--segmentation=ideal"]) == 0
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        'sensitive = "age"\nprotected = { below = 25 }\nharmful = true',
+        'sensitive = "town"\nprotected = ["a", "b"]\nharmful = false',
+        'sensitive = ["town", "age"]\nbands = { age = [22.5] }\nprotected = { town = "a" }',
+    ],
+)
+def test_the_printed_command_finds_the_scenario_s_groups(tmp_path, monkeypatch, capsys, groups):
+    monkeypatch.chdir(tmp_path)
+    people = [("abc"[row % 3], 20 + row % 11, row % 2) for row in range(200)]
+    pd.DataFrame(people, columns=["town", "age", "y"]).to_csv("people.csv", index=False)
+    (tmp_path / "s.toml").write_text(
+        f'data = "people.csv"\ntarget = "y"\npositive = 1\nchangepoints = []\n{groups}'
+    )
+    assert main(["generate", "s.toml", "-o", "stream.csv"]) == 0
+    printed = capsys.readouterr().out.partition("score LOG")[2].replace("=prediction", "=y")
+    log_input.add_arguments(parser := ArgumentParser())
+    trace = log_input.read(parser.parse_args(["stream.csv", *shlex.split(printed)]))
+    stream = load_scenario("s.toml").generate(0)
+    assert [trace.group_names[code] for code in trace.groups] == stream.groups.tolist()
+    assert (trace.protected, trace.harmful) == (stream.schema.protected, stream.schema.harmful)

@@ -93,7 +93,7 @@ def test_nominal_arff_columns_stay_text(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "is empty"),
+        ("", "has no rows"),
         ("a,b\n", "has no rows"),
         ("a;b\n5;x\n1,234;x\n", "'1,234' in line 3, where the comma may mark"),
         (CLEAN + "M,1,2,3\n", "line 5 should have 3 values, not 4.*after column 'pay'"),

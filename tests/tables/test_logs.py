@@ -1,6 +1,7 @@
 import io
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -53,11 +54,13 @@ def test_a_log_as_users_save_it_gives_the_clean_trace(read, content):
 
 
 @pytest.mark.parametrize("piped", [False, True])
-@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".arff", ".jsonl"])
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".arff", ".jsonl", ".xlsx"])
 def test_each_format_from_a_file_or_a_pipe(tmp_path, monkeypatch, suffix, piped):
     frame, path = pd.read_csv(io.StringIO(CLEAN)), tmp_path / f"log{suffix}"
     if suffix == ".jsonl":
         frame.to_json(path, orient="records", lines=True)
+    elif suffix == ".xlsx":
+        frame.to_excel(path)
     else:
         write_table(frame, path)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
@@ -115,6 +118,8 @@ def test_time_orders_the_rows_and_ties_keep_their_place(read):
         (CLEAN + "M,1", {}, "line 7 should have 3 values, not 2"),
         ("y,p,sex\n1,1,Female\n0,0,Male\n1,1,Fem", {}, "'Fem' only in line 4.*cut off"),
         ("sex,y,p\n", {}, "no rows"),
+        (CLEAN + "M,1,high\n", {"threshold": 1}, "must hold numbers, but has 'high' in line 7"),
+        (CLEAN, {"weights": "p"}, "the weight in line 4 is missing"),
         (CLEAN, {"group": "sx"}, "unknown column 'sx'. Did you mean 'sex'"),
         (CLEAN, {"protected": "Female"}, "never occurs.*'F', 'M'"),
         ("sex,y,p\nF,yes,no\nM,no,no\n", {}, "--positive"),
@@ -132,6 +137,69 @@ def test_a_file_without_a_header_or_with_whole_columns_on_a_line_is_explained(re
         read(pd.read_csv(io.StringIO(CLEAN)).to_json())
 
 
-def test_a_data_frame_is_not_a_path():
-    with pytest.raises(InputError, match="path of a file, not a DataFrame"):
-        read_log(pd.DataFrame(), **COLUMNS)
+def test_a_continuous_column_is_refused(read):
+    with pytest.raises(InputError, match="column 'p' has over 1,000 different values"):
+        read("sex,y,p\n" + "".join(f"F,1,{n / 2000}\n" for n in range(1_100)))
+
+
+def test_labels_are_optional(read):
+    assert read(CLEAN + "M,,1\nF,NA,0\n").labelled.tolist() == [True] * 5 + [False] * 2
+    assert not read(CLEAN, label=None).labelled.any()
+
+
+@pytest.mark.parametrize(
+    "scores", [["0.3", " .7", "NA", "7e-1", ""], ["0,3", "0,7", "\\N", "1", " "]]
+)
+def test_scores_meet_a_threshold(read, scores):
+    trace = read("sex;y;p\n" + "".join(f"F;1;{score}\n" for score in scores), threshold=0.7)
+    assert trace.predictions.tolist() == [0, 1, -1, 1, -1]
+
+
+def test_a_score_of_32_bits_reaches_the_threshold_that_it_stands_for():
+    frame = pd.DataFrame({"sex": "F", "y": 1, "p": np.array([0.7, 0.6, np.nan], np.float32)})
+    assert read_log(frame, **COLUMNS, threshold=0.7).predictions.tolist() == [1, 0, -1]
+
+
+def test_ids_weights_and_counts(read):
+    content = "sex,y,p,who,w,n\nF,1,0,aB,1.5,2\nM,0,1,Ab,2,1\nF,1,1,aB,3,1\n"
+    trace = read(content, ids="who", weights="w")
+    assert (trace.ids.tolist(), trace.weights.tolist()) == ([0, 1, 0], [1.5, 2, 3])
+    assert sorted(rows(read(content, counts="n"))) == [
+        ("F", True, 0),
+        ("F", True, 0),
+        ("F", True, 1),
+        ("M", False, 1),
+    ]
+
+
+def test_a_measurement_can_be_put_into_bands():
+    frame = pd.DataFrame({"sex": np.arange(2_000) / 20, "y": 1, "p": 1})
+    trace = read_log(frame, **COLUMNS, protected={"below": 25})
+    assert np.bincount(trace.groups).tolist() == [500, 1_500]
+    assert trace.protected == "below 25"
+
+
+@pytest.mark.parametrize("library", ["pandas", "categories", "index", "polars"])
+def test_a_frame_is_read_as_its_file_is(library):
+    frame = pd.read_csv(io.StringIO(CLEAN)).assign(
+        t=pd.date_range("2024-01-01 01:00", periods=5, tz="Europe/Berlin"), other=[[], 1, *"abc"]
+    )
+    if library == "polars":
+        frame = pytest.importorskip("polars").from_pandas(frame.drop(columns="other"))
+    elif library != "pandas":
+        frame = frame.set_index("t") if library == "index" else frame.astype({"sex": "category"})
+    trace = read_log(frame, **COLUMNS, time="t")
+    assert (rows(trace), trace.times[0]) == (ROWS, np.datetime64("2024-01-01"))
+
+
+def test_what_is_neither_a_path_nor_a_frame_is_refused():
+    with pytest.raises(InputError, match="or a frame, not a dict"):
+        read_log([{"sex": "F"}], **COLUMNS)
+
+
+@pytest.mark.parametrize("ending", [b"", b"M", b"M,1,0", b'M,1,"', "Zoë".encode()[:-1]])
+def test_a_growing_log_is_read_up_to_its_last_whole_line(tmp_path, any_size, ending):
+    (tmp_path / "log.csv").write_bytes(CLEAN.encode() + ending)
+    trace = read_log(tmp_path / "log.csv", **COLUMNS, growing=True)
+    assert rows(trace) == ROWS
+    assert ["unfinished" in note for note in trace.notes] == [True] * bool(ending)

@@ -1,0 +1,74 @@
+"""Excel workbooks. A sheet is read as the CSV file that it would be saved as."""
+
+import csv
+import io
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import IO
+
+from fairstream_eval.errors import InputError, listing
+from fairstream_eval.tables.delimited import Delimited
+from fairstream_eval.tables.table import Table
+from fairstream_eval.tables.text import Text
+
+
+def open_sheet(file: IO[bytes], names: Sequence[str] | None, wanted: Sequence[str]) -> Table:
+    """The one sheet of the workbook in `file` that has the `wanted` columns.
+
+    `names` are the columns of a sheet without a header.
+    """
+    sheets = {
+        title: Delimited(Text([content.encode()]), names, wanted)
+        for title, content in _as_csv(file).items()
+        if content.strip()
+    }
+    fitting = [title for title, sheet in sheets.items() if _has(sheet, wanted)]
+    if not sheets:
+        raise InputError("it is empty.")
+    if len(fitting) > 1:
+        raise InputError(
+            f"the rows may be in any of the sheets {listing(fitting)}. Save one alone."
+        )
+    title = (fitting or list(sheets))[0]
+    sheets[title].place = f"row {{}} of sheet {title!r}"
+    return sheets[title]
+
+
+def _has(sheet: Table, wanted: Sequence[str]) -> bool:
+    with suppress(InputError):
+        return all(map(sheet.positions, wanted))
+    return False
+
+
+def _as_csv(file: IO[bytes]) -> dict[str, str]:
+    from zipfile import BadZipFile
+
+    try:
+        from openpyxl import load_workbook
+    except ImportError:
+        raise InputError(
+            "it looks like an Excel workbook. Install fairstream-eval[excel] to read it, or save it"
+            " as CSV UTF-8."
+        ) from None
+    sheets = {}
+    try:
+        with closing(load_workbook(file, read_only=True, data_only=True)) as workbook:
+            for sheet in workbook.worksheets:
+                sheet.reset_dimensions()  # some programs state too few rows
+                rows = [list(map(_cell, row)) for row in sheet.iter_rows(values_only=True)]
+                width, written = max(map(len, rows), default=0), io.StringIO()
+                csv.writer(written, delimiter="\t").writerows(
+                    row + [""] * (width - len(row)) for row in rows
+                )
+                sheets[sheet.title] = written.getvalue()
+    except (BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
+        raise InputError(
+            "it is a zip archive, but no Excel workbook that can be read. Unpack it, or save it as"
+            " .xlsx or CSV."
+        ) from error
+    return sheets
+
+
+def _cell(value: object) -> str:
+    """On one line, so that lines are numbered as the sheet's rows are."""
+    return "" if value is None else " ".join(str(value).splitlines())
