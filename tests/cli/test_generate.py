@@ -18,7 +18,7 @@ def test_the_file_holds_the_stream_with_the_label_last(tmp_path, suffix, capsys)
     assert table.iloc[:, :-1].to_dict("records") == [row for row, _ in stream]
     assert table.score.astype(int).tolist() == stream.labels.tolist()
     assert (tmp_path / f"stream{suffix}.changepoints").read_text() == "3100,5400,8100\n"
-    assert "--protected=B --changepoints=3100,5400,8100" in capsys.readouterr().out
+    assert "--protected=B --beneficial --changepoints=3100,5400,8100" in capsys.readouterr().out
     if suffix == ".arff":
         assert "@attribute score {0,1}" in path.read_text()
 
