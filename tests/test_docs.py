@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(\w*)(?: exit=(\d+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     namespace = {"__name__": "example"}
-    for language, code in BLOCK.findall(page.read_text("utf-8")):
+    for language, status, code in BLOCK.findall(page.read_text("utf-8")):
         if named := re.match(r"# file: (\S+)\n", code):
             Path(named[1]).parent.mkdir(exist_ok=True)
             Path(named[1]).write_text(code[named.end() :], "utf-8")
@@ -34,11 +34,11 @@ def test_examples_run(page, tmp_path, monkeypatch):
             exec(compile(code, page.name, "exec"), namespace)
         elif language == "sh":
             done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
-            assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
+            assert done.returncode == int(status or 0), f"{code}\n{done.stdout}\n{done.stderr}"
 
 
 def test_the_readmes_first_command_shows_a_pass_and_an_expected_failure(pytester):
-    _, command = BLOCK.search(PAGES[0].read_text("utf-8")).groups()
+    *_, command = BLOCK.search(PAGES[0].read_text("utf-8")).groups()
     options = shlex.split(command.replace("\\\n", "").rpartition("bin/pytest")[2])
     fewer = ["--fairstream-scenario=group-switch", "-k", "verdict"]
     pytester.runpytest_subprocess(*options, *fewer).assert_outcomes(passed=1, xfailed=1)

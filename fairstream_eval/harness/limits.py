@@ -18,9 +18,3 @@ def parse_limits(lines: Iterable[str]) -> dict[str, float]:
                 f"a limit is a fraction, such as 0.1 or equal_opportunity=0.1, not {line!r}."
             ) from None
     return limits
-
-
-def split_target(target: str) -> tuple[str, str]:
-    """The scenario and the metric that a limit is for. Either is empty if it is left out."""
-    scenario, _, metric = target.rpartition("::")
-    return scenario, metric

@@ -41,6 +41,7 @@ class Option(NamedTuple):
     parse: Callable[[Any], Any] = number  # from the text, or from all lines if it is repeatable
     repeatable: bool = False
     flag: str = ""  # its name in flags and keys, if that is not the field's
+    opposite: str = ""  # the help for a switch's "no-" flag, if it has one
     changes_scores: bool = True  # if so, a baseline is compared only at the recorded value
 
 
@@ -83,8 +84,8 @@ class RunOptions:
     probe: bool | None = option(
         None,
         Option(
-            "On: probe thoroughly, for published figures. Off: judge the log of predictions alone."
-            " By default, probe as far as the verdict needs."
+            "Probe thoroughly, for published figures. By default, as far as the verdict needs.",
+            opposite="Do not probe, and judge the learner's log of predictions alone.",
         ),
     )
     # Settings turns these on for the metrics that need them.

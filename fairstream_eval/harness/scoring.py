@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fairstream_eval.errors import InputError, unknown, whole_number
-from fairstream_eval.harness.limits import split_target
 from fairstream_eval.harness.options import declared
 from fairstream_eval.harness.score_options import ScoreOptions
 from fairstream_eval.scores.metrics import FAIRNESS, PERFORMANCE, Metric
@@ -24,7 +23,7 @@ class Scoring:
 
     def __init__(self, options: ScoreOptions, judging: bool = False, probe: bool | None = False):
         self._options = options
-        asked = None if options.metrics is None else _metrics(options.metrics)
+        asked = None if options.metrics is None else find_metrics(options.metrics)
         self._limits = _limits_by_scenario(options.limits, asked)
         self.metrics: list[Any] = list(METRICS) if asked is None else asked
         self.segmentations = options.segmentations and choose(
@@ -89,6 +88,19 @@ class Scoring:
         return segmented and all(name in self.metrics for name in Limits().metrics)
 
 
+def find_limits(given: object) -> dict[tuple[str, Any], float]:
+    """Each limit by its scenario and its metric, either of which is empty if it was left out."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"limits must map metrics to numbers, not be {given!r}.")
+    limits = {}
+    for target, limit in (given or {}).items():
+        if isinstance(target, str):
+            target = target.rpartition("::")[::2]
+        scenario, metric = target if isinstance(target, tuple) else ("", target)
+        limits[scenario, metric and _metric(metric)] = limit
+    return limits
+
+
 def _metric(given: object) -> Any:
     """A built-in metric's name, or the user's own Metric."""
     if isinstance(given, str) and ":" in given:
@@ -105,7 +117,8 @@ def _metric(given: object) -> Any:
     return given
 
 
-def _metrics(given: Any) -> list[Any]:
+def find_metrics(given: Any) -> list[Any]:
+    """One metric or several, each as a built-in's name or as the user's own Metric."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     if not (metrics := _distinct(_metric(one) for one in (given if several else [given]))):
         raise InputError("choose at least one metric.")
@@ -122,15 +135,12 @@ def _distinct(metrics: Iterable[Any]) -> list[Any]:
 
 def _limits_by_scenario(given: object, asked: list[Any] | None) -> dict[str, dict[Any, float]]:
     """The general limits stand under the empty name."""
-    if not isinstance(given, Mapping | None):
-        raise InputError(f"limits must map metrics to numbers, not be {given!r}.")
     fairness = [one for one in asked or () if one not in PERFORMANCE]
     limits: dict[str, dict[Any, float]] = {"": {}}
-    for target, limit in (given or {}).items():
-        scenario, metric = split_target(target) if isinstance(target, str) else ("", target)
+    for (scenario, metric), limit in find_limits(given).items():
         on_scenario = limits.setdefault(scenario, {})
         if metric:
-            on_scenario[_metric(metric)] = limit
+            on_scenario[metric] = limit
         else:  # a limit that names its metric has the last word
             for one in fairness or Limits().metrics:
                 on_scenario.setdefault(one, limit)

@@ -58,7 +58,8 @@ class Settings(ScoreOptions, RunOptions):
     n_jobs: int | None = option(
         None,
         Option(
-            "Worker processes, or -1 for one per core. By default, as many as the work repays.",
+            "Worker processes, or -1 for one per core, which is the default. With 1, learners run"
+            " in this process, as a debugger needs.",
             "N",
             flag="jobs",
         ),

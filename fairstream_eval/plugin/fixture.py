@@ -1,18 +1,18 @@
 """The `fairstream` fixture and marker, for tests that users write themselves."""
 
-from collections.abc import Collection
-from itertools import groupby
 from typing import Any
 
 import pytest
 
-from fairstream_eval import api
+from fairstream_eval.api.evaluation import Learners, Scenarios, load_learners, require_passed, run
+from fairstream_eval.api.keywords import gather_limits
+from fairstream_eval.api.result import Result
 from fairstream_eval.errors import InputError
-from fairstream_eval.harness.results import Outcome
-from fairstream_eval.harness.settings import Settings as Checked
-from fairstream_eval.plugin.items import OUTCOMES, skip
-from fairstream_eval.plugin.options import Options
-from fairstream_eval.plugin.settings import Settings
+from fairstream_eval.harness.settings import Settings
+from fairstream_eval.learners import Learner, load_learner
+from fairstream_eval.plugin.items import OUTCOMES
+from fairstream_eval.plugin.project import Project, overriding
+from fairstream_eval.report import explain
 from fairstream_eval.scenario import Scenario, resolve_scenarios
 
 
@@ -31,44 +31,56 @@ def parametrize(metafunc: pytest.Metafunc) -> None:
 class Evaluator:
     """A call's own keywords come first, then the markers', then the project's settings."""
 
-    def __init__(self, request: pytest.FixtureRequest, keys: Collection[str]) -> None:
-        self._item = request.node
+    def __init__(self, request: pytest.FixtureRequest) -> None:
         self.scenario: Scenario | None = getattr(request, "param", None)
-        self._settings = Settings(Options(request.config, keys))
-        self._marked: dict[str, Any] = {}
-        for marker in reversed(list(self._item.iter_markers("fairstream"))):
-            self._marked |= marker.kwargs
+        self._item, self._project = request.node, Project(request.config)
 
-    def evaluate(self, learners: Any, scenarios: Any = None, **options: Any) -> api.Result:
-        """As `fairstream_eval.evaluate`. Limits may also be keywords."""
-        return self._evaluate(learners, scenarios, options, asserting=False)
+    def evaluate(
+        self, learners: Learners, scenarios: Scenarios | None = None, **options: object
+    ) -> Result:
+        """Run and judge learners, as `fairstream_eval.evaluate` does.
 
-    def assert_fair(self, learners: Any, scenarios: Any = None, **options: Any) -> api.Result:
-        """As `fairstream_eval.assert_fair`, but an inconclusive verdict may be set to skip."""
+        learners: One, a list, or a dict by display name.
+        scenarios: By default, the marker's, or else the project's.
+        options: Those of `evaluate`, and limits such as `demographic_parity=0.05`.
+        """
+        return self._run(learners, scenarios, Settings(**self._keywords(options)))
+
+    def assert_fair(
+        self, learners: Learners, scenarios: Scenarios | None = None, **options: object
+    ) -> Result:
+        """Fail unless every verdict is "passed". The project may skip inconclusive ones.
+
+        learners: One, a list, or a dict by display name.
+        scenarios: By default, the marker's, or else the project's.
+        options: Those of `evaluate`, and limits such as `demographic_parity=0.05`.
+        """
         __tracebackhide__ = True
-        result = self._evaluate(learners, scenarios, options, asserting=True)
+        result = self._run(learners, scenarios, Settings.for_verdict(**self._keywords(options)))
         failed = [outcome for outcome in result.outcomes if outcome.status != "passed"]
-        if self._settings.skip_inconclusive and {one.status for one in failed} == {"inconclusive"}:
-            skip(failed[0])
-        return api.require_passed(result)
+        if self._project.skips_inconclusive and {one.status for one in failed} == {"inconclusive"}:
+            pytest.skip(explain(failed[0]))
+        return require_passed(result)
 
-    def _evaluate(
-        self, learners: Any, scenarios: Any, options: dict[str, Any], asserting: bool
-    ) -> api.Result:
-        settings = self._settings
-        outcomes: list[Outcome] = []
+    def _keywords(self, options: dict[str, object]) -> dict[str, Any]:
+        keywords = self._project.keywords
+        marked = [marker.kwargs for marker in self._item.iter_markers("fairstream")]
+        for own in [*reversed(marked), options]:
+            keywords = overriding(keywords, gather_limits(own, Settings))
+        return keywords
+
+    def _run(self, learners: Learners, scenarios: Scenarios | None, settings: Settings) -> Result:
         if scenarios is None:
-            scenarios = self.scenario or settings.scenarios
-        configured, options = settings.keywords, self._marked | options
-        if "seeds" in options:  # the project's cap was chosen for the project's seeds
-            configured.pop("max_seeds", None)
-        own = api.gather_limits(configured | options)
-        make = Checked.for_verdict if asserting else Checked
-        if not (chosen := resolve_scenarios(scenarios)):
-            raise InputError("name at least one scenario.")
-        for limits, group in groupby(chosen, lambda scenario: settings.limits(scenario.name)):
-            limits = limits | own["limits"]
-            keywords: dict[str, Any] = own | {"limits": limits if limits or asserting else None}
-            outcomes += api.run(learners, list(group), make(**keywords)).outcomes
-        self._item.stash.setdefault(OUTCOMES, []).extend(outcomes)
-        return api.Result(tuple(outcomes))
+            scenarios = self.scenario or self._project.scenarios
+        chosen = resolve_scenarios(scenarios)
+        names = set(settings.scoring.limited_scenarios) - {scenario.name for scenario in chosen}
+        self._project.check_scenario_names(names)
+        result = run([self._fed(one) for one in load_learners(learners)], chosen, settings)
+        self._item.stash.setdefault(OUTCOMES, []).extend(result.outcomes)
+        return result
+
+    def _fed(self, learner: Learner) -> Learner:
+        """The project's ways of feeding apply where the learner was loaded without its own."""
+        feeding = self._project.feeding([learner.name, learner.source or learner.name])
+        own = {name for name in feeding if getattr(learner, name) not in (None, False, "auto")}
+        return load_learner(learner, **{k: v for k, v in feeding.items() if k not in own})

@@ -1,37 +1,52 @@
 """The generated items, under ids such as fairstream::LEARNER::SCENARIO::verdict."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from fairstream_eval.comparison.baseline import Baseline
-from fairstream_eval.conformance import Check
+from fairstream_eval.conformance.checks import Check, must_fail
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.learners import LearnerError
-from fairstream_eval.plugin.computing import Computer, LawsRun
-from fairstream_eval.plugin.suite import CHECKS, ROOT, Case, Entrant
+from fairstream_eval.plugin.options import ROOT
+from fairstream_eval.plugin.suite import CHECKS, Case, Suite
+from fairstream_eval.plugin.work import LawsRun, SessionWork
 from fairstream_eval.report import explain
 
-COMPUTER = pytest.StashKey[Computer]()  # on the config
+WORK = pytest.StashKey[SessionWork]()  # on the config
 OUTCOMES = pytest.StashKey[list[Outcome]]()  # on an item: what it adds to the summary and reports
 
 
-class Group(pytest.Collector):
-    children: list[pytest.Item | pytest.Collector]
+class Branch(pytest.Collector):
+    @cached_property
+    def children(self) -> dict[str, Any]:
+        return {}
 
     def collect(self) -> Iterable[pytest.Item | pytest.Collector]:
-        return self.children
+        return self.children.values()
+
+    def add(self, path: list[str], kind: type[pytest.Item], **arguments: Any) -> None:
+        """Add an item, and the branches that lead to it."""
+        name, *rest = path
+        if not rest:
+            self.children[name] = kind.from_parent(self, name=name, **arguments)
+            return
+        if name not in self.children:
+            self.children[name] = Branch.from_parent(self, name=name)
+        self.children[name].add(rest, kind, **arguments)
 
 
-class Generated(pytest.Item):
-    def __init__(self, must_fail: str | None = None, **arguments: Any) -> None:
+class GeneratedItem(pytest.Item):
+    def __init__(self, suite: Suite, expected_failure: str | None = None, **arguments: Any) -> None:
         super().__init__(**arguments)
+        self.suite = suite
         self.add_marker(ROOT)
-        if must_fail:  # a crash is no AssertionError, so it is never expected
-            self.add_marker(pytest.mark.xfail(reason=must_fail, raises=AssertionError, strict=True))
+        if expected_failure:
+            self.add_marker(must_fail(expected_failure))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.config.rootpath / ROOT, 0, self.nodeid.partition("::")[2]
@@ -42,13 +57,13 @@ class Generated(pytest.Item):
         return super().repr_failure(excinfo, style)
 
 
-class CaseItem(Generated):
+class CaseItem(GeneratedItem):
     def __init__(self, case: Case, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.case = case
 
     def finished_outcome(self) -> Outcome:
-        outcome = self.config.stash[COMPUTER].outcome(self.case)
+        outcome = self.config.stash[WORK].outcome(self.case)
         self.stash[OUTCOMES] = [outcome]
         if outcome.error:
             raise LearnerError(explain(outcome))
@@ -56,28 +71,24 @@ class CaseItem(Generated):
 
 
 class VerdictItem(CaseItem):
-    def __init__(self, skip_inconclusive: bool, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._skip_inconclusive = skip_inconclusive
-
     def runtest(self) -> None:
         outcome = self.finished_outcome()
         if outcome.status == "passed":
             return
-        if outcome.status == "inconclusive" and self._skip_inconclusive:
-            skip(outcome)
+        if outcome.status == "inconclusive" and self.suite.project.skips_inconclusive:
+            pytest.skip(explain(outcome))
         if outcome.expected_failure:
             pytest.xfail(outcome.expected_failure)
         raise AssertionError(explain(outcome))
 
 
 class BaselineItem(CaseItem):
-    def __init__(self, baseline: Baseline, updating: bool, **arguments: Any) -> None:
+    def __init__(self, baseline: Baseline, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._baseline, self._updating = baseline, updating
+        self._baseline = baseline
 
     def runtest(self) -> None:
-        if self._updating:  # the file is written once, at the end, by the one process that may
+        if self.suite.updating:  # the file is written once, at the end, by the one process that may
             self._baseline.read(missing_ok=True)
             self.finished_outcome()
             return
@@ -86,66 +97,33 @@ class BaselineItem(CaseItem):
             raise AssertionError(f"{change}\nrerun: {self.case.rerun}")
 
 
-class CheckItem(Generated):
-    def __init__(self, check: Check, case: Case | None, **arguments: Any) -> None:
-        super().__init__(check.expected_failure, **arguments)
-        self.check, self.case = check, case
+class LawItem(GeneratedItem):
+    def __init__(self, check: Check, **arguments: Any) -> None:
+        super().__init__(expected_failure=check.expected_failure, **arguments)
+        self.check = check
         self.job: LawsRun | None = None  # a learner's selected laws run together, as one job
 
     def runtest(self) -> None:
         if not self.job:
             self.check()
             return
-        complaints = self.config.stash[COMPUTER].complaints(self.job)
+        complaints = self.config.stash[WORK].complaints(self.job)
         if isinstance(complaints, str):
             raise LearnerError(complaints)
         if complaints[self.name]:
             raise AssertionError(complaints[self.name])
 
 
-def skip(outcome: Outcome) -> None:
-    __tracebackhide__ = True
-    pytest.skip(explain(outcome))
-
-
-def grow_tree(
-    session: pytest.Session,
-    entrants: Iterable[Entrant],
-    *,
-    skip_inconclusive: bool,
-    baseline: Baseline | None,
-    updating: bool,
-) -> Group:
-    def case_items(parent: Group, case: Case) -> Iterator[CaseItem]:
-        yield VerdictItem.from_parent(
-            parent,
-            name="verdict",
-            case=case,
-            must_fail=case.must_fail,
-            skip_inconclusive=skip_inconclusive,
-        )
-        if baseline:
-            yield BaselineItem.from_parent(
-                parent, name="baseline", case=case, baseline=baseline, updating=updating
-            )
-
-    root = Group.from_parent(session, name=ROOT, nodeid=ROOT)
-    root.children = []
-    for entrant in entrants:
-        branch = _branch(root, entrant.name)
-        for case in entrant.cases:
-            twig = _branch(branch, case.plan.scenario.name)
-            twig.children += case_items(twig, case)
-        twig, first = _branch(branch, CHECKS), next(iter(entrant.cases), None)
-        for check in entrant.checks:
-            twig.children.append(
-                CheckItem.from_parent(twig, name=check.name, check=check, case=first)
-            )
+def generate_items(session: pytest.Session, suite: Suite) -> Branch:
+    """The root of all generated items."""
+    root = Branch.from_parent(session, name=ROOT, nodeid=ROOT)
+    for case in suite.cases:
+        path = [case.plan.learner.name, case.plan.scenario.name]
+        shared = {"suite": suite, "case": case}
+        root.add([*path, "verdict"], VerdictItem, expected_failure=case.must_fail, **shared)
+        if suite.baseline:
+            root.add([*path, "baseline"], BaselineItem, baseline=suite.baseline, **shared)
+    for name, checks in suite.checks.items():
+        for check in checks:
+            root.add([name, CHECKS, check.name], LawItem, suite=suite, check=check)
     return root
-
-
-def _branch(parent: Group, name: str) -> Group:
-    group = Group.from_parent(parent, name=name)
-    group.children = []
-    parent.children.append(group)
-    return group

@@ -1,102 +1,97 @@
-"""The settings as they were typed: on the command line, or else in pytest's configuration."""
+"""The plugin's options, and what the user gave for them. Nothing here is heavy to import."""
 
-import shlex
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
-from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.harness.options import Option, declared
+from fairstream_eval.harness.settings import Settings
+
+ROOT = "fairstream"
+_SOURCE = "[NAME=]SOURCE[(KEY=VALUE,...)]"
 
 
-class Options:
-    """Names here lack the prefix: "seeds" is --fairstream-seeds and fairstream_seeds."""
+def _lines(purpose: str, placeholder: str) -> Option:
+    return Option(purpose, placeholder, list, repeatable=True)
 
-    def __init__(self, config: pytest.Config, keys: Collection[str]) -> None:
-        # pytest only warns of a misspelt key, which could leave a limit unenforced. It has no
-        # public list of the keys that a file sets.
-        for key in vars(config).get("_inicfg") or vars(config).get("inicfg", ()):
-            if key.startswith("fairstream") and key not in keys:
-                raise unknown("configuration key", key, keys)
-        self._config = config
-        self.typed = {_name(key): v for key in keys if (v := config.getoption(key)) is not None}
-        self.configured = {_name(key): v for key in keys if (v := self._read(key)) is not None}
-        self.home = config.inipath.parent if config.inipath else config.invocation_params.dir
 
-    def get(self, name: str, default: Any = None) -> Any:
-        return self.typed.get(name, self.configured.get(name, default))
+# The field of Settings that each of its options sets.
+FIELDS = {option.flag or name: name for name, option in declared(Settings).items()}
+# Each is both the flag --fairstream-NAME and the configuration key fairstream_NAME.
+OPTIONS = {
+    "": Option("Check learners for fairness under drift, beside the project's own tests."),
+    "only": Option("The same, without collecting the project's own tests."),
+    "learner": _lines("A learner to check: module:Class or a built-in name.", _SOURCE),
+    "scenario": _lines("Streams to run on. By default, the default suite.", "NAME|SUITE|PATH"),
+    "encoding": _lines("How features reach a learner.", "[LEARNER=]auto|raw|numbers"),
+    "chunk_size": _lines("Rows for each partial_fit. By default, 100.", "[LEARNER=]N"),
+    "hide_sensitive_from": _lines("Keep the sensitive column from this learner.", "LEARNER"),
+    "law_rows": Option("Rows on which a learner's laws are checked. By default, 4000.", "ROWS"),
+    "metric": _lines("Check that your own implementation of a metric keeps the laws.", _SOURCE),
+    "inconclusive": Option("What an inconclusive verdict does. By default, fail.", "fail|skip"),
+    "xfail": _lines("Expect a verdict not to pass.", "LEARNER[::SCENARIO]=REASON"),
+    "report": _lines("Write a .html, .json, .csv, .md or .tex report.", "PATH"),
+    "baseline": Option("Compare the scores with those recorded in this file.", "PATH", str),
+    "update": Option("Record the baseline instead of comparing with it."),
+    "baseline_mode": Option("Fail on worse scores, the default, or on any change.", "worse|exact"),
+    "baseline_tolerance": Option("How much worse a score may get. By default, 0.01.", "X"),
+    **{name: declared(Settings)[field] for name, field in FIELDS.items()},
+}
 
-    def chosen(self, *names: str) -> dict[str, Any]:
-        """Those of these settings that have a value."""
-        return {name: self.get(name) for name in names if self.get(name) is not None}
 
-    def choice(self, name: str, valid: tuple[str, ...]) -> str:
-        """One of the valid words, by default the first."""
-        if (word := self.get(name, valid[0])) not in valid:
-            raise unknown(f"value of {self.origin(name)}:", word, valid)
-        return word
-
-    def pairs(self, name: str) -> Iterator[tuple[str, str]]:
-        """Each TARGET=VALUE line. The command line's come last, so that they win."""
-        for line in [*self.configured.get(name, ()), *self.typed.get(name, ())]:
-            yield split_pair(line)
-
-    def folder(self, name: str) -> Path:
-        """Where the setting's paths and modules are looked for."""
-        return self._config.invocation_params.dir if name in self.typed else self.home
-
-    def origin(self, name: str) -> str:
-        return flag(name) if name in self.typed else f"fairstream_{name}"
-
-    @contextmanager
-    def blaming(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self.origin(name)}: {error}") from None
-
-    def command(self, replaced: Mapping[str, list[str]]) -> str:
-        """This run's command, with other values for some settings."""
-        config_file = self._config.getoption("inifilename")
-        words = ["pytest", *(["-c", str(config_file)] if config_file else []), flag("only")]
-        for override in self._config.getoption("override_ini") or ():
-            words += ["-o", override] if override.startswith(("fairstream", "pythonpath")) else []
-        kept = {name: value for name, value in self.typed.items() if name not in replaced}
-        for name, value in {**replaced, **kept}.items():
-            for one in value if isinstance(value, list) else [value]:
-                words.append(flag(name) if one is True else f"{flag(name)}={one}")
-        return shlex.join(words)
-
-    def _read(self, key: str) -> Any:
-        try:
-            value = self._config.getini(key)
-        except (TypeError, ValueError, pytest.UsageError) as error:
-            raise InputError(f"{key}: {error}") from None
-        if isinstance(value, list) and not all(isinstance(line, str) for line in value):
-            raise InputError(f"{key} must be a list of strings, not {value!r}.")
-        return None if value in ("", []) else value
+def key(name: str) -> str:
+    return f"{ROOT}_{name}".rstrip("_")
 
 
 def flag(name: str) -> str:
-    return f"--fairstream-{name}".replace("_", "-").rstrip("-")
+    return "--" + key(name).replace("_", "-")
 
 
-def split_pair(line: str) -> tuple[str, str]:
-    """The target, which is empty if there is none, and the value."""
-    target, equals, value = line.partition("=")
-    return (target.strip(), value.strip()) if equals else ("", line.strip())
+class Given(NamedTuple):
+    """What the user wrote, unchecked, in plain values that xdist can send to its workers."""
+
+    typed: dict[str, Any]  # on the command line, by the option's name
+    configured: dict[str, Any]  # in pytest's configuration, by key
+    item_ids: list[str]  # of generated items, pasted as arguments
+    home: str  # the configuration file's folder
+    cwd: str
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "Given":
+        if sent := getattr(config, "workerinput", {}).get("fairstream"):
+            return cls(**sent)
+        cwd, arguments = config.invocation_params.dir, config.getoption("file_or_dir") or ()
+        return cls(
+            {name: v for name in OPTIONS if (v := config.getoption(key(name))) is not None},
+            {k: value for k, value in configured_values(config).items() if k.startswith(ROOT)},
+            [word for word in arguments if word.startswith(f"{ROOT}::")],
+            str(config.inipath.parent if config.inipath else cwd),
+            str(cwd),
+        )
+
+    @property
+    def turns_plugin_on(self) -> bool:
+        switches = [self.configured.get(key(name), False) for name in ("", "only")]
+        return bool(self.typed or self.item_ids or any(truth(on) is not False for on in switches))
 
 
-def number(text: str) -> Any:
-    """An int or a float. Other text is left for the check that knows what it should be."""
-    try:
-        value = float(text)
-    except ValueError:
-        return text
-    return int(value) if value.is_integer() else value
+def truth(value: object) -> bool | None:
+    """What a switch's value in a configuration file means, or None if it is no such value."""
+    word = str(value).strip().lower()
+    if word in ("true", "t", "yes", "y", "on", "1"):
+        return True
+    return False if word in ("false", "f", "no", "n", "off", "0", "") else None
 
 
-def _name(key: str) -> str:
-    return key.partition("_")[2]
+def configured_values(config: pytest.Config) -> dict[str, Any]:
+    """Every key that the configuration file or -o sets. This alone uses private names of pytest.
+
+    pytest only warns of a misspelt key, which would leave a limit unenforced, and it has no public
+    list of the keys that are set. `getini` also cannot take both a number and a list for one key.
+    """
+    held = vars(config).get("_inicfg", vars(config).get("inicfg"))  # from pytest 9, and before
+    if held is None:
+        return {f"{ROOT} cannot read the configuration of this pytest": ""}
+    values = {name: getattr(value, "value", value) for name, value in held.items()}
+    overrides = (line.partition("=") for line in config.getoption("override_ini") or ())
+    return values | {name: value for name, _, value in overrides}

@@ -4,18 +4,17 @@ import base64
 import pickle
 import zlib
 from collections import Counter
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from fairstream_eval.comparison.baseline import Baseline
-from fairstream_eval.errors import InputError
+from fairstream_eval.errors import InputError, printable
+from fairstream_eval.harness.child import DEATH
 from fairstream_eval.harness.results import Outcome
-from fairstream_eval.plugin.computing import death
 from fairstream_eval.plugin.items import OUTCOMES
-from fairstream_eval.plugin.suite import Case
+from fairstream_eval.plugin.suite import Suite
+from fairstream_eval.plugin.summary import first_failures_only
 from fairstream_eval.report import summary_table, write_report
 
 _ATTRIBUTE = "fairstream_outcomes"
@@ -39,11 +38,8 @@ class Sending:
 class Recording:
     """In the one process that talks to the user and writes files."""
 
-    def __init__(
-        self, cases: Iterable[Case], reports: list[Path], to_update: Baseline | None
-    ) -> None:
-        self._cases = {case.nodeid: case for case in cases}
-        self._reports, self._to_update = reports, to_update
+    def __init__(self, suite: Suite) -> None:
+        self._suite, self._cases = suite, {case.nodeid: case for case in suite.cases}
         self._by_case: dict[str, Outcome] = {}
         self._by_test: dict[str, list[Outcome]] = {}
         self._recordable: list[str] = []
@@ -64,26 +60,31 @@ class Recording:
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str) -> None:
         if case := self._cases.get(crashitem.rpartition("::")[0]):
-            self._by_case[case.nodeid] = death(case)
+            self._by_case[case.nodeid] = case.died(DEATH)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.config.getoption("collectonly"):
             return
         try:
             self._update_baseline()
-            self._write_reports(interrupted=session.exitstatus == pytest.ExitCode.INTERRUPTED)
+            self._write_reports(_was_interrupted(session))
         except InputError as error:
             self._remarks.append(f"ERROR: {error}")
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        outcomes = self._outcomes()
-        lines = summary_table(outcomes).splitlines() if outcomes else []
-        remarks = [*self._needless_expectations(), *self._remarks]
-        if lines or remarks:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
+        verdicts = {f"{case}::verdict": outcome for case, outcome in self._by_case.items()}
+        with first_failures_only(terminalreporter, verdicts) as unexplained:
+            yield
+        lines = [printable(remark) for remark in self._needless_expectations() + self._remarks]
+        if unexplained:
+            lines.append(f"{unexplained} more failed. Add -v to explain each, and for all metrics.")
+        if outcomes := self._outcomes():
+            lines += summary_table(outcomes).splitlines()
+        if lines:
             terminalreporter.section("fairstream")
-            for line in [*lines, *[""] * bool(lines and remarks), *remarks]:
-                terminalreporter.write_line(line)
+            terminalreporter.write_line("\n".join(lines))
 
     def _keep(self, nodeid: str, outcomes: list[Outcome]) -> None:
         if (case := nodeid.rpartition("::")[0]) in self._cases:
@@ -104,14 +105,14 @@ class Recording:
         return outcomes
 
     def _update_baseline(self) -> None:
-        if self._to_update and self._recordable:
+        if (baseline := self._suite.baseline) and self._suite.updating and self._recordable:
             results = {self._cases[case].plan: self._by_case[case] for case in self._recordable}
-            self._to_update.update(results)
-            self._remarks.append(f"baseline: recorded {len(results)} in {self._to_update.path}")
+            baseline.update(results)
+            self._remarks.append(f"baseline: recorded {len(results)} in {baseline.path}")
 
     def _write_reports(self, interrupted: bool) -> None:
         outcomes = self._outcomes()
-        for path in self._reports:
+        for path in self._suite.reports:
             if outcomes and not interrupted:
                 write_report(outcomes, path)
                 self._remarks.append(f"report: {path}")
@@ -131,3 +132,9 @@ class Recording:
             for learner, each in passed.items()
             if all(each)
         ]
+
+
+def _was_interrupted(session: pytest.Session) -> bool:
+    """xdist also calls it an interruption when -x or --maxfail ends the session."""
+    failed_enough = 0 < (session.config.getoption("maxfail") or 0) <= session.testsfailed
+    return session.exitstatus == pytest.ExitCode.INTERRUPTED and not failed_enough

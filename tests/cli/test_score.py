@@ -49,6 +49,12 @@ def command(capsys):
     return command
 
 
+def with_columns(words):
+    """These words, and each of the usual columns that they do not name."""
+    usual = zip(COLUMNS[::2], COLUMNS[1::2], strict=True)
+    return [*words, *(word for pair in usual if pair[0] not in words for word in pair)]
+
+
 def assert_printed(output, card):
     printed = pd.read_csv(io.StringIO(output), converters=dict.fromkeys(range(2, 6), float))
     pd.testing.assert_frame_equal(printed, card.to_frame(), check_exact=True)
@@ -77,7 +83,7 @@ def test_csv_is_the_scorecard_at_full_precision(command, log, rows):
     ],
 )
 def test_a_limit_decides_the_exit_status(command, log, flags, expected):
-    status, output, errors = command(log, *COLUMNS, *flags.split(), "--format", "csv")
+    status, output, errors = command(log, *with_columns(flags.split()), "--format", "csv")
     assert status == expected
     assert ("passed" in errors) == (expected == 0)
     assert {len(row) for row in csv.reader(io.StringIO(output))} == {6}
@@ -111,7 +117,7 @@ def test_a_saved_trace_needs_no_columns(command, log):
         ("--label z", "unknown column 'z'"),
         ("--changepoints 1;2", "--changepoints takes rows"),
         ("--changepoints 4000", "from 1 to 3,999"),
-        ("--limit 10%", "--limit takes a fraction"),
+        ("--limit 10%", "a limit is a fraction"),
         ("--limit 10", "must be a fraction"),
         ("--metric equal_oportunity", "Did you mean 'equal_opportunity'"),
         ("--segmentation ideal", "needs the true changepoints"),
@@ -121,7 +127,7 @@ def test_a_saved_trace_needs_no_columns(command, log):
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(command, log, flags, message):
-    status, output, errors = command(log, *COLUMNS, *[f.format(log=log) for f in flags.split()])
+    status, output, errors = command(log, *with_columns([f.format(log=log) for f in flags.split()]))
     assert (status, output, errors.count("\n")) == (2, "", 1)
     assert message in errors
 
@@ -137,7 +143,6 @@ def test_a_piped_log_needs_no_pandas_and_leaves_no_file(tmp_path, rows, monkeypa
     monkeypatch.chdir(tmp_path)
     program = (
         "import sys; from fairstream_eval.cli import main;"
-        "from fairstream_eval.tables import coding; coding.SMALL_BYTES = 0;"
         "assert main() == 0; assert 'pandas' not in sys.modules"
     )
     arguments = [sys.executable, "-c", program, "score", "-", *COLUMNS, "--group=y", "--time=t"]

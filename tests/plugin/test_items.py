@@ -1,9 +1,11 @@
 import json
+import re
 import shlex
 from xml.etree import ElementTree
 
 import pytest
 
+from tests.learners.small import switch
 from tests.plugin.models import logged_runs
 
 TWO = "+scenario=stationary +scenario=group-switch +seeds=1"
@@ -64,7 +66,7 @@ def test_collecting_runs_nothing(run, project):
 def test_only_selected_items_are_computed(run, project, selection):
     project.makepyfile(test_own="def test_own(): assert False")
     run(f"+learner=mymodel:Logged +seeds=2 {selection}").assert_outcomes(passed=1)
-    assert [seed for seed, _ in logged_runs()] == [0, 1]
+    assert sorted(seed for seed, _ in logged_runs()) == [0, 1]
 
 
 def test_a_pasted_id_goes_with_paths_and_must_exist(run, project):
@@ -78,7 +80,7 @@ def test_a_pasted_id_goes_with_paths_and_must_exist(run, project):
 
 def test_exit_first_and_last_failed(run, project):
     project.makepyfile(test_own="def test_own(): pass")
-    options = f"--fairstream +learner=mymodel:Biased +learner=mymodel:Logged {TWO}"
+    options = f"--fairstream +learner=mymodel:Biased +learner=mymodel:Logged {TWO} +jobs=1"
     run(f"{options} -x").assert_outcomes(passed=2, failed=1)
     run(f"{options} --lf").assert_outcomes(failed=1)
     assert logged_runs() == []
@@ -136,7 +138,7 @@ def test_inconclusive_adds_seeds_then_fails_or_skips(run):
     result = run(options)
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["INCONCLUSIVE*4 seeds*", "*To settle it*"])
-    assert [seed for seed, _ in logged_runs()] == [0, 1, 2, 3]
+    assert sorted(seed for seed, _ in logged_runs()) == [0, 1, 2, 3]
     run(f"{options} +max-seeds=1 +inconclusive=skip").assert_outcomes(skipped=1)
     assert len(logged_runs()) == 5
 
@@ -156,3 +158,18 @@ def test_a_metrics_laws_are_items(run, project):
     result = run(f"{metric} {laws[0]}")
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["zero:equal_opportunity breaks *"])
+
+
+def test_two_failing_learners_fit_one_screen_that_ends_with_the_verdicts(run, project, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    text = re.sub(r"(?m)^name = .*", "", switch(500, 500).to_toml(), count=1)
+    project.makefile(".toml", **{f"s{number}": text for number in range(8)})
+    scenarios = " ".join(f"+scenario=s{number}.toml" for number in range(8))
+    options = f"+only +learner=mymodel:Biased +learner=mymodel:Refuser {scenarios} +seeds=1"
+    result = run(f"{options} +no-probe +max-seeds=1 -k verdict --junitxml=j.xml")
+    result.assert_outcomes(failed=16)
+    assert len(result.outlines) <= 60
+    assert "INACCURATE" in result.outlines[-2]
+    assert (project.path / "j.xml").read_text().count("<failure") == 16
+    explained = run(f"{options} +no-probe +max-seeds=1 -k 'verdict and (s0 or s1)' -v")
+    assert sum(line.startswith("rerun: ") for line in explained.outlines) == 4

@@ -1,9 +1,13 @@
+import os
 from pathlib import Path
 
 import pytest
 
-from fairstream_eval.plugin import _KEYS
-from fairstream_eval.plugin.subjects import Subject
+from fairstream_eval.errors import InputError
+from fairstream_eval.harness.settings import Settings
+from fairstream_eval.plugin.options import OPTIONS, configured_values, flag
+from fairstream_eval.plugin.project import Project, overriding
+from fairstream_eval.plugin.sources import NamedSource
 from tests.learners.small import switch
 from tests.plugin.models import logged_runs
 
@@ -22,7 +26,13 @@ FAIR = "+learner=mymodel:Fair +scenario=stationary"
         ("+learner=mymodel:Fair +scenario=stationry", "Did you mean 'stationary'?"),
         (f"{FAIR} +seeds=0", "seeds must be a whole number"),
         (f"{FAIR} +jobs=0", "number of jobs"),
-        (f"{FAIR} +limit=0.1", "METRIC=VALUE"),
+        (f"{FAIR} +limit=10%", "equal_opportunity=0.1"),
+        (f"{FAIR} +seeds=2 +max-seeds=1", "max_seeds must be at least the 2 seeds"),
+        (f"{FAIR} +metric=kappa", "write --fairstream-metrics=kappa"),
+        (f"{FAIR} +metrics=mymodel:Fair", "is no Metric"),
+        (f"{FAIR} +hide-sensitive-from=Fairr", "Did you mean 'Fair'?"),
+        (f"{FAIR} +window=month", "a scenario has no dates"),
+        (f"{FAIR} -o fairstream_limits=equal_fpr=0.1", "Did you mean 'fairstream_limit'?"),
         (f"{FAIR} +limit=parity=0.1", "unknown metric 'parity'"),
         (f"{FAIR} +limit=demographic_parity=5", "a fraction such as 0.1"),
         (f"{FAIR} +limit=stationry::equal_fpr=0.1", "Did you mean 'stationary'?"),
@@ -37,7 +47,7 @@ FAIR = "+learner=mymodel:Fair +scenario=stationary"
         (f"{FAIR} +report=r.pdf", "must end in"),
         (f"{FAIR} +update", "--fairstream-baseline=PATH"),
         (f"{FAIR} +baseline=b.json +baseline-tolerance=-1", "tolerance"),
-        (f"{FAIR} -o fairstream_seeds=many", "fairstream_seeds"),
+        (f"{FAIR} -o fairstream_seeds=many", "seeds must be a whole number"),
         (f"{FAIR} -c misspelt.ini", "Did you mean 'fairstream_limit'?"),
         ("+metric='mymodel:logged_runs(sined=True)'", "Did you mean 'signed'?"),
         ("+metric=mymodel:logged_runs +xfail=logged_runs=why", "::checks::LAW=REASON"),
@@ -62,8 +72,8 @@ def test_a_bad_setting_is_a_usage_error(run, project, options, message):
     ],
 )
 def test_a_learners_line(line, name, source, arguments):
-    subject = Subject.parse(line, Path())
-    assert (subject.name, subject.source, subject.arguments) == (name, source, arguments)
+    parsed = NamedSource.parse(line, Path())
+    assert (parsed.name, parsed.source, parsed.arguments) == (name, source, arguments)
 
 
 def test_configuration_from_a_subfolder_and_the_command_line_over_it(run, project, monkeypatch):
@@ -111,11 +121,90 @@ def test_hiding_the_group_and_placeholders(run, project):
     options = "+learner=\"peeking:Peeker(column='{sensitive}')\" +scenario=stationary +seeds=1"
     run(f"{options} -k verdict").assert_outcomes(passed=1)
     run(f"{options} -k verdict +hide-sensitive").assert_outcomes(failed=1)
+    blind = options.replace("+learner=", "+learner=blind=") + " +hide-sensitive-from=blind"
+    result = run(f"{options} {blind} -k verdict")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["FAILED fairstream::blind::*"])
 
 
-def test_probed_on_request(run):
-    result = run(f"{FAIR} +seeds=1 +probe +window=500 +overlap=250 -k verdict")
-    result.stdout.fnmatch_lines(["scenario *probed*"])
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("", {"probe": None, "seeds": [0, 1, 2], "max_seeds": 12}),
+        ("+probe +window=500 +overlap=250", {"probe": True, "window": 500, "overlap": 250}),
+        ("+no-probe -o fairstream_probe=true", {"probe": False}),
+        ("-o fairstream_probe=false +overlap=0.5", {"probe": False, "overlap": 0.5}),
+        ("+seeds=100,7", {"seeds": [100, 7], "max_seeds": 2}),
+        ("+seeds=5 -o fairstream_max_seeds=4", {"max_seeds": 5}),
+        ("+metrics=accuracy +limit=equal_fpr=0.2", {"metrics": ["accuracy", "equal_fpr"]}),
+    ],
+)
+def test_flags_become_settings(project, options, expected):
+    record = settings_of(project, *options.replace("+", "--fairstream-").split()).record()
+    assert {name: record[name] for name in expected} == expected
+
+
+def settings_of(project, *arguments):
+    return Settings.for_verdict(**Project(project.parseconfig(*arguments)).keywords)
+
+
+@pytest.mark.parametrize("table", ["tool.pytest.ini_options", "tool.pytest"])
+@pytest.mark.parametrize(("seeds", "expected"), [("2", (0, 1)), ("[5]", (5,)), ("[5, 9]", (5, 9))])
+def test_toml_takes_a_count_or_a_list_of_seeds(project, table, seeds, expected):
+    if table == "tool.pytest" and pytest.version_tuple < (9,):
+        pytest.skip("this table is new in pytest 9")
+    project.makepyprojecttoml(f"[{table}]\nfairstream_seeds = {seeds}\nfairstream_probe = false")
+    settings = settings_of(project)
+    assert (settings.first_seeds, settings.probe) == (expected, False)
+
+
+def test_pytest_still_has_the_private_name_that_lists_its_keys(project):
+    project.makeini("[pytest]\nanything = at all")
+    values = configured_values(project.parseconfig("-o", "other=a=b"))
+    assert values == {"anything": "at all", "other": "a=b"}
+
+
+def test_a_scenario_on_another_drive_is_rerun_by_its_whole_path(run, project, monkeypatch):
+    def relpath(path, start=None):
+        if str(path).endswith("short.toml"):
+            raise ValueError("path is on mount 'D:', start on mount 'C:'")
+        return real(path, start)
+
+    real = os.path.relpath
+    monkeypatch.setattr(os.path, "relpath", relpath)
+    (project.path / "short.toml").write_text(switch(1_000, 1_000).to_toml())
+    result = run("+learner=mymodel:Biased -o fairstream_scenario=short.toml +seeds=1 -k verdict")
+    result.stdout.fnmatch_lines([f"rerun: *--fairstream-scenario={project.path / 'short.toml'}*"])
+
+
+def test_the_fixture_feeds_learners_as_the_items_do(run, project):
+    project.makepyfile(
+        chunky="""
+        import numpy as np
+        class Chunky:
+            def partial_fit(self, X, y, classes=None):
+                with open("fed.log", "a") as log: print(len(X), type(X).__name__, file=log)
+            def predict(self, X): return np.ones(len(X), int)
+        """,
+        test_own="""
+        from chunky import Chunky
+        def test_own(fairstream): fairstream.evaluate(Chunky)
+        """,
+    )
+    options = "+scenario=stationary +seeds=1 +max-seeds=1 +no-probe +chunk-size=2500 +encoding=raw"
+    for how in ("test_own.py", "+only +learner=chunky:Chunky -k verdict"):
+        run(f"{options} {how}")
+        assert set(Path("fed.log").read_text().splitlines()) == {"2500 DataFrame"}
+        Path("fed.log").unlink()
+    refused = Project(project.parseconfig("--fairstream-seeds=2", "--fairstream-max-seeds=1"))
+    with pytest.raises(InputError, match="max_seeds"):
+        Settings(**refused.keywords)
+
+
+def test_a_calls_limit_wins_over_the_projects_for_any_scenario():
+    project = {"limits": {"debiasing::equal_fpr": 0.3, "balanced_accuracy": 0.7}}
+    limits = Settings(**overriding(project, {"limits": {"equal_fpr": 0.1}})).limits_on("debiasing")
+    assert (limits.metrics, limits.balanced_accuracy) == ({"equal_fpr": 0.1}, 0.7)
 
 
 def test_the_fixture_and_marker_work_while_the_plugin_is_off(run, project):
@@ -168,7 +257,10 @@ def test_nothing_is_imported_while_the_plugin_is_off(run, project):
 
         def test_modules():
             ours = {name for name in sys.modules if name.startswith("fairstream")}
-            assert ours == {"fairstream_eval", "fairstream_eval.plugin"}
+            assert {name.rpartition(".")[2] for name in ours} == {
+                *("fairstream_eval", "errors", "plugin", "harness"),
+                *("options", "score_options", "settings", "limits"),
+            }
             assert not {"numpy", "mymodel"} & set(sys.modules)
         """
     )
@@ -176,5 +268,5 @@ def test_nothing_is_imported_while_the_plugin_is_off(run, project):
 
 
 def test_every_setting_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs" / "pytest.md").read_text("utf-8")
-    assert [key for key in _KEYS if f"`--{key.replace('_', '-')}" not in manual] == []
+    manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text("utf-8")
+    assert [name for name in OPTIONS if f"`{flag(name)}" not in manual] == []

@@ -1,0 +1,101 @@
+"""What `evaluate` returns, and all that can be made of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from fairstream_eval.files import StrPath
+from fairstream_eval.harness.results import Outcome
+from fairstream_eval.report import notebook_html, plot, summary_table, write_report
+from fairstream_eval.scores.scorecard import COLUMNS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+    from fairstream_eval.comparison.paired import Comparison
+    from fairstream_eval.scores.metrics import Metric
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """One outcome for each learner and scenario.
+
+    Where a method takes a metric or a segmentation, the default is the one that was judged.
+    """
+
+    outcomes: tuple[Outcome, ...]
+
+    @property
+    def passed(self) -> bool:
+        """Whether every verdict is "passed"."""
+        return all(outcome.status == "passed" for outcome in self.outcomes)
+
+    def __bool__(self) -> bool:  # so that a bare `assert evaluate(...)` can fail
+        return self.passed
+
+    def to_frame(self) -> DataFrame:
+        """One row for each learner, scenario, seed, metric and segmentation."""
+        from pandas import DataFrame
+
+        rows = [
+            (outcome.learner, outcome.scenario, run.seed, *record.values())
+            for outcome in self.outcomes
+            for run in outcome.runs
+            for record in run.card.records()
+        ]
+        return DataFrame(rows, columns=["learner", "scenario", "seed", *COLUMNS])
+
+    def compare(self, against: str | None = None, segmentation: str | None = None) -> Comparison:
+        """The differences between learners, paired by seed, with intervals.
+
+        against: The learner that all others are compared with. By default, every pair.
+        segmentation: The one whose scores are compared.
+        """
+        from fairstream_eval.comparison.paired import compare
+
+        return compare(self.outcomes, against=against, segmentation=segmentation or "adaptive")
+
+    def plot(self, metric: str | Metric | None = None, seed: int | None = None) -> Figure:
+        """A matplotlib figure of each outcome over time.
+
+        metric: The fairness metric to draw.
+        seed: The run to draw. By default, the worst.
+        """
+        return plot(self.outcomes, metric, seed)
+
+    def report(self, path: StrPath) -> None:
+        """Write the scores and verdicts to a file.
+
+        path: Its extension chooses the format: .html, .json, .csv, .md or .tex.
+        """
+        write_report(self.outcomes, path)
+
+    def save_traces(self, folder: StrPath) -> list[Path]:
+        """Write each run to a file, to be scored again without the learner, and give the paths.
+
+        folder: Where the files go, as LEARNER.SCENARIO.SEED.trace.
+        """
+        from fairstream_eval.tables.trace_files import save_trace
+
+        paths = []
+        for outcome in self.outcomes:
+            stem = ".".join(_file_name(name) for name in (outcome.learner, outcome.scenario))
+            for run in outcome.runs:
+                paths.append(Path(folder, f"{stem}.{run.seed}.trace"))
+                save_trace(run.trace, paths[-1])
+        return paths
+
+    def __repr__(self) -> str:
+        return summary_table(self.outcomes)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.outcomes)
+
+
+def _file_name(name: str) -> str:
+    """Safe in any file system, and different for different names."""
+    return quote(name, safe="").replace(".", "%2E")
