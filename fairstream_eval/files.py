@@ -41,7 +41,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
     A file that is replaced keeps its permissions.
     """
     target = Path(path).resolve()
-    draft = target.with_name(f".{os.getpid()}.{target.name}")
+    draft = target.with_name(f".{os.urandom(6).hex()}.{target.name}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with unwinding_on_sigterm():

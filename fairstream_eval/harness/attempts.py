@@ -4,7 +4,7 @@ import pickle
 import sys
 import threading
 import warnings
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.jobs import Job
+from fairstream_eval.harness.reads import Reads, recording_reads
 
 _CONDITIONS_LOCK = threading.Lock()  # the threads of a process share its warning filters
 
@@ -22,6 +23,7 @@ class Attempt:
 
     result: Any = None
     error: BaseException | None = None  # raised for whoever asks for this job, and nobody else
+    reads: Reads | None = None  # recorded only for the cache
     # Each warning's text, its category's module and name, and its file and line.
     warned: list[tuple[str, str, str, str, int]] = field(default_factory=list)
 
@@ -34,7 +36,8 @@ class Attempt:
 
 def attempt(job: Job) -> Attempt:
     try:
-        return Attempt(job())
+        with recording_reads() if job.plan.settings.cache else nullcontext() as reads:
+            return Attempt(job(), reads=reads)
     except InputError as error:
         return Attempt(error=error)
 

@@ -14,6 +14,8 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
 from fairstream_eval.harness.attempts import Attempt, attempt, attempt_packed, pack
+from fairstream_eval.harness.cache import fingerprint_of
+from fairstream_eval.harness.fingerprint import Unknowable
 from fairstream_eval.harness.jobs import Job
 from fairstream_eval.harness.watchdog import HEARTBEAT, no_progress
 
@@ -34,7 +36,17 @@ def can_fork(job: Job) -> bool:
         sys.platform == "linux"
         and all(type(thread).__module__.startswith("tqdm") for thread in others)
         and not any(name in sys.modules for name in _BROKEN_BY_FORK)
+        and not ("polars" in sys.modules and _may_use("polars", job))
     )
+
+
+def _may_use(package: str, job: Job) -> bool:
+    """For a package that is often loaded for the data alone."""
+    try:
+        found = fingerprint_of(job.plan.learner)
+    except Unknowable:
+        return True
+    return package in found.packages | found.texts
 
 
 class Child:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.harness.results import Run
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 class Job(ABC):
     """Work that runs a learner's code. Equal jobs are run once."""
 
+    plan: "Plan"
+
     @abstractmethod
     def __call__(self) -> Any:
         """Its result, which may have to be pickled."""
@@ -23,6 +26,13 @@ class Job(ABC):
     @abstractmethod
     def died(self, cause: str) -> Any:
         """Its result if the process that ran it is gone."""
+
+    def cache_keys(self) -> list[object]:
+        """All that decides its result besides the learner and the scenario, as JSON values.
+
+        It is saved under the first, and a result under any will serve. With none it is not kept.
+        """
+        return []
 
     def finish(self, result: Any) -> Any:
         """What the caller gets. This part runs in the caller's process."""
@@ -43,6 +53,15 @@ class SeedRun(Job):
             return run_learner(plan.learner, plan.scenario, self.seed, plan.settings.run_options)
         except LearnerError as error:
             return str(error)
+
+    def cache_keys(self) -> list[object]:
+        """A run that has kept more than these metrics need serves as well."""
+        options = self.plan.settings.run_record()
+        extras = ("keep_probabilities", "measure_flips")
+        return [
+            [self.seed, self.effort, options | dict(zip(extras, kept, strict=True))]
+            for kept in product(*(sorted({options[name], True}) for name in extras))
+        ]
 
     def finish(self, result: Trace | str) -> Run | str:
         if isinstance(result, str):

@@ -56,7 +56,10 @@ def is_from_library(part: object) -> bool:
 
 def is_installed(module: ModuleType) -> bool:
     """Whether the module comes with Python, with this package or with another that is installed."""
-    file = vars(module).get("__file__") or ""
+    return is_installed_file(vars(module).get("__file__") or "")
+
+
+def is_installed_file(file: str) -> bool:
     in_own_folder = file.startswith(tuple(folder + os.sep for folder in _OWN_FOLDERS))
     return in_own_folder or "site-packages" in file or "dist-packages" in file
 

@@ -7,7 +7,12 @@ import pytest
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.jobs import Job
+from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.schedule import Schedule
+from fairstream_eval.harness.settings import Settings
+from fairstream_eval.learners import load_learner
+from tests.learners.small import switch
+from tests.plugin.models import Fair
 
 DONE = []
 
@@ -15,6 +20,7 @@ DONE = []
 @dataclass(frozen=True)
 class Step(Job):
     number: int
+    plan = Plan(load_learner(Fair), switch(10, 10), Settings())
 
     def __call__(self):
         DONE.append(self.number)

@@ -1,0 +1,148 @@
+"""Finished work, kept in a folder so that none is done twice.
+
+An entry is named by a digest of all that is known before the run. Its JSON file lists the files and
+libraries that the run then used, and has a checksum over their present state and the result. So a
+change to any of them, like damage to the entry, makes the checksum wrong.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.files import StrPath, replacing, write_text
+from fairstream_eval.harness.fingerprint import Fingerprint, Unknowable
+from fairstream_eval.harness.reads import Reads
+from fairstream_eval.harness.sources import file_digest
+from fairstream_eval.learners import Learner
+from fairstream_eval.learners.isolation import importable
+from fairstream_eval.scenario import Scenario
+from fairstream_eval.tables.trace_files import load_trace, save_trace
+from fairstream_eval.traces.trace import Trace
+
+_LONGEST_PATH = 1_000
+
+
+def fingerprint_of(learner: Learner) -> Fingerprint:
+    """Raises Unknowable. What the learner is called, and where it was found, do not count."""
+    labels = ("name", "source", "folder")
+    with importable(learner.folder), warnings.catch_warnings(action="ignore"):
+        return Fingerprint({k: value for k, value in vars(learner).items() if k not in labels})
+
+
+class RunCache:
+    """The entries of one learner on one scenario. Raises Unknowable if there can be none."""
+
+    def __init__(self, folder: StrPath, learner: Learner, scenario: Scenario) -> None:
+        found = fingerprint_of(learner)
+        self._folder = Path(folder).expanduser()
+        stream = scenario.fingerprint, repr(scenario.schema), scenario.notes
+        self._key = [found.digest, stream, _conditions(found), _own_source(), sys.version]
+        # Compiled code opens files unseen, so one that the learner merely names counts too.
+        paths = (text for text in found.texts if "." in text and len(text) < _LONGEST_PATH)
+        self._named = {path: file_digest(path) for path in paths if os.path.isfile(path)}
+        self._read: dict[str, str | None] = {}
+
+    def load(self, details: object) -> Any:
+        """The result that was saved with these details, or None."""
+        stem = self._stem(details)
+        try:
+            entry = json.loads(stem.with_suffix(".json").read_bytes())
+            files = {path: file_digest(path) for path in entry["files"]}
+            trace, value = stem.with_suffix(".trace"), entry["value"]
+            content = value or file_digest(trace)
+            if entry["checksum"] != _checksum(stem, files, entry["libraries"], content):
+                return None
+            return value or load_trace(trace)
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
+            return None
+
+    def save(self, details: object, result: object, reads: Reads) -> None:
+        """Keep a trace, or a dict without complaints. A failure may be due to the machine."""
+        if not (
+            isinstance(result, Trace) or (isinstance(result, dict) and not any(result.values()))
+        ):
+            return
+        stem = self._stem(details)
+        # A process that is used again does not read a second time what it has loaded.
+        self._read = reads.files | self._read
+        files = {k: v for k, v in self._named.items() if k not in reads.written} | self._read
+        libraries = sorted({name for one in reads.packages for name in _providers().get(one, ())})
+        value = None if isinstance(result, Trace) else result
+        content: object = value
+        if isinstance(result, Trace):
+            with replacing(stem.with_suffix(".trace")) as draft:
+                save_trace(result, draft)
+                content = file_digest(draft)
+        checksum = _checksum(stem, files, libraries, content)
+        entry = {"files": list(files), "libraries": libraries, "value": value, "checksum": checksum}
+        write_text(stem.with_suffix(".json"), json.dumps(entry))
+
+    def _stem(self, details: object) -> Path:
+        return self._folder / _digest([self._key, details])[:32]
+
+
+def open_cache(folder: StrPath, learner: Learner, scenario: Scenario) -> RunCache | None:
+    """None, and a line in the log, if it cannot be known when the learner has changed."""
+    try:
+        Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot use {folder} as the cache: {error.strerror}.") from None
+    try:
+        return RunCache(folder, learner, scenario)
+    except Unknowable as cause:
+        _log_once(f"The runs of {learner.name!r} are not cached, because {cause}.")
+        return None
+
+
+@cache
+def _log_once(message: str) -> None:
+    logging.getLogger("fairstream_eval").warning(message)
+
+
+def _conditions(found: Fingerprint) -> list[object]:
+    """The settings of this process that can change a run, or turn it into a crash."""
+    fatal = {
+        f"{category.__name__} {getattr(text, 'pattern', text)}"
+        for action, text, category, *_ in warnings.filters
+        if action == "error" and category.__module__ == "builtins"
+    }
+    sklearn = sys.modules.get("sklearn") if "sklearn" in found.packages else None
+    return [sorted(fatal), np.geterr(), sklearn and sklearn.get_config()]
+
+
+def _checksum(
+    stem: Path, files: Mapping[str, str | None], libraries: Iterable[str], content: object
+) -> str:
+    return _digest([stem.name, files, {name: _release(name) for name in libraries}, content])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@cache
+def _own_source() -> str:
+    return _digest([file_digest(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
+
+
+@cache
+def _providers() -> Mapping[str, list[str]]:
+    return metadata.packages_distributions()
+
+
+@cache
+def _release(library: str) -> str | None:
+    """Its list of files holds its version, and also tells two builds of one version apart."""
+    found = next(iter(metadata.distributions(name=library)), None)
+    return found and _digest(found.read_text("RECORD") or found.version)

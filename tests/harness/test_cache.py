@@ -1,0 +1,197 @@
+import importlib
+import os
+import pickle
+import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import fairstream_eval as fs
+from fairstream_eval.harness import cache, schedule
+from tests.learners.small import switch
+from tests.plugin.models import Fair, Logged, logged_runs
+
+SHORT = switch(50, 50)
+MODEL = """
+{top}
+class Model:
+    def __init__(self, seed):
+        with open("runs.log", "a") as log:
+            log.write(f"{{seed}} 0\\n")
+        {inside}
+        self.answer = {answer}
+    def predict_one(self, x):
+        return self.answer
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield tmp_path
+    forget_modules()
+
+
+def forget_modules():
+    """As in a new process."""
+    for name in [name for name in sys.modules if name.startswith("own_")]:
+        del sys.modules[name]
+    importlib.invalidate_caches()
+
+
+def evaluate(learner=Logged, scenario=SHORT, **options):
+    """The result, and the seeds that were really run."""
+    Path("runs.log").unlink(missing_ok=True)
+    options = {"seeds": 1, "probe": False, "n_jobs": 1, "cache": "runs"} | options
+    return fs.evaluate(learner, scenario, **options), sorted(seed for seed, _ in logged_runs())
+
+
+def answer(**options):
+    result, seeds = evaluate("own_model:Model", **options)
+    return bool(result.outcomes[0].runs[0].trace.predictions[0]), bool(seeds)
+
+
+def test_a_hit_gives_the_same_result_and_starts_no_worker(monkeypatch):
+    options = {"seeds": 2, "max_seeds": 2, "probe": None, "n_jobs": None}
+    cold, seeds = evaluate(**options)
+    assert set(seeds) == {0, 1}
+    monkeypatch.setattr(schedule, "work_through", None)
+    warm, seeds = evaluate({"renamed": Logged}, **options)
+    assert seeds == []
+    assert warm.to_frame().drop(columns="learner").equals(cold.to_frame().drop(columns="learner"))
+
+
+def test_only_what_decides_a_run_makes_it_run_again():
+    assert evaluate(metrics=["demographic_parity", "roc_auc"])[1] == [0]
+    assert evaluate(limits={"equal_fpr": 0.3}, window=20)[1] == []
+    assert evaluate(seeds=[0, 5])[1] == [5]
+    assert evaluate(label_delay=1)[1] == [0]
+    assert evaluate(scenario=switch(50, 51))[1] == [0]
+    assert evaluate(fs.load_learner(Logged, params={"log": "./runs.log"}))[1] == [0]
+    with warnings.catch_warnings(action="error", category=BytesWarning):
+        assert evaluate()[1] == [0]
+
+
+def test_another_release_of_a_library_or_of_this_package_runs_again(monkeypatch):
+    evaluate()
+    release = cache._release
+    monkeypatch.setattr(cache, "_release", lambda name: "new" if name == "numpy" else release(name))
+    assert [evaluate()[1], evaluate()[1]] == [[0], []]
+    monkeypatch.setattr(cache, "_own_source", lambda: "new")
+    assert evaluate()[1] == [0]
+
+
+@pytest.mark.parametrize(
+    ("top", "inside", "value", "file", "text"),
+    [
+        ("import own_helper", "", "own_helper.YES", "own_helper.py", "YES = {}"),
+        ("", "from own_helper import YES", "YES", "own_helper.py", "YES = {}"),
+        ("", "from own_package import outer", "outer.YES", "own_package/inner.py", "YES = {}"),
+        ("from pathlib import Path", "", "Path('w' + 'x').read_text() == 'True'", "wx", "{}"),
+        ("YES = open('w' + 'x').readline() == 'True'", "", "YES", "wx", "{}"),
+    ],
+    ids=["imported", "imported late", "relative import", "file", "file read on import"],
+)
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_an_edit_to_anything_that_the_learner_loads_is_a_new_run(top, inside, value, file, text):
+    Path("own_model.py").write_text(MODEL.format(top=top, inside=inside, answer=value))
+    Path("own_package").mkdir()
+    Path("own_package/outer.py").write_text("from .inner import YES")
+    for written, ran in [(True, True), (True, False), (False, True), (False, False)]:
+        Path(file).write_text(text.format(written))
+        Path("own_rival.py").write_text(f"edit = {written, ran}")
+        forget_modules()
+        assert answer(seeds=2) == (written, ran)
+
+
+def test_a_setting_that_changes_at_run_time_is_a_new_run(monkeypatch):
+    value = "own_helper.YES and not os.environ.get('OWN_SWITCH')"
+    Path("own_model.py").write_text(
+        MODEL.format(top="import os", inside="import own_helper", answer=value)
+    )
+    Path("own_helper.py").write_text("YES = True")
+    answer()
+    sys.modules["own_helper"].YES = False
+    assert answer() == (False, True)
+    sys.modules["own_helper"].YES = True
+    assert answer()[0]
+    monkeypatch.setenv("OWN_SWITCH", "1")
+    assert answer() == (False, True)
+
+
+def test_a_module_edited_after_its_import_does_not_file_the_old_result_under_the_new_code():
+    for text, reloaded, expected in [
+        (True, True, True),
+        (False, False, True),
+        (False, True, False),
+    ]:
+        Path("own_model.py").write_text(MODEL.format(top="", inside="", answer=text))
+        if reloaded:
+            forget_modules()
+        assert answer() == (expected, True)
+
+
+def test_what_cannot_be_known_runs_every_time(caplog):
+    value = "importlib.import_module('own_' + 'helper').YES"
+    Path("own_model.py").write_text(MODEL.format(top="import importlib", inside="", answer=value))
+    Path("own_helper.py").write_text("YES = True")
+    assert answer() == answer() == (True, True)
+    assert "not cached, because it uses import_module" in caplog.text
+
+
+def test_an_interrupted_call_resumes_and_a_crash_is_not_kept():
+    class Stopping(Logged):
+        def __init__(self, seed):
+            super().__init__(seed)
+            if seed == 2 and os.listdir("stop"):
+                raise KeyboardInterrupt if os.listdir("stop") == ["hard"] else RuntimeError
+
+    Path("stop/hard").mkdir(parents=True)
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(Stopping, seeds=4)
+    Path("stop/hard").rename("stop/soft")
+    with pytest.warns(RuntimeWarning, match="crashed"):
+        assert evaluate(Stopping, seeds=4)[1] == [2, 3]
+    Path("stop/soft").rmdir()
+    assert evaluate(Stopping, seeds=4)[1] == [2]
+
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, ("sprung",)
+
+
+@pytest.mark.parametrize("suffix", ["json", "trace"])
+def test_a_damaged_entry_is_run_again_and_runs_no_code(suffix):
+    expected = evaluate(seeds=2)[0].to_frame()
+    first, second = Path("runs").glob(f"*.{suffix}")
+    for content in (b"", b"[]", first.read_bytes()[:99], second.read_bytes(), pickle.dumps(Trap())):
+        first.write_bytes(content)
+        result, seeds = evaluate(seeds=2)
+        assert len(seeds) == 1
+        assert result.to_frame().equals(expected)
+    assert not Path("sprung").exists()
+
+
+def test_calls_at_the_same_time_share_a_folder():
+    together = threading.Barrier(3)
+
+    def frame(_):
+        together.wait()
+        return fs.evaluate(Fair, SHORT, seeds=3, probe=False, n_jobs=1, cache="runs").to_frame()
+
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(frame, range(3))
+    assert all(first.equals(other) for other in others)
+    assert sorted(path.suffix for path in Path("runs").iterdir()) == [".json"] * 3 + [".trace"] * 3
+
+
+def test_a_folder_that_cannot_be_made_is_refused_before_any_run():
+    Path("runs").touch()
+    with pytest.raises(fs.InputError, match="cannot use runs as the cache"):
+        evaluate()
+    assert not logged_runs()
