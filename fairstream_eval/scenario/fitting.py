@@ -73,7 +73,7 @@ def fit_found(
         header: The columns' names, for files that have no header.
         encoding: The files' encoding, if it is not UTF-8.
     """
-    sources = read_sources(paths, header, encoding)
+    sources = read_sources(paths, header, encoding, [group, label])
     names = list(map(str, sources[0].frame))
     group, label = d.column(group, names), d.column(label, names)
     roles: dict[str, Role] = {group: "group", label: "target"}

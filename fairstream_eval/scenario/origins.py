@@ -25,7 +25,7 @@ from fairstream_eval.scenario.sources import (
     is_pairs,
     read_sources,
 )
-from fairstream_eval.traces.arrays import as_times
+from fairstream_eval.traces.columns import as_column
 from fairstream_eval.traces.selection import one_or_more
 
 BASE = "base"
@@ -105,7 +105,9 @@ def _from_data(given: Mapping[str, Any]) -> Origins:
     }
     distinct = {keys[concept]: parts for concept, parts in given["data"].items()}
     every_part = [part for parts in distinct.values() for part in parts]
-    sources = read_sources(every_part, given.get("names"), given.get("encoding"))
+    naming = ("sensitive", "target", "time", "columns")
+    named = [str(name) for key in naming for name in one_or_more(given.get(key, []))]
+    sources = read_sources(every_part, given.get("names"), given.get("encoding"), named)
     roles = parse_roles(given, list(map(str, sources[0].frame)))
     columns = _encode_columns(sources, roles)
     times = _times(sources, roles.time, given.get("time_format"))
@@ -142,11 +144,17 @@ def _encode_columns(sources: Sequence[DataSource], roles: Roles) -> dict[str, En
 
 
 def _times(
-    sources: Sequence[DataSource], heading: str | None, time_format: object
+    sources: Sequence[DataSource], heading: str | None, time_format: str | None
 ) -> NDArray[Any] | None:
     if heading is None:
         if time_format is not None:
             raise InputError("'time_format' goes with 'time'.")
         return None
+    import pandas as pd
+
+    from fairstream_eval.tables.times import parse_times
+
     with d.at("time"):
-        return np.concatenate([as_times(heading, source.frame[heading]) for source in sources])
+        joined = pd.concat([source.frame[heading] for source in sources])
+        column = replace(as_column(f"column {heading!r}", joined), heading=heading)
+        return parse_times(column, time_format)

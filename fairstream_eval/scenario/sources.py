@@ -60,7 +60,7 @@ def frame_of_pairs(pairs: Any, target: str) -> "pd.DataFrame":
 
 
 def read_sources(
-    sources: Sequence[Any], names: object = None, encoding: object = None
+    sources: Sequence[Any], names: object = None, encoding: object = None, named: Sequence[str] = ()
 ) -> list[DataSource]:
     """Paths and frames, as tables whose columns all have the headings of the first.
 
@@ -68,6 +68,7 @@ def read_sources(
         sources: The paths and frames.
         names: The headings of files that have no header.
         encoding: The encoding of text files, if it is not UTF-8.
+        named: Columns that the user has named, and that are kept even if they are a pandas index.
     """
     with d.at("names"):
         header = None if names is None else [d.text(name) for name in d.items(names)]
@@ -79,7 +80,11 @@ def read_sources(
     tables: list[DataSource] = []
     for source in sources:
         in_memory = is_frame(source)
-        frame = source if in_memory or codec else read_table(source, names=header)
+        frame = (
+            read_table(source, keep=named)
+            if in_memory
+            else read_table(source, header, codec, named)
+        )
         title = "the data" if in_memory else str(source)
         with d.in_file(title):
             limits.check(len(frame), "rows", limits.ROWS)

@@ -149,7 +149,8 @@ def _two_classes(column: Column) -> dict[Class, int]:
             f"{column.name} has a third value, {column.values[rarest]!r}, in"
             f" {column.where(rarest)}. It holds"
             f" {listing((column.values[code] for code in classes.values()), most=6)}. For more"
-            " than two classes, list the positive ones. For a score, give a threshold."
+            " than two classes, list the positive ones (on the command line, repeat --positive or"
+            " give --one-vs-rest). For a score, give a threshold."
         )
     return classes
 

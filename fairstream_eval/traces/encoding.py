@@ -200,12 +200,5 @@ def _with_ids(trace: Trace, ids: Column) -> Trace:
     return replace(trace, ids=codes, notes=(*trace.notes, note))
 
 
-MAX_SPELLINGS = 1_000
-
-
-def too_many(name: str, values: Sequence[object]) -> InputError:
-    return InputError(f"{name} has over {MAX_SPELLINGS:,} different values, such as {values[:3]}.")
-
-
 def find_group(protected: object, names: Sequence[str], where: str) -> str | None:
     return find_groups([Column(where, np.arange(len(names)), names)], protected).protected
