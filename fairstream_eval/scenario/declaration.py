@@ -14,6 +14,7 @@ import numpy as np
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.files import check_version
 from fairstream_eval.scenario import limits
+from fairstream_eval.tables.table import header_advice
 from fairstream_eval.traces.selection import is_list
 from fairstream_eval.traces.spelling import plain
 
@@ -126,7 +127,9 @@ def column(name: object, columns: Collection[str]) -> str:
     if isinstance(name, str) and name in columns:
         return name
     alike = [known for known in columns if plain(known) == plain(name)]
-    return alike[0] if len(alike) == 1 else choice("column", name, columns)
+    if len(alike) != 1:
+        raise InputError(f"{unknown('column', name, columns)}{header_advice(list(columns))}")
+    return alike[0]
 
 
 def expected(what: str, value: object) -> InputError:

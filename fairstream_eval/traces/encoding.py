@@ -198,7 +198,3 @@ def _with_ids(trace: Trace, ids: Column) -> Trace:
     codes[unknown_rows] = codes.max() + 1 + np.arange(len(unknown_rows))
     note = f"{len(unknown_rows):,} rows have no value in {ids.name}, and count as one person each"
     return replace(trace, ids=codes, notes=(*trace.notes, note))
-
-
-def find_group(protected: object, names: Sequence[str], where: str) -> str | None:
-    return find_groups([Column(where, np.arange(len(names)), names)], protected).protected
