@@ -26,7 +26,7 @@ def test_segmentations_are_valid_change_points(n_rows, data):
 @few
 @given(strategies.cancelling_streams(), strategies.composition_shifts())
 def test_a_gap_is_only_in_the_halves_or_only_in_the_whole(cancelling, shifting):
-    for convention in map(Convention, RATES):
+    for convention in map(Convention, RATES.keys() - {"predictive_parity"}):
         assert convention.value(cancelling) > 0 == convention.value(cancelling.unsegmented())
         assert convention.value(shifting) == 0 < convention.value(shifting.unsegmented())
 

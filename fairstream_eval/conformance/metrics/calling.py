@@ -14,9 +14,11 @@ import numpy as np
 
 from fairstream_eval.conformance.metrics.definition import Convention, Exact
 from fairstream_eval.conformance.metrics.log import Log
+from fairstream_eval.conformance.metrics.signatures import accepts
 from fairstream_eval.errors import InputError
 
 Row = tuple[Any, ...]  # y_true, y_pred and group
+_ORDINARY = [[[40, 20], [20, 40]], [[20, 40], [20, 60]]]
 
 
 @dataclass(frozen=True)
@@ -67,28 +69,37 @@ def as_series(column: Any) -> Any:
 CONTAINERS: tuple[Callable[[Any], Any], ...] = (np.array, np.ndarray.tolist, as_series)
 
 
+@dataclass
 class MetricUnderTest:
     """A batch function, a streaming metric's class or factory, or an unused instance."""
 
-    def __init__(self, metric: Any, convention: Convention, seed: int) -> None:
-        self.metric, self.convention, self.seed = metric, convention, seed
-        self.fresh: Callable[[], Any] = metric
-        if _streams(metric) and not inspect.isclass(metric):
-            self.fresh = partial(copy.deepcopy, metric)
-        elif not callable(metric):
+    metric: Any
+    convention: Convention
+    seed: int
+    translate: Callable[[Any], Any]  # gives a streaming metric the usual methods
+
+    def __post_init__(self) -> None:
+        metric = self.metric
+        if not (callable(metric) or has_update(metric)):
             raise InputError(f"{metric!r} is neither a function nor an object with update and get.")
-        self.streams = _streams(metric) or (
-            _accepts(metric) and not _accepts(metric, "y_true", "y_pred", sensitive_features="s")
+        self.streams = has_update(metric) or (
+            accepts(metric) and not accepts(metric, "y_true", "y_pred", sensitive_features="s")
         )
-        extra: dict[str, Any] = {"changepoints": []} if convention.drift_aware else {}
-        by_name = _accepts(metric, "y_true", "y_pred", sensitive_features="s", **extra)
-        self._groups_third = not by_name and _accepts(metric, "y_true", "y_pred", "s", **extra)
-        if self.streams and convention.drift_aware:
+        extra: dict[str, Any] = {"changepoints": []} if self.convention.drift_aware else {}
+        by_name = accepts(metric, "y_true", "y_pred", sensitive_features="s", **extra)
+        self._groups_third = not by_name and accepts(metric, "y_true", "y_pred", "s", **extra)
+        if self.streams and self.convention.drift_aware:
             raise InputError("a streaming metric takes no change points. Is it an estimate?")
 
-    def offers(self, method: str) -> bool:
-        """Whether this is a streaming metric with that method."""
-        return self.streams and Answer.of(lambda: hasattr(self.fresh(), method)).value == 1
+    def fresh(self) -> Any:
+        """An unused streaming metric."""
+        is_instance = hasattr(self.metric, "update") and not inspect.isclass(self.metric)
+        return self.translate(copy.deepcopy(self.metric) if is_instance else self.metric())
+
+    def on_ordinary_log(self, container: Callable[[Any], Any] | None = None) -> Answer:
+        """The answer on a log for which every notion has a value."""
+        log = self.convention.named(Log.from_counts(_ORDINARY))
+        return self.call(self.columns(log, container), [])
 
     def __call__(self, log: Log) -> Answer:
         return self.call(self.columns(log), log.changepoints)
@@ -111,15 +122,14 @@ class MetricUnderTest:
         """Arrays, unless the metric was written for lists or Series and fails on arrays."""
         if self.streams:
             return np.ndarray.tolist
-        sample = self.convention.named(Log.from_counts([[[2, 1], [1, 2]], [[1, 2], [1, 3]]]))
         for container in CONTAINERS:
-            if not math.isnan(self.call(self.columns(sample, container), []).value):
+            if not math.isnan(self.on_ordinary_log(container).value):
                 return container
         return np.array
 
     def _fed(self, columns: list[Any]) -> Any:
         metric = self.fresh()
-        if hasattr(metric, "update_many"):
+        if hasattr(metric, "update_many") and len(columns[0]):
             metric.update_many(*columns)
         else:
             for row in zip(*columns, strict=True):
@@ -127,25 +137,6 @@ class MetricUnderTest:
         return metric
 
 
-def takes_changepoints(metric: Any) -> bool:
-    signature = None if _streams(metric) else _signature(metric)
-    return signature is not None and "changepoints" in signature.parameters
-
-
-def _streams(metric: Any) -> bool:
-    return hasattr(metric, "update") and hasattr(metric, "get")
-
-
-def _signature(function: Any) -> inspect.Signature | None:
-    try:
-        return inspect.signature(function)
-    except (TypeError, ValueError):  # compiled functions may have none
-        return None
-
-
-def _accepts(function: Any, *args: Any, **kwargs: Any) -> bool:
-    signature = _signature(function)
-    try:
-        return signature is not None and signature.bind(*args, **kwargs) is not None
-    except TypeError:
-        return False
+def has_update(metric: Any) -> bool:
+    """Whether this is a streaming metric, or the class of one with or without its arguments."""
+    return hasattr(metric.func if isinstance(metric, partial) else metric, "update")

@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from fairstream_eval.conformance.metrics.log import MAX_GROUPS, Log
+from fairstream_eval.conformance.metrics.log import (
+    GROUP,
+    LABEL,
+    MAX_GROUPS,
+    PREDICTION,
+    SEGMENT,
+    Log,
+)
 from fairstream_eval.errors import InputError, unknown
 
 # For each rate that a notion compares, the labels of the rows that enter it.
@@ -18,6 +25,7 @@ RATES: dict[str, list[tuple[int, ...]]] = {
     "equal_opportunity": [(1,)],
     "equal_fpr": [(0,)],
     "equalized_odds": [(1,), (0,)],
+    "predictive_parity": [(1,)],  # with labels and predictions exchanged
 }
 # Above the rounding of any float64 arithmetic on these logs, and far below that of float32.
 EXACT = 1e-10
@@ -33,8 +41,10 @@ class Convention:
 
     notion: str
     protected: str | int | None = None
+    reference: str | int | None = None
     signed: bool = False
     ratio: bool = False
+    reverse: bool = False
     two_groups: bool = False
     drift_aware: bool = False
     estimate: bool = False
@@ -50,6 +60,12 @@ class Convention:
             raise InputError(f"tolerance must be at least 0 and below 1, not {self.tolerance!r}.")
         if self.signed and self.protected is None:
             raise InputError("signed needs protected: it is that group's rate minus the others'.")
+        if self.reverse and self.protected is None:
+            raise InputError("reverse needs protected: it puts the others' rate before that one's.")
+        if self.reference is not None and (
+            type(self.reference) is not type(self.protected) or self.reference == self.protected
+        ):
+            raise InputError("reference needs protected: another name, or another whole number.")
         if self.signed and self.ratio:
             raise InputError("a metric is signed or a ratio, not both.")
         if self.drift_aware and self.estimate:
@@ -66,7 +82,7 @@ class Convention:
 
     @property
     def max_groups(self) -> int:
-        return 2 if self.two_groups else MAX_GROUPS
+        return 2 if self.two_groups or self.reference is not None else MAX_GROUPS
 
     @property
     def accuracy(self) -> float:
@@ -85,13 +101,25 @@ class Convention:
         return -1 if self.signed else 0, math.inf if unbounded else 1
 
     @property
+    def on_accepted_rows(self) -> bool:
+        """Whether the rate is of labels given the prediction, and not the other way round."""
+        return self.notion == "predictive_parity"
+
+    @property
     def _divides(self) -> bool:
         return self.ratio or self.notion == "disparate_impact"
+
+    def exchanged(self, log: Log) -> Log:
+        """The log with labels and predictions exchanged, if the notion looks at accepted rows."""
+        order = [SEGMENT, GROUP, PREDICTION, LABEL]
+        return log.with_rows(log.rows[:, order]) if self.on_accepted_rows else log
 
     def named(self, log: Log) -> Log:
         """The log with group 0 as the protected group, and the others named in its style."""
         if self.protected is None:
             return log
+        if self.reference is not None:
+            return replace(log, names=(self.protected, self.reference))
         pool: Any = log.names if isinstance(self.protected, str) else range(MAX_GROUPS)
         others = (name for name in pool if str(name).lower() != str(self.protected).lower())
         return replace(log, names=(self.protected, *others))
@@ -104,7 +132,7 @@ class Convention:
         """
         segments = [
             (int(counts.sum()), self._of_segment(counts.tolist()))
-            for counts in log.counts()
+            for counts in self.exchanged(log).counts()
             if counts.any()
         ]
         return [_average([(size, found[k]) for size, found in segments]) for k in range(3)]
@@ -134,6 +162,8 @@ class Convention:
         if len(defined) < 2:
             return None
         rate, reference = (min(defined), max(defined)) if self.protected is None else defined
+        if self.reverse:
+            rate, reference = reference, rate
         if not self._divides:
             excess = rate - reference
         elif not reference:

@@ -12,6 +12,7 @@ from fairstream_eval.conformance.metrics.log import GROUP, LABEL, PREDICTION, SE
 from fairstream_eval.conformance.metrics.search import counterexample, drawn
 
 Variants = Iterator[tuple[str, Log]]  # what was done to the log, and the result
+_COLUMNS = {LABEL: "y_true", PREDICTION: "y_pred"}
 
 
 def row_order(metric: MetricUnderTest) -> str | None:
@@ -57,13 +58,15 @@ def group_names(metric: MetricUnderTest) -> str | None:
 
 def independence(metric: MetricUnderTest) -> str | None:
     """What the notion does not look at has no effect on its value."""
-    labels, *other_rates = RATES[metric.convention.notion]
+    convention = metric.convention
+    labels, *other_rates = RATES[convention.notion]
 
     def reweighted(log: Log) -> Variants:
         repeated = np.repeat(log.rows, 1 + log.y_true, axis=0)
         yield "each row with y_true 1 repeated", log.with_rows(repeated)
 
     def flipped(log: Log) -> Variants:
+        given, counted = (PREDICTION, LABEL) if convention.on_accepted_rows else (LABEL, PREDICTION)
         # One group at a time: a flip in all of them would leave a gap in any rate as it was.
         for group, name in enumerate(log.names[:2]):
             rows, chosen = log.rows.copy(), log.rows[:, GROUP] == group
@@ -71,8 +74,9 @@ def independence(metric: MetricUnderTest) -> str | None:
                 rows[chosen, LABEL] ^= 1
                 change = f"y_true flipped in group {name}"
             else:
-                rows[chosen & (log.y_true != labels[0]), PREDICTION] ^= 1
-                change = f"y_pred flipped in group {name} where y_true is {1 - labels[0]}"
+                rows[chosen & (rows[:, given] != labels[0]), counted] ^= 1
+                where = f"{_COLUMNS[given]} is {1 - labels[0]}"
+                change = f"{_COLUMNS[counted]} flipped in group {name} where {where}"
             yield change, log.with_rows(rows)
 
     return _affected_by(metric, reweighted if other_rates else flipped)

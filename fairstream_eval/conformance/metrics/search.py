@@ -31,7 +31,7 @@ def counterexample(
     def complain(log: Log) -> str | None:
         return test(metric, log) if only(convention, log) else None
 
-    for log in (convention.named(log) for logs in sources for log in logs):
+    for log in (convention.named(convention.exchanged(log)) for logs in sources for log in logs):
         if log.rows[:, GROUP].max(initial=0) < convention.max_groups and (found := complain(log)):
             # On fewer rows an estimate may be off by more than its tolerance.
             if not (convention.estimate and len(log) > 1_000):

@@ -1,12 +1,16 @@
 import itertools
 import random
 import time
+from collections import Counter
+from typing import ClassVar
 
 import numpy as np
 import pytest
 
+import fairstream_eval as fs
 from fairstream_eval.conformance import check_learner, learner_checks
-from fairstream_eval.conformance.learner_laws import LAWS, STRICT_LAWS
+from fairstream_eval.conformance.learners.laws import LAWS, STRICT_LAWS
+from fairstream_eval.learners.refit import Refit
 
 
 class Threshold:
@@ -169,14 +173,29 @@ class ClonesItsState(Threshold):
         return self
 
 
+class ErraticLate(IgnoresItsSeed):
+    def __init__(self, seed, steady_rows=2_600):
+        super().__init__(seed)
+        self.steady_rows = steady_rows
+
+    def learn_one(self, x, y):
+        self.steady_rows -= 1
+        (Seeded if self.steady_rows < 0 else Threshold).learn_one(self, x, y)
+
+
+def on_numbers(learner):
+    return fs.load_learner(learner, encoding="numbers")
+
+
 BROKEN = [
+    (ErraticLate, "same_seed"),
     (IgnoresItsSeed, "same_seed"),
     (DrawsFromTheGlobalGenerator, "same_seed"),
     (AdaptsWhenAsked, "predicting_changes_nothing"),
     (Alternates, "predicting_changes_nothing"),
     (KeepsStateOnTheClass, "no_shared_state"),
     (PopsTheGroup, "inputs_unchanged"),
-    (CentresItsArray, "inputs_unchanged"),
+    (on_numbers(CentresItsArray), "inputs_unchanged"),
     (GivesScores, "predicts_labels"),
     (GivesText, "predicts_labels"),
     (GivesArrays, "predicts_labels"),
@@ -191,21 +210,30 @@ BROKEN = [
 
 @pytest.mark.parametrize(
     "learner",
-    [Threshold, Threshold(), Seeded, Randomised, RemembersItsLastAnswer, Arrays, "hoeffding-tree"],
+    [
+        Threshold,
+        Threshold(),
+        Seeded,
+        Randomised,
+        RemembersItsLastAnswer,
+        on_numbers(Arrays),
+        "hoeffding-tree",
+    ],
 )
 def test_right_learners_pass(learner):
     report = check_learner(learner, strict=True)
     assert report.ok, report
-    assert len(report.passed) == len(LAWS | STRICT_LAWS)
+    assert len(report.passed) == len(LAWS + STRICT_LAWS)
 
 
 @pytest.mark.parametrize(("learner", "law"), BROKEN)
 def test_a_broken_learner_is_caught_first_by_the_law_for_its_fault(learner, law):
-    assert check_learner(learner, strict=True).failures[0].name == law
+    failures = (check.run() for check in learner_checks(learner, strict=True))
+    assert next(filter(None, failures)).name == law
 
 
 def test_every_law_catches_a_broken_learner():
-    assert {law for _, law in BROKEN} == {law.__name__ for law in LAWS | STRICT_LAWS}
+    assert {law for _, law in BROKEN} == {law.__name__ for law in LAWS + STRICT_LAWS}
 
 
 @pytest.mark.parametrize("learner", [KeepsTheDict, ReseedsFromTheClock, CannotClone])
@@ -232,16 +260,72 @@ def test_a_hang_fails_every_law_but_is_waited_for_once():
     assert len(waits) == 1
 
 
-def test_a_learner_that_fails_on_text_late_is_given_numbers():
-    class SumsLate(Threshold):
-        rows = 0
+def test_a_crash_on_text_is_reported_with_the_remedy_and_not_run_again():
+    built = []
+
+    class Sums(Threshold):
+        def __init__(self):
+            super().__init__()
+            built.append(self)
+
+        def learn_one(self, x, y):
+            sum(x.values())
+
+    report = check_learner(Sums)
+    assert (report.passed, len(built)) == ([], 1)
+    assert 'encoding="numbers"' in report.failures[0].counterexample
+
+
+def test_the_rows_can_be_raised_past_the_end_of_the_scenario():
+    n_rows = fs.load_scenario("student-boy-support").n_rows
+
+    class ErraticVeryLate:
+        seeds, rows = itertools.count(), 0
+
+        def __init__(self):
+            self.answer = next(self.seeds) % 2
+
+        def predict_one(self, x):
+            return self.answer if self.rows > n_rows else 0
 
         def learn_one(self, x, y):
             self.rows += 1
-            if self.rows > 100:
-                sum(x.values())
 
-    learner_checks(SumsLate)[0]()
+    def failure(**options):
+        return learner_checks(ErraticVeryLate, scenario="student-boy-support", **options)[1].run()
+
+    assert failure() is None
+    assert f"row {n_rows + 1}:" in failure(rows=n_rows + 100).counterexample
+
+
+class Majority:
+    """A batch estimator that counts its calls."""
+
+    calls: ClassVar = Counter()
+
+    def fit(self, X, y):
+        self.calls["fit"] += 1
+        self.answer = y.mean() > 0.3
+
+    def predict(self, X):
+        self.calls["predict"] += 1
+        return np.full(len(X), self.answer)
+
+
+def test_the_laws_of_a_refitted_estimator_need_few_calls():
+    Majority.calls.clear()
+    assert check_learner(Refit(Majority()))
+    assert Majority.calls["fit"] <= 15
+    assert Majority.calls["predict"] <= 40
+
+
+def test_a_refitted_estimator_is_seen_to_change_its_table():
+    class Drops(Majority):
+        def predict(self, X):
+            del X["group"]
+            return super().predict(X)
+
+    assert [each.name for each in check_learner(Refit(Drops())).failures] == ["inputs_unchanged"]
 
 
 def test_a_learner_that_needs_certain_columns_names_its_scenario():

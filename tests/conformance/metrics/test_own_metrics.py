@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 import fairstream_eval as fs
 from fairstream_eval.conformance import metric_checks, parametrize_with_checks, strategies
-from fairstream_eval.conformance.metrics.definition import Convention
-from fairstream_eval.scores.metrics import FAIRNESS
+from fairstream_eval.conformance.metrics.definition import RATES, Convention
 from fairstream_eval.scores.running import RunningScore
 
 few = settings(max_examples=20)
@@ -29,7 +28,7 @@ def scorer(notion, segmentation, **fixed):
 
 
 def suites():
-    for notion in FAIRNESS:
+    for notion in RATES:
         yield metric_checks(scorer(notion, "full"), notion, validates=True)
         yield metric_checks(scorer(notion, "ideal"), notion, drift_aware=True)
         yield metric_checks(scorer(notion, "adaptive"), notion, estimate=True)
@@ -54,9 +53,10 @@ def scores(log, y_true=None, y_pred=None, **options):
         y_true=log.y_true if y_true is None else y_true,
         y_pred=log.y_pred if y_pred is None else y_pred,
         sensitive_features=log.sensitive_features,
+        metrics=list(RATES),
         **{"changepoints": log.changepoints, "segmentations": ["full", "ideal"], **options},
     )
-    return {notion: [card[notion, name].value for name in ("full", "ideal")] for notion in FAIRNESS}
+    return {notion: [card[notion, name].value for name in ("full", "ideal")] for notion in RATES}
 
 
 @few
@@ -120,7 +120,7 @@ def test_every_segmentation_stays_within_bounds(log, window):
 
 
 @few
-@given(strategies.logs(max_segments=3, max_count=30), st.sampled_from(list(FAIRNESS)))
+@given(strategies.logs(max_segments=3, max_count=30), st.sampled_from(list(RATES)))
 def test_the_running_estimate_is_the_batch_estimate(log, notion):
     columns, running = (log.y_true, log.y_pred, log.sensitive_features), RunningScore(notion)
     for row in zip(*columns, strict=True):

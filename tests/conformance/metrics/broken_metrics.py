@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from tests.conformance.right_metrics import RunningParity, over_segments, with_numpy
+from tests.conformance.metrics.right_metrics import RunningParity, over_segments, with_numpy
 
 BROKEN = []
 
@@ -29,12 +29,12 @@ def gap_with_zeros(p, s, rows):
     return np.ptp([np.nan_to_num(p[rows & (s == group)].mean()) for group in np.unique(s)])
 
 
-@caught_by("tiny_logs")
+@caught_by("setup")
 def always_raises(y, p, sensitive_features):
     raise NotImplementedError
 
 
-@caught_by("tiny_logs")
+@caught_by("setup")
 def always_nan(y, p, sensitive_features):
     return math.nan
 
