@@ -30,6 +30,9 @@ class LawsRun(Job):
         failures = {check.name: check.run() for check in checks if check.name in self.laws}
         return {law: str(failure) if failure else None for law, failure in failures.items()}
 
+    def cache_keys(self) -> list[object]:
+        return [["laws", self.laws, self.rows, self.plan.settings.run_record()]]
+
     def died(self, cause: str) -> str:
         return f"{self.plan.learner.name} crashed while its laws were checked: {cause}"
 
