@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from numbers import Integral
 
 # Control characters, other than tabs and line feeds, and marks that turn the text around.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 class InputError(ValueError):
@@ -18,7 +17,7 @@ class InputError(ValueError):
 
 def printable(text: str) -> str:
     """The `text` with the characters that would steer a terminal written out as escapes."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+    return re.sub(_CONTROLS, lambda match: ascii(match[0])[1:-1], text)
 
 
 def listing(values: Iterable[object], most: int = 20) -> str:
@@ -30,6 +29,8 @@ def listing(values: Iterable[object], most: int = 20) -> str:
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     """The error for a name that is not among the valid ones, with the nearest that is."""
+    from difflib import get_close_matches
+
     choices = {choice.casefold(): choice for choice in valid}
     nearest = get_close_matches(str(name).casefold(), choices, n=1)
     hint = f" Did you mean {choices[nearest[0]]!r}?" if nearest else ""

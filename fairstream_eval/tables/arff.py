@@ -1,14 +1,13 @@
 """ARFF, the format of Weka and MOA. Every value is held to its attribute's declaration."""
 
 import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 
 from fairstream_eval.errors import InputError, listing
-from fairstream_eval.tables.table import wrong_width
-from fairstream_eval.tables.text import LineTable, Text
+from fairstream_eval.tables.table import Cells, wrong_width
+from fairstream_eval.tables.text import LineTable, Text, distinct, in_line
 from fairstream_eval.traces.spelling import NO_VALUE, alike, plain
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -58,33 +57,35 @@ class Arff(LineTable):
             if line.lower().startswith("@data") and self.attributes:
                 self.names = [attribute.name for attribute in self.attributes]
                 return
-            try:
-                if line.lower().startswith("@attribute"):
+            if line.lower().startswith("@attribute"):
+                with in_line(self.skip):
                     self.attributes.append(_attribute(_uncommented(line)))
-            except InputError as error:
-                raise InputError(f"line {self.skip} {error}") from error
         raise InputError("an ARFF file needs @attribute lines and then a @data line.")
 
     def is_text(self, position: int) -> bool:
         return not self.attributes[position].numeric
 
-    def parser(self, positions: Sequence[int]) -> Callable[[str], Sequence[object] | None]:
-        readers = [(p, lru_cache(2**12)(self.attributes[p].read)) for p in positions]
-
-        def parse(line: str) -> list[object] | None:
-            cells = self._cells(line) if _SPECIAL.search(line) else line.split(",")
-            if not any(cells) and "?" not in line.partition("%")[0]:
-                return None
-            if len(cells) == len(self.names) + 1 and not cells[-1]:  # MOA ends rows with a comma
+    def rows(self, lines: list[str]) -> list[list[str]]:
+        width, special = len(self.names), _SPECIAL.search
+        rows = [
+            self._cells(line) if special(line) or not line.strip(",") else line.split(",")
+            for line in lines
+        ]
+        for cells in rows:
+            if len(cells) == width + 1 and not cells[-1]:  # MOA ends each row with a comma
                 cells.pop()
-            if len(cells) != len(self.names):
+            if cells and len(cells) != width:
                 raise InputError(wrong_width(len(cells), self.names))
-            return [read(cells[position]) for position, read in readers]
+        return rows
 
-        return parse
+    def column(self, rows: list[list[str]], position: int) -> Cells:
+        codes, cells = distinct([row[position] for row in rows])
+        return codes, list(map(self.attributes[position].read, cells))
 
     def _cells(self, line: str) -> list[str]:
         line = _uncommented(line)
+        if not line.strip(", "):
+            return []
         if re.search(r"[\s,}]\{[^{}]*\}$", line):
             raise InputError("ends with a row's weight. Put weights in a column, and name it.")
         if not line.startswith("{"):

@@ -53,6 +53,12 @@ class Delimited(TextTable):
 
     def _without_padding(self, text: str) -> str:
         """Arrow takes a quote after a space for text, and two spaces for two separators."""
+        ending, first_line = f"{self.separator}\n", text[: text.index("\n") + 1]
+        surplus = first_line.endswith(ending) and first_line.count(self.separator) == len(
+            self.names
+        )
+        if surplus and '"' not in first_line and text.count(ending) == text.count("\n"):
+            text = text.replace(ending, "\n")  # some programs end each line with a separator
         if self.separator == " " and any(mark in f"\n{text}" for mark in ("  ", " \n", "\n ")):
             return re.sub(rf"(?m)({self._cell_start}{_IN_QUOTES})|^ +| +(?= |$)", r"\1", text)
         if self.separator != " " and '"' in text and ' "' in text:

@@ -4,12 +4,12 @@ Arrow's reader is not used, since it refuses a key that holds 1 in one row and "
 """
 
 import json
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.tables.text import LineTable, Text
+from fairstream_eval.tables.table import Cells
+from fairstream_eval.tables.text import LineTable, Text, distinct, in_line
 from fairstream_eval.traces.spelling import plain
 
 MOST_SEARCHED = 100_000  # lines, so that a misspelt column is refused quickly
@@ -25,10 +25,8 @@ class JsonLines(LineTable):
         keys: set[str] = set()
         names: dict[str, str] = {}
         for number, line in enumerate(text.preview(), 1):
-            try:
-                row = _object(line)
-            except InputError as error:
-                raise InputError(f"line {number} {error}") from error
+            with in_line(number):
+                [row] = self.rows([line])
             for key in () if row.keys() <= keys else row:
                 if plain(key) in sought and isinstance(row[key], dict | list):
                     raise InputError(
@@ -41,38 +39,26 @@ class JsonLines(LineTable):
                 break
         self.names = list(names.values())
 
-    def parser(self, positions: Sequence[int]) -> Callable[[str], Sequence[object] | None]:
-        @lru_cache
-        def spelt_in(keys: tuple[str, ...]) -> list[str]:
-            """The wanted names, as a row with these keys spells them."""
-            found = []
-            for name in (self.names[position] for position in positions):
-                spellings = [key for key in keys if plain(key) == plain(name)] or [name]
-                if len(spellings) > 1:
-                    raise InputError(f"has the key {spellings[1]!r} in two spellings.")
-                found.append(spellings[0])
-            return found
+    def rows(self, lines: list[str]) -> list[dict[str, Any]]:
+        try:
+            # One call for all lines is three times as quick as one for each.
+            rows = _DECODER.decode("[" + ",".join([line.strip() or "{}" for line in lines]) + "]")
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", "nested too deeply").removesuffix(" at")
+            raise InputError(f"is not a whole JSON object: {cause}.") from error
+        if len(rows) != len(lines) or set(map(type, rows)) != {dict}:
+            raise InputError("is not a JSON object. Put one on each line.")
+        return rows
 
-        def parse(line: str) -> list[str] | None:
-            if not (row := _object(line)):
-                return None
-            cells = map(row.get, spelt_in(tuple(row)))
-            return [cell if type(cell) is str else _as_text(cell) for cell in cells]
-
-        return parse
-
-
-def _object(line: str) -> dict[str, Any]:
-    if not (line := line.strip()):
-        return {}
-    try:
-        row, end = _DECODER.raw_decode(line)
-    except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", "nested too deeply").removesuffix(" at")
-        raise InputError(f"is not a whole JSON object: {cause}.") from error
-    if not isinstance(row, dict) or end < len(line):
-        raise InputError("is not a JSON object. Put one on each line.")
-    return row
+    def column(self, rows: list[dict[str, Any]], position: int) -> Cells:
+        name = plain(self.names[position])
+        key, *others = sorted(key for key in set().union(*rows) if plain(key) == name) or [name]
+        cells = [row.get(key) for row in rows]
+        for other in others:
+            if any(other in row for row, cell in zip(rows, cells, strict=True) if cell is not None):
+                raise InputError(f"has the key {other!r} in two spellings.")
+            cells = [row.get(other, cell) for row, cell in zip(rows, cells, strict=True)]
+        return distinct([cell if type(cell) is str else _as_text(cell) for cell in cells])
 
 
 def _as_text(value: object) -> str:

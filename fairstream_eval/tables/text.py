@@ -3,10 +3,13 @@
 import codecs
 import io
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, count
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.table import Batch, Cells, Table
@@ -78,30 +81,49 @@ class LineTable(TextTable):
     """A format with a row on each line. Logs repeat their lines, so each is parsed only once."""
 
     @abstractmethod
-    def parser(self, positions: Sequence[int]) -> Callable[[str], Sequence[object] | None]:
-        """A function from a line to its cells at `positions`, or to None if it holds no row."""
+    def rows(self, lines: list[str]) -> list[Any]:
+        """What each of the `lines` holds, which is empty if it is no row."""
+
+    @abstractmethod
+    def column(self, rows: list[Any], position: int) -> Cells:
+        """The cells of the `rows` at `position`."""
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
-        parse, first = self.parser(positions), self.skip + 1
+        first = self.skip + 1
         for block in self.text.blocks(self.skip):
-            lines = block.split("\n")[:-1]
-            rows, row_of = [], dict.fromkeys(lines, -1)
+            codes, lines = distinct(block.split("\n")[:-1])
             try:
-                for line in row_of:
-                    if (row := parse(line)) is not None:
-                        row_of[line] = len(rows)
-                        rows.append(row)
-            except InputError as error:
-                raise InputError(f"line {first + lines.index(line)} {error}") from error
-            codes = np.fromiter(map(row_of.get, lines), np.int32, len(lines))
-            kept = np.flatnonzero(codes >= 0)
-            numbers = range(first, first + len(lines)) if len(kept) == len(lines) else first + kept
-            if rows:
-                columns = map(_distinct, zip(*rows, strict=True))
-                yield Batch(numbers, [(own[codes[kept]], values) for own, values in columns])
-            first += len(lines)
+                is_row, columns = self._parse(lines, positions)
+            except InputError:
+                for number, code in enumerate(codes, first):  # only to find the line at fault
+                    with in_line(number):
+                        self._parse([lines[code]], positions)
+                raise
+            kept = np.flatnonzero(is_row[codes])
+            if len(kept):
+                rows = (np.cumsum(is_row) - 1)[codes[kept]]
+                numbers = range(first, first + len(kept)) if is_row.all() else first + kept
+                yield Batch(numbers, [(own[rows], values) for own, values in columns])
+            first += len(codes)
+
+    def _parse(
+        self, lines: list[str], positions: Sequence[int]
+    ) -> tuple[NDArray[np.bool_], list[Cells]]:
+        parsed = self.rows(lines)
+        rows = list(filter(None, parsed))
+        return np.fromiter(map(bool, parsed), bool), [self.column(rows, p) for p in positions]
 
 
-def _distinct(cells: Sequence[object]) -> Cells:
+@contextmanager
+def in_line(number: int) -> Iterator[None]:
+    """Start the message of an InputError in the block with the `number` of a line."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"line {number} {error}") from error
+
+
+def distinct(cells: Sequence[object]) -> Cells:
+    """The position of each of the `cells` among the distinct ones, and those."""
     codes = dict(zip(dict.fromkeys(cells), count()))
     return np.fromiter(map(codes.get, cells), np.int32, len(cells)), list(codes)

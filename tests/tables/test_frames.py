@@ -104,7 +104,7 @@ def test_nominal_arff_columns_stay_text(read):
         ('[{"a":1}]', "a JSON array"),
         ('{"a":1}\n[1]', "line 2 is not a JSON object"),
         ('// note\n{"a":1}', "line 1 is not a whole JSON object"),
-        ('{"a":1,"A":2}', "key 'A' in two spellings"),
+        ('{"a":1,"A":2}', "key 'a' in two spellings"),
         ("@relation r\n@attribute a real\n", "@data"),
         ("@relation r\n@attribute a\n@data\n", "line 2 should give"),
         ("@relation r\n@attribute a real\n@data\n{7 1}\n", "line 4 is not a sparse row"),
