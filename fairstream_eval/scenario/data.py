@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.scenario import draws
+from fairstream_eval.scenario import draws, limits
 from fairstream_eval.scenario.concept import Value
 from fairstream_eval.scenario.sources import DataSource
 from fairstream_eval.traces.columns import MISSING, Column, as_column
@@ -59,6 +59,16 @@ def check_categories(name: str, values: Sequence[Value], advice: str) -> None:
         raise InputError(
             f"column {name!r} looks like numbers, but holds {odd[0]!r}. Write them plainly, as in"
             f" 1234.5, or {advice}."
+        )
+
+
+def check_feature(name: str, categories: Sequence[Value]) -> None:
+    """Refuse a column of text that a learner could not take as categories."""
+    check_categories(name, categories, "list the column under 'hide'")
+    if len(categories) > limits.VALUES:
+        raise InputError(
+            f"the categories in {name!r} are past the limit of {limits.VALUES:,}. If it is an"
+            " identifier, list it under 'hide'. If it is a date, name it as 'time'."
         )
 
 

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario.concept import Concept, Values
-from fairstream_eval.scenario.data import EncodedColumn, category_name, encode
+from fairstream_eval.scenario.concept import Concept, Values, is_text
+from fairstream_eval.scenario.data import EncodedColumn, category_name, check_feature, encode
 from fairstream_eval.scenario.population import is_path, load_population
 from fairstream_eval.scenario.roles import Roles, parse_roles
 from fairstream_eval.scenario.rows import Rows
@@ -25,10 +25,14 @@ from fairstream_eval.scenario.sources import (
     is_pairs,
     read_sources,
 )
-from fairstream_eval.traces.columns import as_column
+from fairstream_eval.traces.arrays import as_long_column
 from fairstream_eval.traces.selection import one_or_more
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 BASE = "base"
+_TELLING_ROWS = 20_000
 DATA_KEYS = "data names encoding time time_format order changepoints"
 
 
@@ -139,8 +143,19 @@ def _encode_columns(sources: Sequence[DataSource], roles: Roles) -> dict[str, En
             with d.at("target"):
                 columns[name] = encode(sources, name, "target")
         elif name in roles.features or name in roles.hidden:
+            if name in roles.features:
+                _refuse_identifier(name, sources[0].frame[name])
             columns[name] = encode(sources, name, "feature")
+        if name in roles.features and is_text(columns[name].values):
+            check_feature(name, columns[name].values)
     return columns
+
+
+def _refuse_identifier(name: str, column: "pd.Series[Any]") -> None:
+    """Its first rows give an identifier away, long before each spelling has been looked at."""
+    first = () if column.dtype.kind in "iuf" else column[:_TELLING_ROWS].dropna().unique()
+    if len(first) > _TELLING_ROWS / 2:
+        check_feature(name, list(map(str, first)))
 
 
 def _times(
@@ -156,5 +171,5 @@ def _times(
 
     with d.at("time"):
         joined = pd.concat([source.frame[heading] for source in sources])
-        column = replace(as_column(f"column {heading!r}", joined), heading=heading)
+        column = replace(as_long_column(f"column {heading!r}", joined), heading=heading)
         return parse_times(column, time_format)

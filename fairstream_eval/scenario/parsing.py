@@ -11,7 +11,6 @@ from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import limits
 from fairstream_eval.scenario.changes import apply_change
 from fairstream_eval.scenario.concept import Concept, is_text
-from fairstream_eval.scenario.data import check_categories
 from fairstream_eval.scenario.generation import Scenario
 from fairstream_eval.scenario.grouping import ScenarioGroups, parse_groups
 from fairstream_eval.scenario.order import parse_order
@@ -106,11 +105,6 @@ def _refuse_misplaced_keys(declaration: Mapping[str, Any]) -> None:
 def _schema(given: Mapping[str, Any], origins: Origins, groups: ScenarioGroups) -> Schema:
     roles, values = origins.roles, origins.values
     nominal = {name: origins.originals[name] for name in roles.features if is_text(values[name])}
-    for name in nominal:
-        if "data" in given:
-            check_categories(name, values[name], "list the column under 'hide'")
-        advice = "If it is an identifier, list it under 'hide'. If it is a date, name it as 'time'."
-        limits.check(len(values[name]), f"categories in {name!r}", limits.VALUES, advice)
     sensitive = " & ".join(roles.groups)
     if len(roles.groups) > 1 or values[sensitive] != groups.grouping.names:
         sensitive += " group"

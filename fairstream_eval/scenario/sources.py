@@ -29,7 +29,7 @@ class DataSource:
 
 def is_frame(data: object) -> bool:
     """Whether this is a pandas or polars frame, without importing either."""
-    return hasattr(type(data), "columns")
+    return hasattr(type(data), "columns") and hasattr(type(data), "shape")
 
 
 def is_pairs(data: object) -> bool:

@@ -42,11 +42,13 @@ def trace_from_arrays(
     extras = {"time": time, "ids": ids, "weights": weights, "counts": counts}
     named = [(name, data) for name, _, data in features]
     require_same_index([("y_true", y_true), ("y_pred", y_pred), *named, *extras.items()])
-    groups = [replace(_coded(name, data), heading=heading) for name, heading, data in features]
+    groups = [
+        replace(as_long_column(name, data), heading=heading) for name, heading, data in features
+    ]
     scored = options.get("threshold") is not None
     return build_trace(
-        None if y_true is None else _coded("y_true", y_true),
-        as_numbers("y_pred", y_pred) if scored else _coded("y_pred", y_pred),
+        None if y_true is None else as_long_column("y_true", y_true),
+        as_numbers("y_pred", y_pred) if scored else as_long_column("y_pred", y_pred),
         [part for column in groups for part in untupled(column)],
         times=None if time is None else as_times("time", time),
         ids=None if ids is None else _identifiers(ids),
@@ -125,9 +127,9 @@ def _plain_array(data: Any, kinds: str) -> NDArray[Any] | None:
     return None
 
 
-def _coded(name: str, data: Any) -> Column:
-    """A measurement keeps a value for each row, since finding millions of distinct ones is slow."""
-    array = _plain_array(data, "iuf")
+def as_long_column(name: str, data: Any) -> Column:
+    """As `as_column`, but a measurement keeps a value for each row, which is far quicker."""
+    array = _plain_array(data, "iufM")
     if array is None or len(np.unique(array[: 10 * MAX_SPELLINGS])) <= MAX_SPELLINGS:
         return as_column(name, data)
     return Column(name, np.arange(len(array), dtype=np.int32), cast(Sequence[float], array))

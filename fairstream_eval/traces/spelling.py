@@ -30,12 +30,13 @@ _NEVER_A_NAME = ("nan", "NaN", "-nan", "\\N")  # the last is PostgreSQL's and My
 _SHOWN_MERGES = 20  # of one column
 FORMULA_START = ("=", "+", "-", "@")
 _INVISIBLE = re.compile(r"[\x00\u200b\ufeff]|\x1b\[[\d;]*m")  # padding, marks and terminal colours
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}$")
 
 
 def plain(value: object) -> str:
     """Text without differences in case, spacing, Unicode form or a final dot, and 1 for 1.0."""
     folded = _visible(value).casefold()
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", folded)
+    return whole[1] if (whole := _WHOLE_NUMBER.match(folded)) else folded
 
 
 def canonical(value: object) -> float | str:
@@ -102,8 +103,8 @@ def tidy(
     key_of = name_key if absent is None else plain
     spellings: dict[str, list[int]] = {}
     for code, value in enumerate(trimmed):
-        if not is_missing(value) and key_of(value) not in (absent or ()):
-            spellings.setdefault(key_of(value), []).append(code)
+        if not is_missing(value) and (key := key_of(value)) not in (absent or ()):
+            spellings.setdefault(key, []).append(code)
     sizes = column.sizes() if any(len(codes) > 1 for codes in spellings.values()) else None
     earlier = {key_of(value): value for value in known}
     # Two files can differ in the case of all their letters, as "F" and "f" do.
@@ -143,7 +144,9 @@ def doubtful_names(groups: Column) -> list[str]:
 
 
 def _visible(value: object) -> str:
-    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", str(value)))
+    text = str(value)
+    if not (text.isascii() and text.isprintable()):
+        text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
     return " ".join(text.replace("\N{MINUS SIGN}", "-").split()).removesuffix(".")
 
 

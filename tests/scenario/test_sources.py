@@ -151,3 +151,13 @@ def test_new_keys_survive_a_file(frame, tmp_path):
     loaded = load_scenario(tmp_path / "s.toml")
     assert (loaded.schema, loaded.fingerprint) == (scenario.schema, scenario.fingerprint)
     assert loaded.files == (tmp_path / "t.csv",)
+
+
+@pytest.mark.parametrize("n_rows", [1_002, 10_002])
+def test_an_identifier_is_refused_as_a_feature_and_many_dates_sort(n_rows):
+    times = pd.date_range("2024", periods=n_rows, freq="h")[::-1]
+    people = pd.DataFrame({"id": [f"p{i}" for i in range(n_rows)], "n": range(n_rows), "at": times})
+    people = people.assign(sex=people.n % 2, y=people.n % 2)
+    with pytest.raises(InputError, match="categories in 'id' are past the limit"):
+        rows(people, time="at")
+    assert rows(people, time="at", hide="id")[0]["n"] == n_rows - 1
