@@ -1,4 +1,4 @@
-"""Reading and writing tables: CSV, TSV, Parquet, JSON Lines and ARFF."""
+"""Reading and writing tables: CSV, TSV, Parquet, JSON Lines, ARFF and Excel."""
 
 from fairstream_eval.tables.frames import read_table
 from fairstream_eval.tables.writing import write_table

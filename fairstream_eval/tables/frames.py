@@ -17,9 +17,11 @@ from fairstream_eval.traces.spelling import canonical, plain
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fairstream_eval.tables.typed import Frame
+
 
 def read_table(
-    source: StrPath,
+    source: "StrPath | Frame",
     names: Sequence[str] | None = None,
     encoding: str | None = None,
     keep: Sequence[str] = (),
@@ -30,7 +32,7 @@ def read_table(
     A repeated column is kept once if its copies are equal, and otherwise they are numbered.
 
     Args:
-        source: A CSV, TSV, Parquet, JSON Lines or ARFF file.
+        source: A CSV, TSV, Parquet, JSON Lines, ARFF or Excel file, or a pandas or polars frame.
         names: The columns of a CSV file without a header.
         encoding: That of a text file, if not UTF-8.
         keep: The names of columns to keep even if they are a pandas index.

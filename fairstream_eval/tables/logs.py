@@ -69,7 +69,7 @@ def read_log(
         encoding: That of text files, if not UTF-8.
         growing: Whether the last file is still being written. An unfinished line is left out.
     """
-    headings = list(group) if isinstance(group, list | tuple) else [group]
+    headings = [group] if isinstance(group, str) or not isinstance(group, Iterable) else list(group)
     if not headings:
         raise InputError("name at least one group column.")
     if prediction is None and prediction_file is None:
@@ -97,7 +97,7 @@ def read_log(
         counting,
     ]
     places = _read(sources, [*groups, *filter(None, optional)], names, encoding, growing)
-    true = labels and labels.column(places)
+    true = labels.column(places) if labels else None
     if prediction_file is None:
         predicted = predictions.column(places)
     else:
@@ -118,7 +118,7 @@ def read_log(
             threshold=threshold,
             harmful=harmful,
             times=times.array() if times else None,
-            ids=people and people.column(places),
+            ids=people.column(places) if people else None,
             weights=weighting.array() if weighting else None,
             counts=counting.array() if counting else None,
             changepoints=changepoints,
@@ -156,8 +156,8 @@ def _refuse_cut_off(groups: Column, row: int) -> None:
     """A file that stops within its last value would otherwise gain a group of one row."""
     if (code := groups.codes[row]) < 0:
         return
-    last = str(groups.values[code])
-    longer = [value for value in groups.values if value != last and str(value).startswith(last)]
+    last, names = str(groups.values[code]).strip(), (str(name).strip() for name in groups.values)
+    longer = [name for name in names if name != last and name.startswith(last)]
     if longer and groups.sizes()[code] == 1:
         raise InputError(
             f"{groups.name} has {last!r} only in {groups.place(row)}, where the file stops."

@@ -95,7 +95,9 @@ class FrameTable(TypedTable):
         if not hasattr(self._frame, "iloc"):
             return self._frame[:, position].to_arrow()
         column = self._frame.iloc[:, position]
-        return pa.array(column if column.dtype.kind in "biufM" else column.astype("string"))
+        column = column.convert_dtypes() if column.dtype == object else column
+        values = getattr(column.dtype, "categories", column)
+        return pa.array(column if values.dtype.kind in "biufM" else column.astype("string"))
 
 
 def simplified(array: pa.Array) -> pa.Array:

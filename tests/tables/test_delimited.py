@@ -57,6 +57,12 @@ def test_stray_quotes_do_not_join_rows(cells, any_size, separator):
         cells(content.replace(",", separator), "g", "y")
 
 
+def test_rows_that_all_end_with_a_separator(cells, any_size):
+    assert cells("g,x,y\na,0,1,\nb,0,0,\nc,0,,\n", "g", "y") == [*ROWS, ("line 4", "c", None)]
+    with pytest.raises(InputError, match="line 3 should have 3 values"):
+        cells("g,x,y\na,0,1,\nb,c,0,0,\n", "g", "y")
+
+
 def test_runs_of_spaces_are_one_separator(cells, any_size):
     rows = cells('g x y\na 0 1\nb  0 0 \n  "c  d" 0   1\n', "g", "y")
     assert rows == [*ROWS, ("line 4", "c  d", "1")]

@@ -41,6 +41,7 @@ SAME = {
     "minus one": CLEAN.replace("0", "\N{MINUS SIGN}1"),
     "letter case": CLEAN.replace("sex,y", " Sex ,Y"),
     "final dot and padding": CLEAN.replace("F,0", "F.,0").replace("F,1,1", "F\0,1,1"),
+    "no last line end": "y,p,sex\n1,0,F \n0,1,M\n1,,M\n0,0,F \n1,1,F",
     "numpy header": "# " + CLEAN,
     "numpy spaces": "# " + CLEAN.replace(",\n", ",nan\n").replace(",", " "),
     "aligned with spaces": "Run 3, seed 0\n" + CLEAN.replace(",\n", ",NA\n").replace(",", "   "),

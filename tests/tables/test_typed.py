@@ -49,3 +49,11 @@ def test_a_path_is_neither_a_pattern_nor_a_column(tmp_path, cells):
     for name, value in [("it's1", "other"), ("it's[1]", "a")]:
         parquet.write_table(pa.table({"g": [value]}), tmp_path / "g=z" / name)
     assert cells(None, "g", name="g=z/it's[1]")[0][1:] == ("a",)
+
+
+def test_a_frame_s_columns_keep_their_kinds_of_value():
+    frame = pd.DataFrame({"code": pd.Categorical([1, 2, 1]), "mixed": [1, "a", None]})
+    frame = frame.assign(flag=[True, False, None], number=pd.Series([1, 2.5, None], dtype=object))
+    first = read_table(frame).iloc[0].tolist()
+    assert list(map(str, first)) == ["1", "1", "True", "1.0"]
+    assert [isinstance(value, str) for value in first] == [False, True, False, False]
