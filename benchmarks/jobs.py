@@ -1,9 +1,11 @@
-"""What `speed` times. Each function prepares its input, and returns the call that is timed."""
+"""What `speed` times on logs. Each function prepares its input, and returns the timed call."""
 
+import io
+import os
 import subprocess
 import sys
 import tempfile
-from itertools import pairwise
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ import fairstream_eval as fs
 
 SCRATCH = tempfile.TemporaryDirectory()
 GAPS = ["demographic_parity", "equal_opportunity", "equal_fpr"]
-SCENARIOS = {5_000: "student-grade-adjustment", 50_000: "adult-gender-switch"}
+FIRST_RELEASE = "d941d8e"  # the commit of version 0.1.0
 LOG_COLUMNS = ["--label=y_true", "--prediction=y_pred", "--group=sensitive_features"]
 
 
@@ -40,16 +42,25 @@ def make_signal(n_rows):
     return np.column_stack([log["sensitive_features"], log["y_true"]]).astype(float)
 
 
-def command(*words):
-    return lambda: subprocess.run(words, cwd=SCRATCH.name, check=True, capture_output=True) and None
+def python(*words, statuses=(0,), **variables):
+    def run():
+        command, env = [sys.executable, *words], os.environ | variables
+        done = subprocess.run(command, cwd=SCRATCH.name, env=env, capture_output=True, text=True)
+        if done.returncode not in statuses:
+            raise RuntimeError(done.stdout + done.stderr)
+
+    return run
 
 
-def python(*words):
-    return command(sys.executable, *words)
+def fairstream(*words, **options):
+    return python("-m", "fairstream_eval", *words, **options)
 
 
-def fairstream(*words):
-    return python("-m", "fairstream_eval", *words)
+def first_release(*words, **options):
+    folder = Path(SCRATCH.name, "first-release")
+    archive = subprocess.check_output(["git", "archive", "--format=zip", FIRST_RELEASE])
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+    return fairstream(*words, PYTHONPATH=str(folder), **options)
 
 
 def detector(n_rows):
@@ -102,69 +113,21 @@ def scorecard(n_rows):
     return lambda: fs.score(**log, changepoints=true_changes(n_rows)).records() and None
 
 
+def many_groups(n_groups):
+    log = make_log(100_000)
+    log["sensitive_features"] = np.random.default_rng(0).integers(n_groups, size=100_000)
+    return lambda: fs.score(**log).records() and None
+
+
+def few_groups(n_groups):
+    return many_groups(n_groups // 10)
+
+
 def fairlearn_intervals(n_rows):
     log = make_log(n_rows)
     segments = np.searchsorted(true_changes(n_rows), np.arange(n_rows), side="right")
     resamples = {"n_boot": 100, "ci_quantiles": [0.025, 0.975], "random_state": 0}
     return lambda: metric_frame(log, control_features=segments, **resamples)
-
-
-def tree(stream):
-    from river.tree import HoeffdingTreeClassifier
-
-    return HoeffdingTreeClassifier(nominal_attributes=list(stream.schema.nominal))
-
-
-def evaluate(n_rows):
-    return lambda: fs.evaluate("hoeffding-tree", SCENARIOS[n_rows], seeds=1).outcomes and None
-
-
-def bare_loop(n_rows):
-    stream = fs.load_scenario(SCENARIOS[n_rows]).generate(0)
-    rows = list(stream)
-
-    def run():
-        model = tree(stream)
-        for x, y in rows:
-            model.predict_one(x)
-            model.learn_one(x, y)
-
-    return run
-
-
-def protocol(seeds, n_jobs=None):
-    return lambda: (
-        fs.evaluate("hoeffding-tree", "paper", seeds=seeds, n_jobs=n_jobs).outcomes and None
-    )
-
-
-def protocol_on_one_core(seeds):
-    return protocol(seeds, n_jobs=1)
-
-
-def glued_protocol(seeds):
-    """river's evaluation loop, ruptures, and fairlearn for full, window, detected and ideal."""
-    import ruptures
-    from river import evaluate, metrics
-
-    from fairstream_eval.scenario import resolve_scenarios
-
-    def run_once(stream):
-        steps = evaluate.iter_progressive_val_score(
-            stream, tree(stream), metrics.BalancedAccuracy(), step=1, yield_predictions=True
-        )
-        predictions = np.array([bool(step["Prediction"]) for step in steps])
-        log = {"y_true": stream.labels, "y_pred": predictions, "sensitive_features": stream.groups}
-        signal = np.column_stack([stream.group_codes, stream.labels]).astype(float)
-        detector = ruptures.KernelCPD("rbf", params={"gamma": 1}).fit(signal)
-        detector.predict(19)  # the slope heuristic needs every count; choosing one is left out
-        detected = detector.predict(len(stream.changepoints))[:-1]
-        for cuts in ([], range(1000, len(stream), 1000), detected, stream.changepoints):
-            lengths = [stop - start for start, stop in pairwise([0, *cuts, len(stream)])]
-            metric_frame(log, control_features=np.repeat(range(len(lengths)), lengths))
-
-    scenarios = resolve_scenarios("paper")
-    return lambda: [run_once(s.generate(seed)) for s in scenarios for seed in range(seeds)] and None
 
 
 def log_file(n_rows):
@@ -180,6 +143,10 @@ def log_file(n_rows):
 
 def score_command(n_rows):
     return fairstream("score", log_file(n_rows), *LOG_COLUMNS)
+
+
+def first_score_command(n_rows):
+    return first_release("score", log_file(n_rows), *LOG_COLUMNS)
 
 
 def pandas_read(n_rows):
@@ -201,32 +168,6 @@ def pytest_without_plugin(size):
     return pytest_with_plugin_off(size, "-p", "no:fairstream_eval.plugin")
 
 
-def default_run(_):
-    return python("-m", "pytest", "--fairstream-only", "--fairstream-learner=adaptive-parity")
-
-
-def long_scenario(n_rows):
-    declaration = fs.load_scenario("adult-gender-switch").declaration
-    phases = [
-        phase | {"rows": phase["rows"] * n_rows // 50_000} for phase in declaration["timeline"]
-    ]
-    return fs.parse_scenario(declaration | {"timeline": phases})
-
-
-def generate(n_rows):
-    scenario = long_scenario(n_rows)
-    return lambda: sum(1 for _ in scenario.generate(0)) and None
-
-
-def long_run(n_rows, learner="hoeffding-tree"):
-    scenario = long_scenario(n_rows)
-    return lambda: fs.evaluate(learner, scenario, seeds=1).outcomes and None
-
-
-def fabboo(n_rows):
-    return long_run(n_rows, "fabboo")
-
-
 def running_score(n_rows):
     rows = list(zip(*(column.tolist() for column in make_log(n_rows).values()), strict=True))
 
@@ -237,40 +178,6 @@ def running_score(n_rows):
         running.get()
 
     return run
-
-
-def html_report(seeds):
-    result = fs.evaluate("adaptive-parity", "default", seeds=seeds, n_jobs=1)
-    return lambda: result.report(Path(SCRATCH.name, "report.html"))
-
-
-def metric_check(_):
-    from fairlearn.metrics import demographic_parity_difference
-
-    from fairstream_eval.conformance import check_metric
-
-    return lambda: check_metric(demographic_parity_difference, notion=GAPS[0]).failures and None
-
-
-def learner_check(_):
-    from fairstream_eval.conformance import check_learner
-
-    return lambda: check_learner("hoeffding-tree").failures and None
-
-
-def hunt(_):
-    words = [
-        sys.executable,
-        "-m",
-        "fairstream_eval",
-        "hunt",
-        "fabboo",
-        "--output=found.toml",
-        "--force",
-    ]
-    return lambda: (
-        f"exit status {subprocess.run(words, cwd=SCRATCH.name, capture_output=True).returncode}"
-    )
 
 
 def start_up(name):
