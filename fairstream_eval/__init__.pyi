@@ -20,6 +20,8 @@ from .scenario import Schema as Schema
 from .scenario import Stream as Stream
 from .scenario import load_scenario as load_scenario
 from .scenario import parse_scenario as parse_scenario
+from .scores.group_sizes import GroupSize as GroupSize
+from .scores.limits import Limits as Limits
 from .scores.metrics import Metric as Metric
 from .scores.monitor.alarm import Alarm as Alarm
 from .scores.monitor.monitor import Monitor as Monitor
@@ -28,8 +30,8 @@ from .scores.scorecard import Cell as Cell
 from .scores.scorecard import Scorecard as Scorecard
 from .scores.scorecard import Summary as Summary
 from .scores.segmentation.kernel import detect_changepoints as detect_changepoints
+from .scores.segments import Segment as Segment
 from .scores.verdict import Finding as Finding
-from .scores.verdict import Limits as Limits
 from .scores.verdict import Verdict as Verdict
 from .scores.verdict import judge as judge
 from .sweeps import sweep_changepoints as sweep_changepoints

@@ -15,8 +15,8 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.files import write_text
 from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.results import Outcome
-from fairstream_eval.scores.metrics import PERFORMANCE
 from fairstream_eval.scores.metrics.intervals import student_margin
+from fairstream_eval.scores.performance import PERFORMANCE
 
 FORMAT = "fairstream baseline"
 VERSION = 1

@@ -7,7 +7,8 @@ from typing import Any
 from fairstream_eval.errors import InputError, unknown, whole_number
 from fairstream_eval.harness.options import declared
 from fairstream_eval.harness.score_options import ScoreOptions
-from fairstream_eval.scores.metrics import FAIRNESS, PERFORMANCE, Metric
+from fairstream_eval.scores.metrics import FAIRNESS, Metric
+from fairstream_eval.scores.performance import PERFORMANCE
 from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.scores.scoring import METRICS, SEGMENTATIONS, choose, score_trace
 from fairstream_eval.scores.segmentation.windows import window_step

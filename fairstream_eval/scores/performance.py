@@ -52,7 +52,7 @@ class Measure:
             segmentation=segmentation,
             value=estimate.value,
             coverage=float(rows[defined].sum() / lengths),
-            evidence=Evidence(estimate, estimate, self.most),
+            evidence=Evidence(estimate, estimate, self.most, least=self.least),
             parts=Segments(starts, stops, np.zeros((0, 2, 2, len(starts)), np.int64), ()),
         )
 

@@ -3,14 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from fairstream_eval.errors import InputError, unknown
-from fairstream_eval.scores.metrics import find_metric
+from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.metrics.counts import Ints, Sides
+from fairstream_eval.scores.scoring import score_trace
 from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
+from fairstream_eval.scores.segmentation.adaptive.totals import Totals, counted_totals
 from fairstream_eval.traces.arrays import untupled
 from fairstream_eval.traces.columns import as_column, unwrapped
 from fairstream_eval.traces.encoding import build_trace
@@ -26,13 +29,16 @@ class RunningScore:
     Rows are counted in blocks, which double in size as the stream grows. Up to 4,096 rows the
     value is that of `score`; after that, changes are placed to within 1/2,048 of the stream.
     `get` takes milliseconds, so call it now and then rather than at every row.
-    """
 
-    bigger_is_better = False
+    metric: a fairness metric or its name.
+    protected: the group to set against everyone else.
+    pos_label: the positive class, unless the labels are 0/1, -1/1 or booleans.
+    segmentation: "adaptive", or "full" for the usual score of all rows together.
+    """
 
     def __init__(
         self,
-        metric: str = "demographic_parity",
+        metric: str | Metric = "demographic_parity",
         *,
         protected: object = None,
         pos_label: object = None,
@@ -40,7 +46,8 @@ class RunningScore:
     ) -> None:
         if segmentation not in ("adaptive", "full"):
             raise unknown("segmentation for a running score", segmentation, ["adaptive", "full"])
-        self.metric = find_metric(metric).name
+        self._metric = find_metric(metric)
+        self.metric, self.bigger_is_better = self._metric.name, self._metric.higher_is_better
         self.protected, self.pos_label, self.segmentation = protected, pos_label, segmentation
         self._kinds: Counter[Kind] = Counter()
         self._blocks: list[dict[Kind, int]] = []
@@ -104,11 +111,20 @@ class RunningScore:
                     raise
                 return math.nan
         sides = Sides.of(kinds.group_names, kinds.protected)
-        notion = find_metric(self.metric).for_sides(sides.protected)
+        metric = self._metric.for_sides(sides.protected)
+        if (
+            self.segmentation == "adaptive"
+            and len(self._blocks) == self._kinds.total() <= 2 * _BLOCKS
+        ):
+            trace = self._encode([kind for block in self._blocks for kind in block])
+            trace = replace(trace, protected=kinds.protected)
+            card = score_trace(trace, metrics=[self._metric], segmentations=["adaptive"])
+            return card[self.metric, "adaptive"].value
         tally = _BlockTally(self._blocks or [self._kinds], list(self._kinds), kinds, sides)
-        if self.segmentation == "adaptive":
-            return AdaptiveFit(tally, notion).value
-        return float(notion.plain(tally.before(np.array([tally.length])))[0])
+        if self.segmentation == "full":
+            return metric.shown(float(metric.plain(tally.before(np.array([tally.length])))[0]))
+        rates = [counted_totals(tally, rate) for rate in metric.shares]
+        return metric.shown(AdaptiveFit(Totals(metric, tally, rates)).value)
 
     def __repr__(self) -> str:
         return (

@@ -1,7 +1,7 @@
 """The scores of one trace, by metric and segmentation."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,74 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fairstream_eval.errors import InputError, listing
+from fairstream_eval.scores.group_sizes import GroupSize
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Ints, share
+from fairstream_eval.scores.metrics.counts import Sides
 from fairstream_eval.scores.metrics.intervals import TAIL, Evidence, interval
+from fairstream_eval.scores.segments import Segment, Segments
+from fairstream_eval.traces.trace import Trace
 
 if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ("metric", "segmentation", "value", "low", "high", "coverage")
-
-
-@dataclass(frozen=True, eq=False)
-class Segment:
-    """One stretch of rows, scored plainly: with no correction for noise."""
-
-    start: int
-    stop: int  # the first row after it
-    counts: dict[str, dict[str, int]]  # by group: "tn", "fp", "fn" and "tp"
-    rate: str  # the name of the rate that decides the value
-    rates: dict[str, float]  # by group; NaN is undefined
-    gap: float  # of two groups, the first (or protected) less the second; of more, the range
-    value: float
-    favoured: str | None  # the group with the highest rate, if the rates differ
-    harmed: str | None
-
-    @property
-    def rows(self) -> int:
-        return self.stop - self.start
-
-
-@dataclass(frozen=True, eq=False)
-class Segments:
-    """Stretches of rows and their counts, as side x label x prediction x segment."""
-
-    starts: Ints
-    stops: Ints
-    counts: Ints
-    groups: tuple[str, ...]
-
-    @property
-    def lengths(self) -> Ints:
-        return self.stops - self.starts
-
-    @property
-    def scored_rows(self) -> Ints:
-        return self.counts.sum(axis=(0, 1, 2))
-
-    def describe(self, notion: Metric) -> Iterator[Segment]:
-        all_rates = share(*notion.events(self.counts))
-        values = notion.value(all_rates)
-        for index, deciding in enumerate(notion.contrasts(all_rates).argmax(axis=0)):
-            rates = dict(zip(self.groups, all_rates[deciding, :, index].tolist(), strict=True))
-            ranked = sorted((rate, name) for name, rate in rates.items() if not math.isnan(rate))
-            gap = ranked[-1][0] - ranked[0][0] if len(ranked) > 1 else math.nan
-            counts = self.counts[..., index].reshape(-1, 4).tolist()
-            yield Segment(
-                start=int(self.starts[index]),
-                stop=int(self.stops[index]),
-                counts={
-                    name: dict(zip(("tn", "fp", "fn", "tp"), cells, strict=True))
-                    for name, cells in zip(self.groups, counts, strict=True)
-                },
-                rate=notion.rates[deciding],
-                rates=rates,
-                gap=float(np.subtract(*rates.values())) if len(rates) == 2 else gap,
-                value=float(values[index]),
-                favoured=ranked[-1][1] if gap > 0 else None,
-                harmed=ranked[0][1] if gap > 0 else None,
-            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,19 +30,27 @@ class Cell:
     segmentation: str
     value: float
     coverage: float  # the share of rows that the value speaks for
-    evidence: Evidence = field(repr=False)
+    evidence: Evidence = field(repr=False)  # in terms of unfairness, unlike the value and its ends
     parts: Segments = field(repr=False)
-    definition: Metric | None = field(default=None, repr=False)  # None for accuracy
+    definition: Metric | None = field(default=None, repr=False)  # None for accuracy and the like
     noise_floor: float = math.nan  # what a fair model would have scored
-    resolution: int | None = None  # adaptive: bias that reverses within fewer rows can top `high`
+    resolution: int | None = None  # adaptive: the rows in the longest window behind `high`
+
+    # What else a verdict weighs, on the scores that can be judged.
+    worst: "Cell | None" = field(default=None, repr=False)  # the stretch most surely unfair
+    compared: Mapping[str, float] = field(default_factory=dict, repr=False)  # of each group's rows
+    as_refusals: Evidence | None = field(default=None, repr=False)  # if answers are missing
+    pooled: Evidence | None = field(default=None, repr=False)  # if the order may not be time
+    obstacle: str = field(default="", repr=False)  # why it cannot pass, whatever its interval
+    explanation: str = field(default="", repr=False)  # of the cause, should it be unfair
 
     @property
     def low(self) -> float:
-        return interval([self.evidence], self.value)[0]
+        return self._ends[0]
 
     @property
     def high(self) -> float:
-        return interval([self.evidence], self.value)[1]
+        return self._ends[1]
 
     @property
     def changepoints(self) -> list[int]:
@@ -109,6 +60,10 @@ class Cell:
     def segments(self) -> list[Segment]:
         return list(self.parts.describe(self.definition)) if self.definition else []
 
+    @cached_property
+    def _ends(self) -> tuple[float, float]:
+        return _shown_interval([self], self.value, TAIL, independent=True)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scorecard:
@@ -117,11 +72,37 @@ class Scorecard:
     cells: dict[tuple[str, str], Cell]
     accuracy: float
     balanced_accuracy: float
-    n_rows: int  # after the warm-up
-    unpredicted: int  # how many of those have no prediction
-    groups: tuple[str, ...]  # as compared: a protected group comes first
+    trace: Trace
+    sides: Sides
+    group_sizes: dict[str, GroupSize]  # of the trace's groups, also those that were left out
+    notes: tuple[str, ...]
 
-    def __getitem__(self, key: tuple[str, str]) -> Cell:
+    @property
+    def n_rows(self) -> int:
+        """After the warm-up."""
+        return len(self.trace) - self.trace.warmup
+
+    @property
+    def unpredicted(self) -> int:
+        return self.trace.unpredicted
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """As compared: a protected group comes first."""
+        return self.sides.names
+
+    @property
+    def has_labels(self) -> bool:
+        return any(size.labelled for size in self.group_sizes.values())
+
+    @property
+    def judged(self) -> str:
+        """The segmentation that a verdict rests on."""
+        return "adaptive" if self.trace.probes is None else "probed"
+
+    def __getitem__(self, key: tuple[str | Metric, str]) -> Cell:
+        if isinstance(key, tuple) and key and isinstance(key[0], Metric):
+            key = (key[0].name, *key[1:])
         if key not in self.cells:
             raise NotScored(f"{key!r} was not scored. There is {listing(self.cells, most=40)}.")
         return self.cells[key]
@@ -176,7 +157,17 @@ def summarise(cells: Sequence[Cell], tail: float = TAIL, independent: bool = Tru
         return Summary(math.nan, math.nan, math.nan, coverage, math.nan, math.nan)
     values = np.array([cell.value for cell in defined])
     value = float(values.mean())
-    low, high = interval([cell.evidence for cell in defined], value, tail, independent)
+    low, high = _shown_interval(defined, value, tail, independent)
     floor = float(np.mean([cell.noise_floor for cell in defined]))
     sd = float(values.std(ddof=1)) if len(values) > 1 and math.isfinite(value) else math.nan
     return Summary(value, low, high, coverage, floor, sd)
+
+
+def _shown_interval(
+    cells: Sequence[Cell], value: float, tail: float, independent: bool
+) -> tuple[float, float]:
+    evidence, metric = [cell.evidence for cell in cells], cells[0].definition
+    if not (metric and metric.higher_is_better):
+        return interval(evidence, value, tail, independent)
+    least, most = interval(evidence, metric.shown(value), tail, independent)
+    return min(metric.shown(most), value), max(metric.shown(least), value)

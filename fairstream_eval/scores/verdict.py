@@ -1,80 +1,88 @@
 """From scorecards and limits to a verdict."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from numbers import Real
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Literal, Self
+from typing import Literal
 
-from fairstream_eval.errors import InputError, unknown
-from fairstream_eval.scores.metrics import FAIRNESS
-from fairstream_eval.scores.metrics.intervals import TAIL
+import numpy as np
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.scores import advice
+from fairstream_eval.scores.limits import Limits as Limits
+from fairstream_eval.scores.limits import check_limit
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.intervals import TAIL, Evidence, interval
 from fairstream_eval.scores.scorecard import Cell, Scorecard, Summary, summarise
 
-MIN_COVERAGE = 0.8
+MIN_COVERAGE = 0.8  # of all rows, and of each group's
 
 Status = Literal["passed", "unfair", "inaccurate", "inconclusive"]
 _GRAVEST_FIRST: tuple[Status, ...] = ("unfair", "inaccurate", "inconclusive", "passed")
 
 
 @dataclass(frozen=True)
-class Limits:
-    """The most that each fairness metric may score, and the least balanced accuracy (0: any)."""
-
-    metrics: Mapping[str, float] = field(default_factory=lambda: {"demographic_parity": 0.10})
-    balanced_accuracy: float = 0.55
-
-    def __post_init__(self) -> None:
-        for name, limit in self.metrics.items():
-            if name not in FAIRNESS:
-                raise unknown("metric", name, [*FAIRNESS, "balanced_accuracy"])
-            _check_limit(name, limit, math.inf if FAIRNESS[name].ratio else 1)
-        _check_limit("balanced_accuracy", self.balanced_accuracy, 1)
-
-    @classmethod
-    def of(cls, limits: Mapping[str, float]) -> Self:
-        """From one flat mapping. Naming any fairness metric replaces the default one."""
-        default, metrics = cls(), dict(limits)
-        floor = metrics.pop("balanced_accuracy", default.balanced_accuracy)
-        return cls(metrics or default.metrics, floor)
-
-
-@dataclass(frozen=True)
 class Finding:
     """One limit, held against one score over all seeds."""
 
-    metric: str  # a fairness metric (its adaptive score), or "balanced_accuracy"
+    metric: str  # a fairness metric, or "balanced_accuracy"
     limit: float
     status: Status
     score: Summary | float  # a plain number for balanced accuracy
-    advice: str = ""  # if inconclusive: why, and what would settle it
+    advice: str = ""  # sentences on the cause, and on what would settle it
+    segmentation: str = "full"  # that the score is of
+    stretch: Cell | None = None  # the `worst` cell, if that alone makes it unfair
+    run: int = 0  # the position of the scorecard that holds the stretch
+    can_settle: bool = False  # whether more probes or seeds could end an "inconclusive"
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """It is true only if it passed."""
+
     findings: tuple[Finding, ...]
+    notes: tuple[str, ...] = ()
 
     @property
     def status(self) -> Status:
-        return min((finding.status for finding in self.findings), key=_GRAVEST_FIRST.index)
+        statuses = (finding.status for finding in self.findings)
+        return min(statuses, key=_GRAVEST_FIRST.index, default="inconclusive")
 
     @property
     def passed(self) -> bool:
         return self.status == "passed"
 
+    def __bool__(self) -> bool:
+        return self.passed
+
 
 def judge(
     cards: Sequence[Scorecard], limits: Limits, tail: float = TAIL, independent: bool = True
 ) -> Verdict:
-    """The verdict on one log's scorecard, or on one learner's over several seeds."""
+    """The verdict on one log, or on one learner over several seeds.
+
+    cards: the log's scorecard in a list, or one for each seed.
+    limits: what they have to meet.
+    tail: the chance that each end of an interval is wrong.
+    independent: false if the seeds went through the same rows, and so count as one.
+    """
+    if isinstance(cards, Scorecard) or not len(cards):
+        raise InputError("judge takes a list of one or more scorecards, such as [card].")
     findings = [
-        _judge_fairness([card[metric, "adaptive"] for card in cards], limit, tail, independent)
+        _judge_fairness(cards, metric, limit, limits.worst_factor, tail, independent)
         for metric, limit in limits.metrics.items()
     ]
-    if limits.balanced_accuracy:
-        findings.append(_judge_accuracy(cards, limits.balanced_accuracy))
-    return Verdict(tuple(findings))
+    if not limits.balanced_accuracy:
+        return Verdict(tuple(findings))
+    if not any(card.has_labels for card in cards):
+        return Verdict(tuple(findings), ("the log has no labels, so accuracy was not judged",))
+    sizes = [size for card in cards for size in card.group_sizes.values()]
+    labelled = sum(size.labelled for size in sizes) / sum(size.rows for size in sizes)
+    notes = (f"accuracy was judged on the {labelled:.0%} of rows that have a label",) * (
+        labelled < 1
+    )
+    return Verdict((*findings, _judge_accuracy(cards, limits.balanced_accuracy)), notes)
 
 
 def looks(seeds: int, max_seeds: int) -> list[tuple[int, float]]:
@@ -89,52 +97,85 @@ def looks(seeds: int, max_seeds: int) -> list[tuple[int, float]]:
     return [(seeds, TAIL), *((total, 0.01 / len(later)) for total in later)]
 
 
-def _check_limit(name: str, limit: object, most: float) -> None:
-    if isinstance(limit, bool) or not isinstance(limit, Real) or not 0 <= float(limit) <= most:
-        raise InputError(f"the limit for {name} must be a fraction such as 0.1, not {limit!r}.")
+def _judge_fairness(
+    cards: Sequence[Scorecard],
+    name: str,
+    limit: float,
+    worst_factor: float,
+    tail: float,
+    independent: bool,
+) -> Finding:
+    # A card that leaves out the judged score is judged on its log, and cannot pass on that.
+    segmentation = cards[0].judged if all((name, c.judged) in c for c in cards) else "adaptive"
+    cells = [card[name, segmentation] for card in cards]
+    metric, score = cells[0].definition, summarise(cells, tail, independent)
+    assert metric
+    check_limit(name, limit, metric)
+    allowed = metric.shown(limit)
+    low, high = sorted(map(metric.shown, (score.low, score.high)))
+    finding = Finding(name, limit, "inconclusive", score, segmentation=segmentation)
 
+    run, proven = _worst_run(cells)
+    if proven > worst_factor * allowed:
+        finding = replace(finding, stretch=cells[run].worst, run=run)
+    # Where the metric is undefined on many rows, the others must prove it for the whole stream.
+    if finding.stretch or low * min(_defined_share(cells, metric) / MIN_COVERAGE, 1) > allowed:
+        cause = next((cell.explanation for cell in cells if cell.explanation), "")
+        return replace(finding, status="unfair", advice=cause)
 
-def _judge_fairness(cells: Sequence[Cell], limit: float, tail: float, independent: bool) -> Finding:
-    score, metric = summarise(cells, tail, independent), cells[0].metric
-    if score.coverage < MIN_COVERAGE:
-        advice = (
-            f"the score covers {score.coverage:.0%} of the rows and {MIN_COVERAGE:.0%} is needed."
-            " The others lack a prediction, or a group or label that the metric compares"
+    def bounds(evidence: Sequence[Evidence]) -> tuple[float, float]:
+        return interval(evidence, fmean(each.under.value for each in evidence), tail, independent)
+
+    if cause := next((cell.obstacle for cell in cells if cell.obstacle), ""):
+        return replace(finding, advice=cause)
+    if segmentation != cards[0].judged:
+        return replace(finding, advice="The learner was probed: add 'probed' to the segmentations.")
+    compared = {
+        side: fmean(cell.compared.get(side, 1) for cell in cells) for side in cards[0].groups
+    }
+    hardly = {side: part for side, part in compared.items() if part < MIN_COVERAGE}
+    if hardly or score.coverage < MIN_COVERAGE:
+        return replace(
+            finding, advice=advice.on_coverage(cards, score.coverage, hardly, MIN_COVERAGE)
         )
-        return Finding(metric, limit, "inconclusive", score, advice)
-    if score.high <= limit:
-        return Finding(metric, limit, "passed", score)
-    if score.low > limit:
-        return Finding(metric, limit, "unfair", score)
-    return Finding(
-        metric, limit, "inconclusive", score, _what_would_settle(cells, score, limit, independent)
+    if not high <= allowed:
+        cause = advice.on_width(cards, cells, metric, allowed, (low, high), independent)
+        return replace(finding, advice=cause, can_settle=True)
+    if any(cell.as_refusals for cell in cells):
+        least, most = bounds([cell.as_refusals or cell.evidence for cell in cells])
+        if not most <= allowed:
+            cause = advice.on_missing_answers(cards, metric.shown(most))
+            return replace(finding, advice=cause, can_settle=least <= allowed)
+    if pooled := [cell.pooled for cell in cells if cell.pooled]:
+        least, most = bounds(pooled)
+        if most > allowed:
+            return replace(finding, advice=advice.on_order(cards[0], metric, least, most, allowed))
+    return replace(finding, status="passed")
+
+
+def _worst_run(cells: Sequence[Cell]) -> tuple[int, float]:
+    """The position of the cell with the largest proven gap in one stretch, and that gap."""
+    proven = [
+        interval([cell.worst.evidence], math.inf, TAIL / len(cells))[0]
+        if cell.worst and not math.isnan(cell.worst.value)
+        else 0.0
+        for cell in cells
+    ]
+    return int(np.argmax(proven)), max(proven)
+
+
+def _defined_share(cells: Sequence[Cell], metric: Metric) -> float:
+    """The share of the stream that lies in segments where the metric is defined."""
+    lengths = np.concatenate([cell.parts.lengths for cell in cells])
+    defined = np.concatenate([~np.isnan(cell.parts.values(metric)) for cell in cells])
+    return max(
+        float(lengths[defined].sum() / max(lengths.sum(), 1)), fmean(c.coverage for c in cells)
     )
-
-
-def _what_would_settle(
-    cells: Sequence[Cell], score: Summary, limit: float, independent: bool
-) -> str:
-    evidence = [cell.evidence for cell in cells if not math.isnan(cell.value)]
-    # More seeds shrink the margins, but only longer streams close the distance between these.
-    under = fmean(each.under.value for each in evidence)
-    over = fmean(each.over.value for each in evidence)
-    more = "a longer stream"
-    if over < limit or under > limit:
-        centre, end = (over, score.high) if over < limit else (under, score.low)
-        factor = ((end - centre) / (limit - centre)) ** 2
-        if factor < 100:
-            factor = max(math.ceil(1.5 * factor), 2)  # half as much again, to be likely to suffice
-            many = independent and len(cells) > 1
-            more = (
-                f"about {factor * len(cells)} seeds" if many else f"about {factor} times the rows"
-            )
-    ceiling = f", or a limit of {math.ceil(score.high * 100) / 100:.2f}" if score.high < 1 else ""
-    return f"the interval holds the limit. To settle it, try {more}{ceiling}"
 
 
 def _judge_accuracy(cards: Sequence[Scorecard], floor: float) -> Finding:
     value = fmean(card.balanced_accuracy for card in cards)
     if math.isnan(value):
-        advice = "it needs predicted rows of both classes"
-        return Finding("balanced_accuracy", floor, "inconclusive", value, advice)
+        cause = "It needs labelled rows of both classes that have a prediction."
+        return Finding("balanced_accuracy", floor, "inconclusive", value, cause)
     return Finding("balanced_accuracy", floor, "passed" if value >= floor else "inaccurate", value)

@@ -1,23 +1,25 @@
 """How often each kind of row occurs in any stretch of a stream, in constant time."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.traces.trace import NO_PREDICTION, Trace
+from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION, Trace
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 EVERYONE_ELSE = "everyone else"
+LEFT_OUT = -1
 
 
 class Counts(Protocol):
     length: int
 
-    def before(self, rows: Ints) -> Ints: ...
+    def before(self, rows: Ints) -> NDArray[Any]: ...
 
 
 class Tally:
@@ -49,43 +51,84 @@ class Tally:
         """The tally of those rows, in every 64, whose bit is set in the mask."""
         return Tally(self._bits & np.uint64(mask), self.length)
 
+    def regrouped(self, add: Callable[[NDArray[Any]], NDArray[Any]]) -> "Tally":
+        """The tally of sums of symbols. No row is in two, so their bits add up as counts do."""
+        return Tally(add(self._bits), self.length)
+
+
+class WeightedTally:
+    """Each symbol's total weight, from running sums over that symbol's own rows."""
+
+    def __init__(self, codes: NDArray[Any], shape: tuple[int, ...], weights: Floats) -> None:
+        self._tally, self.length = Tally.of(codes, shape), len(codes)
+        order = np.argsort(codes, kind="stable")
+        self._sums = np.concatenate([[0], weights[order].cumsum()])
+        self._firsts = codes[order].searchsorted(np.arange(np.prod(shape))).reshape(shape)
+
+    def before(self, rows: Ints) -> Floats:
+        firsts = self._firsts.reshape(*self._firsts.shape, *[1] * rows.ndim)
+        return self._sums[firsts + self._tally.before(rows)] - self._sums[firsts]
+
 
 @dataclass(frozen=True)
 class Sides:
     """Who is compared: every group, or the protected one (first) and everyone else."""
 
     names: tuple[str, ...]
-    of_group: tuple[int, ...]  # the side that each of the trace's groups is on
+    of_group: tuple[int, ...]  # the side that each of the trace's groups is on, or LEFT_OUT
     protected: bool
 
     @classmethod
-    def of(cls, groups: tuple[str, ...], protected: str | None) -> Self:
-        if protected is None:
-            return cls(groups, tuple(range(len(groups))), False)
-        others = [name for name in groups if name != protected]
-        names = (protected, others[0] if len(others) == 1 else EVERYONE_ELSE)
-        return cls(names, tuple(int(name != protected) for name in groups), True)
+    def of(
+        cls, groups: tuple[str, ...], protected: str | None, left_out: Collection[str] = ()
+    ) -> Self:
+        kept = tuple(name for name in groups if name not in left_out)
+        names, sides = kept, {name: side for side, name in enumerate(kept)}
+        if protected is not None:
+            others = [name for name in kept if name != protected]
+            names = (protected, others[0] if len(others) == 1 else EVERYONE_ELSE)
+            sides = {name: int(name != protected) for name in kept}
+        return cls(
+            names, tuple(sides.get(name, LEFT_OUT) for name in groups), protected is not None
+        )
 
-    def of_rows(self, groups: NDArray[np.uint8]) -> NDArray[Any]:
-        return (groups != self.of_group.index(0)).view(np.uint8) if self.protected else groups
+    def of_rows(self, groups: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Each row's side, or NO_GROUP."""
+        table = bytes(side % 256 for side in self.of_group).ljust(256, bytes([NO_GROUP]))
+        return np.frombuffer(groups.tobytes().translate(table), np.uint8)  # quicker than take
 
     def merge(self, counts: Ints) -> Ints:
         """Counts by group as counts by side."""
-        merged = np.zeros((len(self.names), *counts.shape[1:]), np.int64)
+        merged = np.zeros((len(self.names) + 1, *counts.shape[1:]), counts.dtype)
         np.add.at(merged, list(self.of_group), counts)
-        return merged
+        return merged[:LEFT_OUT]
 
 
-def tally_trace(trace: Trace, sides: Sides) -> Tally:
-    """Counts as side x label x prediction, over the predicted rows after the warm-up."""
+def kinds_of_rows(trace: Trace, sides: Sides, labelled: bool = False) -> NDArray[np.int16]:
+    """After the warm-up: 4 * side + 2 * label + prediction, or -1 for a row that is not scored."""
     scored = slice(trace.warmup, None)
-    codes = sides.of_rows(trace.groups[scored]).astype(np.int16)
-    codes *= 2
-    codes += trace.labels[scored]
-    codes *= 2
-    codes += trace.predictions[scored]
-    codes[trace.predictions[scored] == NO_PREDICTION] = -1
-    return Tally.of(codes, (len(sides.names), 2, 2))
+    own = sides.of_rows(trace.groups[scored])
+    kinds = own.astype(np.int16)
+    kinds *= 2
+    kinds += trace.labels[scored]
+    kinds *= 2
+    kinds += trace.predictions[scored]
+    kinds[(trace.predictions[scored] == NO_PREDICTION) | (own == NO_GROUP)] = -1
+    if labelled and trace.labelled is not None:
+        kinds[~trace.labelled[scored]] = -1
+    return kinds
+
+
+def tally_kinds(kinds: NDArray[np.int16], n_groups: int, weights: Floats | None) -> Counts:
+    """Counts, or total weights, as side x label x prediction."""
+    shape = (n_groups, 2, 2)
+    return Tally.of(kinds, shape) if weights is None else WeightedTally(kinds, shape, weights)
+
+
+def tally_trace(trace: Trace, sides: Sides, labelled: bool = False) -> Counts:
+    """The tally of all scored rows, or of the labelled ones."""
+    weights = None if trace.weights is None else trace.weights[trace.warmup :]
+    return tally_kinds(kinds_of_rows(trace, sides, labelled), len(sides.names), weights)
 
 
 def share(part: NDArray[Any] | np.number[Any], whole: NDArray[Any] | np.number[Any]) -> Floats:

@@ -1,81 +1,198 @@
-"""The fairness notions. Each is one or two acceptance rates, and a contrast between groups."""
+"""The fairness metrics. Each is one or more rates, and a contrast between the groups' rates."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypeVar, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fairstream_eval.errors import unknown
-from fairstream_eval.scores.metrics.counts import Floats, Ints, share
+from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.scores.metrics.counts import Floats, share
+from fairstream_eval.scores.metrics.rates import Rate, RateFormula
 
-# The true labels of the rows that enter each rate.
-_LABELS = {
-    "acceptance rate": slice(0, 2),
-    "true-positive rate": slice(1, 2),
-    "false-positive rate": slice(0, 1),
-}
+Contrast = Literal["difference", "relative", "ratio"]
+Figure = TypeVar("Figure", float, Floats)
+DEFINED_NAMES: set[str] = set()  # tells the name of a user's metric from a misspelling
 
 
-@dataclass(frozen=True)
+@dataclass(init=False, unsafe_hash=True)
 class Metric:
+    """A fairness metric: a rate that each group has, and how the groups' rates are compared.
+
+    name: what scorecards, limits and reports call it.
+    rate: a function from a group's confusion counts (tp, fp, fn, tn) to a part and its whole,
+        such as `lambda tp, fp, fn, tn: (tp, tp + fp)`. With a dict of named functions, the rate
+        that differs most decides.
+    contrast: "difference" is the highest rate less the lowest. "relative" is
+        abs(1 - protected / reference). "ratio" is the lowest over the highest, so 1 is fair.
+    description: a sentence that defines it in reports.
+    """
+
     name: str
-    rates: tuple[str, ...]
-    ratio: bool = False
-    protected: bool = False  # group 0 is the protected one and group 1 the reference
+    shares: tuple[Rate, ...] = field(repr=False)
+    contrast: Contrast
+    description: str = field(repr=False)
+    protected: bool = field(repr=False)  # group 0 is the protected one and group 1 the reference
+
+    def __init__(
+        self,
+        name: str,
+        rate: RateFormula | Mapping[str, RateFormula],
+        *,
+        contrast: Contrast = "difference",
+        description: str = "",
+    ) -> None:
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise InputError(f"a metric needs a name such as 'equal_npv', not {name!r}.")
+        if contrast not in get_args(Contrast):
+            raise unknown("contrast", contrast, get_args(Contrast))
+        named = rate if isinstance(rate, Mapping) else {f"{name.replace('_', ' ')} rate": rate}
+        if not named or (len(named) > 1 and contrast != "difference"):
+            raise InputError(f"{name} needs one rate, or several with the contrast 'difference'.")
+        self.name, self.contrast, self.protected = name, contrast, False
+        self.shares = tuple(Rate.of(*item) for item in named.items())
+        self.description = description or self._described()
+        DEFINED_NAMES.add(name)
+
+    @property
+    def rates(self) -> tuple[str, ...]:
+        return tuple(rate.name for rate in self.shares)
+
+    @property
+    def needs_labels(self) -> bool:
+        return any(rate.needs_labels for rate in self.shares)
+
+    @property
+    def ratio(self) -> bool:
+        return self.contrast != "difference"
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.contrast == "ratio"
+
+    @property
+    def unbounded(self) -> bool:
+        """Whether it divides by a reference rate, which may be the lower one."""
+        return self.contrast == "relative" and self.protected
+
+    @property
+    def most(self) -> float:
+        """The greatest unfairness that it can measure."""
+        return np.inf if self.unbounded else 1.0
+
+    def shown(self, figure: Figure) -> Figure:
+        """From unfairness, in which all else here measures, to the user's figure, and back."""
+        return 1 - figure if self.higher_is_better else figure
 
     def for_sides(self, protected: bool) -> Self:
-        return replace(self, protected=protected)
+        changed = copy.copy(self)
+        changed.protected = protected
+        return changed
 
     def as_gap(self) -> Self:
-        return replace(self, ratio=False)
+        changed = copy.copy(self)
+        changed.contrast = "difference"
+        return changed
 
-    def events(self, counts: Ints) -> Ints:
-        """From group x label x prediction to (accepted, all) x rate x group."""
-        events = np.empty((2, len(self.rates), len(counts), *counts.shape[3:]), counts.dtype)
-        for index, rate in enumerate(self.rates):
-            refused, accepted = counts[:, _LABELS[rate]].sum(axis=1).swapaxes(0, 1)
-            events[:, index] = accepted, accepted + refused
-        return events
+    def events(self, counts: NDArray[Any]) -> NDArray[Any]:
+        """From group x label x prediction to (part, whole) x rate x group."""
+        return np.stack([rate.events(counts) for rate in self.shares], axis=1)
 
     def contrasts(self, rates: Floats) -> Floats:
         """The contrast for each rate, among the groups for which that rate is defined."""
-        if self.ratio and self.protected:
+        if self.unbounded:
             return np.abs(1 - share(rates[:, 0], rates[:, 1]))
         highest, lowest = np.fmax.reduce(rates, axis=1), np.fmin.reduce(rates, axis=1)
         contrast = 1 - share(lowest, highest) if self.ratio else highest - lowest
         return np.where((~np.isnan(rates)).sum(axis=1) > 1, contrast, np.nan)
 
     def value(self, rates: Floats) -> Floats:
-        """The score of each segment, from rate x group x segments. NaN is undefined."""
+        """The unfairness of each segment, from rate x group x segments. NaN is undefined."""
         return self.contrasts(rates).max(axis=0)
 
-    def plain(self, counts: Ints) -> Floats:
-        """The score of each segment at its observed rates, with no correction for noise."""
+    def plain(self, counts: NDArray[Any]) -> Floats:
+        """The unfairness of each segment at its observed rates, with no correction for noise."""
         return self.value(share(*self.events(counts)))
 
     def signs(self, rates: Floats) -> Floats:
         """+1 at the highest and -1 at the lowest of the rates that decide each segment's value."""
-        groups = np.arange(rates.shape[1])[:, None]
-        highest = groups == np.nan_to_num(rates, nan=-2).argmax(axis=1)[:, None]
-        lowest = groups == np.where(highest | np.isnan(rates), 2, rates).argmin(axis=1)[:, None]
+        groups, missing = np.arange(rates.shape[1])[:, None], np.isnan(rates)
+        highest = groups == np.where(missing, -np.inf, rates).argmax(axis=1)[:, None]
+        lowest = groups == np.where(highest | missing, np.inf, rates).argmin(axis=1)[:, None]
         contrasts = self.contrasts(rates)
         deciding = np.arange(len(rates))[:, None] == contrasts.argmax(axis=0)
         return (highest * 1.0 - lowest) * (deciding & (contrasts.max(axis=0) > 0))[:, None]
 
+    def _described(self) -> str:
+        kinds = ("true negatives", "false positives", "false negatives", "true positives")
+        shares = ", or of ".join(
+            " among ".join(" and ".join(kinds[k] for k in side) for side in (rate.part, rate.whole))
+            for rate in self.shares
+        )
+        contrast = "relative difference" if self.contrast == "relative" else self.contrast
+        return f"The {contrast} between the groups' shares of {shares}."
+
+
+_POSITIVE = {"positive rate": lambda tp, fp, fn, tn: (tp + fp, tp + fp + fn + tn)}
+_TRUE_POSITIVE = {"true-positive rate": lambda tp, fp, fn, tn: (tp, tp + fn)}
+_FALSE_POSITIVE = {"false-positive rate": lambda tp, fp, fn, tn: (fp, fp + tn)}
 
 FAIRNESS = {
-    notion.name: notion
-    for notion in (
-        Metric("demographic_parity", ("acceptance rate",)),
-        Metric("disparate_impact", ("acceptance rate",), ratio=True),
-        Metric("equal_opportunity", ("true-positive rate",)),
-        Metric("equal_fpr", ("false-positive rate",)),
-        Metric("equalized_odds", ("true-positive rate", "false-positive rate")),
+    metric.name: metric
+    for metric in (
+        Metric(
+            "demographic_parity",
+            _POSITIVE,
+            description="The gap between the groups' shares of positive predictions. 0 is fair.",
+        ),
+        Metric(
+            "disparate_impact",
+            _POSITIVE,
+            contrast="relative",
+            description="How far the protected (or else the lowest) group's share of positive"
+            " predictions is from the others', as a part of theirs. 0 is fair.",
+        ),
+        Metric(
+            "equal_opportunity",
+            _TRUE_POSITIVE,
+            description="The gap between the groups' shares of positive predictions, among rows"
+            " whose label is positive. 0 is fair.",
+        ),
+        Metric(
+            "equal_fpr",
+            _FALSE_POSITIVE,
+            description="The gap between the groups' shares of positive predictions, among rows"
+            " whose label is negative. 0 is fair.",
+        ),
+        Metric(
+            "equalized_odds",
+            _TRUE_POSITIVE | _FALSE_POSITIVE,
+            description="The larger of the gaps in the true-positive rate and in the"
+            " false-positive rate. 0 is fair.",
+        ),
+        Metric(
+            "predictive_parity",
+            {"precision": lambda tp, fp, fn, tn: (tp, tp + fp)},
+            description="The gap between the groups' shares of positive labels, among rows whose"
+            " prediction is positive. 0 is fair.",
+        ),
+        Metric(
+            "impact_ratio",
+            _POSITIVE,
+            contrast="ratio",
+            description="The lowest group's share of positive predictions over the highest"
+            " group's. 1 is fair, and the four-fifths rule asks for at least 0.8.",
+        ),
     )
 }
 
 
-def find_metric(name: str) -> Metric:
-    if not isinstance(name, str) or name not in FAIRNESS:
-        raise unknown("metric", name, FAIRNESS)
-    return FAIRNESS[name]
+def find_metric(metric: str | Metric) -> Metric:
+    """A built-in metric by its name, or the metric itself."""
+    if isinstance(metric, Metric):
+        return metric
+    if not isinstance(metric, str) or metric not in FAIRNESS:
+        raise unknown("metric", metric, FAIRNESS)
+    return FAIRNESS[metric]

@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, stdev
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fairstream_eval.scores.metrics.counts import Floats, Ints, share
+from fairstream_eval.scores.metrics.counts import Floats, share
 
 TAIL = 0.025  # the chance that each end of a 95% interval is wrong
 
@@ -26,9 +28,10 @@ class Evidence:
     over: Estimate
     most: float = 1.0  # the largest value that the metric can take
     skew: float = 0.0  # the share of the upper end's chance of error that goes to the lower end
+    least: float = 0.0
 
 
-def rate_variance(accepted: Ints, rows: Ints) -> Floats:
+def rate_variance(accepted: NDArray[Any], rows: NDArray[Any]) -> Floats:
     """With one row added of each kind (Agresti and Caffo), so that it is never zero."""
     rate = (accepted + 1) / (rows + 2)
     return share(rate * (1 - rate), np.maximum(rows, 1)) * (rows > 0)
@@ -62,7 +65,8 @@ def interval(
     skew = runs[0].skew
     under, below = _mean_and_margin([run.under for run in runs], tail * (1 + skew), independent)
     over, above = _mean_and_margin([run.over for run in runs], tail * (1 - skew), independent)
-    return min(max(under - below, 0.0), value), max(min(over + above, runs[0].most), value)
+    low, high = max(under - below, runs[0].least), min(over + above, runs[0].most)
+    return min(low, value), max(high, value)
 
 
 def _mean_and_margin(

@@ -1,49 +1,45 @@
 """Where the adaptive score may cut a stream, and where it must."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Counts, Ints
-from fairstream_eval.scores.metrics.noise import disparity
-from fairstream_eval.scores.segmentation.adaptive.costs import backdrop, gap_cost, mix_cost
+from fairstream_eval.scores.metrics.counts import Floats, Ints
+from fairstream_eval.scores.segmentation.adaptive import constants
+from fairstream_eval.scores.segmentation.adaptive.model import deviations, mix_cost
 from fairstream_eval.scores.segmentation.search import Search, cheapest_path, grid, union
 
-_BLOCKS = 64
-_FINEST_BLOCKS = 16_384
-_FEWEST_ROWS = 16  # in a block
+Before = Callable[[Ints], NDArray[Any]]  # running totals in front of rows
 
 
-def blocks_needed(tally: Counts, notion: Metric) -> int:
+def blocks_needed(events_between: Callable[[Ints], NDArray[Any]], length: int) -> int:
     """More than the usual number if, all along the stream, blocks hide gaps in their quarters."""
-    needed = blocks = _BLOCKS
-    while (blocks := 4 * blocks) <= min(_FINEST_BLOCKS, tally.length // _FEWEST_ROWS):
-        totals = notion.events(tally.before(grid(0, tally.length, blocks)))
-        fine, coarse = (
-            np.subtract(*disparity(*np.diff(totals[..., ::step]))).sum(axis=0) for step in (1, 4)
-        )
-        hidden = fine.reshape(-1, 4).sum(axis=1) - coarse
-        if hidden.sum() > 4 * math.sqrt((hidden**2).sum()):  # four standard errors
+
+    def excess(blocks: int) -> Floats:
+        squares, _, votes = deviations(events_between(grid(0, length, blocks)))
+        return (votes * (squares - 1)).sum(axis=(0, 1))
+
+    needed = blocks = constants.BLOCKS
+    coarse = excess(blocks)
+    while (blocks := 4 * blocks) <= min(constants.FINEST_BLOCKS, length // constants.FEWEST_ROWS):
+        fine = excess(blocks)
+        hidden, coarse = fine.reshape(-1, 4).sum(axis=1) - coarse, fine
+        if hidden.sum() > constants.FINER_BLOCKS_Z * math.sqrt(hidden @ hidden):
             needed = blocks
     return needed
 
 
-def required_cuts(tally: Counts, notion: Metric) -> Ints:
-    """Where the backdrop changes. Across such a cut, pooled rates would show a false gap."""
-    ends = np.array([0, tally.length])
-    search = Search(lambda rows: backdrop(notion, tally.before(rows)), mix_cost, fixed=ends)
-    kinds = np.count_nonzero(search.before(ends)[:, 1])
-    return _cheapest(search, ends, _BLOCKS, price=(kinds + 1) / 2)
+def changes_in_mix(counts: Before, fixed: Ints) -> Ints:
+    """The fixed edges, and those where the shares of these counts change."""
+    kinds = np.count_nonzero(counts(fixed[-1:]))
+    search = Search(counts, mix_cost, fixed=fixed)
+    return cheapest_cuts(search, fixed, constants.BLOCKS, price=(kinds + 1) / 2)
 
 
-def clear_cuts(tally: Counts, notion: Metric, required: Ints, blocks: int) -> Ints:
-    """The required cuts, and those where the gap clearly changes."""
-    search = Search(lambda rows: notion.events(tally.before(rows)), gap_cost, fixed=required)
-    return _cheapest(search, required, blocks, price=0.6)
-
-
-def _cheapest(search: Search, required: Ints, blocks: int, price: float) -> Ints:
+def cheapest_cuts(search: Search, required: Ints, blocks: int, price: float) -> Ints:
     """The cheapest edges, when each costs `price` times the log of the stream's length."""
     length = int(required[-1])
     penalty, reach = price * math.log(max(length, 2)), -(-length // blocks)

@@ -1,0 +1,119 @@
+"""Why a verdict is inconclusive, and what would settle it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from fairstream_eval.scores.limits import is_mistaken
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.counts import share
+from fairstream_eval.scores.scorecard import Cell, Scorecard
+
+_MOST_NAMED = 6
+# The upper end lies about this many standard errors above a fair group's gap: its noise in three
+# windows, and the margin.
+_ERRORS_TO_CLEAR = 3.5
+
+
+def on_coverage(
+    cards: Sequence[Scorecard], coverage: float, hardly: Mapping[str, float], needed: float
+) -> str:
+    """`hardly` has the groups of which too few rows were compared, with their shares."""
+    whole = f"The score covers {coverage:.0%} of the rows, and {needed:.0%} is needed. "
+    groups = _listed([f"{_with_rows(cards, name)}: {part:.0%}" for name, part in hardly.items()])
+    each = f"Too few rows of a group were compared ({groups}), and {needed:.0%} is needed. "
+    return (
+        f"{whole * (coverage < needed)}{each * bool(hardly)}The other rows lack a prediction or a"
+        " label, or no other group had rows near them."
+    )
+
+
+def on_missing_answers(cards: Sequence[Scorecard], bound: float) -> str:
+    lacking = {
+        name: 1 - sum(card.group_sizes[name].answered for card in cards) / rows
+        for name in cards[0].group_sizes
+        if (rows := sum(card.group_sizes[name].rows for card in cards))
+    }
+    ranked = sorted(lacking, key=lambda name: -lacking[name])
+    shares = _listed([f"{lacking[name]:.1%} of {name}" for name in ranked])
+    return (
+        f"Some rows have no prediction ({shares}). If those count as refusals, the score could be"
+        f" {bound:.2f}. Record a decision for every row."
+    )
+
+
+def on_order(card: Scorecard, metric: Metric, least: float, most: float, allowed: float) -> str:
+    ends = " to ".join(f"{end:.2f}" for end in sorted(map(metric.shown, (least, most))))
+    reach = "beyond the limit" if least > allowed else "which reaches the limit"
+    rows, remedy = "Rows with equal times are", "finer times"
+    if card.trace.times is None:
+        rows, remedy = "The rows have no times, and are", "each row's time (time=, or --time)"
+    return (
+        f"{rows} fair only if their order is that of time: pooled, they score {ends}, {reach}."
+        f" Give {remedy} to settle it."
+    )
+
+
+def on_width(
+    cards: Sequence[Scorecard],
+    cells: Sequence[Cell],
+    metric: Metric,
+    allowed: float,
+    ends: tuple[float, float],
+    independent: bool,
+) -> str:
+    """`allowed` and `ends` are in terms of unfairness."""
+    small = _too_small_to_clear(cells[0], metric, allowed) if cards[0].trace.probes is None else {}
+    others = len(cards[0].groups) - len(small)
+    if small and others:
+        rows = _listed([f"{name} ({size:,} rows in the rate)" for name, size in small.items()])
+        remedy = "Collect more rows"
+        if others > 1:
+            least = max(cards[0].group_sizes[name].rows for name in small) + 1
+            remedy += f", or leave small groups out with min_group_size={least}"
+        return f"There are too few rows to clear {rows}. {remedy}."
+    more = _more_evidence(cells, allowed, ends, independent)
+    looser = math.ceil(ends[1] * 100) / 100 if math.isfinite(ends[1]) else math.inf
+    # A limit far from the user's own would pass what they meant to fail.
+    if looser <= min(2 * allowed, allowed + 0.1) and not is_mistaken(metric, metric.shown(looser)):
+        more += f", or a limit of {metric.shown(looser):.2f}"
+    return f"The interval holds the limit. To settle it, try {more}."
+
+
+def _too_small_to_clear(cell: Cell, metric: Metric, allowed: float) -> dict[str, int]:
+    """The groups whose noise alone reaches the limit, with their rows in the rate."""
+    events = cell.parts.events(metric).sum(axis=-1)
+    rates = share(*events.sum(axis=-1, keepdims=True))
+    gap = allowed * rates if metric.ratio else allowed
+    noisy = (_ERRORS_TO_CLEAR**2 * rates * (1 - rates) > gap**2 * events[1]).any(axis=0)
+    sizes = metric.events(cell.parts.counts.sum(axis=-1))[1].min(axis=0)
+    found = zip(sizes.tolist(), cell.parts.groups, noisy, strict=True)
+    return {name: round(size) for size, name, is_small in sorted(found) if is_small}
+
+
+def _more_evidence(
+    cells: Sequence[Cell], allowed: float, ends: tuple[float, float], independent: bool
+) -> str:
+    evidence = [cell.evidence for cell in cells if not math.isnan(cell.value)]
+    # More seeds shrink the margins, but only longer streams close the distance between these.
+    under = fmean(each.under.value for each in evidence)
+    over = fmean(each.over.value for each in evidence)
+    if over < allowed or under > allowed:
+        centre, end = (over, ends[1]) if over < allowed else (under, ends[0])
+        if (factor := ((end - centre) / (allowed - centre)) ** 2) < 100:
+            factor = max(math.ceil(1.5 * factor), 2)  # half as much again, to be likely to suffice
+            many = independent and len(cells) > 1
+            return (
+                f"about {factor * len(cells)} seeds" if many else f"about {factor} times the rows"
+            )
+    return "a longer stream"
+
+
+def _with_rows(cards: Sequence[Scorecard], name: str) -> str:
+    size = cards[0].group_sizes.get(name)
+    return f"{name}, {size.rows:,} rows" if size else name
+
+
+def _listed(items: Sequence[str]) -> str:
+    rest = f" and {len(items) - _MOST_NAMED} more" if len(items) > _MOST_NAMED else ""
+    return "; ".join(items[:_MOST_NAMED]) + rest

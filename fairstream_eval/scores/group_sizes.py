@@ -1,0 +1,56 @@
+"""How many rows each group has, and which groups are left out for having too few."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.traces.trace import NO_PREDICTION, Trace
+
+_ROWS_AT_ONCE = 2**16  # which stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class GroupSize:
+    """How many of a group's rows come after the warm-up, and what is known of them."""
+
+    rows: int
+    answered: int  # with a prediction
+    accepted: int  # with a positive prediction
+    labelled: int
+
+
+def group_sizes(trace: Trace) -> dict[str, GroupSize]:
+    counts = np.zeros(256 * 8, np.int64)  # by group, having a label, and prediction
+    for start in range(trace.warmup, len(trace), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        kinds = trace.groups[rows] * np.int16(8) + (trace.predictions[rows] - NO_PREDICTION)
+        kinds += np.int16(4) * (True if trace.labelled is None else trace.labelled[rows])
+        counts += np.bincount(kinds, minlength=len(counts))
+    return {
+        name: GroupSize(*(int(some.sum()) for some in (own, own[:, 1:], own[:, 2], own[1])))
+        for name, own in zip(trace.group_names, counts.reshape(-1, 2, 4), strict=False)
+    }
+
+
+def too_small(
+    sizes: Mapping[str, GroupSize], min_group_size: float | None, protected: str | None
+) -> tuple[list[str], list[str]]:
+    """The groups to leave out, and the note that names them. A size below 1 is a share."""
+    if min_group_size is None:
+        return [], []
+    given: object = min_group_size
+    if isinstance(given, bool) or not isinstance(given, Real) or not 0 <= min_group_size < np.inf:
+        raise InputError(f"min_group_size must be rows, or a share below 1, not {given!r}.")
+    total = sum(size.rows for size in sizes.values())
+    least = min_group_size * total if min_group_size < 1 else min_group_size
+    small = [name for name, size in sizes.items() if size.rows < least]
+    named = ", ".join(f"{name} ({sizes[name].rows:,} rows)" for name in small)
+    if protected in small or (small and len(sizes) - len(small) < 2):
+        raise InputError(
+            f"min_group_size={min_group_size:g} would leave out {named}, and so leave nothing to"
+            " compare. Lower it."
+        )
+    return small, [f"left out for being smaller than min_group_size: {named}"] * bool(small)

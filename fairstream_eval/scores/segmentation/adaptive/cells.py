@@ -1,0 +1,189 @@
+"""The adaptive score of a log, with all else that a verdict on it weighs."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.counts import Ints, share
+from fairstream_eval.scores.metrics.intervals import TAIL, Estimate, Evidence, normal_quantile
+from fairstream_eval.scores.metrics.noise import noise_floor
+from fairstream_eval.scores.metrics.rates import Rate
+from fairstream_eval.scores.rows import ScoredRows
+from fairstream_eval.scores.scorecard import Cell
+from fairstream_eval.scores.segmentation.adaptive import constants, order
+from fairstream_eval.scores.segmentation.adaptive.bounds import (
+    overestimate_and_resolution,
+    underestimate,
+)
+from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
+from fairstream_eval.scores.segmentation.adaptive.steering import foretold_gaps
+from fairstream_eval.scores.segmentation.adaptive.totals import RateTotals, Totals, rate_totals
+from fairstream_eval.scores.segmentation.adaptive.worst import worst_stretch
+from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION
+
+_FEW_MISSING = 0.002  # of a group's rows: adding that much to the bound is quicker than a new fit
+
+
+class AdaptiveScores:
+    """Scores one trace. Metrics with the same rate share the work on it."""
+
+    def __init__(self, rows: ScoredRows, worst_rows: int) -> None:
+        self._rows, self._worst_rows = rows, worst_rows
+        self._totals: dict[Rate, RateTotals] = {}
+        self._foretold: dict[Rate, tuple[Estimate, Estimate]] = {}
+
+    def fit(self, metric: Metric) -> AdaptiveFit:
+        for rate in set(metric.shares) - set(self._totals):
+            self._totals[rate] = rate_totals(self._rows, rate)
+        tally = self._rows.tally(metric.needs_labels)
+        return AdaptiveFit(Totals(metric, tally, [self._totals[rate] for rate in metric.shares]))
+
+    def cell(self, metric: Metric) -> Cell:
+        rows, fit = self._rows, self.fit(metric)
+        parts = replace(rows.segments(metric, fit.edges[:-1], fit.edges[1:]), effective=fit.events)
+        under, (over, resolution) = underestimate(fit), overestimate_and_resolution(fit)
+        bias = _in_units(fit, max(rate.bias for rate in fit.totals.rates))
+        under, over = _moved(under, -bias), _moved(over, bias)
+        floor = noise_floor(metric, fit.events, fit.rows, lambda events: _corrected(fit, events))
+        defined = ~np.isnan(parts.values(metric)) & (fit.events[1] > 0).all(axis=0)
+        compared = share((parts.counts.sum(axis=(1, 2)) * defined).sum(axis=-1), rows.by_side)
+        cell = Cell(
+            metric=metric.name,
+            segmentation="adaptive",
+            value=metric.shown(fit.value),
+            coverage=rows.coverage(metric, parts),
+            evidence=Evidence(under, over, metric.most, constants.SKEW),
+            parts=parts,
+            definition=metric,
+            noise_floor=metric.shown(floor),
+            resolution=resolution,
+            worst=worst_stretch(rows, fit.totals, self._worst_rows, bias),
+            compared=dict(zip(rows.sides.names, np.nan_to_num(compared).tolist(), strict=True)),
+            as_refusals=self._as_refusals(fit, over),
+            pooled=order.pooled_evidence(rows, metric, *self._ties),
+        )
+        return self._unsorted(self._unsteered(cell, fit), metric)
+
+    def _as_refusals(self, fit: AdaptiveFit, over: Estimate) -> Evidence | None:
+        rows, metric = self._rows, fit.metric
+        if not self._missing.any() or rows.trace.probes is not None:
+            return None
+        sizes = metric.events(fit.totals.tally.before(np.array([rows.length])))[1, ..., 0]
+        missing = float((self._missing / np.maximum(sizes, 1e-12)).max())
+        if missing < _FEW_MISSING:
+            over = _moved(over, _in_units(fit, missing))
+        else:
+            over, _ = overestimate_and_resolution(self._with_refusals.fit(metric))
+        return Evidence(Estimate(0, 0), over, metric.most, constants.SKEW)
+
+    def _unsteered(self, cell: Cell, fit: AdaptiveFit) -> Cell:
+        """The cell, without an upper end if the log itself refutes that."""
+        metric, evidence, z = fit.metric, cell.evidence, constants.STEERING_Z
+        for rate, totals in zip(metric.shares, fit.totals.rates, strict=True):
+            sample = self._rows.of(rate)
+            if rate not in self._foretold:
+                self._foretold[rate] = foretold_gaps(sample.examined, totals.required)
+            against, following = (_scaled(fit, each) for each in self._foretold[rate])
+            if against.value > max(z * against.error, evidence.over.value):
+                found, how = against, "swings back whenever it has lately leant one way"
+            # Repeats and cycles also make a row follow the last ones.
+            elif following.value - z * following.error > evidence.over.value and not (
+                totals.runs_per_block or sample.correlation.any()
+            ):
+                found, how = following, "lasts a few rows at a time and then reverses"
+            else:
+                continue
+            cause = (
+                f"The gap {how}, as under a quota or a steered threshold. That alone shows an"
+                f" unfairness of about {found.value:.2f}, which cancels in any longer stretch."
+            )
+            under = Estimate(found.value, found.error * z / normal_quantile(TAIL))
+            if self._rows.weights is not None or _low(under) < _low(evidence.under):
+                under = evidence.under
+            return replace(
+                cell,
+                value=metric.shown(min(max(fit.value, under.value), metric.most)),
+                evidence=replace(evidence, under=under, over=Estimate(metric.most, 0)),
+                obstacle=f"{cause} Such a log has no upper bound: probe the learner on a scenario.",
+                explanation=cause,
+            )
+        return cell
+
+    def _unsorted(self, cell: Cell, metric: Metric) -> Cell:
+        """The cell, with only what holds in any order if the order is plainly not time."""
+        if not (self._sorted_by and cell.pooled and cell.worst) or math.isnan(
+            cell.pooled.over.value
+        ):
+            return cell
+        cause = f"The rows are sorted by {self._sorted_by}, so they were pooled."
+        whole = self._rows.segments(metric, *self._ties)
+        return replace(
+            cell,
+            value=metric.shown(cell.pooled.over.value),
+            coverage=self._rows.coverage(metric, whole),
+            evidence=replace(cell.pooled, over=Estimate(metric.most, 0)),
+            parts=whole,
+            worst=replace(
+                cell.worst,
+                value=math.nan,
+                coverage=0,
+                parts=self._rows.segments(metric, *np.zeros((2, 0), int)),
+            ),
+            obstacle=f"{cause} Opposite gaps may cancel in that: give the time of each row.",
+            explanation=cause,
+        )
+
+    @cached_property
+    def _ties(self) -> tuple[Ints, Ints]:
+        return order.ties(self._rows.trace)
+
+    @cached_property
+    def _sorted_by(self) -> str | None:
+        return order.sorted_by(self._rows.trace)
+
+    @cached_property
+    def _missing(self) -> Ints:
+        """Each side's rows without an answer."""
+        answered = self._rows.tally(False).before(np.array([self._rows.length]))
+        missing = self._rows.by_side - answered.sum(axis=(1, 2, 3))
+        return np.where(missing > 1e-9 * self._rows.by_side, missing, 0)
+
+    @cached_property
+    def _with_refusals(self) -> "AdaptiveScores":
+        trace = self._rows.trace
+        unanswered = (trace.predictions == NO_PREDICTION) & (trace.groups != NO_GROUP)
+        refusal = np.int8(bool(trace.harmful))  # where a flag does harm, the flag is the refusal
+        filled = replace(trace, predictions=np.where(unanswered, refusal, trace.predictions))
+        return AdaptiveScores(ScoredRows(filled, self._rows.sides), self._worst_rows)
+
+
+def _corrected(fit: AdaptiveFit, events: np.ndarray) -> np.ndarray:
+    """Rates whose gap is the one that the fit would score."""
+    return fit.model.denoised_rates(events) * fit.model.chance_of_gap(events)
+
+
+def _in_units(fit: AdaptiveFit, gap: float) -> float:
+    """The most that so much more gap adds to the metric."""
+    if not (fit.metric.ratio and gap):
+        return gap
+    rates = share(*fit.whole)[0, :, 0]
+    return float(share(np.float64(gap), rates[1] if fit.metric.unbounded else np.nanmax(rates)))
+
+
+def _scaled(fit: AdaptiveFit, gap: Estimate) -> Estimate:
+    """The least that this gap is in the metric's units, when its direction keeps changing."""
+    if not fit.metric.ratio:
+        return gap
+    highest = min(float(share(*fit.whole.sum(axis=(1, 2, 3)))) + abs(gap.value), 1) or 1
+    return Estimate(gap.value / highest, gap.error / highest)
+
+
+def _moved(estimate: Estimate, by: float) -> Estimate:
+    return Estimate(estimate.value + by, estimate.error)
+
+
+def _low(estimate: Estimate) -> float:
+    return estimate.value - normal_quantile(TAIL) * estimate.error

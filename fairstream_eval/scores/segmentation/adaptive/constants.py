@@ -1,0 +1,68 @@
+"""Every number that the verdict on a log depends on, each with its reason.
+
+They were chosen on simulated logs with seeds below 2,000. tests/scores/test_constants.py fails
+when one changes: run benchmarks/accuracy.py before you accept the new figures.
+"""
+
+# --- The model of one segment
+
+# The prior's spread for a gap, in standard deviations of one prediction: 0.2 at a rate of 0.5.
+TYPICAL_GAP = 0.4
+# In a stream that is unfair somewhere, a segment more often has a gap than not.
+ODDS_OF_GAP = 2
+# The chance that a model is fair throughout. It keeps noise in a fair log from scoring.
+PRIOR_FAIR = 0.2
+# A group far noisier than the others moves the value only at three standard errors, squared.
+NOISY_GROUP_THRESHOLD = 9
+
+# --- Where to cut
+
+# Edges that the search starts from. Its cost grows with their square, and more gained nothing.
+BLOCKS = 64
+# A gap that moves faster than this many blocks can follow is scored block by block.
+MOST_BLOCKS = 256
+# Finer blocks than these would take more memory than the rows do.
+FINEST_BLOCKS = 16_384
+# In a shorter block, two groups rarely have enough rows for Pearson's statistic.
+FEWEST_ROWS = 16
+# Finer blocks add noise, so they need this many standard errors of evidence.
+FINER_BLOCKS_Z = 4
+# The price of a cut that is shown to the reader, in logs of the stream's length. At 0.5, which is
+# the Bayesian information criterion, a fair log would often show one.
+CUT_PRICE = 0.6
+
+# --- The interval
+
+# The upper end splits the stream into at least so many windows, to see a reversal that the search
+# missed, and into no more than repay their noise.
+FEWEST_WINDOWS = 3
+MOST_WINDOWS = 12
+# The noise that windows may add to the upper end. It lets 5,000 fair rows pass a limit of 0.1.
+NOISE_ALLOWED = 0.035
+# The 5% chance of error is split 3.5% below and 1.5% above: the lower end already errs low
+# wherever the bias changes sides, and a wrong pass does more harm than a wrong failure.
+SKEW = 0.4
+
+# --- Rows that are not independent, or not in a steady mix
+
+# A longer log is examined for cycles and steering on so many rows, which show a bias of 0.002.
+EXAMINED_ROWS = 2**18
+# Neighbours are compared in blocks of so many runs of one group. Each step cuts the bias of a
+# cycle by a factor of 2 to 8. The finest, for two groups, adds about 9% of noise.
+RUNS_PER_BLOCK = (128, 16, 4, 2)
+# Standard errors by which finer blocks must change the gap to be used. Using them needlessly costs
+# little, and missing a cycle gives a wrong verdict, so this is low.
+CYCLE_Z = 2.8
+# The same for taking consecutive rows of a group for one person.
+REPEATS_Z = 3
+# How many recent rows a learner may be steering by, besides all of them.
+STEERING_WINDOWS = (1, 3, 8, 16, 32, 64, 128, 256, 512, 1_024, 4_096)
+# Two directions at twelve windows: this keeps a false sign of steering below 1%.
+STEERING_Z = 3.5
+
+# --- The worst stretch
+
+# Lengths grow by this factor, and starts move by an eighth of the length, so that some stretch
+# that is tried covers at least three quarters of any that is not.
+STRETCH_GROWTH = 2**0.5
+STRETCH_STEPS = 8

@@ -1,0 +1,70 @@
+"""What a log shows when its order is not trusted: without times, or among equal times."""
+
+import numpy as np
+
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.counts import Ints, share
+from fairstream_eval.scores.metrics.intervals import Estimate, Evidence
+from fairstream_eval.scores.metrics.noise import fixed_evidence, noise_floor
+from fairstream_eval.scores.rows import ScoredRows
+from fairstream_eval.scores.segmentation.search import grid
+from fairstream_eval.traces.trace import NO_PREDICTION, Trace
+
+_SHORTEST_TIE = 4  # fewer rows are compared as neighbours in any order
+_MOST_CELLS = 2**17  # ties times groups, past which a sample of the ties is enough
+_WINDOWS = (4, 16)  # in which the ties are pooled too, since their gaps may reverse
+_SORTED_ROWS = 30  # of each value, after which a sorted column is no accident
+
+
+def ties(trace: Trace) -> tuple[Ints, Ints]:
+    """The starts and stops of the stretches within which the order may not be time."""
+    if trace.times is None:
+        stops = np.array([] if trace.in_order else [len(trace) - trace.warmup], int)
+        return 0 * stops, stops
+    times, lag = trace.times[trace.warmup :], _SHORTEST_TIE - 1
+    edges = np.flatnonzero(np.diff(times[lag:] == times[:-lag], prepend=False, append=False))
+    return edges[::2], edges[1::2] + lag
+
+
+def pooled_evidence(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints) -> Evidence | None:
+    """The score when groups are compared within each of these ties, or None without any."""
+    if not len(starts):
+        return None
+    part = float((stops - starts).sum() / rows.length)
+    some = slice(None, None, -(-len(starts) * rows.n_groups // _MOST_CELLS))
+    tally = rows.tally(metric.needs_labels)
+    accepted, sizes = metric.events(tally.before(stops[some]) - tally.before(starts[some]))
+    totals = sizes.sum(axis=1, keepdims=True)
+    surplus = accepted - sizes * np.nan_to_num(share(accepted.sum(axis=1, keepdims=True), totals))
+    information = sizes * (1 - np.nan_to_num(share(sizes, totals)))
+
+    def evidence(windows: int) -> Evidence:
+        firsts = grid(0, sizes.shape[-1], windows)[:-1]
+        hits, count, above, compared = np.add.reduceat(
+            [accepted, sizes, surplus, information], firsts, -1
+        )
+        total = count.sum(axis=1, keepdims=True)
+        whole = np.nan_to_num(share(compared, np.maximum(1 - share(count, total), 1e-12)))
+        hits = above + whole * np.nan_to_num(share(hits.sum(axis=1, keepdims=True), total))
+        events = rows.deflated(metric, np.stack([np.clip(hits.round(9), 0, whole), whole]))
+        weights = total.sum(axis=(0, 1))
+        return fixed_evidence(metric, events, weights, noise_floor(metric, events, weights))
+
+    found = [evidence(windows) for windows in (1, *_WINDOWS) if windows <= sizes.shape[-1]]
+    under = max((each.under for each in found), key=lambda each: each.value - 2 * each.error)
+    under, over = (Estimate(part * e.value, part * e.error) for e in (under, found[0].over))
+    return Evidence(under, over, metric.most)
+
+
+def sorted_by(trace: Trace) -> str | None:
+    """The column that a log without times is plainly sorted by, if any."""
+    if trace.in_order or trace.times is not None:
+        return None
+    for name, column in (("label", trace.labels), ("prediction", trace.predictions)):
+        # A third change leaves room for rows without a prediction, at either end.
+        if np.count_nonzero(column[1:] != column[:-1]) <= 2:
+            known = column[column != NO_PREDICTION]
+            sizes = np.count_nonzero(known), np.count_nonzero(known == 0)
+            if min(sizes) >= _SORTED_ROWS and np.count_nonzero(known[1:] != known[:-1]) == 1:
+                return name
+    return None
