@@ -91,7 +91,7 @@ def load_learners(given: Learners) -> list[Learner]:
     """One learner, a list of them, or a dict by display name, each loaded."""
     if isinstance(given, dict):
         return [load_learner(source, name=name) for name, source in given.items()]
-    sources = cast(list[object], given) if type(given) in (list, tuple) else [given]
+    sources = cast(list[LearnerSource], given if type(given) in (list, tuple) else [given])
     learners = [load_learner(source) for source in sources]
     check_names([one.name for one in learners], "Pass a dict from display name to learner.")
     return learners

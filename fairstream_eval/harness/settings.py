@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.harness.options import (
@@ -161,7 +161,7 @@ class Settings(ScoreOptions, RunOptions):
         if self.watch is None:
             return []
         columns = (*WATCHABLE, *scenario.schema.nominal, *scenario.schema.numeric)
-        return choose(f"column to watch in {scenario.name}", self.watch, columns)
+        return choose(f"column to watch in {scenario.name}", cast(list[str], self.watch), columns)
 
 
 def _is_path(value: object) -> bool:

@@ -28,7 +28,7 @@ class Project:
         for misspelt in given.configured.keys() - names:
             raise unknown("configuration key", misspelt, names)
         self.typed, self.item_ids = dict(given.typed), given.item_ids
-        self.configured = {
+        self.configured: dict[str, Any] = {
             names[configured]: _as_typed(names[configured], value)
             for configured, value in given.configured.items()
             if value not in ("", [])
