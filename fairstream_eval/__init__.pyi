@@ -39,4 +39,5 @@ from .sweeps import sweep_windows as sweep_windows
 from .tables.logs import read_log as read_log
 from .tables.trace_files import load_trace as load_trace
 from .tables.trace_files import save_trace as save_trace
+from .traces.selection import Band as Band
 from .traces.trace import Trace as Trace
