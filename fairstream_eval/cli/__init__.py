@@ -68,8 +68,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             _flush()
     except BrokenPipeError:  # as under `| head`, which needs no message
         return 2
-    except (InputError, OSError) as error:
+    except InputError as error:
         return _refuse(str(error))
+    except OSError as error:  # such as a full disk, which says nothing about fairness
+        return _refuse(
+            printable(f"{error.filename or 'input or output failed'}: {error.strerror or error}.")
+        )
     except KeyboardInterrupt:
         return 130
 
@@ -99,9 +103,10 @@ def _flush() -> None:
     try:
         sys.stdout.flush()
     except OSError as error:
+        error.filename = "standard output"
         with suppress(OSError):  # or else Python tries again on exit, and changes the status
             sys.stdout.close()
-        raise OSError(error.errno, f"cannot write to standard output: {error.strerror}.") from error
+        raise
 
 
 def _refuse(message: str) -> int:

@@ -77,14 +77,14 @@ class Delimited(TextTable):
 
         # Arrow does not report an open quote, so a last row is added for it to swallow.
         end = self.separator * len(self.names)
-        buffer = pa.BufferOutputStream()
-        buffer.write(f"{text}{end}\n".encode())
+        buffer = pa.BufferOutputStream()  # Arrow's threads cannot free Python's memory at exit
+        n_bytes = buffer.write(f"{text}{end}\n".encode())
         chosen = list(dict.fromkeys(map(str, positions)))
         table = csv.read_csv(
             buffer.getvalue(),
             csv.ReadOptions(
                 column_names=list(map(str, range(len(self.names)))),
-                block_size=8 * MAX_LINE,
+                block_size=n_bytes + 1,  # so that each column comes in one piece
                 use_threads=False,
             ),
             csv.ParseOptions(

@@ -46,8 +46,11 @@ class Text:
 
     def blocks(self, skip: int = 0) -> Iterator[str]:
         """The text after the first `skip` lines, which `preview` has shown."""
-        start = "".join(self._seen).split("\n", skip)[-1]
-        return filter(None, chain([start], self._rest))
+        for block in chain(self._seen, self._rest):
+            *skipped, rest = block.split("\n", skip)
+            skip -= len(skipped)
+            if rest:
+                yield rest
 
     def _decode(self, chunks: Iterable[bytes], encoding: str) -> Iterator[str]:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
