@@ -6,9 +6,11 @@ from dataclasses import replace
 from fairstream_eval.cli import comma_separated, log_input
 from fairstream_eval.errors import InputError, listing, whole_number
 from fairstream_eval.harness.limits import parse_limits
-from fairstream_eval.harness.score_options import ScoreOptions
-from fairstream_eval.harness.scoring import Scoring
+from fairstream_eval.harness.scoring import find_limits, find_metrics
 from fairstream_eval.scores.metrics import Metric, find_metric
+from fairstream_eval.scores.limits import Limits
+from fairstream_eval.scores.performance import PERFORMANCE
+from fairstream_eval.scores.segmentation.adaptive.order import sorted_by
 from fairstream_eval.scores.monitor.monitor import Monitor
 from fairstream_eval.traces.trace import Trace
 
@@ -63,20 +65,21 @@ def run(options: Namespace) -> int:
 
 
 def _limits(options: Namespace) -> dict[Metric, float]:
-    given = {"": 0.1} if options.metric or not options.limit else {}
-    given |= parse_limits(options.limit or ())
-    scoring = Scoring(ScoreOptions(metrics=options.metric, limits=given))
-    limits = scoring.limits_on()
-    if limits is None or scoring.limited_scenarios or "balanced_accuracy" in given:
-        raise InputError("the monitor's limits are for gap metrics, as in --limit equal_fpr=0.1.")
-    by_name = {
-        metric.name: metric for metric in map(find_metric, options.metric and scoring.metrics or ())
-    }
-    by_name |= {metric.name: metric for metric in scoring.metrics if isinstance(metric, Metric)}
-    return {find_metric(by_name.get(name, name)): limit for name, limit in limits.metrics.items()}
+    """Each metric that is named, with its own limit or else the one that names no metric."""
+    given = find_limits(parse_limits(options.limit or ()))
+    named = {metric: limit for (_, metric), limit in given.items() if metric}
+    [(default_metric, default_limit)] = Limits().metrics.items()
+    unnamed = options.metric or ([default_metric] if ("", "") in given or not given else [])
+    general = given.get(("", ""), default_limit)
+    limits = dict.fromkeys(find_metrics(unnamed) if unnamed else (), general) | named
+    if any(scenario for scenario, _ in given) or limits.keys() & PERFORMANCE:
+        raise InputError("the monitor watches gap metrics, as in --limit equal_fpr=0.1.")
+    return {find_metric(metric): limit for metric, limit in limits.items()}
 
 
 def _require_usable(trace: Trace, metric: Metric) -> None:
+    if column := sorted_by(trace):
+        raise InputError(f"the rows are sorted by their {column}. Name their order with --time.")
     if metric.needs_labels and trace.labelled is not None and not trace.labelled.any():
         raise InputError(f"{metric.name} needs labels, and no row has one. Name them with --label.")
 

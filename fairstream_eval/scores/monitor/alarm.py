@@ -8,7 +8,7 @@ class Alarm:
     """Proof that a gap has been beyond the limit. Rows are counted from 0.
 
     Attributes:
-        rate: The rate that differs, such as "acceptance rate".
+        rate: The rate that differs, such as "positive rate".
         limit: The largest gap that was allowed.
         higher: The group with the higher rate.
         lower: The group with the lower rate.

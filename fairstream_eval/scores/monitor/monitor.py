@@ -80,8 +80,8 @@ class Monitor:
         """The first alarm since the start or the last reset, or None."""
         if self._settled + len(self._pending) // 2 >= self._next_look:
             self._settle()
-            if self._settled > _PROTECTED_DUE:
-                self._encoder.require_protected()
+        if self._encoder.awaited and self._settled > _PROTECTED_DUE:
+            self._encoder.require_protected()
         return self._alarm
 
     @property

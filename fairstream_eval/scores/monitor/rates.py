@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.rates import Rate
 from fairstream_eval.scores.monitor.betting import Bets, Win
 from fairstream_eval.scores.monitor.neighbours import Neighbours
-from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED, UNLABELLED
+from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED
 from fairstream_eval.traces.trace import MAX_GROUPS
 
 ANSWER_RATE = "share of rows with a prediction"
@@ -63,10 +64,7 @@ def watched_rates(metric: Metric, limit: float, alpha: float) -> list[WatchedRat
             f"a monitor watches gaps, and {metric.name} is a ratio. Watch demographic_parity."
         )
     each = alpha * (1 - _ANSWER_ALPHA) / len(metric.rates)
-    rates = [
-        WatchedRate(name, events, limit, each)
-        for name, events in zip(metric.rates, _events(metric), strict=True)
-    ]
+    rates = [WatchedRate(rate.name, _events(rate), limit, each) for rate in metric.shares]
     answered = [{UNANSWERED: 0, LEFT_OUT: _OUTSIDE}.get(kind, 1) for kind in range(LEFT_OUT + 1)]
     return [*rates, WatchedRate(ANSWER_RATE, answered, limit, alpha * _ANSWER_ALPHA)]
 
@@ -76,24 +74,8 @@ def enters(rates: list[WatchedRate], kind: int) -> tuple[bool, ...]:
     return tuple(bool(rate.events[kind] != _OUTSIDE) for rate in rates)
 
 
-def _events(metric: Metric) -> list[list[int]]:
-    """For each rate, the event of each kind of row, found by scoring one such row at a time."""
-    mixture = np.array([2, 3, 5, 7])
-    counts = np.c_[np.eye(4, dtype=np.int64), mixture].reshape(1, 2, 2, -1)
-    found = metric.events(counts)[:, :, 0]
-    singly, together = found[..., :4], found[..., 4]
-    part, whole = singly
-    if (
-        not np.isin(singly, (0, 1)).all()
-        or (part > whole).any()
-        or (singly @ mixture != together).any()
-    ):
-        raise InputError(
-            f"a monitor cannot watch {metric.name}: its part and its whole must each count some"
-            " of tp, fp, fn and tn once, as (tp, tp + fp) does."
-        )
-    events = np.full((len(part), LEFT_OUT + 1), _OUTSIDE)
-    events[:, :4] = np.where(whole, part, _OUTSIDE)
-    if not metric.needs_labels:
-        events[:, UNLABELLED : UNLABELLED + 2] = events[:, :2]
-    return events.tolist()
+def _events(rate: Rate) -> list[int]:
+    """The event of each kind of row."""
+    events = [int(kind in rate.part) if kind in rate.whole else _OUTSIDE for kind in range(4)]
+    unlabelled = [_OUTSIDE] * 2 if rate.needs_labels else events[:2]
+    return [*events, *unlabelled, _OUTSIDE, _OUTSIDE]

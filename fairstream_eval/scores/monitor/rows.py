@@ -30,6 +30,7 @@ class RowEncoder:
         members = protected if isinstance(protected, list) else [protected]
         names = [" & ".join(map(str, m)) if isinstance(m, tuple) else str(m) for m in members]
         self._protected = {} if protected is None else {name_key(name): name for name in names}
+        self.awaited = dict(self._protected)  # the protected groups that have not come yet
         if self._protected:
             self.names = [" or ".join(names), EVERYONE_ELSE]
 
@@ -64,10 +65,9 @@ class RowEncoder:
 
     def require_protected(self) -> None:
         """Refuse a protected group that is absent although several other groups have come."""
-        absent = self._protected.keys() - self._seen.keys()
-        if absent and len(self._seen) > 1:
+        if self.awaited and len(self._seen) > 1:
             raise InputError(
-                f"the protected group {self._protected[min(absent)]!r} has never occurred. The"
+                f"the protected group {min(self.awaited.values())!r} has never occurred. The"
                 f" groups so far are {listing(name for name, _ in self._seen.values())}."
             )
 
@@ -81,6 +81,7 @@ class RowEncoder:
             )
         for code in sorted(new, key=lambda code: np.argmax(trace.groups == code)):
             name = trace.group_names[code]
+            self.awaited.pop(keys[code], None)
             if self._protected:
                 self._seen[keys[code]] = name, 1 if keys[code] in self._protected else 2
             else:
