@@ -53,16 +53,19 @@ class Delimited(TextTable):
 
     def _without_padding(self, text: str) -> str:
         """Arrow takes a quote after a space for text, and two spaces for two separators."""
-        ending, first_line = f"{self.separator}\n", text[: text.index("\n") + 1]
-        surplus = first_line.endswith(ending) and first_line.count(self.separator) == len(
-            self.names
-        )
-        if surplus and '"' not in first_line and text.count(ending) == text.count("\n"):
-            text = text.replace(ending, "\n")  # some programs end each line with a separator
+        text = self._without_final_separators(text)
         if self.separator == " " and any(mark in f"\n{text}" for mark in ("  ", " \n", "\n ")):
             return re.sub(rf"(?m)({self._cell_start}{_IN_QUOTES})|^ +| +(?= |$)", r"\1", text)
         if self.separator != " " and '"' in text and ' "' in text:
             return re.sub(rf"{self._cell_start} *({_IN_QUOTES})", r"\1", text)
+        return text
+
+    def _without_final_separators(self, text: str) -> str:
+        """Some programs end every line with a separator, which is quickest to take off at once."""
+        ending, first = f"{self.separator}\n", text[: text.index("\n") + 1]
+        one_more = '"' not in first and first.count(self.separator) == len(self.names)
+        if one_more and text.count(ending) == text.count("\n"):
+            return text.replace(ending, "\n")
         return text
 
     def _parse(
@@ -105,9 +108,8 @@ class Delimited(TextTable):
 
     def _records(self, text: str, line: int) -> Iterator[tuple[int, str]]:
         """Each row's first line and its text, which may span lines."""
-        for record in re.findall(
-            rf'(?:[^"\n]++|{self._cell_start}{_IN_QUOTES}|")*+(?:\n|\Z)', text
-        ):
+        pattern = rf'(?:[^"\n]++|{self._cell_start}{_IN_QUOTES}|")*+(?:\n|\Z)'
+        for record in re.findall(pattern, text):
             if record:
                 yield line, record
             line += record.count("\n")
@@ -141,11 +143,8 @@ class Delimited(TextTable):
             if not re.match(rf" *[{self.separator}\n]", record[value.end() :]):
                 return True
             is_prose = self.separator != "\t" and f"{self.separator} " in value[0]
-            n_breaks = len(re.findall(r"\n+", value[0]))
-            if (
-                not is_prose
-                and value[0].count(self.separator) == n_breaks * (len(self.names) - 1) > 0
-            ):
+            per_line = value[0].count(self.separator) / len(re.findall(r"\n+", value[0]))
+            if per_line and per_line in (len(self.names) - 1, len(self.names)) and not is_prose:
                 return True
         return False
 

@@ -148,9 +148,8 @@ def _by_format(values: pa.Array, spelling: Spelling) -> NDArray[np.datetime64]:
 
     texts = pc.utf8_trim_whitespace(values.cast("string"))
     if spelling == _ISO:  # Python's logging writes a comma before the milliseconds
-        texts = pc.replace_substring_regex(
-            pc.replace_substring(texts, ",", "."), " (UTC|GMT)$", "Z"
-        )
+        texts = pc.replace_substring(texts, ",", ".")
+        texts = pc.replace_substring_regex(texts, " (UTC|GMT)$", "Z")
     cells = texts.to_numpy(zero_copy_only=False)
     dates = np.full(len(cells), "NaT", "datetime64[us]")
 
@@ -165,9 +164,10 @@ def _by_format(values: pa.Array, spelling: Spelling) -> NDArray[np.datetime64]:
     dated = to_numpy(pc.match_substring_regex(texts, r"\d"))
     zoned = to_numpy(pc.match_substring_regex(texts, _OFFSET))
     for rows in (np.flatnonzero(dated & zoned), np.flatnonzero(dated & ~zoned)):
-        while fit := len(rows) and next(
-            (f for f in spelling if ~np.isnat(parse(rows[:1], f))[0]), ""
-        ):
-            dates[rows] = parse(rows, fit)
+        while len(rows):
+            fitting = (one for one in spelling if not np.isnat(parse(rows[:1], one)[0]))
+            if (time_format := next(fitting, None)) is None:
+                break
+            dates[rows] = parse(rows, time_format)
             rows = rows[np.isnat(dates[rows])]
     return dates

@@ -51,10 +51,11 @@ def test_a_faulty_row_is_never_skipped(cells, any_size, ending, message, separat
 
 
 @pytest.mark.parametrize("separator", [",", "\t"])
-def test_stray_quotes_do_not_join_rows(cells, any_size, separator):
+@pytest.mark.parametrize("end", ["\n", ",\n"])
+def test_stray_quotes_do_not_join_rows(cells, any_size, separator, end):
     content = START + 'a,"Big,1\nb,x,0\nb,x,0\na,12",1\n'
     with pytest.raises(InputError, match=r"line 4 has a quote .* join"):
-        cells(content.replace(",", separator), "g", "y")
+        cells(content.replace("\n", end).replace(",", separator), "g", "y")
 
 
 def test_rows_that_all_end_with_a_separator(cells, any_size):
