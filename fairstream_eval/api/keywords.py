@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from fairstream_eval.errors import unknown
 from fairstream_eval.harness.options import declared
-from fairstream_eval.harness.scoring import find_limits
-from fairstream_eval.scores.metrics import FAIRNESS
+from fairstream_eval.harness.scoring import import_limits
+from fairstream_eval.scores.metrics.fairness import DEFINED_NAMES
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -38,10 +38,10 @@ def listing_options(options: type) -> Callable[[F], F]:
 
 def gather_limits(keywords: Mapping[str, Any], options: type) -> dict[str, Any]:
     """The values of these options, from keywords of which some may be limits."""
-    limit_names, names = (*FAIRNESS, "balanced_accuracy"), declared(options)
+    limit_names, names = (*sorted(DEFINED_NAMES), "balanced_accuracy"), declared(options)
     for name in keywords.keys() - {*limit_names, *names}:
         raise unknown("limit or option", name, (*names, *limit_names))
     chosen = {name: value for name, value in keywords.items() if name in names}
-    if named := {name: value for name, value in keywords.items() if name in limit_names}:
-        chosen["limits"] = find_limits(chosen.get("limits")) | find_limits(named)
+    if named := {name: value for name, value in keywords.items() if name not in names}:
+        chosen["limits"] = import_limits(chosen.get("limits")) | import_limits(named)
     return chosen

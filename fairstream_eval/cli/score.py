@@ -7,7 +7,6 @@ from fairstream_eval.api.logs import log_scoring
 from fairstream_eval.cli import log_input
 from fairstream_eval.errors import printable
 from fairstream_eval.harness.options import declared
-from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.harness.score_options import ScoreOptions
 from fairstream_eval.report import FORMATS, Audit, check_report_path, render, write_report
 
@@ -44,16 +43,14 @@ def run(arguments: Namespace) -> int:
         check_report_path(path)
         log_input.check_output(arguments, path)
 
-    card = scoring.score(trace := log_input.read(arguments))
-    card_notes = trace.notes
+    card = scoring.score(log_input.read(arguments))
     audit = Audit.of(card, log_input.name(arguments), scoring.limits_on())
-    shown = Outcome("log", audit.name, (Run(None, trace, card),), audit.verdict)
     for path in reports:
-        write_report([shown], path)
+        write_report([audit], path)
     # Someone who names metrics wants to see them.
     verbose = arguments.verbose or "metrics" in options
-    print(render([shown], arguments.format).rstrip("\n"))
+    print(render([audit], arguments.format).rstrip("\n"))
     if arguments.format == "csv":  # it has no place for these
-        for remark in [*card_notes, *([] if audit.verdict is None else [audit.status])]:
+        for remark in [*audit.notes, *([] if audit.verdict is None else [audit.status])]:
             print(f"fairstream: {printable(remark)}", file=sys.stderr)
     return 0 if audit.verdict is None or audit.verdict.passed else 1

@@ -13,6 +13,7 @@ from fairstream_eval.harness.options import Option, comma_separated, option
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from fairstream_eval.scores.limits import Limits
     from fairstream_eval.scores.metrics import Metric
 
 
@@ -40,7 +41,7 @@ class ScoreOptions:
             changes_scores=False,
         ),
     )
-    limits: Mapping[str, float] | Mapping[str | Metric, float] | None = option(
+    limits: Mapping[str, float] | Mapping[str | Metric, float] | Limits | None = option(
         None,
         Option(
             "The most for a fairness metric, or the least for impact_ratio and balanced_accuracy.",

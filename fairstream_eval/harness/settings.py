@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from fairstream_eval.files import StrPath
     from fairstream_eval.harness.scoring import Scoring
     from fairstream_eval.scenario import Scenario
+    from fairstream_eval.scores.limits import Limits
     from fairstream_eval.scores.scorecard import Scorecard
-    from fairstream_eval.scores.verdict import Limits
     from fairstream_eval.traces.trace import Trace
 
 DEFAULT_SEEDS = 3
@@ -73,11 +73,16 @@ class Settings(ScoreOptions, RunOptions):
         if self.cache is not None and not (self.cache and _is_path(self.cache)):
             raise InputError(f"cache must be the path of a folder, not {self.cache!r}.")
         # Reading these checks them, and imports a module:attr from the present folder.
-        _, scoring = self.all_seeds, self.scoring
-        if self.probe is False and "probed" in (scoring.segmentations or ()):
-            raise InputError("the segmentation 'probed' needs probes, so do not turn them off.")
-        for name, value in scoring.needs().items():
-            object.__setattr__(self, name, value)
+        _, metrics, named = self.all_seeds, self.scoring.metrics, self.scoring.segmentations
+        needs_probes = "flip_rate" in metrics or "probed" in (named or ())
+        if needs_probes and self.probe is False:
+            raise InputError("'probed' and 'flip_rate' need probes, so do not turn them off.")
+        if named and self.probe is None and not needs_probes and self.limits_on("") is None:
+            object.__setattr__(self, "probe", False)  # nothing would show them
+        if "roc_auc" in metrics:
+            object.__setattr__(self, "keep_probabilities", True)
+        if "flip_rate" in metrics:
+            object.__setattr__(self, "measure_flips", True)
 
     @classmethod
     def for_verdict(cls, **options: Any) -> Settings:
@@ -108,7 +113,7 @@ class Settings(ScoreOptions, RunOptions):
         """The checked metrics, segmentations and limits."""
         from fairstream_eval.harness.scoring import Scoring
 
-        return Scoring(self, judging=True, probe=self.probe)
+        return Scoring(self, by_default=True)
 
     @property
     def run_options(self) -> RunOptions:
@@ -145,18 +150,19 @@ class Settings(ScoreOptions, RunOptions):
 
     def score(self, trace: Trace, scenario: Scenario, seed: int) -> Scorecard:
         """Score the run on this scenario at this seed."""
-        from fairstream_eval.scores.scoring import WATCHABLE
+        from fairstream_eval.scores.segmentations import WATCHABLE
 
-        if set(names := self._watched(scenario)) <= set(WATCHABLE):
-            return self.scoring.score(trace)
-        stream = scenario.generate(seed)
-        table = stream.features.assign(
-            group=stream.groups, label=trace.labels, prediction=trace.predictions == 1
-        )
-        return self.scoring.score(trace, watch=table[names])
+        replaced: dict[str, Any] = {}
+        if not set(names := self._watched(scenario)) <= set(WATCHABLE):
+            stream = scenario.generate(seed)
+            replaced["watch"] = stream.features.assign(
+                group=stream.groups, label=trace.labels, prediction=trace.predictions == 1
+            )[names]
+        return self.scoring.score(trace, with_judged=bool(self.probe), **replaced)
 
     def _watched(self, scenario: Scenario) -> list[str]:
-        from fairstream_eval.scores.scoring import WATCHABLE, choose
+        from fairstream_eval.scores.choice import choose
+        from fairstream_eval.scores.segmentations import WATCHABLE
 
         if self.watch is None:
             return []

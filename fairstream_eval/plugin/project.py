@@ -12,7 +12,7 @@ from fairstream_eval.api.evaluation import check_scenario_names
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.limits import parse_limits
 from fairstream_eval.harness.options import number
-from fairstream_eval.harness.scoring import find_limits, find_metrics
+from fairstream_eval.harness.scoring import import_limits, import_metrics
 from fairstream_eval.plugin.options import FIELDS, OPTIONS, Given, flag, key, truth
 from fairstream_eval.scenario import Scenario, resolve_scenarios
 
@@ -92,12 +92,12 @@ class Project:
         # A metric that is named as module:attr is imported from the folder that names it.
         if "metrics" in chosen:
             with self.blaming("metrics"), chdir(self.folder("metrics")):
-                chosen["metrics"] = find_metrics(chosen["metrics"])
+                chosen["metrics"] = import_metrics(chosen["metrics"])
         if "limits" in chosen:
             chosen["limits"] = {}
             for folder, given in ((self.home, self.configured), (self.cwd, self.typed)):
                 with self.blaming("limit"), chdir(folder):
-                    chosen["limits"] |= find_limits(parse_limits(given.get("limit", ())))
+                    chosen["limits"] |= import_limits(parse_limits(given.get("limit", ())))
         return chosen | ({"n_jobs": 1} if self.debugging else {})
 
     def feeding(self, handles: Collection[str]) -> dict[str, Any]:
@@ -123,7 +123,7 @@ def overriding(general: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     if "max_seeds" not in own and isinstance(count, int) and isinstance(cap, int):
         merged["max_seeds"] = max(cap, count)  # the cap was chosen for other seeds
     if own.get("limits") is not None:
-        limits, earlier = find_limits(own["limits"]), find_limits(general.get("limits"))
+        limits, earlier = import_limits(own["limits"]), import_limits(general.get("limits"))
         kept = {
             (on, metric): v for (on, metric), v in earlier.items() if ("", metric) not in limits
         }

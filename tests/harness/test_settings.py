@@ -51,7 +51,7 @@ def test_the_record_has_every_option_as_json(tmp_path):
     record = json.loads(json.dumps(pickle.loads(pickle.dumps(settings)).record()))
     assert record.keys() == declared(Settings).keys()
     assert (record["cache"], record["warmup"]) == (str(tmp_path), 3)
-    assert record["limits"] == {"a::equal_fpr": 1}
+    assert record["limits"]["a::equal_fpr"] == 1
 
 
 @pytest.mark.parametrize(
@@ -72,3 +72,36 @@ def test_only_the_default_limits_lapse():
     assert Settings(metrics=["equal_fpr"]).limits_on("any") is None
     assert Settings(segmentations=["full"]).limits_on("any") is None
     assert Settings.for_verdict(metrics=["equal_fpr"]).limits_on("any") == fs.Limits()
+
+
+def test_a_metric_is_named_by_value_by_name_or_as_module_attr(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text(
+        "import fairstream_eval as fs\n"
+        "npv = fs.Metric('equal_npv', rate=lambda tp, fp, fn, tn: (tn, tn + fn))"
+    )
+    npv = fs.Metric("equal_npv", rate=lambda tp, fp, fn, tn: (tn, tn + fn))
+    for options in (
+        {"limits": {npv: 0.2}},
+        {"limits": parse_limits(["own.py:npv=0.2"])},
+        {"limits": {"equal_npv": 0.2}, "metrics": ["own.py:npv"]},
+        {"limits": parse_limits(["0.2"]), "metrics": [npv]},
+    ):
+        settings = pickle.loads(pickle.dumps(Settings(**options)))
+        assert settings.scoring.metrics[-1] == npv
+        assert settings.limits_on("any").metrics == {"equal_npv": 0.2}
+
+
+def test_a_run_does_what_the_scores_need_and_no_more():
+    wanted = Settings(metrics=["roc_auc", "flip_rate"]).run_options
+    assert wanted == RunOptions(keep_probabilities=True, measure_flips=True)
+    assert Settings(segmentations=["full"]).probe is False
+    assert Settings(segmentations=["adaptive"]).probe is None
+    with pytest.raises(fs.InputError, match="need probes"):
+        Settings(metrics=["flip_rate"], probe=False)
+
+
+def test_the_factor_for_a_bad_stretch_reaches_the_limits():
+    assert Settings(worst_factor=3).limits_on("any").worst_factor == 3
+    own = fs.Limits({"equal_fpr": 0.2}, 0.6, 4)
+    assert Settings(limits=own).limits_on("any") == own
