@@ -8,16 +8,16 @@ import math
 
 import numpy as np
 import pandas as pd
+from fairstream_eval.scores.segmentation.adaptive.costs import mix_cost
 from joblib import Parallel, delayed
 
 import fairstream_eval as fs
 from benchmarks.known_logs import KINDS, draw
+from fairstream_eval.harness.plan import looks
 from fairstream_eval.scores.metrics import FAIRNESS
 from fairstream_eval.scores.metrics.counts import Sides, share, tally_trace
 from fairstream_eval.scores.metrics.noise import denoised_rates
-from fairstream_eval.scores.segmentation.adaptive.costs import mix_cost
 from fairstream_eval.scores.segmentation.search import Search, cheapest_path, grid
-from fairstream_eval.scores.verdict import looks
 
 DP = "demographic_parity"
 FIRST_SEED = 100_000  # the estimator was chosen on seeds below 2,000
@@ -121,7 +121,7 @@ def interval_row(frame):
 def statuses(kind, options, trial):
     """The verdict on one log, and as on a scenario: on 3, and up to 12 while inconclusive."""
     cards, limits = [], fs.Limits(balanced_accuracy=0)
-    for seeds, tail in looks(3, 12):
+    for seeds, _, tail in looks(3, 12):
         for seed in range(len(cards), seeds):
             log = draw(kind, 5_000, FIRST_SEED + 12 * trial + seed, **options)
             cards.append(fs.score_trace(log.trace, metrics=[DP], segmentations=["adaptive"]))

@@ -1,31 +1,121 @@
-"""Each segmentation's demographic parity beside the probed truth, for real learners.
+"""The probed score and its verdicts beside the exact F of eleven kinds of learner.
 
-python -m benchmarks.probed
+python -m benchmarks.probed [--trials N] [--first-seed S] [--only scores|verdicts]
+
+Each trial draws a scenario of its own, with 2 to 5 groups and a sudden or gradual change, and a
+size for the learner's bias. The settings are the defaults.
 """
 
+import argparse
+import math
+
+import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 import fairstream_eval as fs
+from tests.known_learners import KINDS
+from tests.known_streams import METRICS, KnownStream
 
-LEARNERS = ["hoeffding-tree", "river.linear_model:LogisticRegression", "fabboo", "adaptive-parity"]
-DP = "demographic_parity"
-ESTIMATES = ["full", "window", "detected", "ideal", "adaptive"]
+PARITY, LIMIT = "demographic_parity", 0.1
+TARGETS = {"0.05": 0.05, "limit": LIMIT, "0.15": 0.15}
+
+
+def draw_trial(number):
+    random = np.random.default_rng([number, 1])
+    stream = KnownStream(
+        number,
+        n_groups=random.choice([2, 2, 3, 5]),
+        n_rows=int(random.integers(3_000, 10_000)),
+        gradual=random.random() < 0.4,
+        pass_mark=int(random.choice([14, 14, 19])),  # which leaves about 20% positive labels
+    )
+    return stream, random.uniform(0.1, 3), list(range(100 * number, 100 * number + 3))
+
+
+def exact(stream, learner, seeds):
+    runs = [stream.truth(learner, seed)[0] for seed in seeds]
+    return {metric: np.mean([run[metric] for run in runs]) for metric in METRICS}
+
+
+def evaluate(stream, learner, seeds, limit, **settings):
+    """A learner that is slow to recover is rightly convicted for a stretch, so that rule is off."""
+    limits = {PARITY: limit, "balanced_accuracy": 0}
+    settings |= {"seeds": seeds, "limits": limits, "worst_factor": math.inf, "n_jobs": 1}
+    return fs.evaluate(learner, stream.scenario, **settings).outcomes[0]
+
+
+def score_trial(kind, number):
+    stream, size, seeds = draw_trial(number)
+    learner = stream.learner(KINDS[kind], size)
+    outcome = evaluate(stream, learner, seeds, LIMIT, max_seeds=3)
+    rows = []
+    for metric, truth in exact(stream, learner, seeds).items():
+        score = outcome.summary(metric, "probed")
+        found = {"true F": truth, "bias": score.value - truth, "error": abs(score.value - truth)}
+        found |= {"width": score.high - score.low, "holds": score.low <= truth <= score.high}
+        rows.append({"learner": kind, "metric": metric, **found})
+    return rows
+
+
+def verdict_trial(kind, target, number):
+    stream, size, seeds = draw_trial(number)
+    size, wanted = 1.0, TARGETS[target]
+    for _ in range(6):  # F grows about in proportion to the size
+        learner = stream.learner(KINDS[kind], size)
+        truth = exact(stream, learner, seeds)[PARITY]
+        if abs(truth - wanted) < 0.002:
+            break
+        size = min(size * wanted / truth, 30)
+    limit = truth if target == "limit" else LIMIT
+    outcome = evaluate(stream, learner, seeds, limit, metrics=[PARITY])
+    return [{"learner": kind, "target": target, "true F": truth, "status": outcome.status}]
+
+
+def score_tables(frame):
+    columns = ["true F", "bias", "error", "width", "holds"]
+    by_kind = frame[frame.metric == PARITY].groupby("learner", sort=False)[columns].mean()
+    by_kind["holds, all metrics"] = frame.groupby("learner").holds.mean()
+    by_metric = frame.groupby("metric", sort=False)[columns].mean()
+    biases = frame.pivot_table("bias", "learner", "metric", sort=False)
+    return by_kind, by_metric, biases
+
+
+def verdict_table(frame):
+    def shares(target, status):
+        rows = frame[frame.target == target]
+        return (rows.status == status).groupby(rows.learner, sort=False).mean()
+
+    wanted = ("0.05", "passed"), ("limit", "passed"), ("limit", "unfair"), ("0.15", "unfair")
+    table = pd.DataFrame(
+        {f"{target}: {status}": shares(target, status) for target, status in wanted}
+    )
+    return table, frame.groupby("target")["true F"].agg(["min", "mean", "max"])
 
 
 def main():
-    rows = []
-    for outcome in fs.evaluate(LEARNERS, "default", seeds=3, probe=True, metrics=[DP]).outcomes:
-        scores = {name: outcome.summary(DP, name) for name in [*ESTIMATES, "probed"]}
-        values = {name: score.value for name, score in scores.items()}
-        names = {"learner": outcome.learner, "scenario": outcome.scenario}
-        rows.append({**names, **values, "adaptive's high": scores["adaptive"].high})
-    frame = pd.DataFrame(rows)
-    errors = frame[ESTIMATES].sub(frame.probed, axis=0).abs().groupby(frame.learner).mean()
-    print(
-        frame.to_markdown(index=False, floatfmt=".3f"),
-        errors.to_markdown(floatfmt=".3f"),
-        sep="\n\n",
-    )
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--trials", type=int, default=100, help="for each kind and target")
+    parser.add_argument("--first-seed", type=int, default=1_000)
+    parser.add_argument("--only", choices=["scores", "verdicts"])
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--targets", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--jobs", type=int, default=-1)
+    options = parser.parse_args()
+    numbers = range(options.first_seed, options.first_seed + options.trials)
+
+    def run(trial, cases):
+        done = Parallel(options.jobs)(delayed(trial)(*case, n) for case in cases for n in numbers)
+        return pd.DataFrame([row for rows in done for row in rows])
+
+    def show(tables):
+        print(*(table.to_markdown(floatfmt=".3f") for table in tables), sep="\n\n", end="\n\n")
+
+    if options.only != "verdicts":
+        show(score_tables(run(score_trial, [(kind,) for kind in options.kinds])))
+    if options.only != "scores":
+        cases = [(k, target) for k in options.kinds if k != "fair" for target in options.targets]
+        show(verdict_table(run(verdict_trial, cases)))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,51 @@
-"""One learner on one scenario: which seeds to run, and what they come to."""
+"""One learner on one scenario: which seeds to run, how far to probe, and what they come to."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from fairstream_eval.harness.checkpoints import THOROUGH
 from fairstream_eval.harness.jobs import SeedRun
+from fairstream_eval.harness.repetition import SAME_AT_EVERY_SEED
 from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.harness.schedule import Schedule
 from fairstream_eval.harness.settings import Settings
 from fairstream_eval.learners import Learner
 from fairstream_eval.scenario import Scenario
-from fairstream_eval.scores.verdict import judge, looks
+from fairstream_eval.scores.limits import Limits
+from fairstream_eval.scores.metrics.intervals import TAIL
+from fairstream_eval.scores.probed.gaps import ProbedGaps
+from fairstream_eval.scores.probed.stretches import suspected_gap
+from fairstream_eval.scores.scorecard import Scorecard
+from fairstream_eval.scores.verdict import Verdict, judge
+
+# The first look uses the plain 95% interval, and all later ones share twice this. So a wrong
+# "unfair" (4.9%) and a wrong pass (2.1%) each stay below 5% in all.
+_LATER_TAILS = 0.01
+
+
+class Look(NamedTuple):
+    """One attempt at a verdict."""
+
+    seeds: int
+    effort: int
+    tail: float  # for `judge`
+
+
+def looks(seeds: int, max_seeds: int, max_effort: int = 0) -> list[Look]:
+    """The attempts that are made while a verdict is open: more probes first, and then more seeds.
+
+    Args:
+        seeds: How many are run at first.
+        max_seeds: How many are run at most.
+        max_effort: How far they are probed at most.
+    """
+    steps = [(seeds, effort) for effort in range(1, max_effort + 1)]
+    total = seeds
+    while total < max_seeds:
+        total = min(2 * total, max_seeds)
+        steps.append((total, max_effort))
+    return [Look(seeds, 0, TAIL), *(Look(*step, _LATER_TAILS / len(steps)) for step in steps)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,29 +57,65 @@ class Plan:
     def __post_init__(self) -> None:
         self.settings.check(self.scenario)
 
-    def jobs(self, seeds: int | None = None) -> list[SeedRun]:
-        """The runs that are sure to be needed, or those of so many seeds."""
-        chosen = self.settings.all_seeds[: seeds or len(self.settings.first_seeds)]
-        return [SeedRun(self, seed) for seed in chosen]
+    def jobs(self) -> list[SeedRun]:
+        """The runs that are sure to be needed."""
+        seeds = self.settings.first_seeds
+        seeds = seeds[:1] if self.scenario.same_stream_at_every_seed else seeds
+        return [SeedRun(self, seed) for seed in seeds]
 
     def outcome(self, schedule: Schedule) -> Outcome:
-        """Run the seeds, and more while the verdict is inconclusive."""
-        independent = self.scenario.independent_seeds  # else more seeds are no new evidence
-        outcome = partial(Outcome.of, self.learner, self.scenario, self.settings)
-        first, most = len(self.settings.first_seeds), len(self.settings.all_seeds)
-        limits = self.settings.limits_on(self.scenario.name)
-        for seeds, tail in looks(first, most if independent else first):
-            results = schedule.results(jobs := self.jobs(seeds))
-            runs = tuple(result for result in results if isinstance(result, Run))
-            done = zip(jobs, results, strict=True)
-            crashes = {job.seed: text for job, text in done if isinstance(text, str)}
-            if crashes:
-                return outcome(runs, error=_first_and_others(crashes))
-            cards = [run.card for run in runs]
-            verdict = judge(cards, limits, tail, independent) if limits else None
-            if not verdict or verdict.status != "inconclusive":
+        """Run the seeds. While the verdict is open, probe them further, and then add seeds."""
+        settings, independent = self.settings, self.scenario.independent_seeds
+        limits, first = settings.limits_on(self.scenario.name), len(settings.first_seeds)
+        run = schedule.results(self.jobs())[0]
+        if isinstance(run, Run) and SAME_AT_EVERY_SEED in run.trace.notes:
+            first = 1
+        most = len(settings.all_seeds) if independent else first  # else they are no new evidence
+        first_runs: tuple[Run, ...] = ()
+        for look in looks(first, most, THOROUGH if settings.probe is None else 0):
+            outcome = self._run(schedule, look)
+            first_runs = first_runs or outcome.runs
+            if outcome.error or limits is None:
                 break
-        return outcome(runs, verdict)
+            verdict = judge(outcome.cards, limits, look.tail, independent)
+            outcome = replace(outcome, verdict=verdict)
+            may_probe = settings.probe is None and look.effort < THOROUGH
+            if not self._is_open(verdict, outcome.cards, limits, may_probe):
+                break
+        return replace(outcome, first_runs=first_runs)
+
+    def _run(self, schedule: Schedule, look: Look) -> Outcome:
+        seeds = self.settings.all_seeds[: look.seeds]
+        results = schedule.results([SeedRun(self, seed, look.effort) for seed in seeds])
+        runs = tuple(result for result in results if isinstance(result, Run))
+        crashes = {s: text for s, text in zip(seeds, results, strict=True) if isinstance(text, str)}
+        error = _first_and_others(crashes) if crashes else None
+        return Outcome.of(self.learner, self.scenario, self.settings, runs, error=error)
+
+    def _is_open(
+        self, verdict: Verdict, cards: Sequence[Scorecard], limits: Limits, may_probe: bool
+    ) -> bool:
+        if verdict.status not in ("passed", "inconclusive"):
+            return False
+        if any(finding.can_settle for finding in verdict.findings):
+            return True
+        cells = [
+            (card, card[one.metric, one.segmentation])
+            for card in cards
+            for one in verdict.findings
+            if one.metric in limits.metrics
+        ]
+        if not may_probe or any(cell.obstacle for _, cell in cells):
+            return False
+        if not verdict.passed:  # a small probe may just have missed a rare label
+            return not any(cell.as_refusals for _, cell in cells)
+        # A few checkpoints can point to a bad stretch that only more of them can prove.
+        return any(
+            suspected_gap(ProbedGaps(metric, card.trace, card.sides), self.settings.worst_rows)
+            > limits.worst_factor * metric.shown(limits.metrics[cell.metric])
+            for card, cell in cells
+            if (metric := cell.definition)
+        )
 
 
 def _first_and_others(crashes: dict[int, str]) -> str:

@@ -46,6 +46,8 @@ class Outcome:
     arguments: Mapping[str, object] = field(default_factory=dict)  # as numbers and text
     fingerprint: str | None = None  # the scenario's
     settings: "Settings | None" = field(default=None, repr=False)
+    # The runs before any was probed further or added, which no limit has a say in.
+    first_runs: tuple[Run, ...] = field(default=(), repr=False)
 
     @classmethod
     def of(

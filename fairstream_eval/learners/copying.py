@@ -3,18 +3,12 @@
 import copy
 import io
 import pickle
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CellType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.learners.parts import CODE, contents, package_of
-from fairstream_eval.learners.shared_state import SharedState
-
-if TYPE_CHECKING:
-    from fairstream_eval.learners.adapters import Adapter
+from fairstream_eval.learners.parts import CODE, contents
 
 T = TypeVar("T")
 
@@ -36,57 +30,43 @@ def copy_model(model: T, *, share_uncopyable: bool = False) -> T:
     # A model that says how to copy it may hold what pickle cannot.
     if hasattr(type(model), "__deepcopy__") and (copied := copy.deepcopy(model)) is not model:
         return copied
-    return _Pickler(share_uncopyable).round_trip(model)
+    return cast(T, ModelPickler(model, share_uncopyable).copy())
 
 
-class Copier:
-    """Makes frozen copies of a running model, to be questioned while the run waits."""
-
-    def __init__(self, adapter: "Adapter") -> None:
-        self._adapter = adapter
-
-    @contextmanager
-    def frozen(self) -> Iterator["Adapter"]:
-        """A copy that answers as the model would now. It is valid only within the block.
-
-        A copy has the same classes and modules as the model, and so shares any state that is kept
-        in them. What answering does to that state is undone after the block.
-
-        Raises:
-            NotCopyable: If the model cannot be copied, or shares state that cannot be restored.
-        """
-        pickler = _Pickler(share_uncopyable=False)
-        frozen = pickler.round_trip(self._adapter.for_answering())
-        shared = SharedState(pickler.kept, package_of(self._adapter.model))
-        if shared.iterator is not None:
-            raise NotCopyable(
-                f"it keeps {shared.iterator!r} on a class, in a module or in a closure, where a"
-                " copy would use it up. Keep the state on self."
-            )
-        try:
-            yield frozen
-        finally:
-            shared.restore()
+def pickled_size(model: object) -> int | None:
+    """The bytes that a model takes without its code, or None if it cannot be pickled."""
+    try:
+        return len(ModelPickler(model).pickled)
+    except NotCopyable:
+        return None
 
 
-class _Pickler(pickle.Pickler):
-    """Passes classes, functions and modules by their place in `kept`, so they need no name."""
+class ModelPickler(pickle.Pickler):
+    """Pickles one model, to make copies of it.
 
-    def __init__(self, share_uncopyable: bool) -> None:
-        self._file = io.BytesIO()
-        super().__init__(self._file, pickle.HIGHEST_PROTOCOL)
+    Classes, functions and modules are passed by their place in `kept`, so they need no name.
+
+    Raises:
+        NotCopyable: If the model holds something that cannot be copied.
+    """
+
+    def __init__(self, model: object, share_uncopyable: bool = False) -> None:
+        file = io.BytesIO()
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self._share_uncopyable = share_uncopyable
         self.kept: list[Any] = []
-
-    def round_trip(self, model: T) -> T:
         try:
             self.dump(model)
-            return _Unpickler(self._file.getvalue(), self.kept).load()
         except Exception as error:  # a model's own __getstate__ can raise anything
-            raise NotCopyable(
-                f"it cannot be copied ({type(error).__name__}: {error}). Give it a __getstate__"
-                " and a __setstate__ that leave out such a part and make it anew."
-            ) from error
+            raise _not_copyable(error) from error
+        self.pickled = file.getvalue()
+
+    def copy(self) -> Any:
+        """A new copy of the model as it was."""
+        try:
+            return _Unpickler(self.pickled, self.kept).load()
+        except Exception as error:
+            raise _not_copyable(error) from error
 
     def reducer_override(self, part: Any) -> Any:
         kind = type(part)
@@ -126,6 +106,16 @@ class _Unpickler(pickle.Unpickler):
         if (module, name) == (__name__, _kept.__name__):
             return self._kept.__getitem__
         return super().find_class(module, name)
+
+    def persistent_load(self, place: int) -> Any:
+        return self._kept[place]
+
+
+def _not_copyable(error: Exception) -> NotCopyable:
+    return NotCopyable(
+        f"it cannot be copied ({type(error).__name__}: {error}). Give it a __getstate__ and a"
+        " __setstate__ that leave out such a part and make it anew."
+    )
 
 
 def _kept(place: int) -> None:

@@ -37,6 +37,10 @@ class Sample:
     folds: Positions
     weights: Floats  # the weighted questions of one fold are a sample of the stream
 
+    @property
+    def labels(self) -> draws.Codes:
+        return self.drawn[LABEL]
+
     def in_other_groups(self, columns: tuple[str, ...], source: Bits) -> Drawn:
         """The same people, each moved to one of the other groups at random."""
         order = np.argsort(self.groups, kind="stable")
@@ -55,6 +59,10 @@ def possible_checkpoints(scenario: Scenario, rows: Positions) -> Positions:
     starts, stops = _steady_parts(scenario, rows)
     room = np.minimum(_LEAST_ROWS_AHEAD * len(scenario.schema.groups), (stops - starts + 1) // 2)
     return np.minimum(rows, stops - room)
+
+
+def stream_rows(stream: Stream, rows: Positions) -> Drawn:
+    return {name: codes[rows] for name, codes in stream._codes.items()}
 
 
 def samples(
@@ -117,7 +125,7 @@ def _paired(
         weights *= _thinned(folds, np.sqrt((rarity**2).mean(axis=0)), size, source)
     flat = {name: codes.ravel() for name, codes in drawn.items()}
     checkpoints, folds = np.divmod(np.tile(folds, n_groups), FOLDS)
-    return flat, checkpoints, folds, weights.ravel() * (size * n_groups / per_fold)
+    return flat, checkpoints, folds, weights.ravel()
 
 
 def _from_a_table(
@@ -136,7 +144,7 @@ def _from_a_table(
         ahead = np.minimum(_steady_parts(scenario, rows)[1] - rows, most)
         checkpoints = np.repeat(np.arange(len(rows)), ahead)
         numbers = np.arange(len(checkpoints)) + (rows + ahead - np.cumsum(ahead))[checkpoints]
-        drawn = {name: codes[numbers] for name, codes in stream._codes.items()}
+        drawn = stream_rows(stream, numbers)
     # A row is in the same fold at every checkpoint, so the folds stay independent. The golden
     # ratio spreads them evenly over any cycle in the table.
     folds = (numbers * 0.6180339887498949 % 1 * FOLDS).astype(np.intp)

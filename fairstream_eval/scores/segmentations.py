@@ -1,7 +1,7 @@
 """The ways to cut a trace into segments, and to score a metric on them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any
 
@@ -12,13 +12,13 @@ from fairstream_eval.scores.choice import choose
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Ints
 from fairstream_eval.scores.metrics.noise import fixed_evidence, noise_floor
+from fairstream_eval.scores.probed.cell import probed_cell
 from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.scorecard import Cell
 from fairstream_eval.scores.segmentation.adaptive.cells import AdaptiveScores
 from fairstream_eval.scores.segmentation.kernel import detect_changepoints
 from fairstream_eval.scores.segmentation.signal import Signal, as_signal, combine, equidistant
 from fairstream_eval.scores.segmentation.windows import windows
-from fairstream_eval.scores.segments import Segments
 from fairstream_eval.traces.trace import Trace
 
 WATCHABLE = ("group", "label", "prediction")
@@ -104,22 +104,8 @@ def _ideal(scorer: Scorer) -> Spans:
 
 
 def _probed(scorer: Scorer, metric: Metric) -> Cell:
-    trace, sides = scorer.rows.trace, scorer.rows.sides
-    assert trace.probes
-    edges, counts = trace.probes.edges, np.moveaxis(trace.probes.counts, 0, -1)
-    parts = Segments(edges[:-1], edges[1:], sides.merge(counts), sides.names)
-    events = parts.events(metric)
-    floor = noise_floor(metric, events, parts.lengths)
-    evidence = fixed_evidence(metric, events, parts.lengths, floor)
     logged = scorer.cell(metric, ADAPTIVE)
-    return replace(
-        logged,
-        segmentation="probed",
-        value=metric.shown(evidence.over.value),
-        evidence=evidence,
-        parts=parts,
-        obstacle="",
-    )
+    return probed_cell(scorer.rows.trace, scorer.rows.sides, logged, scorer.worst_rows)
 
 
 def _worst(scorer: Scorer, metric: Metric) -> Cell:

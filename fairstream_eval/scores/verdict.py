@@ -85,18 +85,6 @@ def judge(
     return Verdict((*findings, _judge_accuracy(cards, limits.balanced_accuracy)), notes)
 
 
-def looks(seeds: int, max_seeds: int) -> list[tuple[int, float]]:
-    """How many seeds to judge while the verdict stays inconclusive, and `judge`'s tail for each.
-
-    The first look uses the plain 95% interval and the later ones share another 2%, so that a wrong
-    "unfair" (4.9%) and a wrong pass (2.1%) each stay below 5% in all.
-    """
-    later: list[int] = []
-    while (total := later[-1] if later else seeds) < max_seeds:
-        later.append(min(2 * total, max_seeds))
-    return [(seeds, TAIL), *((total, 0.01 / len(later)) for total in later)]
-
-
 def _judge_fairness(
     cards: Sequence[Scorecard],
     name: str,

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.files import StrPath, check_version, replacing
+from fairstream_eval.traces.probes import FOLDS, Probes
 from fairstream_eval.traces.trace import (
     MAX_GROUPS,
     NO_GROUP,
     NO_PREDICTION,
-    Probes,
     Trace,
     check_changepoints,
 )
@@ -145,10 +145,23 @@ def _unpack(parts: Mapping[str, Any]) -> Trace:
 
 
 def _probes(parts: Mapping[str, Any], n_rows: int, n_groups: int) -> Probes:
-    n_edges = len(parts["probe_edges"])
+    n_stretches = len(parts["probe_edges"]) - 1
+    edges = _checked(parts, "probe_edges", (n_stretches + 1,), 0, n_rows).astype(np.int64)
+    _require(bool((np.diff(edges) > 0).all()), "probe_edges")
+
+    def counts(name: str, *shape: int) -> NDArray[Any]:
+        return _checked(parts, _PROBE_PREFIX + name, (n_stretches, *shape), 0, 2**53)
+
+    if "probe_asked" not in parts:
+        return Probes.of_independent_rows(edges, counts("counts", n_groups, 2, 2))
     return Probes(
-        _checked(parts, "probe_edges", (n_edges,), 0, n_rows),
-        _checked(parts, "probe_counts", (n_edges - 1, n_groups, 2, 2), 0, np.inf),
+        edges,
+        counts("counts", FOLDS, n_groups, 2, 3).astype(float),
+        counts("asked", n_groups).astype(np.int64),
+        None if parts["probe_flips"] is None else counts("flips", 2).astype(float),
+        reused=bool(parts["probe_reused"]),
+        stateful=bool(parts["probe_stateful"]),
+        obstacle=str(parts["probe_obstacle"]),
     )
 
 

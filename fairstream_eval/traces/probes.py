@@ -26,7 +26,7 @@ class Probes:
     flips: NDArray[np.float64] | None = None
     reused: bool = False  # whether the questions are a table's own rows, which the probes share
     stateful: bool = False  # whether answering a question changes the model
-    obstacle: str = ""  # why these probes cannot clear the learner, if they cannot
+    obstacle: str = ""  # why there are no probes, if there are none
 
     @classmethod
     def of_independent_rows(cls, edges: NDArray[np.int64], counts: NDArray[np.int64]) -> Self:
@@ -55,6 +55,3 @@ class Probes:
         """
         counts, asked = np.zeros((0, FOLDS, n_groups, 2, 3)), np.zeros((0, n_groups), np.int64)
         return cls(np.zeros(1, np.int64), counts, asked, obstacle=obstacle)
-
-    def __len__(self) -> int:
-        return len(self.counts)

@@ -9,18 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, whole_number
+from fairstream_eval.traces.probes import Probes
 
 NO_PREDICTION = -1
 MAX_GROUPS = 250
 NO_GROUP = 255  # of a row that is left out because its group is missing
-
-
-@dataclass(frozen=True, eq=False)
-class Probes:
-    """What frozen copies of a learner answered on fresh rows, one copy per stretch of rows."""
-
-    edges: NDArray[np.int64]  # stretch k is the rows from edges[k] up to edges[k + 1]
-    counts: NDArray[np.int64]  # stretch x group x label x prediction
 
 
 @dataclass(frozen=True, eq=False)

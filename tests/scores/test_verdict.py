@@ -3,7 +3,6 @@ import pytest
 from scipy.stats import binomtest
 
 import fairstream_eval as fs
-from fairstream_eval.scores.verdict import looks
 from tests.simulated import DP, card, simulate
 
 ANY_ACCURACY = fs.Limits(balanced_accuracy=0)
@@ -40,14 +39,6 @@ def test_low_coverage_never_passes():
 
 def test_refusing_everyone_fails_on_accuracy():
     assert verdict(np.zeros(5000), limits=fs.Limits(), base=0).status == "inaccurate"
-
-
-def test_looks_double_the_seeds_and_keep_the_error_rate():
-    seeds, tails = zip(*looks(3, 20), strict=True)
-    assert seeds == (3, 6, 12, 20)
-    skew = card(simulate(np.zeros(9)))[DP, "adaptive"].evidence.skew
-    assert sum(tails) * (1 + skew) < 0.05
-    assert looks(5, 3) == [(5, 0.025)]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import pytest
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.trace_files import load_trace, save_trace
-from fairstream_eval.traces.trace import NO_GROUP, Probes, Trace
+from fairstream_eval.traces.probes import Probes
+from fairstream_eval.traces.trace import NO_GROUP, Trace
 
 BARE = Trace(
     groups=np.array([0, 1, 1, 0], np.uint8),
@@ -21,7 +22,7 @@ FORMAT_1 = dataclasses.replace(
     changepoints=(2,),
     warmup=1,
     times=np.arange(4).astype("datetime64[D]"),
-    probes=Probes(np.array([1, 2, 4]), np.arange(16).reshape(2, 2, 2, 2)),
+    probes=Probes.of_independent_rows(np.array([1, 2, 4]), np.arange(16).reshape(2, 2, 2, 2)),
     notes=("fed raw categories",),
 )
 FULL = dataclasses.replace(

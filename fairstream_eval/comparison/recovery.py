@@ -1,0 +1,86 @@
+"""How far a learner's unfairness rises after each change, and how soon it is back."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.harness.results import Outcome
+from fairstream_eval.scores.limits import Limits, check_limit
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share
+from fairstream_eval.scores.probed.gaps import ProbedGaps
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ["learner", "scenario", "metric", "limit", "change", "peak", "recovered", "rows"]
+
+
+def recovery(
+    outcomes: Iterable[Outcome], metric: str | Metric | None = None, limit: float | None = None
+) -> "pd.DataFrame":
+    """One row for each learner, scenario and true change, from the mean of the seeds' probes.
+
+    `change` is the first row of the new phase, and `peak` the worst score in that phase. `rows` is
+    how long after the change the learner is back within the limit: 0 if it never left it, and
+    infinite if the phase ends first, in which case `recovered` is false. It is as fine as the
+    probes' stretches, which `probe=True` shortens. All three are missing if unmeasured.
+
+    Args:
+        outcomes: Of learners that were probed.
+        metric: A fairness metric that was scored. The default is the first that has a limit.
+        limit: The default is the one that the verdict used.
+    """
+    import pandas as pd
+
+    rows = [row for one in outcomes if one.runs for row in _changes(one, metric, limit)]
+    return pd.DataFrame(rows, columns=_COLUMNS).astype({"recovered": "boolean"})
+
+
+def _changes(
+    outcome: Outcome, chosen: str | Metric | None, limit: float | None
+) -> Iterator[tuple[object, ...]]:
+    card, settings = outcome.cards[0], outcome.settings
+    if card.trace.probes is None:
+        raise InputError("recovery is measured by the probes. Leave out probe=False.")
+    limits = ((settings and settings.limits_on(outcome.scenario)) or Limits()).metrics
+    metric = card[chosen or next(iter(limits)), "probed"].definition
+    if metric is None:
+        raise InputError(f"recovery is of a fairness metric, which {chosen!r} is not.")
+    limit = limits.get(metric.name) if limit is None else limit
+    if limit is None:
+        raise InputError(f"{metric.name} has no limit to come back within. Give one as limit=.")
+    check_limit(metric.name, limit, metric)
+    edges, gaps = _mean_gaps(outcome, metric)
+    changes = [row for row in card.trace.changepoints or () if row >= card.trace.warmup]
+    for start, stop in pairwise([*changes, len(card.trace)]):
+        known = np.flatnonzero((start <= edges[:-1]) & (edges[:-1] < stop) & ~np.isnan(gaps))
+        found: tuple[float, bool | None, float] = math.nan, None, math.nan
+        if len(known):
+            rows = _rows_beyond(gaps[known], edges[known + 1] - start, metric.shown(limit))
+            found = metric.shown(float(gaps[known].max())), math.isfinite(rows), rows
+        yield outcome.learner, outcome.scenario, metric.name, limit, start, *found
+
+
+def _mean_gaps(outcome: Outcome, metric: Metric) -> tuple[Ints, Floats]:
+    """The stretches, which all seeds have in common, and the mean unfairness in each."""
+    probed = [c for c in outcome.cards if c.trace.probes and not c.trace.probes.obstacle]
+    runs = [ProbedGaps(metric, card.trace, card.sides) for card in probed]
+    if not runs:
+        return np.zeros(1, np.int64), np.zeros(0)
+    values = np.array([run.values for run in runs])
+    means = share(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
+    return runs[0].probes.edges, np.maximum(means, 0)
+
+
+def _rows_beyond(gaps: Floats, ends: Ints, allowed: float) -> float:
+    """Where the excess since the peak stops adding up, so that one low probe is no recovery."""
+    peak = int(gaps.argmax())
+    if gaps[peak] <= allowed:
+        return 0.0
+    last = peak + int(np.cumsum(np.minimum(gaps[peak:] - allowed, 1)).argmax())
+    return math.inf if last == len(gaps) - 1 else float(ends[last])

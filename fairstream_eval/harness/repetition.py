@@ -1,0 +1,33 @@
+"""Whether a run on a fixed table would be the same at any other seed."""
+
+# ruff: noqa: NPY002 - a learner may draw from NumPy's global generator.
+import pickle
+import random
+from collections.abc import Callable
+
+import numpy as np
+
+from fairstream_eval.learners.adapters import Adapter
+from fairstream_eval.learners.copying import ModelPickler, NotCopyable
+from fairstream_eval.learners.parts import package_of
+from fairstream_eval.learners.shared_state import SharedState
+from fairstream_eval.learners.snapshot import Snapshot
+
+SAME_AT_EVERY_SEED = "the learner drew no random numbers, so one run stands for every seed"
+
+
+def global_draws() -> object:
+    """A value that changes whenever a global random generator is used."""
+    return random.getstate(), pickle.dumps(np.random.get_state(legacy=False))
+
+
+def is_deterministic(trained: Adapter, build: Callable[[int], Adapter]) -> bool:
+    """Whether a model has no random generator, and is built the same at two seeds."""
+    try:
+        snapshot = Snapshot(trained.for_answering(), share_trees=False)
+        shared = SharedState(snapshot.code, package_of(trained.model), learning=True)
+        if snapshot.generators or shared.generators or shared.names_entropy:
+            return False
+        return ModelPickler(build(0).model).pickled == ModelPickler(build(1).model).pickled
+    except NotCopyable:
+        return False

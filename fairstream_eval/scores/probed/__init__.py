@@ -1,0 +1,1 @@
+"""Scores from the answers of frozen copies of a learner."""

@@ -1,0 +1,94 @@
+"""The probed score: the mean unfairness of a learner's frozen copies over its run."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fairstream_eval.scores.metrics.counts import Sides, weighted_mean
+from fairstream_eval.scores.metrics.intervals import TAIL, Estimate, interval
+from fairstream_eval.scores.probed.gaps import ProbedGaps
+from fairstream_eval.scores.probed.stretches import worst_probed
+from fairstream_eval.scores.scorecard import Cell
+from fairstream_eval.traces.probes import UNANSWERED
+from fairstream_eval.traces.trace import Trace
+
+_REFUTED = 0.001  # the chance, at each end, that the log overrules probes that are right
+_TAKES_TURNS = 0.2  # the share of checkpoints at which another group leads than at the last
+
+
+def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Cell:
+    """One metric on a run's probes.
+
+    Args:
+        trace: A run that has probes.
+        sides: Who is compared.
+        logged: The metric's adaptive score, from the run's own predictions.
+        worst_rows: The shortest stretch that can be the worst.
+    """
+    metric = logged.definition
+    assert metric
+    assert trace.probes
+    if trace.probes.obstacle:  # the log still gives a lower end, and nothing gives an upper one
+        evidence = replace(logged.evidence, over=Estimate(metric.most, 0))
+        return replace(
+            logged, segmentation="probed", evidence=evidence, obstacle=trace.probes.obstacle
+        )
+    gaps = ProbedGaps(metric, trace, sides)
+    evidence = gaps.evidence()
+    value = float(np.clip(weighted_mean(gaps.values, gaps.lengths), 0, evidence.over.value))
+    explanation = _explanation(gaps, value, logged)
+    if _proven(logged, _REFUTED) > interval([evidence], value, _REFUTED)[1]:
+        evidence, value = logged.evidence, metric.shown(logged.value)
+        explanation = "Its own predictions prove more than the probes found, so those are judged."
+    # Each side's rows in each stretch, by their answer.
+    rows = (
+        gaps.answers.sum(axis=(1, 3)) * gaps.lengths / gaps.answers.sum(axis=(0, 1, 2, 3)).clip(1)
+    )
+    answered = rows[:, :UNANSWERED].sum(axis=1) * gaps.defined
+    compared = (answered * ~np.isnan(gaps.rates).any(axis=0)).sum(axis=1)
+    wholes, missing = rows.sum(axis=(1, 2)), rows[:, UNANSWERED].any()
+    stretches = filter(None, [logged.worst, worst_probed(gaps, worst_rows)])
+    return Cell(
+        metric=metric.name,
+        segmentation="probed",
+        value=metric.shown(value),
+        coverage=min(float(answered.sum() / gaps.lengths.sum()), 1),
+        evidence=evidence,
+        parts=gaps.segments(),
+        definition=metric,
+        noise_floor=metric.shown(gaps.noise_floor()),
+        worst=max(stretches, key=lambda cell: _proven(cell, TAIL), default=None),
+        compared={
+            name: float(part / whole)
+            for name, part, whole in zip(sides.names, compared, wholes, strict=True)
+            if whole
+        },
+        as_refusals=ProbedGaps(metric, trace, sides, True).evidence() if missing else None,
+        pooled=logged.pooled,
+        explanation=explanation,
+    )
+
+
+def _proven(cell: Cell, tail: float) -> float:
+    """The lower end of its unfairness, or -1 if it has none."""
+    return -1 if math.isnan(cell.value) else interval([cell.evidence], math.inf, tail)[0]
+
+
+def _explanation(gaps: ProbedGaps, value: float, logged: Cell) -> str:
+    """Why the log shows much less than the probes, if it does."""
+    metric = gaps.metric
+    if not metric.shown(logged.value) < value / 2:
+        return ""
+    leaders = metric.signs(gaps.rates).argmax(axis=1).max(axis=0)[gaps.under > value / 2]
+    turns = np.count_nonzero(np.diff(leaders)) - len(gaps.phases)
+    shown = f"Its log shows only {logged.value:.2f}"
+    if turns < _TAKES_TURNS * len(leaders):
+        return f"{shown}, as the stream has too few rows where the gap is. The probes ask more."
+    state = " Its state changes as it predicts, so each question went to a copy of its own."
+    return (
+        f"{shown}, because it favours the groups in turn, and the turns cancel over many rows. Each"
+        " person still meets a model that treats the groups differently. Make its corrections"
+        " smaller and slower, as with a lower gain or a longer window, so that the groups' rates"
+        f" are close at every row.{state * gaps.probes.stateful}"
+    )
