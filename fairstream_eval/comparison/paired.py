@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fairstream_eval.comparison.criterion import Criterion, Results, outcomes_of, scored_definitions
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome, Run
-from fairstream_eval.scores.metrics import FAIRNESS
 from fairstream_eval.scores.metrics.intervals import TAIL, student_margin
-from fairstream_eval.scores.scoring import SEGMENTATIONS, choose
+from fairstream_eval.scores.performance import Measure
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,11 +30,14 @@ class Difference:
     difference: float
     low: float
     high: float
-    better: str | None  # the fairer or more accurate one, if the interval excludes zero
+    better: str | None  # the one with the better score, if the interval excludes zero
 
 
 class Comparison(tuple[Difference, ...]):
+    """Differences between learners. It prints as a table."""
+
     def to_frame(self) -> "pd.DataFrame":
+        """A row for each difference."""
         import pandas as pd
 
         return pd.DataFrame(map(asdict, self), columns=[field.name for field in fields(Difference)])
@@ -47,21 +50,20 @@ class Comparison(tuple[Difference, ...]):
 
 
 def compare(
-    *results: Any, against: str | None = None, segmentation: str = "adaptive"
+    *results: Results, against: str | None = None, segmentation: str | None = None
 ) -> Comparison:
-    """Paired differences in each fairness metric and in balanced accuracy, for each scenario.
+    """Paired differences in each metric that was scored, for each scenario.
 
-    Takes results or outcomes. Every pair of learners is compared, or each with `against`.
+    Args:
+        results: What `evaluate` returned, or outcomes.
+        against: The learner to compare each other one with. By default every pair is compared.
+        segmentation: That of the fairness metrics; by default the judged one.
     """
     outcomes = [outcome for result in results for outcome in outcomes_of(result)]
-    choose("segmentation", segmentation, SEGMENTATIONS)
-    cards = [run.card for outcome in outcomes for run in outcome.runs]
-    if not all(any(cell.segmentation == segmentation for cell in card) for card in cards):
-        raise InputError(f"not every run was scored with the segmentation {segmentation!r}.")
     learners = dict.fromkeys(outcome.learner for outcome in outcomes)
     if against is not None and against not in learners:
         raise unknown("learner", against, learners)
-    comparison = Comparison(differences(outcomes, against, segmentation))
+    comparison = Comparison(differences(outcomes, shared_criteria(outcomes, segmentation), against))
     if not comparison:
         raise InputError(
             "a comparison needs two learners of different names, run on the same scenario and"
@@ -70,17 +72,8 @@ def compare(
     return comparison
 
 
-def outcomes_of(result: Any) -> list[Outcome]:
-    """The outcomes in a result, in a list of them, or one alone."""
-    found = [result] if isinstance(result, Outcome) else getattr(result, "outcomes", result)
-    outcomes = list(found) if isinstance(found, Iterable) else [found]
-    if not all(isinstance(outcome, Outcome) for outcome in outcomes):
-        raise InputError(f"expected the result of evaluate, not a {type(result).__name__}.")
-    return outcomes
-
-
 def differences(
-    outcomes: Sequence[Outcome], against: str | None = None, segmentation: str = "adaptive"
+    outcomes: Sequence[Outcome], criteria: Sequence[Criterion], against: str | None = None
 ) -> Iterator[Difference]:
     """As `compare`, but with nothing to compare it yields nothing."""
     for other, own in combinations(outcomes, 2):
@@ -92,14 +85,10 @@ def differences(
         partners = {run.seed: run for run in other.runs}
         pairs = [(run, partners[run.seed]) for run in own.runs if run.seed in partners]
         pairs = [pair for pair in pairs if _same_rows(*pair)]
-        if not pairs:
-            continue
-        for metric in FAIRNESS:
-            if all((metric, segmentation) in run.card for run in pairs[0]):
-                scores = [[run.card[metric, segmentation].value for run in pair] for pair in pairs]
-                yield _difference(own, other, metric, scores)
-        scores = [[run.card.balanced_accuracy for run in pair] for pair in pairs]
-        yield _difference(own, other, "balanced_accuracy", scores)
+        for criterion in criteria if pairs else ():
+            if all(criterion.is_in(run.card) for run in pairs[0]):
+                scores = [[criterion.value(run.card) for run in pair] for pair in pairs]
+                yield _difference(own, other, criterion, scores)
 
 
 def paired_difference(
@@ -107,8 +96,9 @@ def paired_difference(
 ) -> tuple[int, float, float]:
     """How many pairs have a defined difference, its mean, and Student's margin for that mean.
 
-    pairs: for each seed, a score and the score to subtract from it.
-    tail: the chance that the true mean lies beyond the margin on one given side.
+    Args:
+        pairs: For each seed, a score and the score to subtract from it.
+        tail: The chance that the true mean lies beyond the margin on one given side.
 
     The margin is NaN for fewer than two pairs, or for an infinite difference.
     """
@@ -123,12 +113,28 @@ def _same_rows(first: Run, second: Run) -> bool:
     return np.array_equal(one.labels, two.labels) and np.array_equal(one.groups, two.groups)
 
 
-def _difference(own: Outcome, other: Outcome, metric: str, scores: list[list[float]]) -> Difference:
+def shared_criteria(
+    outcomes: Sequence[Outcome], segmentation: str | None = None
+) -> list[Criterion]:
+    """Those metrics that every run has, since results of separate calls may differ in them."""
+    each = [scored_definitions([outcome]) for outcome in outcomes if outcome.runs]
+    return [
+        Criterion.among(outcomes, name, None if isinstance(definition, Measure) else segmentation)
+        for name, definition in (each[0] if each else {}).items()
+        if all(name in scored for scored in each)
+    ]
+
+
+def _difference(
+    own: Outcome, other: Outcome, criterion: Criterion, scores: list[list[float]]
+) -> Difference:
     seeds, mean, margin = paired_difference(scores)
     if not own.independent_seeds:  # one table's rows say nothing of how fresh rows would differ
         margin = math.nan
     better = None
+    # Seeds that crashed or are undefined have no pair, and the rest would flatter that learner.
     if abs(mean) > margin:
-        better = own.learner if (mean < 0) == (metric in FAIRNESS) else other.learner
-    names = own.scenario, metric, own.learner, other.learner
+        winner = own if criterion.sign * mean < 0 else other
+        better = None if math.isnan(criterion.mean(winner)) else winner.learner
+    names = own.scenario, criterion.name, own.learner, other.learner
     return Difference(*names, seeds, mean, mean - margin, mean + margin, better)

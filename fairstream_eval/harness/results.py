@@ -61,10 +61,11 @@ class Outcome:
     ) -> Self:
         """An outcome that records how it came about.
 
-        learner, scenario, settings: what was run, on what, and how.
-        runs: those that finished.
-        verdict: the verdict on them, if they were judged.
-        error: the crash report, if a run did not finish.
+        Args:
+            learner, scenario, settings: What was run, on what, and how.
+            runs: Those that finished.
+            verdict: The verdict on them, if they were judged.
+            error: The crash report, if a run did not finish.
         """
         maker = learner.target if hasattr(learner.target, "__qualname__") else type(learner.target)
         return cls(
@@ -100,17 +101,18 @@ class Outcome:
     @property
     def judged(self) -> str:
         """The segmentation that a verdict rests on. It is empty if no run finished."""
-        return getattr(self.runs[0].card, "judged", "adaptive") if self.runs else ""
+        return self.runs[0].card.judged if self.runs else ""
 
     def summary(self, metric: str, segmentation: str | None = None) -> Summary:
         """The score over all seeds. Where a limit was judged, with the interval that decided.
 
-        metric: the name of a metric that was scored.
-        segmentation: the name of one that was scored; by default the judged one.
+        Args:
+            metric: The name of a metric that was scored.
+            segmentation: The name of one that was scored; by default the judged one.
         """
         segmentation = segmentation or self.judged
         for finding in () if self.verdict is None else self.verdict.findings:
-            judged = finding.metric == metric and segmentation == self.judged
+            judged = (finding.metric, finding.segmentation) == (metric, segmentation)
             if judged and isinstance(finding.score, Summary):
                 return finding.score
         cells = [card[metric, segmentation] for card in self.cards]

@@ -1,4 +1,4 @@
-"""Pure functions from outcomes to text and pictures. Only `plot` needs matplotlib."""
+"""Pure functions from outcomes and audits to text and pictures. Only figures need matplotlib."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.files import StrPath, write_text
-from fairstream_eval.harness.results import Outcome, Run
-from fairstream_eval.report.audit import Audit
+from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.explanation import explain
-from fairstream_eval.report.terminal import summary_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from fairstream_eval.harness.results import Outcome
+    from fairstream_eval.scores.metrics import Metric
 
 __all__ = [
     "FORMATS",
@@ -39,15 +40,28 @@ FORMATS = {
 _SUFFIXES = {".txt" if name == "text" else f".{name}": name for name in FORMATS}
 
 
-def render(outcomes: Sequence[Outcome | Audit], format: str = "text") -> str:
-    """The report as text, csv, json, md, tex or html."""
+def render(outcomes: Sequence[Reported], format: str = "text", verbose: bool = False) -> str:
+    """A report as a string.
+
+    Args:
+        outcomes: Learners' outcomes, or the audit of a log.
+        format: "text", "csv", "json", "md", "tex" or "html".
+        verbose: Whether text shows every score, as the other formats always do.
+    """
     if format not in FORMATS:
         raise unknown("report format", format, FORMATS)
-    outcomes = [
-        Outcome("log", o.name, (Run(None, o.trace, o),), o.verdict) if isinstance(o, Audit) else o
-        for o in outcomes
-    ]
-    return getattr(import_module(f"{__name__}.{FORMATS[format]}"), f"as_{format}")(outcomes)
+    write = getattr(import_module(f"{__name__}.{FORMATS[format]}"), f"as_{format}")
+    return write(outcomes, verbose) if format == "text" else write(outcomes)
+
+
+def summary_table(outcomes: Sequence[Reported], verbose: bool = False) -> str:
+    """What a terminal shows: the judged metrics, ending with the verdicts.
+
+    Args:
+        outcomes: Learners' outcomes, or the audit of a log.
+        verbose: Whether to add the other metrics and the comparison of the learners.
+    """
+    return render(outcomes, "text", verbose).rstrip("\n")
 
 
 def check_report_path(path: StrPath) -> str:
@@ -63,24 +77,32 @@ def check_report_path(path: StrPath) -> str:
     return _SUFFIXES[target.suffix.lower()]
 
 
-def write_report(outcomes: Sequence[Outcome | Audit], path: StrPath) -> None:
-    """Write all or nothing, in the format that the path's extension names."""
-    write_text(path, render(outcomes, check_report_path(path)))
+def write_report(outcomes: Sequence[Reported], path: StrPath) -> None:
+    """Write a report whole or not at all.
+
+    Args:
+        outcomes: Learners' outcomes, or the audit of a log.
+        path: The file, whose extension chooses the format.
+    """
+    write_text(path, render(outcomes, check_report_path(path), verbose=True))
 
 
-def notebook_html(outcomes: Sequence[Outcome]) -> str:
-    """The page's content, with styles that reach nothing around it."""
+def notebook_html(outcomes: Sequence[Reported]) -> str:
+    """The page's content for these outcomes, with styles that reach nothing around it."""
     from fairstream_eval.report.page import content
 
     return content(outcomes)
 
 
 def plot(
-    outcomes: Sequence[Outcome], metric: str | None = None, seed: int | None = None
+    outcomes: Sequence["Outcome"], metric: "str | Metric | None" = None, seed: int | None = None
 ) -> "Figure":
-    """The groups' rates and their gap over time: one row for each learner and scenario.
+    """The groups' rates and their gap over time.
 
-    By default it shows the first judged metric, on the first seed.
+    Args:
+        outcomes: Each gets a row of charts.
+        metric: A fairness metric that was scored; by default the first that was judged.
+        seed: By default that of the least fair run.
     """
     from fairstream_eval.report.figures import plot_runs
 

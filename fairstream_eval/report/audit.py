@@ -2,11 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias
 
+from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
+from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.scorecard import Scorecard, Summary, summarise
-from fairstream_eval.scores.verdict import Limits, Verdict, judge
+from fairstream_eval.scores.verdict import Verdict, judge
+
+if TYPE_CHECKING:
+    from fairstream_eval.harness.results import Outcome
+
+Reported: TypeAlias = "Outcome | Audit"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -15,14 +22,19 @@ class Audit(Scorecard):
 
     name: str = "the log"
     verdict: Verdict | None = None
+    # Reports ask these of all that they show. A log cannot crash or be run again.
+    error: ClassVar[None] = None
+    expected_failure: ClassVar[None] = None
+    rerun: ClassVar[None] = None
 
     @classmethod
     def of(cls, card: Scorecard, name: str = "the log", limits: Limits | None = None) -> Self:
         """Name a scorecard, and judge it.
 
-        card: the log's scores.
-        name: what reports call the log, such as its file name.
-        limits: what to judge it against. Without them it has no verdict.
+        Args:
+            card: The log's scores.
+            name: What reports call the log, such as its file name.
+            limits: What to judge it against. Without them it has no verdict.
         """
         scores = {field.name: getattr(card, field.name) for field in fields(Scorecard)}
         return cls(**scores, name=name, verdict=limits and judge([card], limits))
@@ -40,17 +52,19 @@ class Audit(Scorecard):
     def summary(self, metric: str, segmentation: str) -> Summary:
         """One score with its interval.
 
-        metric: the name of a metric that was scored.
-        segmentation: the name of a segmentation that was scored.
+        Args:
+            metric: The name of a metric that was scored.
+            segmentation: The name of a segmentation that was scored.
         """
         return summarise([self[metric, segmentation]])
 
     def report(self, path: StrPath, limits: Limits | Mapping[str, float] | None = None) -> None:
         """Write the scores and the verdict to a file.
 
-        path: its extension chooses the format: .html, .json, .csv, .md, .tex or .txt.
-        limits: what to judge the log against, such as {"equal_opportunity": 0.05}. A log that has
-            no verdict yet is judged against the default limits, if their metric was scored.
+        Args:
+            path: Its extension chooses the format: .html, .json, .csv, .md, .tex or .txt.
+            limits: What to judge the log against, such as {"equal_opportunity": 0.05}. A log that
+                has no verdict yet is judged against the default limits, if their metric was scored.
         """
         from fairstream_eval.report import write_report
 
@@ -59,5 +73,8 @@ class Audit(Scorecard):
             limits = default if all((m, self.judged) in self for m in default.metrics) else None
         if isinstance(limits, Mapping):
             limits = Limits.of(limits)
+        scored = {cell.metric for cell in self}
+        for name in limits.metrics.keys() - scored if limits else ():
+            raise InputError(f"{name} has a limit but was not scored. Add it to `metrics`.")
         judged = self if limits is None else replace(self, verdict=judge([self], limits))
         write_report([judged], path)

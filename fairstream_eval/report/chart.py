@@ -12,10 +12,11 @@ from fairstream_eval.scores.metrics.counts import Floats
 # Okabe and Ito's colours, which stay apart for colour-blind readers, less their pale yellow.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a3d9a", "#555555")
 INK, MUTED, GRID, ALERT, ALLOWED = "#1f2933", "#66727f", "#e6e9ed", "#c62828", "#dcf0e2"
+SHADE = "#fdeeda"
 
-Style = Literal["line", "bold", "faint", "dashed", "dots", "band", "rules", "marks"]
-# Width and opacity. "rules" are upright lines at x, "marks" sit at x on the top edge, and a "band"
-# fills the chart from y[0] to y[1].
+Style = Literal["line", "bold", "faint", "dashed", "dots", "band", "span", "rules", "marks"]
+# Width and opacity. "rules" are upright lines at x, "marks" sit at x on the top edge, a "band"
+# fills the chart from y[0] to y[1], and a "span" from x[0] to x[1].
 STROKES = {"bold": (2.4, 1.0), "faint": (1.0, 0.4), "rules": (1.0, 0.8)}
 PLAIN_STROKE = (1.6, 1.0)
 

@@ -1,183 +1,190 @@
-"""The tables that the terminal, the documents and the page share."""
+"""The tables of scores that the terminal, the documents and the page share."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
+from fairstream_eval.comparison.criterion import Criterion
 from fairstream_eval.comparison.paired import differences
 from fairstream_eval.harness.results import Outcome
+from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.selection import (
+    ACCURACY,
+    BALANCED_ACCURACY,
+    audits_in,
+    by_learner,
     findings,
     has_score,
+    judged_segmentations,
     leading_metrics,
+    outcomes_in,
+    scored_measures,
     scored_metrics,
     scored_segmentations,
-    telling_cell,
-    worst_segments,
 )
-from fairstream_eval.report.table import Entry, Table
+from fairstream_eval.report.table import Row, TextTable
 from fairstream_eval.report.wording import (
     bounds,
+    capitalised,
     counted,
-    is_log,
     limit_text,
+    limit_word,
     metric_name,
     number,
-    stretch,
 )
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.performance import Measure
 from fairstream_eval.scores.verdict import MIN_COVERAGE, Verdict
 
-_WORST_SEGMENTS = 5
-_MOST_GROUPS_NAMED = 6
 
-
-def score_tables(outcomes: Sequence[Outcome]) -> list[Table]:
-    """A log's scorecard and worst segments, or a table for each metric and the comparison."""
-    if len(outcomes) == 1 and is_log(outcomes[0]):
-        tables = [_scorecard(outcomes[0])]
-        tables += [_worst(outcomes[0], metric) for metric in leading_metrics(outcomes)]
-    else:
-        tables = [_metric_table(outcomes, metric) for metric in scored_metrics(outcomes)]
-        tables.append(comparison_table(outcomes))
+def score_tables(items: Sequence[Reported]) -> list[TextTable]:
+    """Each log's scorecard; for learners, a table for each metric and the comparison."""
+    outcomes = outcomes_in(items)
+    tables = [scorecard_table(audit, every_metric([audit])) for audit in audits_in(items)]
+    tables += [_metric_table(outcomes, metric) for metric in scored_metrics(outcomes)]
+    tables += [measures_table(outcomes), comparison_table(outcomes)]
     return [table for table in tables if table.rows]
 
 
-def by_learner(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
-    grouped: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
-        grouped.setdefault(outcome.learner, []).append(outcome)
-    return grouped
+def every_metric(items: Sequence[Reported]) -> list[Metric | Measure]:
+    return [*scored_metrics(items), *scored_measures(items)]
 
 
-def balanced_accuracy(outcome: Outcome) -> float:
-    return fmean([run.card.balanced_accuracy for run in outcome.runs] or [math.nan])
+def accuracies(items: Sequence[Reported]) -> list[Measure]:
+    """Those that a report on these items shows beside fairness."""
+    labelled = [item for item in items if any(card.has_labels for card in item.cards)]
+    return [ACCURACY] * bool(audits_in(labelled)) + [BALANCED_ACCURACY] * bool(labelled)
 
 
-def headings(segmentations: Sequence[str]) -> list[str]:
-    return [f"{name} [95%]" if name == "adaptive" else name for name in segmentations]
+def balanced_accuracy(item: Reported) -> float:
+    return fmean([card.balanced_accuracy for card in item.cards] or [math.nan])
+
+
+def headings(items: Sequence[Reported], segmentations: Sequence[str]) -> list[str]:
+    return [name + " [95%]" * (name in judged_segmentations(items)) for name in segmentations]
 
 
 def score_entry(
-    outcome: Outcome, metric: str, segmentation: str, digits: int = 3, sd: bool = False
+    item: Reported, metric: Metric | Measure, segmentation: str, digits: int = 3, sd: bool = False
 ) -> tuple[str, str]:
-    """The mean over seeds, with its interval if it is the adaptive score, or else its spread."""
-    if not has_score(outcome, metric, segmentation):
+    """The mean over seeds, with its interval if it is the judged score, or else its spread."""
+    if not has_score(item, metric, segmentation):
         return "", ""
-    score = outcome.summary(metric, segmentation)
+    score = item.summary(metric.name, segmentation)
+    digits = metric.digits if isinstance(metric, Measure) else digits
     value = number(score.value, digits) + "*" * (0 < score.coverage < MIN_COVERAGE)
-    if segmentation == "adaptive":
+    if segmentation == item.judged:
         return value, bounds(score.low, score.high, digits)
     return value, f"± {number(score.sd, digits)}" if sd and not math.isnan(score.sd) else ""
 
 
-def footnote(rows: Sequence[Sequence[Entry] | str]) -> str:
+def footnote(rows: Sequence[Row]) -> str:
     """What the star means, if `score_entry` put one in these rows."""
     starred = any(isinstance(e, tuple) and e[0].endswith("*") for row in rows for e in row)
     return f"* undefined on over {1 - MIN_COVERAGE:.0%} of the rows." * starred
 
 
-def metric_status(outcome: Outcome, metric: str) -> str:
+def limits_of(items: Sequence[Reported], metric: Metric) -> set[float]:
+    return {found[metric.name].limit for found in map(findings, items) if metric.name in found}
+
+
+def metric_status(outcome: Outcome, metric: Metric) -> str:
     """The verdict on one metric, or on the accuracy if that is graver. Empty if unjudged."""
     found = findings(outcome)
-    if outcome.error or metric not in found:
+    if outcome.error or metric.name not in found:
         return "crashed" if outcome.error else ""
-    return Verdict((found[metric], found.get("balanced_accuracy", found[metric]))).status
+    own = found[metric.name]
+    return Verdict((own, found.get(BALANCED_ACCURACY.name, own))).status
 
 
-def describe_log(outcome: Outcome) -> str:
-    card = outcome.runs[0].card
-    if outcome.runs[0].trace.protected is not None:
-        groups = " against ".join(card.groups)
-    elif len(card.groups) <= _MOST_GROUPS_NAMED:
-        groups = f"{counted(len(card.groups), 'group')}: {', '.join(card.groups)}"
-    else:
-        groups = counted(len(card.groups), "group")
-    return f"{outcome.scenario}, {counted(card.n_rows, 'row')}, {groups}"
+def tally(items: Sequence[Reported]) -> str:
+    counts = Counter(item.status for item in items)
+    return ", ".join(f"{count} {status}" for status, count in counts.items())
 
 
-def describe_accuracy(outcome: Outcome) -> str:
-    card = outcome.runs[0].card
-    return f"accuracy {number(card.accuracy)}, balanced accuracy {number(card.balanced_accuracy)}"
+def seeds_phrase(outcomes: Sequence[Outcome]) -> str:
+    counts = sorted({len(outcome.runs) for outcome in outcomes if outcome.runs}) or [0]
+    return (f"{counts[0]} to " if len(counts) > 1 else "") + counted(counts[-1], "seed")
 
 
-def comparison_table(outcomes: Sequence[Outcome]) -> Table:
+def scorecard_table(audit: Audit, metrics: Sequence[Metric | Measure]) -> TextTable:
+    segmentations = scored_segmentations([audit]) or ["full"]
+    rows: list[Row] = []
+    for metric in metrics:
+        cells = [audit.cells.get((metric.name, name)) for name in segmentations]
+        entries = [score_entry(audit, metric, name) for name in segmentations]
+        rows.append([metric_name(metric.name), *entries])
+        if isinstance(metric, Metric):
+            rows.append(
+                ["  noise floor", *((number(c.noise_floor) if c else "", "") for c in cells)]
+            )
+        if any(cell and cell.coverage < 0.995 for cell in cells):
+            rows.append(["  coverage", *((f"{c.coverage:.0%}" if c else "", "") for c in cells)])
+    caption = "Scores, as fractions. The noise floor is what a fair model would have scored."
+    header = ["metric", *headings([audit], segmentations)]
+    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows)
+
+
+def measures_table(outcomes: Sequence[Outcome]) -> TextTable:
+    """The figures beside fairness. It has no rows unless some were asked for."""
+    measures, rows = scored_measures(outcomes), list[Row]()
+    for learner, group in by_learner(outcomes).items() if measures else ():
+        rows.append(learner)
+        rows += [
+            [o.scenario, *(score_entry(o, m, m.segmentations[0], sd=True) for m in measures)]
+            for o in group
+        ]
+    caption = f"Other figures for the whole stream: {_averaged(outcomes)}. {footnote(rows)}"
+    return TextTable(caption.strip(), ["scenario", *(metric_name(m.name) for m in measures)], rows)
+
+
+def comparison_table(outcomes: Sequence[Outcome]) -> TextTable:
     """Each learner against the first, in the leading metric and in balanced accuracy."""
     first = next((outcome.learner for outcome in outcomes if outcome.runs), "")
-    metrics = [*leading_metrics(outcomes)[:1], "balanced_accuracy"]
-    found = {(d.learner, d.scenario, d.metric): d for d in differences(outcomes, first)}
-    rows: list[Sequence[Entry] | str] = []
+    judged = judged_segmentations(outcomes)
+    criteria = [Criterion(m, name) for m in leading_metrics(outcomes)[:1] for name in judged]
+    criteria.append(Criterion(BALANCED_ACCURACY, "full"))
+    rows: list[Row] = []
     for learner, group in by_learner(outcomes).items():
-        paired = [o.scenario for o in group if (learner, o.scenario, metrics[-1]) in found]
-        rows += [f"{learner} minus {first}"] if paired else []
-        for scenario in paired:
+        pair = [outcome for outcome in outcomes if outcome.learner in (first, learner)]
+        columns = [{d.scenario: d for d in differences(pair, [c], first)} for c in criteria]
+        rows += [f"{learner} minus {first}"] if columns[-1] else []
+        for scenario in (outcome.scenario for outcome in group if outcome.scenario in columns[-1]):
             entries = [
                 (number(d.difference, sign="+"), bounds(d.low, d.high, sign="+")) if d else ("", "")
-                for d in (found.get((learner, scenario, metric)) for metric in metrics)
+                for d in (column.get(scenario) for column in columns)
             ]
             rows.append([scenario, *entries])
-    caption = "Paired differences on the same seeds, with 95% intervals. Fairness is adaptive."
-    return Table(caption, ["scenario", *map(metric_name, metrics)], rows)
+    header = [f"{metric_name(c.name)} ({c.segmentation})" for c in criteria]
+    caption = "Paired differences on the same seeds, with 95% intervals."
+    return TextTable(caption, ["scenario", *header], rows)
 
 
-def _metric_table(outcomes: Sequence[Outcome], metric: str) -> Table:
-    segmentations = scored_segmentations(outcomes)
-    limits = {found[metric].limit for found in map(findings, outcomes) if metric in found}
+def _averaged(outcomes: Sequence[Outcome]) -> str:
+    several = any(len(outcome.runs) > 1 for outcome in outcomes)
+    return "mean and standard deviation over " * several + seeds_phrase(outcomes)
+
+
+def _metric_table(outcomes: Sequence[Outcome], metric: Metric) -> TextTable:
+    segmentations, limits = scored_segmentations(outcomes), limits_of(outcomes, metric)
     judged = bool(limits) or any(outcome.error for outcome in outcomes)
-    rows: list[Sequence[Entry] | str] = []
+    rows: list[Row] = []
     for learner, group in by_learner(outcomes).items():
         rows.append(learner)
         for outcome in group:
             scores = [score_entry(outcome, metric, name, sd=True) for name in segmentations]
             accuracy = number(balanced_accuracy(outcome)) if outcome.runs else ""
-            status = metric_status(outcome, metric)
-            if len(limits) > 1 and metric in findings(outcome):
-                status += f" at {limit_text(findings(outcome)[metric].limit)}"
+            status = metric_status(outcome, metric) + own_limit(outcome, metric, limits)
             rows.append([outcome.scenario, *scores, (accuracy, ""), *[status] * judged])
-    counts = sorted({len(outcome.runs) for outcome in outcomes if outcome.runs})
-    seeds = (f"{counts[0]} to " if len(counts) > 1 else "") + counted(counts[-1], "seed")
-    name = metric_name(metric)
-    spread = "mean and standard deviation over " if counts[-1] > 1 else ""
-    caption = f"{name[0].upper()}{name[1:]}, as a fraction: {spread}{seeds}."
+    caption = f"{capitalised(metric_name(metric.name))}, as a fraction: {_averaged(outcomes)}."
     if len(limits) == 1:
-        caption += f" The limit is {limit_text(*limits)}."
-    header = ["scenario", *headings(segmentations), "bal. acc.", *["verdict"] * judged]
-    return Table(f"{caption} {footnote(rows)}".strip(), header, rows)
+        caption += f" The {limit_word(metric)} is {limit_text(*limits)}."
+    header = ["scenario", *headings(outcomes, segmentations), "bal. acc.", *["verdict"] * judged]
+    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows)
 
 
-def _scorecard(outcome: Outcome) -> Table:
-    card, segmentations = outcome.runs[0].card, scored_segmentations([outcome])
-    rows: list[Sequence[Entry]] = []
-    for metric in scored_metrics([outcome]):
-        cells = [card[metric, name] for name in segmentations]
-        rows.append(
-            [metric_name(metric), *(score_entry(outcome, metric, s) for s in segmentations)]
-        )
-        rows.append(["  noise floor", *((number(cell.noise_floor), "") for cell in cells)])
-        if any(cell.coverage < 0.995 for cell in cells):
-            rows.append(["  coverage", *((f"{cell.coverage:.0%}", "") for cell in cells)])
-    caption = (
-        f"Scores of {outcome.scenario}, as fractions."
-        " The noise floor is what a fair model would have scored."
-    )
-    if resolution := max((cell.resolution or 0 for cell in card), default=0):
-        caption += f" Bias that reverses within {counted(resolution, 'row')} may go unseen."
-    return Table(f"{caption} {footnote(rows)}".strip(), ["metric", *headings(segmentations)], rows)
-
-
-def _worst(outcome: Outcome, metric: str) -> Table:
-    run = outcome.runs[0]
-    cell = telling_cell(run.card, metric)
-    segments = sorted(worst_segments(cell, _WORST_SEGMENTS), key=lambda part: -part.value)
-    rates = cell.definition.rates if cell.definition else ()
-    rows: list[Sequence[Entry]] = []
-    for part in segments:
-        row: list[Entry] = [stretch(run.trace, part.start, part.stop), (number(part.value), "")]
-        for name in map(str, (part.harmed, part.favoured)):
-            row += [name, (number(part.rates[name]), "")]
-        rows.append(row + [part.rate] * (len(rates) > 1))
-    caption = (
-        f"Worst {cell.segmentation} segments for {metric_name(metric)},"
-        f" by {' and '.join(rates)}. Rows count from 0."
-    )
-    header = ["rows", "score", "lowest", "rate", "highest", "rate", *["of"] * (len(rates) > 1)]
-    return Table(caption, header, rows)
+def own_limit(outcome: Outcome, metric: Metric, limits: set[float]) -> str:
+    """What a row adds to its verdict where the rows of a table have different limits."""
+    finding = findings(outcome).get(metric.name)
+    return f" at {limit_text(finding.limit)}" if finding and len(limits) > 1 else ""

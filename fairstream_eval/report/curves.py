@@ -1,126 +1,149 @@
 """One run over time: the groups' rates and the gap between them, at a fixed number of points."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from fairstream_eval.harness.results import Run
+from fairstream_eval.report.audit import Reported
 from fairstream_eval.report.chart import (
     ALERT,
     ALLOWED,
     COLOURS,
     INK,
     MUTED,
+    SHADE,
     Axis,
     Chart,
     Series,
     axis_around,
     round_ticks,
 )
-from fairstream_eval.report.selection import telling_cell
-from fairstream_eval.report.wording import limit_text, metric_name, moment
+from fairstream_eval.report.selection import findings, telling_cell, worst_run
+from fairstream_eval.report.stretches import named_stretches
+from fairstream_eval.report.wording import (
+    capitalised,
+    counted,
+    limit_text,
+    limit_word,
+    metric_name,
+    moment,
+)
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Floats, Ints, Sides, share, tally_trace
-from fairstream_eval.scores.scorecard import Cell
+from fairstream_eval.scores.metrics.counts import Floats, share, tally_trace
+from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.traces.trace import Trace
 
 POINTS = 120
 _MOST_EDGES = 400  # more than this could not be told apart on a chart
+_STEADY_ROWS = 25  # of one group in the moving window; with fewer its line is mostly noise
 _NOTHING = np.array([])
 
 
-def run_charts(run: Run, metric: str, limit: float | None) -> list[Chart]:
-    """A chart for each rate that the metric is made of, and last one for the gap."""
-    trace, cell = run.trace, telling_cell(run.card, metric)
-    notion = cell.definition
-    assert notion is not None
-    tally = tally_trace(trace, Sides.of(trace.group_names, trace.protected))
+def run_charts(item: Reported, run: int, metric: Metric) -> list[Chart]:
+    """For the run at this position, a chart for each rate of the metric, and one for the gap."""
+    card, finding = item.cards[run], findings(item).get(metric.name)
+    trace, tally = card.trace, tally_trace(card.trace, card.sides, metric.needs_labels)
+    named = named_stretches(item, metric, 2) if run == worst_run(item, metric) else []
+    accused = [card.groups.index(name) for each in named if each.steady for name in each.pair]
     rows = np.linspace(0, tally.length, POINTS + 1).round().astype(np.int64)
+    so_far = tally.before(rows)
+    sizes = card.sides.merge(np.array([card.group_sizes[n].rows for n in trace.group_names]))
+    labels = [f"{n} ({counted(size, 'row')})" for n, size in zip(card.groups, sizes, strict=True)]
+
     # Long enough to steady the rates, and short enough to show a change.
-    reach = max(tally.length // 50, min(tally.length // 8, 50 * len(run.card.groups)), 1)
+    longest = max(tally.length // 8, 1)
+    steady = sizes * 2 * longest >= _STEADY_ROWS * tally.length
+    steady[[*accused, *np.argsort(-sizes)[:2]]] = True
+    wanted = 2 * _STEADY_ROWS * round(tally.length / max(sizes[steady].min(), 1))
+    reach = int(max(tally.length // 50, min(longest, wanted)))
     nearby = tally.before(np.minimum(rows + reach, tally.length))
     nearby -= tally.before(np.maximum(rows - reach, 0))
-    x, axis, changes = (rows + trace.warmup).astype(float), _row_axis(trace), _changes(run, metric)
+    x, axis = (rows + trace.warmup).astype(float), row_axis(trace)
+    marks = _changes(card, metric)
+    if finding and finding.stretch and run == finding.run:
+        span = np.r_[finding.stretch.parts.starts, finding.stretch.parts.stops].astype(float)
+        marks.append(Series("worst stretch", SHADE, "span", span, _NOTHING))
 
     charts = []
-    for name, rates in zip(notion.rates, share(*notion.events(nearby)), strict=True):
-        shown = _extremes(rates)
+    for name, rates in zip(metric.rates, share(*metric.events(nearby)), strict=True):
+        shown = _drawn(rates, np.flatnonzero(steady).tolist(), accused)
         lines = [
-            Series(run.card.groups[group], colour, "line", x, rates[group])
+            Series(labels[group], colour, "line", x, rates[group])
             for group, colour in zip(shown, COLOURS, strict=False)
         ]
-        title = f"{name.capitalize()} in the nearest {2 * reach:,} rows"
-        if len(shown) < len(rates):
+        title = f"{capitalised(name)} in the nearest {2 * reach:,} rows"
+        if steady.sum() > len(shown):
             title += f": the {len(shown)} most extreme of {len(rates)} groups"
+        elif not steady.all():
+            title += f" ({counted(int((~steady).sum()), 'group')} too small to draw)"
         y = axis_around("", [line.y for line in lines])
-        charts.append(Chart(title, axis, y, [*lines, *(replace(s, label="") for s in changes)]))
+        charts.append(Chart(title, axis, y, [*lines, *(replace(s, label="") for s in marks)]))
 
-    so_far = _signed(notion, tally.before(rows))
-    so_far[rows < reach] = np.nan  # its first values are mere noise, and would set the scale
-    gaps = [
-        Series("nearest rows", ALERT, "faint", x, _signed(notion, nearby)),
-        *_steps(cell, notion),
-        Series("cumulative", INK, "dashed", x, so_far),
-    ]
-    if limit is not None:
-        allowed = np.array([-limit if len(run.card.groups) == 2 else 0, limit], float)
-        gaps.insert(0, Series(f"limit {limit_text(limit)}", ALLOWED, "band", _NOTHING, allowed))
-    y, title = axis_around("", [series.y for series in gaps]), _gap_title(notion, run.card.groups)
-    if any(np.isinf(series.y).any() for series in gaps):
-        y = axis_around("", [np.array([y.low, max(1.5 * y.high, 1)])])
-        y = replace(y, ticks=y.ticks | {y.high: "inf"})
-    elif np.isnan(cell.value):
-        title = f"{title.partition(':')[0]}: undefined"
-    return [*charts, Chart(title, axis, y, [*gaps, *changes])]
+    cumulative = _gap(metric, metric.events(so_far[steady]))
+    cumulative[rows < reach] = np.nan  # its first values are mere noise, and would set the scale
+    gaps = [Series("nearest rows", ALERT, "faint", x, _gap(metric, metric.events(nearby[steady])))]
+    cell = telling_cell(card, metric)
+    if cell.segmentation != "window" and 0 < len(cell.parts.starts) <= _MOST_EDGES:
+        edges = np.column_stack([cell.parts.starts, cell.parts.stops]).ravel().astype(float)
+        steps = _gap(metric, cell.parts.events(metric)[:, :, steady]).repeat(2)
+        gaps.append(Series(f"{cell.segmentation} segments", ALERT, "bold", edges, steps))
+    gaps.append(Series("cumulative", INK, "dashed", x, cumulative))
+    signed = _is_signed(metric, int(steady.sum()))
+    if finding:
+        allowed = np.array([-finding.limit if signed else metric.shown(0), finding.limit], float)
+        label = f"{limit_word(metric)} {limit_text(finding.limit)}"
+        gaps.insert(0, Series(label, ALLOWED, "band", _NOTHING, allowed))
+    reading = "lowest rate against highest"
+    if signed:
+        reading = f"above 0, the rate is higher for {card.groups[steady.argmax()]}"
+    reading = "undefined" if np.isnan(cell.value) else reading
+    title = f"{capitalised(metric_name(metric.name))}: {reading}"
+    return [*charts, Chart(title, axis, _gap_axis(gaps), [*gaps, *marks])]
 
 
-def _signed(notion: Metric, counts: Ints) -> Floats:
+def _is_signed(metric: Metric, groups: int) -> bool:
+    return groups == 2 and not metric.higher_is_better
+
+
+def _gap(metric: Metric, events: Floats) -> Floats:
     """The score; with two groups, negative where the first has the lower deciding rate."""
-    rates = share(*notion.events(counts))
-    values = notion.value(rates)
-    if rates.shape[1] != 2:
+    rates = share(*events)
+    values = metric.shown(metric.value(rates))
+    if not _is_signed(metric, rates.shape[1]):
         return values
-    deciding = notion.contrasts(rates).argmax(axis=0)
+    deciding = metric.contrasts(rates).argmax(axis=0)
     return np.copysign(values, (rates[:, 0] - rates[:, 1])[deciding, np.arange(len(values))])
 
 
-def _steps(cell: Cell, notion: Metric) -> list[Series]:
-    parts = cell.parts
-    if cell.segmentation == "window" or len(parts.starts) > _MOST_EDGES:
-        return []
-    x = np.column_stack([parts.starts, parts.stops]).ravel().astype(float)
-    y = _signed(notion, parts.counts).repeat(2)
-    return [Series(f"{cell.segmentation} segments", ALERT, "bold", x, y)]
+def _gap_axis(gaps: Sequence[Series]) -> Axis:
+    axis = axis_around("", [series.y for series in gaps])
+    if not any(np.isinf(series.y).any() for series in gaps):
+        return axis
+    axis = axis_around("", [np.array([axis.low, max(1.5 * axis.high, 1)])])
+    return replace(axis, ticks=axis.ticks | {axis.high: "inf"})
 
 
-def _changes(run: Run, metric: str) -> list[Series]:
-    card, warmup = run.card, run.trace.warmup
-    true = [row for row in run.trace.changepoints or () if row > warmup]
-    detected = card[metric, "detected"].changepoints if (metric, "detected") in card else []
+def _changes(card: Scorecard, metric: Metric) -> list[Series]:
+    true = [row for row in card.trace.changepoints or () if row > card.trace.warmup]
+    detected = card.cells.get((metric.name, "detected"))
+    found = detected.changepoints if detected else []
     series = [
         Series("true change", MUTED, "rules", np.array(true, float), _NOTHING),
-        Series("detected", INK, "marks", np.array(detected, float), _NOTHING),
+        Series("detected", INK, "marks", np.array(found, float), _NOTHING),
     ]
     return [changes for changes in series if 0 < len(changes.x) <= _MOST_EDGES]
 
 
-def _extremes(rates: Floats) -> list[int]:
-    """All groups, or as many of the lowest and the highest as there are colours."""
-    if len(rates) <= len(COLOURS):
-        return list(range(len(rates)))
+def _drawn(rates: Floats, steady: list[int], accused: list[int]) -> list[int]:
+    """As many groups as there are colours: those that a message names, then the most extreme."""
     means = share(np.nansum(rates, axis=1), (~np.isnan(rates)).sum(axis=1))
-    ranked = [group for group in means.argsort().tolist() if not np.isnan(means[group])]
-    half = len(COLOURS) // 2
-    return sorted({*ranked[:half], *ranked[-half:]})
+    ranked = sorted((group for group in steady if not np.isnan(means[group])), key=means.item)
+    from_both_ends = [group for pair in zip(ranked, ranked[::-1], strict=True) for group in pair]
+    return sorted(list(dict.fromkeys([*accused, *from_both_ends, *steady]))[: len(COLOURS)])
 
 
-def _gap_title(notion: Metric, groups: tuple[str, ...]) -> str:
-    name = metric_name(notion.name)
-    reading = f"above 0 favours {groups[0]}" if len(groups) == 2 else "highest group against lowest"
-    return f"{name[0].upper()}{name[1:]}: {reading}"
-
-
-def _row_axis(trace: Trace) -> Axis:
+def row_axis(trace: Trace) -> Axis:
     low, high = trace.warmup, len(trace)
     rows = [int(t) for t in round_ticks(low, high, 6) if low <= t <= high and t == int(t)]
     if trace.times is None:

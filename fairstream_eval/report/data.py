@@ -1,97 +1,124 @@
 """CSV and JSON, at full precision, for programs to read."""
 
-import csv
-import io
 import json
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from fairstream_eval.comparison.paired import differences
-from fairstream_eval.harness.results import Outcome, Run
-from fairstream_eval.report.selection import findings
-from fairstream_eval.report.wording import is_log, moment
-from fairstream_eval.scores.scorecard import COLUMNS, Cell, Summary
+from fairstream_eval.comparison.paired import differences, shared_criteria
+from fairstream_eval.comparison.versions import library_versions
+from fairstream_eval.report import contents
+from fairstream_eval.report.audit import Audit, Reported
+from fairstream_eval.report.explanation import notes
+from fairstream_eval.report.selection import findings, outcomes_in
+from fairstream_eval.report.wording import moment
+from fairstream_eval.scores.scorecard import COLUMNS, Cell, Scorecard, Summary
 from fairstream_eval.scores.verdict import Finding
-from fairstream_eval.tables.writing import inert
+from fairstream_eval.tables.writing import delimited
 from fairstream_eval.traces.trace import Trace
 
 FORMAT = "fairstream report"
 VERSION = 1
+# A log can have a million segments. A score lists none of them if it has more than this.
+_MOST_SEGMENTS = 100
+_MOST_RATES = 1_000  # segments times groups
 
 
-def as_csv(outcomes: Sequence[Outcome]) -> str:
-    single_log = len(outcomes) == 1 and is_log(outcomes[0])
-    columns = COLUMNS if single_log else ("learner", "scenario", "seed", *COLUMNS)
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
-    writer.writeheader()
-    for outcome in outcomes:
-        names = {"learner": inert(outcome.learner), "scenario": inert(outcome.scenario)}
-        for run in outcome.runs:
-            writer.writerows({**names, "seed": run.seed, **row} for row in run.card.records())
-    return text.getvalue()
+def as_csv(items: Sequence[Reported]) -> str:
+    rows: list[list[object]] = [["learner", "scenario", "seed", *COLUMNS]]
+    for item in items:
+        for seed, card in zip(_seeds(item), item.cards, strict=True):
+            rows += [[*_names(item).values(), seed, *row.values()] for row in card.records()]
+    single_log = len(items) == 1 and isinstance(items[0], Audit)
+    return delimited([row[-len(COLUMNS) :] for row in rows] if single_log else rows)
 
 
-def as_json(outcomes: Sequence[Outcome]) -> str:
+def as_json(items: Sequence[Reported]) -> str:
+    outcomes = outcomes_in(items)
+    shown = [*contents.every_metric(items), *contents.accuracies(items)]
     report = {
         "format": FORMAT,
         "version": VERSION,
-        "outcomes": [_outcome(outcome) for outcome in outcomes],
-        "comparison": [vars(difference) for difference in differences(outcomes)],
+        "versions": library_versions(),
+        "definitions": {metric.name: metric.description for metric in shown},
+        "outcomes": [_outcome(item) for item in items],
+        "comparison": [vars(each) for each in differences(outcomes, shared_criteria(outcomes))],
     }
     return json.dumps(_strict(report), indent=1, allow_nan=False, default=int) + "\n"
 
 
-def _outcome(outcome: Outcome) -> dict[str, Any]:
-    keys = outcome.runs[0].card.cells if outcome.runs else {}
-    return {
-        "learner": outcome.learner,
-        "scenario": outcome.scenario,
-        "status": outcome.status,
-        "findings": [_finding(f) for f in findings(outcome).values()],
-        "error": outcome.error,
-        "expected_failure": outcome.expected_failure,
-        "rerun": outcome.rerun,
+def _names(item: Reported) -> dict[str, str]:
+    names = ("log", item.name) if isinstance(item, Audit) else (item.learner, item.scenario)
+    return dict(zip(("learner", "scenario"), names, strict=True))
+
+
+def _seeds(item: Reported) -> list[int | None]:
+    return [None] if isinstance(item, Audit) else [run.seed for run in item.runs]
+
+
+def _outcome(item: Reported) -> dict[str, Any]:
+    record: dict[str, Any] = _names(item)
+    if not isinstance(item, Audit):
+        record |= {name: getattr(item, name) for name in ("source", "arguments", "fingerprint")}
+        record["settings"] = item.settings and item.settings.record()
+    keys = [key for card in item.cards[:1] for key in card.cells]
+    return record | {
+        "status": item.status,
+        "judged": item.judged or None,
+        "findings": [_finding(finding, item) for finding in findings(item).values()],
+        "notes": notes(item),
+        "error": item.error,
+        "expected_failure": item.expected_failure,
+        "rerun": item.rerun,
         "scores": [
-            {"metric": metric, "segmentation": name, **vars(outcome.summary(metric, name))}
-            for metric, name in keys
+            {"metric": key[0], "segmentation": key[1], **vars(item.summary(*key))}
+            for key in keys
+            if all(key in card for card in item.cards)
         ],
-        "runs": [_run(run) for run in outcome.runs],
+        "runs": list(map(_run, _seeds(item), item.cards)),
     }
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    score = finding.score
+def _finding(finding: Finding, item: Reported) -> dict[str, Any]:
+    score, stretch = finding.score, None
+    if finding.stretch:
+        trace = item.cards[finding.run].trace
+        stretch = {"seed": _seeds(item)[finding.run], **_cell(finding.stretch, trace)}
     return {
         "metric": finding.metric,
+        "segmentation": finding.segmentation,
         "limit": float(finding.limit),
         "status": finding.status,
         **(vars(score) if isinstance(score, Summary) else {"value": score}),
         "advice": finding.advice or None,
+        "stretch": stretch,
     }
 
 
-def _run(run: Run) -> dict[str, Any]:
-    card, trace = run.card, run.trace
+def _run(seed: int | None, card: Scorecard) -> dict[str, Any]:
+    trace = card.trace
     return {
-        "seed": run.seed,
+        "seed": seed,
         "rows": card.n_rows,
         "warmup": trace.warmup,
         "unpredicted": card.unpredicted,
         "groups": card.groups,
+        "group_sizes": {name: vars(size) for name, size in card.group_sizes.items()},
         "protected": trace.protected,
+        "harmful": trace.harmful,
         "true_changepoints": trace.changepoints,
         "accuracy": card.accuracy,
         "balanced_accuracy": card.balanced_accuracy,
-        "notes": trace.notes,
+        "notes": card.notes,
         "scores": [_cell(cell, trace) for cell in card],
     }
 
 
 def _cell(cell: Cell, trace: Trace) -> dict[str, Any]:
     record = {name: getattr(cell, name) for name in (*COLUMNS, "noise_floor", "resolution")}
-    if cell.segmentation == "window":  # there can be a million, and their edges tell nothing
+    count = record["n_segments"] = len(cell.parts.starts)
+    too_many = count > _MOST_SEGMENTS or count * len(cell.parts.groups) > _MOST_RATES
+    if too_many or cell.segmentation == "window":  # whose edges tell nothing
         return record | {"segments": None}
     segments = [dict(vars(segment)) for segment in cell.segments]
     for segment in segments if trace.times is not None else ():

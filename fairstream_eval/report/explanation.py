@@ -1,156 +1,191 @@
-"""A verdict in words: who was harmed in which rows, or what is missing to tell."""
+"""A verdict in words: whose rate was higher in which rows, or what is missing to tell."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from fairstream_eval.harness.results import Outcome, Run
-from fairstream_eval.report.selection import findings, has_score, worst_run, worst_segments
+from fairstream_eval.report.audit import Audit, Reported
+from fairstream_eval.report.selection import findings, has_score, judged_metrics, worst_run
+from fairstream_eval.report.stretches import Stretch, named_stretches, proven_gap, rows_in_rate
 from fairstream_eval.report.wording import (
     bounds,
+    capitalised,
     counted,
-    is_log,
     limit_text,
+    limit_word,
     metric_name,
     number,
-    printable,
-    stretch,
-    subject,
+    one_line,
+    printable_block,
+    row_range,
+    status_word,
 )
-from fairstream_eval.scores.scorecard import Segment, Summary
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.performance import Measure
+from fairstream_eval.scores.scorecard import Scorecard, Summary
 from fairstream_eval.scores.verdict import Finding
+from fairstream_eval.traces.trace import NO_PREDICTION
 
-_MOST_SEGMENTS = 4
+_MOST_STRETCHES = 4
+# No learner can answer before its first labels, so a few such rows are not worth a note.
+_USUAL_UNPREDICTED = 0.02
 
 
-def explain(outcome: Outcome) -> str:
-    """The message for an outcome that did not pass. It also describes one that did."""
+def explain(outcome: Reported) -> str:
+    """The message for a verdict that is not a pass. It also describes one that is.
+
+    Args:
+        outcome: A learner's outcome, or the audit of a log.
+    """
     if outcome.error:
-        lines = [outcome.error]
+        lines = [printable_block(outcome.error)]
     else:
         # pytest's short summary shows only the start of the first line.
         first, *others = [*reasons(outcome)] or ["no limit was set"]
-        seeds = "" if is_log(outcome) else f", {counted(len(outcome.runs), 'seed')}"
-        lines = [printable(f"{status_word(outcome.status)}: {first} ({subject(outcome)}{seeds})")]
-        lines += [printable(line) for line in others]
-        lines += [f"  note: {printable(note)}" for note in notes(outcome)]
+        seeds = "" if isinstance(outcome, Audit) else f", {counted(len(outcome.runs), 'seed')}"
+        others += [f"  note: {note}" for note in notes(outcome)]
+        others += [f"  {line}" for line in definitions(judged_metrics([outcome]))]
+        headline = f"{status_word(outcome.status)}: {first} ({outcome.name}{seeds})"
+        lines = list(map(one_line, [headline, *others]))
     if outcome.rerun:
-        lines.append(f"rerun: {outcome.rerun}")
+        lines.append(f"rerun: {one_line(outcome.rerun)}")
     return "\n".join(lines)
 
 
-def status_word(status: str) -> str:
-    return status if status in ("passed", "scored") else status.upper()
-
-
-def reasons(outcome: Outcome) -> Iterator[str]:
+def reasons(item: Reported) -> Iterator[str]:
     """A line for each limit that failed (or for all, if none did), with indented details."""
-    every = findings(outcome).values()
+    every = findings(item).values()
     failed = [found for found in every if found.status != "passed"]
-    for finding in sorted(failed or every, key=lambda found: found.status != outcome.status):
-        yield _statement(finding)
-        if finding.status == "inconclusive":
-            yield f"  {finding.advice}"
-        if finding.status == "inaccurate":
-            yield f"  {_acceptance(outcome)}"
-        if not isinstance(finding.score, Summary):
-            continue
-        yield from (f"  {line}" for line in _harm(outcome, finding))
-        if finding.status == "passed":
-            rows = max(run.card[finding.metric, "adaptive"].resolution or 0 for run in outcome.runs)
-            yield f"  bias that reverses within {counted(rows, 'row')} may go unseen"
-    if outcome.expected_failure:
-        yield expectation(outcome)
+    for finding in sorted(failed or every, key=lambda found: found.status != item.status):
+        yield _statement(item, finding)
+        yield from (f"  {line}" for line in _details(item, finding) if line)
+    if item.expected_failure:
+        yield expectation(item)
 
 
-def gist(outcome: Outcome, finding: Finding) -> str:
-    """The reason in one sentence, for a reader who has the scores in front of them."""
-    if finding.status == "inconclusive":
-        return f"{_statement(finding)}: {finding.advice}"
-    if finding.status == "inaccurate":
-        return f"{_statement(finding)}: {_acceptance(outcome)}"
-    run, segments = _evidence(outcome, finding, 2)
-    where = ", ".join(
-        f"rows {stretch(run.trace, part.start, part.stop)} favour {part.favoured} over"
-        f" {part.harmed} by {number(abs(part.gap), 2)}"
-        for part in segments
-    )
-    if where and len(outcome.runs) > 1:
-        where += f" (seed {run.seed})"
-    hidden = "the full-stream score hides it" if _hidden(outcome, finding) else ""
-    return ": ".join(filter(None, [hidden, where])) or _statement(finding)
-
-
-def expectation(outcome: Outcome) -> str:
-    surprise = ", but passed" if outcome.status == "passed" else ""
-    return f"expected to fail{surprise}: {outcome.expected_failure}"
-
-
-def notes(outcome: Outcome) -> list[str]:
-    """What a reader of the scores should know about the rows behind them."""
-    found = list(dict.fromkeys(note for run in outcome.runs for note in run.trace.notes))
-    each = " in a run" if len(outcome.runs) > 1 else ""
-    if warmup := max((run.trace.warmup for run in outcome.runs), default=0):
-        found.append(f"a warm-up of {counted(warmup, 'row')} is not scored")
-    counts = [run.card.unpredicted for run in outcome.runs]
-    # No learner can answer before its first label, so one row is not worth a note.
-    if max(counts, default=0) > (0 if is_log(outcome) else 1):
-        most = "up to " if len(set(counts)) > 1 else ""
-        found.append(f"{most}{counted(max(counts), 'row')}{each} had no prediction to score")
-    return found
-
-
-def _statement(finding: Finding) -> str:
-    name, limit, score = metric_name(finding.metric), limit_text(finding.limit), finding.score
-    value = score.value if isinstance(score, Summary) else score
-    if math.isnan(value):
-        return f"{name} is undefined"
-    if not isinstance(score, Summary):
-        side = "at or above" if finding.status == "passed" else "below"
-        return f"{name} is {number(value)}, {side} the floor of {limit}"
-    side = {"passed": "within", "unfair": "beyond"}.get(finding.status, "against")
-    return f"{name} is {number(value)} {bounds(score.low, score.high)}, {side} the limit of {limit}"
-
-
-def _acceptance(outcome: Outcome) -> str:
-    scored = [run.trace.predictions[run.trace.warmup :] for run in outcome.runs]
-    labels = [run.trace.labels[run.trace.warmup :] for run in outcome.runs]
-    accepted = sum((rows == 1).sum() for rows in scored) / sum((rows >= 0).sum() for rows in scored)
-    positive = sum(rows.sum() for rows in labels) / sum(map(len, labels))
-    return f"it accepts {accepted:.1%} of the rows, and {positive:.1%} are positive"
-
-
-def _hidden(outcome: Outcome, finding: Finding) -> bool:
-    if finding.status != "unfair" or not has_score(outcome, finding.metric, "full"):
-        return False
-    return outcome.summary(finding.metric, "full").value <= finding.limit
-
-
-def _harm(outcome: Outcome, finding: Finding) -> Iterator[str]:
-    if _hidden(outcome, finding):
-        full = outcome.summary(finding.metric, "full").value
-        yield f"the full-stream score hides it: that is only {number(full)}"
-    elif finding.status == "unfair" and has_score(outcome, finding.metric, "full"):
-        full = outcome.summary(finding.metric, "full").value
-        yield f"the full-stream score is {number(full)}"
-    run, segments = _evidence(outcome, finding, _MOST_SEGMENTS)
-    seed = f"seed {run.seed}, " if len(outcome.runs) > 1 else ""
-    verb = "harm" if finding.status == "unfair" else "may harm"
-    for part in segments:
-        low, high = (number(part.rates[str(name)]) for name in (part.harmed, part.favoured))
-        yield (
-            f"{seed}rows {stretch(run.trace, part.start, part.stop)} {verb} {part.harmed}:"
-            f" {part.rate} {low}, against {high} for {part.favoured}"
+def gist(item: Reported, finding: Finding) -> str:
+    """The reason in a line or so, for a reader who has the scores in front of them."""
+    metric = _metric(item, finding)
+    if metric is None:
+        return f"{_statement(item, finding)}: {finding.advice or _acceptance(item)}"
+    run, phrases = worst_run(item, metric), []
+    for stretch in named_stretches(item, metric, 2):
+        part, (higher, lower) = stretch.pooled, stretch.pair
+        who = f"{part.favoured} over {part.harmed}" if part.harmed else f"{higher} above {lower}"
+        size = f"{'ratio' if metric.higher_is_better else 'by'} {metric.shown(stretch.gap):.2f}"
+        what = f"{'favour' if part.harmed else 'have'} {who}" if stretch.steady else "swing"
+        phrases.append(
+            f"rows {row_range(item.cards[run].trace, part.start, part.stop)} {what} {size}"
         )
+    where = phrases and f"{_seed(item, run)}{', '.join(phrases)}"
+    return ". ".join(filter(None, [where, finding.advice])) or _statement(item, finding)
 
 
-def _evidence(outcome: Outcome, finding: Finding, most: int) -> tuple[Run, list[Segment]]:
-    """The worst run, and its worst segments beyond the limit if any, in stream order."""
-    run = worst_run(outcome, finding.metric)
-    cell = run.card[finding.metric, "adaptive"]
-    worst = worst_segments(cell, 50, finding.limit)
-    if not worst and finding.status == "unfair":
-        worst = worst_segments(cell, 1)
-    # Each harmed group is named once before any is named twice, so that a reversal shows.
-    firsts = list({part.harmed: part for part in reversed(worst)}.values())
-    chosen = sorted(worst, key=lambda part: part not in firsts)[:most]
-    return run, sorted(chosen, key=lambda part: part.start)
+def stretch_lines(item: Reported, metric: Metric) -> list[str]:
+    run = worst_run(item, metric)
+    stretches = named_stretches(item, metric, _MOST_STRETCHES)
+    return [_seed(item, run) + _describe(each, metric, item.cards[run]) for each in stretches]
+
+
+def expectation(item: Reported) -> str:
+    surprise = ", but passed" if item.status == "passed" else ""
+    return f"expected to fail{surprise}: {item.expected_failure}"
+
+
+def notes(item: Reported) -> list[str]:
+    """What a reader of the scores should know about the rows behind them."""
+    found = [note for card in item.cards for note in card.notes]
+    if item.verdict is not None:
+        found += item.verdict.notes
+    elif not all(card.has_labels for card in item.cards):
+        found.append("there are no labels, so accuracy was not judged")
+    if warmup := max((card.trace.warmup for card in item.cards), default=0):
+        found.append(f"a warm-up of {counted(warmup, 'row')} is not scored")
+    usual = 0 if isinstance(item, Audit) else _USUAL_UNPREDICTED
+    if counts := [c.unpredicted for c in item.cards if c.unpredicted > usual * c.n_rows]:
+        most = "in a run, up to " * (len(item.cards) > 1)
+        found.append(f"{most}{counted(max(counts), 'row')} had no prediction to score")
+    return list(dict.fromkeys(found))
+
+
+def definitions(metrics: Iterable[Metric | Measure]) -> list[str]:
+    return [f"{capitalised(metric_name(m.name))}: {m.description}" for m in metrics]
+
+
+def _metric(item: Reported, finding: Finding) -> Metric | None:
+    """The fairness metric that was judged, or None for the finding on accuracy."""
+    if not isinstance(finding.score, Summary):
+        return None
+    return item.cards[0][finding.metric, finding.segmentation].definition
+
+
+def _seed(item: Reported, run: int) -> str:
+    return "" if isinstance(item, Audit) or len(item.runs) < 2 else f"seed {item.runs[run].seed}, "
+
+
+def _statement(item: Reported, finding: Finding) -> str:
+    name, score, metric = metric_name(finding.metric), finding.score, _metric(item, finding)
+    value = score.value if isinstance(score, Summary) else score
+    floor = metric is None or metric.higher_is_better
+    sides = ("at or above", "below") if floor else ("within", "beyond")
+    side = "against" if finding.status == "inconclusive" else sides[finding.status != "passed"]
+    limit = f"the {limit_word(metric) if metric else 'floor'} of {limit_text(finding.limit)}"
+    figure = "undefined" if math.isnan(value) else number(value)
+    if isinstance(score, Summary):
+        figure = f"{figure} {bounds(score.low, score.high)}".strip()
+    if metric and finding.stretch:
+        part, proven = finding.stretch.segments[0], proven_gap(finding.stretch, metric)
+        rows = row_range(item.cards[finding.run].trace, part.start, part.stop)
+        bound = f"at {'most' if floor else 'least'} {number(metric.shown(proven))}"
+        return f"{name} is {bound} in rows {rows}, far {side} {limit}; on average it is {figure}"
+    return f"{name} is {figure}" + f", {side} {limit}" * (not math.isnan(value))
+
+
+def _details(item: Reported, finding: Finding) -> Iterator[str]:
+    metric = _metric(item, finding)
+    if metric is None:
+        yield _acceptance(item) if finding.status == "inaccurate" else finding.advice
+        return
+    where = stretch_lines(item, metric)
+    lead = 1 if finding.stretch else 0
+    yield from [*where[:lead], finding.advice, *where[lead:]]
+    if finding.status == "unfair" and has_score(item, metric, "full"):
+        full = item.summary(metric.name, "full").value
+        hidden = metric.shown(full) <= metric.shown(finding.limit)
+        yield f"the full-stream score {'hides it: that ' * hidden}is {number(full)}"
+    rows = max(card[metric.name, finding.segmentation].resolution or 0 for card in item.cards)
+    if finding.status == "passed" and rows:
+        yield f"bias that reverses within {counted(rows, 'row')} may go unseen"
+
+
+def _describe(stretch: Stretch, metric: Metric, card: Scorecard) -> str:
+    part = stretch.pooled
+    rows = f"rows {row_range(card.trace, part.start, part.stop)}"
+    if not stretch.steady:
+        return (
+            f"{rows}: the groups take turns at the higher {part.rate}, so that"
+            f" {metric_name(metric.name)} averages {number(metric.shown(stretch.gap))}"
+        )
+    # The probes' rates are not those of the stream's own rows.
+    sizes = rows_in_rate(card, metric, part) if card.trace.probes is None else {}
+    among = {name: f" of {counted(size, 'row')}" for name, size in sizes.items()}
+    higher, lower = (
+        f"{name} ({number(part.rates[name])}{among.get(name, '')})" for name in stretch.pair
+    )
+    harm = f" harm {part.harmed}" if part.harmed else ""
+    return f"{rows}{harm}: the {part.rate} is higher for {higher} than for {lower}"
+
+
+def _acceptance(item: Reported) -> str:
+    accepted = answered = positive = labelled = 0
+    for trace in (card.trace for card in item.cards):
+        scored = slice(trace.warmup, None)
+        accepted += (trace.predictions[scored] == 1).sum()
+        answered += (trace.predictions[scored] != NO_PREDICTION).sum()
+        positive += trace.labels[scored].sum()
+        labelled += (
+            len(trace) - trace.warmup if trace.labelled is None else trace.labelled[scored].sum()
+        )
+    return (
+        f"{accepted / answered:.1%} of its predictions are positive,"
+        f" and {positive / labelled:.1%} of the labels"
+    )

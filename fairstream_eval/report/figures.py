@@ -9,39 +9,44 @@ from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report.chart import GRID, MUTED, PLAIN_STROKE, STROKES, Chart, Series
 from fairstream_eval.report.curves import run_charts
-from fairstream_eval.report.selection import findings, leading_metrics, scored_metrics
-from fairstream_eval.report.wording import printable, subject
+from fairstream_eval.report.selection import leading_metrics, scored_metrics, worst_run
+from fairstream_eval.report.wording import one_line
+from fairstream_eval.scores.metrics import Metric
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.legend import Legend
 
 # A name such as "$x" is not mathematics, whatever the user's settings say.
-_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def plot_runs(outcomes: Sequence[Outcome], metric: str | None, seed: int | None) -> "Figure":
-    scored = scored_metrics(outcomes)
+def plot_runs(
+    outcomes: Sequence[Outcome], chosen: str | Metric | None, seed: int | None
+) -> "Figure":
+    scored = [metric.name for metric in scored_metrics(outcomes)]
     if not scored:
         raise InputError("there is nothing to plot: no run has a fairness score.")
-    metric = leading_metrics(outcomes)[0] if metric is None else metric
-    if metric not in scored:
-        raise unknown("scored metric", metric, scored)
+    name = getattr(chosen, "name", chosen) or leading_metrics(outcomes)[0].name
+    if name not in scored:
+        raise unknown("scored metric", name, scored)
     rows = []
     for outcome in outcomes:
-        runs = [run for run in outcome.runs if seed in (None, run.seed)]
-        if runs and metric in scored_metrics([outcome]):
-            finding = findings(outcome).get(metric)
-            charts = run_charts(runs[0], metric, finding.limit if finding else None)
-            which = "" if runs[0].seed is None else f", seed {runs[0].seed}"
-            rows.append((f"{subject(outcome)}{which}: {outcome.status}", charts))
+        seeds = [run.seed for run in outcome.runs]
+        for metric in scored_metrics([outcome]) if seed in (None, *seeds) else ():
+            if metric.name == name:
+                run = worst_run(outcome, metric) if seed is None else seeds.index(seed)
+                heading = f"{outcome.name}, seed {seeds[run]}: {outcome.status}"
+                rows.append((heading, run_charts(outcome, run, metric)))
     if not rows:
-        seeds = dict.fromkeys(run.seed for outcome in outcomes for run in outcome.runs)
-        raise InputError(f"no run has the seed {seed!r}. There is {listing(seeds)}.")
+        ran = dict.fromkeys(run.seed for outcome in outcomes for run in outcome.runs)
+        raise InputError(f"no run has the seed {seed!r}. There is {listing(ran)}.")
     return _figure(rows)
 
 
-def _figure(rows: list[tuple[str, list[Chart]]]) -> "Figure":
+def new_figure(width: float, height: float) -> "Figure":
+    """An empty figure of so many inches."""
     try:
         from matplotlib import pyplot
     except ImportError as error:
@@ -49,11 +54,21 @@ def _figure(rows: list[tuple[str, list[Chart]]]) -> "Figure":
             "plotting needs matplotlib: install fairstream-eval[plot]. The HTML report has the"
             " same charts and does not need it."
         ) from error
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def name_entries(legend: "Legend", labels: Sequence[str]) -> None:
+    """Afterwards, because some versions of matplotlib drop a label that starts with "_"."""
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=one_line(label), **AS_TEXT)
+
+
+def _figure(rows: list[tuple[str, list[Chart]]]) -> "Figure":
     columns = len(rows[0][1])
-    figure = pyplot.figure(figsize=(6 * columns, 3.4 * len(rows)), layout="constrained")
+    figure = new_figure(6 * columns, 3.4 * len(rows))
     strips = figure.subfigures(len(rows), squeeze=False)[:, 0]
     for strip, (heading, charts) in zip(strips, rows, strict=True):
-        strip.suptitle(printable(heading), fontweight="bold", **_AS_TEXT)
+        strip.suptitle(one_line(heading), fontweight="bold", **AS_TEXT)
         for axes, chart in zip(strip.subplots(1, columns), charts, strict=True):
             _draw(axes, chart)
     return figure
@@ -61,7 +76,7 @@ def _figure(rows: list[tuple[str, list[Chart]]]) -> "Figure":
 
 def _draw(axes: "Axes", chart: Chart) -> None:
     drawn = [(_artist(axes, series, chart), series.label) for series in chart.series]
-    axes.set_title(printable(chart.title), fontsize="medium", loc="left", pad=10, **_AS_TEXT)
+    axes.set_title(one_line(chart.title), fontsize="medium", loc="left", pad=10, **AS_TEXT)
     for axis, spec in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
         axis.set_ticks(list(spec.ticks), list(spec.ticks.values()), fontsize="small")
         axis.set_label_text(spec.label)
@@ -73,15 +88,14 @@ def _draw(axes: "Axes", chart: Chart) -> None:
     if keys:
         legend = axes.legend(
             [artist for artist, _ in keys],
-            ["."] * len(keys),  # named below: some versions drop a label that starts with "_"
+            ["."] * len(keys),
             loc="upper left",
             bbox_to_anchor=(0, -0.25),
             ncols=3,
             frameon=False,
             fontsize="small",
         )
-        for text, (_, label) in zip(legend.get_texts(), keys, strict=True):
-            text.set(text=printable(label), **_AS_TEXT)
+        name_entries(legend, [label for _, label in keys])
 
 
 def _artist(axes: "Axes", series: Series, chart: Chart) -> Any:
@@ -90,6 +104,8 @@ def _artist(axes: "Axes", series: Series, chart: Chart) -> Any:
     look: dict[str, Any] = {"color": series.colour, "linewidth": width, "alpha": opacity}
     if style == "band":
         return axes.axhspan(*y, color=series.colour, linewidth=0, zorder=0)
+    if style == "span":
+        return axes.axvspan(*x, color=series.colour, linewidth=0, zorder=-1)
     if style == "rules":
         return axes.vlines(x, chart.y.low, chart.y.high, linestyles=":", **look)
     if style == "marks":

@@ -1,124 +1,130 @@
-"""One HTML page that needs nothing else: the verdicts, each run over time, then all scores."""
+"""One HTML page that needs nothing else: a few plain sentences, each run over time, all scores."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
-from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.report import contents, svg
+from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.curves import run_charts
-from fairstream_eval.report.explanation import notes, reasons
-from fairstream_eval.report.selection import findings, leading_metrics, telling_cell, worst_run
-from fairstream_eval.report.table import html_table, html_text
-from fairstream_eval.report.wording import (
-    is_log,
-    limit_text,
-    metric_name,
-    number,
-    printable_block,
-    subject,
+from fairstream_eval.report.escaping import html_text
+from fairstream_eval.report.explanation import definitions, notes, reasons
+from fairstream_eval.report.groups import describe_log, groups_table
+from fairstream_eval.report.overview import overview
+from fairstream_eval.report.selection import (
+    findings,
+    judged_segmentations,
+    leading_metrics,
+    outcomes_in,
+    scored_metrics,
+    telling_cell,
+    worst_run,
 )
+from fairstream_eval.report.table import html_table
+from fairstream_eval.report.wording import limit_text, metric_name, number, printable_block
+from fairstream_eval.scores.metrics import Metric
 
 _READING = (
-    "A verdict rests on the adaptive score: the gap between groups in each stretch of rows, without"
-    " its sign, averaged over the stream. It passes if its whole 95% interval is within the limit."
-    " In the full-stream score, opposite gaps cancel. All scores are fractions."
+    "A verdict rests on the {} score: the size of the gap between groups in each stretch of rows,"
+    " averaged over the stream. To pass, its whole 95% interval must be within the limit, and no"
+    " long stretch may be proven to lie far beyond it. In the full-stream score, opposite gaps"
+    " cancel. Scores are fractions, and rows count from 0."
 )
+# Each chart is drawn for both, since its text would be too small to read if it were scaled down.
+_WIDTHS = {"wide": 880, "narrow": 360}
 
 
-def as_html(outcomes: Sequence[Outcome]) -> str:
+def as_html(items: Sequence[Reported]) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
-        f"<title>fairstream: {_tally(outcomes)}</title></head>"
-        f'<body style="margin:0">\n{content(outcomes, linked=True)}\n</body></html>\n'
+        f"<title>fairstream: {_tally(items)}</title></head>"
+        f'<body style="margin:0">\n{content(items, linked=True)}\n</body></html>\n'
     )
 
 
-def content(outcomes: Sequence[Outcome], linked: bool = False) -> str:
+def content(items: Sequence[Reported], linked: bool = False) -> str:
     """Links are for a page of its own: in a notebook, several reports would share their targets."""
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
-    tables = [table.html() for table in contents.score_tables(outcomes)]
     parts = [
         f'<style>{style}</style><div class="fairstream tex2jax_ignore mathjax_ignore">',
-        f"<h1>Fairness throughout the stream<br><span>{_tally(outcomes)}</span></h1>",
-        f'<p class="muted">{_READING}</p>',
-        _verdicts(outcomes, linked),
+        f"<h1>Fairness throughout the stream<br><span>{_tally(items)}</span></h1>",
+        *(f'<p class="lead">{html_text(paragraph)}</p>' for paragraph in overview(items)),
+        _verdicts(items, linked) if outcomes_in(items) else "",
     ]
-    for index, outcome in enumerate(outcomes):
+    for index, item in enumerate(items):
         target = f' id="outcome-{index}"' * linked
-        parts.append(f"<section{target}>{''.join(_section(outcome))}</section>")
-    if tables:
+        parts.append(f"<section{target}>{''.join(_section(item))}</section>")
+    if tables := [table.html() for table in contents.score_tables(items)]:
         parts += ["<section><h2>All scores</h2>", *tables, "</section>"]
+    if lines := definitions([*contents.every_metric(items), *contents.accuracies(items)]):
+        lines.append(_READING.format(" or ".join(judged_segmentations(items))))
+        paragraphs = (f"<p>{html_text(line)}</p>" for line in lines)
+        parts += ["<section><h2>What the scores mean</h2>", *paragraphs, "</section>"]
     return "\n".join([*parts, "</div>"])
 
 
-def _tally(outcomes: Sequence[Outcome]) -> str:
-    if len(outcomes) == 1:
-        return outcomes[0].status
-    counts = Counter(outcome.status for outcome in outcomes)
-    return ", ".join(f"{count} {status}" for status, count in counts.items()) or "nothing was run"
+def _tally(items: Sequence[Reported]) -> str:
+    return items[0].status if len(items) == 1 else contents.tally(items) or "nothing was run"
 
 
-def _badge(outcome: Outcome) -> str:
-    marked = " <small>expected to fail</small>" * bool(outcome.expected_failure)
-    return f'<span class="badge {outcome.status}">{outcome.status}</span>{marked}'
+def _badge(item: Reported) -> str:
+    marked = " <small>expected to fail</small>" * bool(item.expected_failure)
+    return f'<span class="badge {item.status}">{item.status}</span>{marked}'
 
 
-def _verdicts(outcomes: Sequence[Outcome], linked: bool) -> str:
+def _verdicts(items: Sequence[Reported], linked: bool) -> str:
     rows = []
-    for index, outcome in enumerate(outcomes):
-        name = html_text(subject(outcome))
+    for index, item in enumerate(items):
+        name = html_text(item.name)
         name = f'<a href="#outcome-{index}">{name}</a>' if linked else name
-        accuracy = number(contents.balanced_accuracy(outcome)) if outcome.runs else ""
-        scores = [_scores(outcome, metric) for metric in leading_metrics([outcome])]
-        metrics, *figures = ["<br>".join(c) for c in zip(*scores, strict=True)] or [""] * 4
-        cells = (_badge(outcome), name, metrics, *figures, accuracy)
+        accuracy = number(contents.balanced_accuracy(item)) if item.cards else ""
+        scores = [_scores(item, metric) for metric in leading_metrics([item])]
+        figures = ["<br>".join(column) for column in zip(*scores, strict=True)] or [""] * 4
+        cells = (_badge(item), name, *figures, accuracy)
         rows.append(f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>")
-    header = ("verdict", "run", "metric", "full", "adaptive [95%]", "limit", "bal. acc.")
-    return html_table(header, rows)
+    judged = f"{' or '.join(judged_segmentations(items)) or 'score'} [95%]"
+    return html_table(("verdict", "run", "metric", "full", judged, "limit", "bal. acc."), rows)
 
 
-def _scores(outcome: Outcome, metric: str) -> list[str]:
-    finding = findings(outcome).get(metric)
-    value, interval = contents.score_entry(outcome, metric, "adaptive")
+def _scores(item: Reported, metric: Metric) -> list[str]:
+    finding = findings(item).get(metric.name)
+    value, interval = contents.score_entry(item, metric, item.judged)
     return [
-        metric_name(metric).replace(" ", "&nbsp;"),
-        contents.score_entry(outcome, metric, "full")[0],
+        html_text(metric_name(metric.name)).replace(" ", "&nbsp;"),
+        contents.score_entry(item, metric, "full")[0],
         f"<b>{value}</b>&nbsp;<small>{interval}</small>",
         limit_text(finding.limit) if finding else "",
     ]
 
 
-def _section(outcome: Outcome) -> Iterator[str]:
-    yield f"<h2>{html_text(subject(outcome))} {_badge(outcome)}</h2>"
-    if is_log(outcome):
-        facts = f"{contents.describe_log(outcome)}; {contents.describe_accuracy(outcome)}"
-        yield f"<p>{html_text(facts)}</p>"
-    for line in reasons(outcome):
+def _section(item: Reported) -> Iterator[str]:
+    yield f"<h2>{html_text(item.name)} {_badge(item)}</h2>"
+    if isinstance(item, Audit):
+        yield f"<p>{html_text(describe_log(item))}</p>"
+    for line in reasons(item):
         kind = ' class="detail"' * line.startswith(" ")
         yield f"<p{kind}>{html_text(line.strip())}</p>"
-    for note in notes(outcome):
+    for note in notes(item):
         yield f'<p class="muted">note: {html_text(note)}</p>'
-    if outcome.error:
-        yield f"<pre>{escape(printable_block(outcome.error))}</pre>"
-    if outcome.rerun and outcome.status not in ("passed", "scored"):
-        yield f"<pre>{escape(printable_block(outcome.rerun))}</pre>"
-    metrics = leading_metrics([outcome])
-    for run in outcome.runs if metrics else ():
-        pictures = "".join(_picture(outcome, run, metric) for metric in metrics)
-        if is_log(outcome):
-            yield pictures
-        else:
-            cell = telling_cell(run.card, metrics[0])
-            label = f"seed {run.seed}: {metric_name(cell.metric)} {number(cell.value)}"
-            opened = " open" * (
-                run is worst_run(outcome, metrics[0])
-            )  # the one that the text names
-            yield f"<details{opened}><summary>{label}</summary>{pictures}</details>"
+    for block in (item.error, item.status not in ("passed", "scored") and item.rerun):
+        if block:
+            yield f"<pre>{escape(printable_block(block))}</pre>"
+    if isinstance(item, Audit):
+        yield _run(item, 0)
+        return
+    for metric in leading_metrics([item])[:1]:
+        named = worst_run(item, metric)  # the one that the text tells of
+        for index, run in enumerate(item.runs):
+            value = number(telling_cell(run.card, metric).value)
+            label = html_text(f"seed {run.seed}: {metric_name(metric.name)} {value}")
+            opened = " open" * (index == named)
+            yield f"<details{opened}><summary>{label}</summary>{_run(item, index)}</details>"
 
 
-def _picture(outcome: Outcome, run: Run, metric: str) -> str:
-    finding = findings(outcome).get(metric)
-    return svg.draw(run_charts(run, metric, finding.limit if finding else None))
+def _run(item: Reported, index: int) -> str:
+    parts = [groups_table(item.cards[index], scored_metrics([item])).html()]
+    for metric in leading_metrics([item]):
+        charts = run_charts(item, index, metric)
+        parts += [f'<div class="{kind}">{svg.draw(charts, w)}</div>' for kind, w in _WIDTHS.items()]
+    return "".join(parts)

@@ -1,70 +1,101 @@
-"""What a report puts first: which metrics, segmentations and segments."""
+"""What a report puts first: which metrics, segmentations and runs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairstream_eval.harness.results import Outcome, Run
-from fairstream_eval.scores.metrics import FAIRNESS
-from fairstream_eval.scores.scorecard import Cell, Scorecard, Segment
-from fairstream_eval.scores.scoring import SEGMENTATIONS
+from fairstream_eval.report.audit import Audit, Reported
+from fairstream_eval.scores.metrics import DEFAULT_METRICS, Metric
+from fairstream_eval.scores.performance import PERFORMANCE, Measure, definition_of
+from fairstream_eval.scores.scorecard import Cell, Scorecard
+from fairstream_eval.scores.segmentations import SEGMENTATIONS
 from fairstream_eval.scores.verdict import Finding
 
-_MOST_TELLING_FIRST = ("adaptive", "ideal", "detected", "probed", "window", "full")
+if TYPE_CHECKING:
+    from fairstream_eval.harness.results import Outcome
+
+WORST = "worst"
+# Every scorecard has these, and reports show them beside the fairness metrics.
+ACCURACY, BALANCED_ACCURACY = PERFORMANCE["accuracy"], PERFORMANCE["balanced_accuracy"]
 
 
-def findings(outcome: Outcome) -> dict[str, Finding]:
-    return {} if outcome.verdict is None else {f.metric: f for f in outcome.verdict.findings}
+def audits_in(items: Sequence[Reported]) -> list[Audit]:
+    return [item for item in items if isinstance(item, Audit)]
 
 
-def judged_metrics(outcomes: Sequence[Outcome]) -> list[str]:
-    names = (name for outcome in outcomes for name in findings(outcome) if name in FAIRNESS)
-    return list(dict.fromkeys(names))
+def outcomes_in(items: Sequence[Reported]) -> list["Outcome"]:
+    return [item for item in items if not isinstance(item, Audit)]
 
 
-def scored_metrics(outcomes: Sequence[Outcome]) -> list[str]:
+def by_learner(items: Sequence[Reported]) -> dict[str, list["Outcome"]]:
+    grouped: dict[str, list[Outcome]] = {}
+    for outcome in outcomes_in(items):
+        grouped.setdefault(outcome.learner, []).append(outcome)
+    return grouped
+
+
+def findings(item: Reported) -> dict[str, Finding]:
+    return {} if item.verdict is None else {found.metric: found for found in item.verdict.findings}
+
+
+def scored_metrics(items: Sequence[Reported]) -> list[Metric]:
     """The fairness metrics, with the judged ones first."""
-    scored = (metric for metric, _ in _keys(outcomes) if metric in FAIRNESS)
-    return list(dict.fromkeys([*judged_metrics(outcomes), *scored]))
+    scored = {cell.metric: cell.definition for cell in _cells(items) if cell.definition}
+    judged = [name for item in items for name in findings(item) if name in scored]
+    return [scored[name] for name in dict.fromkeys([*judged, *scored])]
 
 
-def leading_metrics(outcomes: Sequence[Outcome]) -> list[str]:
+def judged_metrics(items: Sequence[Reported]) -> list[Metric]:
+    return [m for m in scored_metrics(items) if any(m.name in findings(item) for item in items)]
+
+
+def leading_metrics(items: Sequence[Reported]) -> list[Metric]:
     """The judged fairness metrics, or else the first that was scored."""
-    return judged_metrics(outcomes) or scored_metrics(outcomes)[:1]
+    return judged_metrics(items) or scored_metrics(items)[:1]
 
 
-def scored_segmentations(outcomes: Sequence[Outcome]) -> list[str]:
-    scored = {name for metric, name in _keys(outcomes) if metric in FAIRNESS}
-    return [name for name in SEGMENTATIONS if name in scored]
+def requested_metrics(items: Sequence[Reported]) -> list[Metric]:
+    """The leading fairness metrics, and any that were not scored merely by default."""
+    scored, leading = scored_metrics(items), leading_metrics(items)
+    by_default = {cell.metric for cell in _cells(items)} >= set(DEFAULT_METRICS)
+    return [m for m in scored if m in leading or not (by_default and m.name in DEFAULT_METRICS)]
 
 
-def has_score(outcome: Outcome, metric: str, segmentation: str) -> bool:
-    return bool(outcome.runs) and all((metric, segmentation) in run.card for run in outcome.runs)
+def scored_measures(items: Sequence[Reported]) -> list[Measure]:
+    """The figures beside fairness, but for the two accuracies."""
+    scored = {cell.metric: definition_of(cell) for cell in _cells(items)}.values()
+    return [m for m in scored if isinstance(m, Measure) and m not in (ACCURACY, BALANCED_ACCURACY)]
 
 
-def telling_cell(card: Scorecard, metric: str) -> Cell:
-    """The cell whose segments best show where the unfairness lies."""
-    return next(card[metric, name] for name in _MOST_TELLING_FIRST if (metric, name) in card)
+def scored_segmentations(items: Sequence[Reported], worst: bool = True) -> list[str]:
+    scored = {cell.segmentation for cell in _cells(items) if cell.definition}
+    return [name for name in SEGMENTATIONS if name in scored and (worst or name != WORST)]
 
 
-def worst_run(outcome: Outcome, metric: str) -> Run:
-    values = [telling_cell(run.card, metric).value for run in outcome.runs]
-    return outcome.runs[int(np.nan_to_num(values, nan=-1).argmax())]
+def judged_segmentations(items: Sequence[Reported]) -> list[str]:
+    return list(dict.fromkeys(item.judged for item in items if item.cards))
 
 
-def worst_segments(cell: Cell, most: int, above: float = 0) -> list[Segment]:
-    """Segments that score above a level. Longer ones come sooner, since short ones are noisy."""
-    notion, parts = cell.definition, cell.parts
-    assert notion is not None
-    values = notion.plain(parts.counts)
-    order = np.argsort(-values * np.sqrt(parts.lengths), kind="stable")
-    kept = order[values[order] > above][:most]
-    few = replace(
-        parts, starts=parts.starts[kept], stops=parts.stops[kept], counts=parts.counts[..., kept]
-    )
-    return list(few.describe(notion)) if len(kept) else []
+def has_score(item: Reported, metric: Metric | Measure, segmentation: str) -> bool:
+    return bool(item.cards) and all((metric.name, segmentation) in card for card in item.cards)
 
 
-def _keys(outcomes: Sequence[Outcome]) -> list[tuple[str, str]]:
-    return [key for outcome in outcomes for run in outcome.runs[:1] for key in run.card.cells]
+def telling_cell(card: Scorecard, metric: Metric) -> Cell:
+    """The cell whose segments best show where the unfairness lies: the judged one, if scored."""
+    finest_first = [name for name in reversed(SEGMENTATIONS) if name != WORST]
+    keys = ((metric.name, name) for name in (card.judged, *finest_first, WORST))
+    return next(card[key] for key in keys if key in card)
+
+
+def worst_run(item: Reported, metric: Metric) -> int:
+    """The position of the run that convicts, or else of the least fair one."""
+    finding = findings(item).get(metric.name)
+    if finding and finding.stretch:
+        return finding.run
+    values = metric.shown(np.array([telling_cell(card, metric).value for card in item.cards]))
+    return int(np.nan_to_num(values, nan=-1).argmax())
+
+
+def _cells(items: Sequence[Reported]) -> list[Cell]:
+    return [cell for item in items for card in item.cards[:1] for cell in card]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from textwrap import wrap
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from fairstream_eval.report.chart import (
     Chart,
     Series,
 )
-from fairstream_eval.report.table import html_text
+from fairstream_eval.report.escaping import html_text
 from fairstream_eval.scores.metrics.counts import Floats
 
 _LEFT, _RIGHT, _LINE = 54, 24, 18  # margins, and the height of a line of text
@@ -57,13 +58,15 @@ def _text(x: float, y: float, text: str, attributes: str = "") -> str:
 
 
 def _legend(chart: Chart, width: int) -> tuple[str, int]:
-    parts = [_text(_LEFT, 20, chart.title, f' fill="{INK}" font-size="13" font-weight="600"')]
-    x, lines = width, 0
+    look = f' fill="{INK}" font-size="13" font-weight="600"'
+    title = wrap(chart.title, int((width - _LEFT) / _DIGIT))
+    parts = [_text(_LEFT, 20 + line * _LINE, text, look) for line, text in enumerate(title)]
+    x, lines = width, len(title) - 1
     for series in chart.series:
         label = series.label
         if not label:
             continue
-        label = label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
+        label = label if len(label) <= _LONGEST_LABEL else f"{label[:22]}…{label[-17:]}"
         needed = 42 + int(_LETTER * len(label))
         if x + needed > width:
             x, lines = _LEFT, lines + 1
@@ -82,7 +85,8 @@ def _axes(chart: Chart, area: Area) -> Iterator[str]:
         y = float(_pixels(np.array(tick), chart.y, bottom, top))
         yield f'<path d="M{left} {y:.0f}H{right}" stroke="{GRID if tick else MUTED}"/>'
         yield _text(left - 6, y + 4, text, ' text-anchor="end"')
-    for tick, text in chart.x.ticks.items():
+    needed = _DIGIT * sum(len(text) + 2 for text in chart.x.ticks.values())
+    for tick, text in list(chart.x.ticks.items())[:: 1 + int(needed / (right + _RIGHT))]:
         x = float(_pixels(np.array(tick), chart.x, left, right))
         yield f'<path d="M{x:.0f} {bottom}v4" stroke="{MUTED}"/>'
         centre = min(x, right + _RIGHT - _DIGIT * len(text) / 2)
@@ -105,9 +109,10 @@ def _shape(series: Series, xs: Floats, ys: Floats, area: Area, key: bool = False
     """The series at these pixels, or as its key in the legend."""
     left, top, right, bottom = area
     style, colour = series.style, series.colour
-    if style == "band":
-        low, high = (bottom, top) if key else ys
-        outline = f"M{left} {low:.0f}V{high:.0f}H{right}V{low:.0f}z"
+    if style in ("band", "span"):
+        low, high = ys if style == "band" and not key else (bottom, top)
+        start, stop = xs if style == "span" else (left, right)
+        outline = f"M{start:.0f} {low:.0f}V{high:.0f}H{stop:.0f}V{low:.0f}z"
         return f'<path d="{outline}" fill="{colour}" style="mix-blend-mode:multiply"/>'
     if style == "marks":
         tip = bottom - 1 if key else top

@@ -1,41 +1,30 @@
 """A table of text, and its spelling for a terminal, Markdown, LaTeX and HTML."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from html import escape
 
-from fairstream_eval.report.wording import printable
+from fairstream_eval.report.escaping import html_text, latex_text, markdown_text
+from fairstream_eval.report.wording import one_line
 
 # Words, which are escaped; or a figure and its spread, which are ours and not escaped.
 Entry = str | tuple[str, str]
+Row = Sequence[Entry] | str  # a string is a heading for the rows below it
 
 _ROWS_PER_PAGE = 24
-_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
-    "[": "{[}",  # after a line break, these two would be read as its options
-    "*": "{*}",
-}
-# pdfLaTeX stops at these signs, which stand in the names of bands and of learners' settings.
-_SIGNS = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty"} | {
-    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    for letter in "αβγδεζηθικλμνξπρστυφχψω"
-}
-_LATEX |= {sign: f"$\\{command}$" for sign, command in _SIGNS.items()}
+_SYMBOLS = {"%": r"\%", "± ": r"$\pm$", "inf": r"$\infty$", "-": "$-$", "†": r"$^\dagger$"}
 
 
-@dataclass(frozen=True)
-class Table:
+class Bold(tuple[str, str]):
+    """A figure that stands out, and its spread."""
+
+
+@dataclass(frozen=True, repr=False)
+class TextTable:
+    """A table for people to read. It prints as plain text, and shows as HTML in a notebook."""
+
     caption: str
     header: Sequence[str]
-    rows: Sequence[Sequence[Entry] | str]  # a string is a heading for the rows below it
+    rows: Sequence[Row]
 
     @property
     def numeric(self) -> list[bool]:
@@ -48,15 +37,28 @@ class Table:
         columns = [_aligned(name, [row[i] for row in rows]) for i, name in enumerate(self.header)]
         aligned = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
         return [
-            printable(row) if isinstance(row, str) else next(aligned)
+            one_line(row) if isinstance(row, str) else next(aligned)
             for row in (self.header, *self.rows)
         ]
 
+    def __repr__(self) -> str:
+        return "\n".join([one_line(self.caption), *self.lines()])
+
+    def _repr_html_(self) -> str:
+        return self.html()
+
     def markdown(self) -> str:
-        def cells(row: Sequence[Entry] | str) -> list[str]:
+        """The caption and a pipe table."""
+
+        def cell(entry: Entry) -> str:
+            if isinstance(entry, str):
+                return markdown_text(entry)
+            return f"{_figure(entry, '**{}**')} {entry[1]}".strip()
+
+        def cells(row: Row) -> list[str]:
             if isinstance(row, str):
                 return [f"**{markdown_text(row.strip())}**", *[""] * (len(self.header) - 1)]
-            return [markdown_text(e) if isinstance(e, str) else " ".join(e).strip() for e in row]
+            return list(map(cell, row))
 
         rule = ["--:" if numeric else ":--" for numeric in self.numeric]
         grid = [cells(self.header), rule, *map(cells, self.rows)]
@@ -64,7 +66,7 @@ class Table:
         return f"{markdown_text(self.caption)}\n\n{body}"
 
     def latex(self) -> str:
-        """One float, or several if one would run off the page."""
+        """One float for the booktabs package, or several if one would run off the page."""
         floats, heading = [], list[str]()
         for start in range(0, max(len(self.rows), 1), _ROWS_PER_PAGE):
             rows = list(self.rows[start : start + _ROWS_PER_PAGE])
@@ -75,13 +77,15 @@ class Table:
         return "\n\n".join(floats)
 
     def html(self) -> str:
+        """A table element with its caption."""
+
         def cell(entry: Entry) -> str:
             if isinstance(entry, str):
                 return f"<td>{html_text(entry.strip())}</td>"
             spread = entry[1] and f"&nbsp;<small>{entry[1]}</small>"
-            return f"<td>{entry[0]}{spread}</td>"
+            return f"<td>{_figure(entry, '<b>{}</b>')}{spread}</td>"
 
-        def line(row: Sequence[Entry] | str) -> str:
+        def line(row: Row) -> str:
             if isinstance(row, str):
                 return f'<tr><th colspan="{len(self.header)}">{html_text(row)}</th></tr>'
             minor = ' class="minor"' * str(row[0]).startswith(" ")
@@ -89,7 +93,7 @@ class Table:
 
         return html_table(self.header, map(line, self.rows), self.caption)
 
-    def _latex_float(self, caption: str, rows: Sequence[Sequence[Entry] | str]) -> str:
+    def _latex_float(self, caption: str, rows: Sequence[Row]) -> str:
         columns = "".join("r" if numeric else "l" for numeric in self.numeric)
         return "\n".join(
             [
@@ -117,33 +121,27 @@ def html_table(header: Sequence[str], rows: Iterable[str], caption: str = "") ->
     )
 
 
-def html_text(text: str) -> str:
-    return escape(printable(text))
-
-
-def markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*_|~$]|\](?=[(\[:])", r"\\\g<0>", escape(printable(text), quote=False))
-
-
-def latex_text(text: str) -> str:
-    escaped = "".join(_LATEX.get(char, char) for char in printable(text))
-    return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # a pair of these would become one sign
+def _figure(entry: tuple[str, str], bold: str) -> str:
+    return bold.format(entry[0]) if isinstance(entry, Bold) else entry[0]
 
 
 def _latex_figure(text: str) -> str:
-    for plain, symbol in (("%", r"\%"), ("± ", r"$\pm$"), ("inf", r"$\infty$"), ("-", "$-$")):
+    for plain, symbol in _SYMBOLS.items():
         text = text.replace(plain, symbol)
     return text
 
 
-def _latex_rows(rows: Sequence[Sequence[Entry] | str], width: int) -> Iterator[str]:
+def _latex_rows(rows: Sequence[Row], width: int) -> Iterator[str]:
+    bold = r"\textbf{{{}}}"
     for index, row in enumerate(rows):
         if isinstance(row, str) or index == 0:
             yield r"\midrule"
         if isinstance(row, str):
             yield rf"\multicolumn{{{width}}}{{@{{}}l}}{{\emph{{{latex_text(row)}}}}} \\"
             continue
-        figures = [latex_text(e) if isinstance(e, str) else _latex_figure(e[0]) for e in row]
+        figures = [
+            latex_text(e) if isinstance(e, str) else _latex_figure(_figure(e, bold)) for e in row
+        ]
         spreads = ["" if isinstance(e, str) else _latex_figure(e[1]) for e in row]
         yield r"\quad" * figures[0].startswith(" ") + " & ".join(figures) + r" \\"
         if any(spreads):  # on a line of their own, or the table outgrows the page
@@ -156,7 +154,7 @@ def _aligned(name: str, entries: Sequence[Entry]) -> list[str]:
     digits = max((len(figure) for figure, _ in figures), default=0)
     spreads = any(spread for _, spread in figures)
     cells = [
-        printable(entry) if isinstance(entry, str) else f"{entry[0]:>{digits}} {entry[1]}".rstrip()
+        one_line(entry) if isinstance(entry, str) else f"{entry[0]:>{digits}} {entry[1]}".rstrip()
         for entry in (name, *entries)
     ]
     width = max(map(len, cells))

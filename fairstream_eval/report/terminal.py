@@ -1,137 +1,168 @@
-"""Reports for a terminal of 100 columns."""
+"""Reports for a terminal of 100 columns. They end with the verdicts, which then stay in view."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from textwrap import wrap
 
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report import contents
-from fairstream_eval.report.explanation import expectation, gist, notes, reasons, status_word
+from fairstream_eval.report.audit import Audit, Reported
+from fairstream_eval.report.explanation import (
+    definitions,
+    expectation,
+    gist,
+    notes,
+    reasons,
+    stretch_lines,
+)
+from fairstream_eval.report.groups import describe_log, groups_table
 from fairstream_eval.report.selection import (
+    BALANCED_ACCURACY,
+    audits_in,
+    by_learner,
     findings,
-    judged_metrics,
+    leading_metrics,
+    outcomes_in,
+    requested_metrics,
+    scored_measures,
     scored_metrics,
     scored_segmentations,
 )
-from fairstream_eval.report.table import Entry, Table
+from fairstream_eval.report.table import Row, TextTable
 from fairstream_eval.report.wording import (
-    counted,
-    is_log,
     limit_text,
+    limit_word,
     metric_name,
     number,
-    printable,
+    one_line,
+    status_word,
 )
+from fairstream_eval.scores.metrics import Metric
 
 WIDTH = 100
+_MOST_GROUPS = 10
 
 
-def as_text(outcomes: Sequence[Outcome]) -> str:
-    single_log = len(outcomes) == 1 and is_log(outcomes[0])
-    return (_log_report(outcomes[0]) if single_log else summary_table(outcomes)) + "\n"
+def as_text(items: Sequence[Reported], verbose: bool) -> str:
+    blocks = [block for audit in audits_in(items) for block in _log_blocks(audit, verbose)]
+    if outcomes := outcomes_in(items):
+        blocks += _learner_blocks(outcomes, verbose)
+    text = "\n\n".join("\n".join(block) for block in blocks if block)
+    return (text or "fairstream: nothing was run") + "\n"
 
 
-def summary_table(outcomes: Sequence[Outcome]) -> str:
-    """For each learner a table per metric, the judged ones first; then the learners compared."""
-    blocks = []
-    for group in contents.by_learner(outcomes).values():
+def _log_blocks(audit: Audit, verbose: bool) -> Iterator[list[str]]:
+    # Without a limit there is no verdict to keep in view, and the scores are all there is.
+    everything = verbose or audit.verdict is None
+    metrics = (scored_metrics if everything else requested_metrics)([audit])
+    shown = [*metrics, *scored_measures([audit])]
+    yield _wrapped(f"fairstream: {describe_log(audit)}", *(f"note: {n}" for n in notes(audit)))
+    yield _table(groups_table(audit, metrics, None if verbose else _MOST_GROUPS))
+    yield _table(contents.scorecard_table(audit, shown))
+    yield _wrapped(*definitions([*shown, *contents.accuracies([audit])[-1:]]))
+    if audit.verdict is not None:
+        yield [*_wrapped(*reasons(audit)), f"verdict: {status_word(audit.status)}"]
+    for metric in metrics[:1] if audit.verdict is None else ():
+        yield _wrapped(*(f"largest proven gap: {line}" for line in stretch_lines(audit, metric)))
+
+
+def _learner_blocks(outcomes: Sequence[Outcome], verbose: bool) -> Iterator[list[str]]:
+    metrics = (scored_metrics if verbose else requested_metrics)(outcomes)
+    shown = [*metrics, *scored_measures(outcomes), *contents.accuracies(outcomes)]
+    yield _wrapped(*definitions(shown), *_notes(outcomes))
+    yield _table(contents.measures_table(outcomes))
+    yield _table(contents.comparison_table(outcomes)) if verbose else []
+    groups = by_learner(outcomes)
+    for group in groups.values():
+        leading = leading_metrics(group)
+        others = [m for m in scored_metrics(group) if m in metrics and m not in leading]
+        yield from (list(_metric_block(group, metric, False, verbose)) for metric in others)
+    for group in groups.values():
         # Without any fairness score there are still crashes and accuracies to show.
-        for index, metric in enumerate(scored_metrics(group) or [""]):
-            blocks.append("\n".join(_metric_block(group, metric, first=index == 0)))
-    comparison = contents.comparison_table(outcomes)
-    if comparison.rows:
-        blocks.append("\n".join([comparison.caption, *comparison.lines()]))
-    return "\n\n".join(blocks) or "fairstream: nothing was run"
+        for index, lead in enumerate([*leading_metrics(group)] or [None]):
+            yield list(_metric_block(group, lead, index == 0, verbose))
+    if len(outcomes) > 1:
+        tallies = (f"{learner}: {contents.tally(group)}" for learner, group in groups.items())
+        yield _wrapped(f"verdicts: {'; '.join(tallies)}")
 
 
-def _metric_block(group: Sequence[Outcome], metric: str, first: bool) -> Iterator[str]:
-    judged = first or metric in judged_metrics(group)
-    shown = group if first else [outcome for outcome in group if outcome.runs]
-    usual = Counter(_conditions(outcome, metric) for outcome in shown if outcome.runs)
-    conditions = usual.most_common(1)[0][0] if usual else ()
-    title = [group[0].learner, metric_name(metric), *(conditions if judged else ["no limit"])]
-    yield printable("fairstream: " + ", ".join(filter(None, title)))
+def _metric_block(
+    group: Sequence[Outcome], metric: Metric | None, first: bool, verbose: bool
+) -> Iterator[str]:
+    """One learner's table for one metric. Its first also tells of crashes and accuracy."""
+    title, limits = [group[0].learner], set[float]()
+    if metric:
+        limits = contents.limits_of(group, metric)
+        limit = " or ".join(map(limit_text, sorted(limits)))
+        title += [metric_name(metric.name), contents.seeds_phrase(group)]
+        title.append(f"{limit_word(metric)} {limit}" if limits else "no limit")
+    yield one_line(f"fairstream: {', '.join(title)}")
 
-    segmentations = scored_segmentations(group)
-    header = ["scenario", *contents.headings(segmentations), *["bal.acc", ""] * judged]
-    rows = [_row(outcome, metric, segmentations, first)[: len(header)] for outcome in shown]
-    head, *lines = Table("", header, rows).lines()
+    shown = [outcome for outcome in group if first or outcome.runs]
+    segmentations = scored_segmentations(group, worst=verbose)
+    rows: list[Row] = []
+    for outcome in shown:
+        scores = [contents.score_entry(outcome, metric, s, 2) for s in segmentations if metric]
+        accuracy = number(contents.balanced_accuracy(outcome), 2) if outcome.runs else ""
+        status = contents.metric_status(outcome, metric) if metric else outcome.status
+        word = status if outcome.expected_failure else status_word(status)
+        word += contents.own_limit(outcome, metric, limits) if metric else ""
+        rows.append([outcome.scenario, *scores, (accuracy, ""), word])
+    header = ["scenario", *contents.headings(group, segmentations), "bal.acc", ""]
+    head, *lines = TextTable("", header, rows).lines()
     yield head
     for outcome, line in zip(shown, lines, strict=True):
         yield line
-        if judged:
-            own = [text for text in _conditions(outcome, metric) if text not in conditions]
-            remarks = [", ".join(own)] if own and outcome.runs else []
-            for remark in [*remarks, *_remarks(outcome, metric, first)]:
-                yield from _wrapped(remark, "  ")
-            failed = outcome.status not in ("passed", "scored") and not outcome.expected_failure
-            if first and failed and outcome.rerun:
-                yield f"  rerun: {outcome.rerun}"  # unbroken, so that it can be pasted
+        yield from _wrapped(*(f"  {remark}" for remark in _remarks(outcome, metric, first)))
+        failed = outcome.status not in ("passed", "scored") and not outcome.expected_failure
+        if verbose and first and failed and outcome.rerun:
+            yield f"  rerun: {one_line(outcome.rerun)}"  # unbroken, so that it can be pasted
     yield from filter(None, [contents.footnote(rows)])
-    if first:
-        yield from _notes(group)
+    expected = [o for o in group if first and o.expected_failure and o.status != "passed"]
+    yield from _wrapped(*dict.fromkeys(map(expectation, expected)))
 
 
-def _row(outcome: Outcome, metric: str, segmentations: list[str], first: bool) -> list[Entry]:
-    scores = [contents.score_entry(outcome, metric, name, digits=2) for name in segmentations]
-    accuracy = number(contents.balanced_accuracy(outcome), 2) if outcome.runs else ""
-    status = contents.metric_status(outcome, metric)
-    if first and not judged_metrics([outcome]) and outcome.verdict is not None:
-        status = outcome.status
-    word = status if outcome.expected_failure else status_word(status)
-    return [outcome.scenario, *scores, (accuracy, ""), word]
-
-
-def _conditions(outcome: Outcome, metric: str) -> tuple[str, ...]:
-    finding = findings(outcome).get(metric)
-    seeds = [] if is_log(outcome) else [counted(len(outcome.runs), "seed")]
-    return *seeds, f"limit {limit_text(finding.limit)}" if finding else "no limit"
-
-
-def _remarks(outcome: Outcome, metric: str, first: bool) -> Iterator[str]:
+def _remarks(outcome: Outcome, metric: Metric | None, first: bool) -> Iterator[str]:
     if first and outcome.error:
         headline, *rest = outcome.error.strip().splitlines()
         exceptions = [line for line in rest if re.match(r"[\w.]+(: |$)", line)]
         yield from [headline, *(exceptions or rest)[-1:]]
+    names = (metric and metric.name, first and BALANCED_ACCURACY.name)
     for name, finding in findings(outcome).items():
-        if finding.status != "passed" and name in (metric, first and "balanced_accuracy"):
+        if finding.status != "passed" and name in names:
             yield gist(outcome, finding)
-    if first and outcome.expected_failure:
-        yield expectation(outcome)
 
 
-def _notes(group: Sequence[Outcome]) -> Iterator[str]:
-    where: dict[str, list[str]] = {}
-    for outcome in group:
+def _notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """Each note once, with the learners and scenarios that it is about unless it is about all."""
+    about: dict[str, list[Outcome]] = {}
+    for outcome in outcomes:
         for note in notes(outcome):
-            where.setdefault(note, []).append(outcome.scenario)
-    for note, scenarios in where.items():
-        some = f" ({', '.join(scenarios)})" if len(scenarios) < len(group) else ""
-        yield from _wrapped(f"note: {note}{some}")
+            about.setdefault(note, []).append(outcome)
+    groups = by_learner(outcomes)
+    for note, concerned in about.items():
+        names = [
+            learner
+            if len(own) == len(groups[learner])
+            else f"{learner} on {', '.join(outcome.scenario for outcome in own)}"
+            for learner, own in by_learner(concerned).items()
+        ]
+        yield f"note: {note}" + f" ({'; '.join(names)})" * (len(concerned) < len(outcomes))
 
 
-def _log_report(outcome: Outcome) -> str:
-    lines = _wrapped(f"fairstream: {contents.describe_log(outcome)}")
-    lines.append(contents.describe_accuracy(outcome))
-    for note in notes(outcome):
-        lines += _wrapped(f"note: {note}")
-    for table in contents.score_tables([outcome]):
-        lines += ["", *_wrapped(table.caption), *table.lines()]
-    if outcome.verdict is not None:
-        lines += ["", f"verdict: {status_word(outcome.status)}"]
-        for reason in reasons(outcome):
-            lines += _wrapped(reason, "  ")
-    return "\n".join(lines)
+def _table(table: TextTable) -> list[str]:
+    return [*_wrapped(table.caption), *table.lines()] if table.rows else []
 
 
-def _wrapped(text: str, indent: str = "") -> list[str]:
-    hanging = indent + " " * (len(text) - len(text.lstrip()) + 2)
-    return wrap(
-        printable(text),
-        WIDTH,
-        initial_indent=indent,
-        subsequent_indent=hanging,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+def _wrapped(*paragraphs: str) -> list[str]:
+    return [
+        line
+        for text in paragraphs
+        for line in wrap(
+            one_line(text),
+            WIDTH,
+            subsequent_indent=" " * (len(text) - len(text.lstrip()) + 2),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    ]

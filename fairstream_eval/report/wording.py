@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fairstream_eval.harness.results import Outcome
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.performance import Measure
 from fairstream_eval.traces.trace import Trace
 
 UNDEFINED = "n/a"
@@ -32,7 +33,19 @@ def metric_name(metric: str) -> str:
     return metric.replace("_", " ").replace("fpr", "FPR")
 
 
-def printable(text: str) -> str:
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def status_word(status: str) -> str:
+    return status if status in ("passed", "scored") else status.upper()
+
+
+def limit_word(metric: Metric | Measure) -> str:
+    return "floor" if metric.higher_is_better else "limit"
+
+
+def one_line(text: str) -> str:
     """On one line, with control characters spelt out so that no terminal acts on them."""
     if text.isprintable():
         return text
@@ -40,15 +53,7 @@ def printable(text: str) -> str:
 
 
 def printable_block(text: str) -> str:
-    return "\n".join(map(printable, text.expandtabs().splitlines()))
-
-
-def is_log(outcome: Outcome) -> bool:
-    return len(outcome.runs) == 1 and outcome.runs[0].seed is None
-
-
-def subject(outcome: Outcome) -> str:
-    return outcome.scenario if is_log(outcome) else f"{outcome.learner} on {outcome.scenario}"
+    return "\n".join(map(one_line, text.expandtabs().splitlines()))
 
 
 def moment(trace: Trace, row: int) -> str:
@@ -61,7 +66,7 @@ def moment(trace: Trace, row: int) -> str:
     return str(np.datetime_as_string(times[row], unit)).replace("T", " ")
 
 
-def stretch(trace: Trace, start: int, stop: int) -> str:
+def row_range(trace: Trace, start: int, stop: int) -> str:
     """The first and last row, with their dates if the rows have any."""
     rows = f"{start:,}-{stop - 1:,}"
     if trace.times is None:

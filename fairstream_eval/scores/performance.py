@@ -1,7 +1,7 @@
 """What papers report beside fairness: accuracy and its relatives, cost, and the flip rate."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from fairstream_eval.scores import classification
 from fairstream_eval.scores.classification import BySegment
+from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Ints, share, weighted_mean
 from fairstream_eval.scores.metrics.intervals import Estimate, Evidence, rate_variance
 from fairstream_eval.scores.scorecard import Cell, Segments
@@ -26,7 +27,7 @@ class Measure:
     description: str
     estimator: Callable[[Trace, Ints, Ints], BySegment]
     higher_is_better: bool = True
-    segmentations: Collection[str] = _FIXED
+    segmentations: tuple[str, ...] = _FIXED
     least: float = 0.0
     most: float = 1.0
     digits: int = 3  # that reports show
@@ -34,9 +35,10 @@ class Measure:
     def cell(self, trace: Trace, segmentation: str, starts: Ints, stops: Ints) -> Cell | None:
         """The measure over these segments, or None if it has no meaning for their kind.
 
-        trace: the rows to score.
-        segmentation: the name of the segmentation that chose the segments.
-        starts, stops: each segment's first row, and the first row after it.
+        Args:
+            trace: The rows to score.
+            segmentation: The name of the segmentation that chose the segments.
+            starts, stops: Each segment's first row, and the first row after it.
         """
         if segmentation not in self.segmentations:
             return None
@@ -57,6 +59,11 @@ class Measure:
         )
 
 
+def definition_of(cell: Cell) -> Metric | Measure:
+    """What the cell measures: its name, its description and which way is better."""
+    return cell.definition or PERFORMANCE[cell.metric]
+
+
 def _repeats(trace: Trace) -> float:
     """Kish's design effect, were all the rows of one person alike."""
     if trace.ids is None:
@@ -72,7 +79,7 @@ def _of_the_run(field: str, trace: Trace, starts: Ints, stops: Ints) -> BySegmen
 
 
 def _flip_rate(trace: Trace, starts: Ints, stops: Ints) -> BySegment:
-    flips = getattr(trace.probes, "flips", None)
+    flips = trace.probes and trace.probes.flips
     flipped, asked = np.zeros((2, len(starts)), np.int64) if flips is None else flips.T
     return share(flipped, asked), rate_variance(flipped, asked), (stops - starts).astype(float)
 

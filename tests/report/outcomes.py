@@ -6,8 +6,10 @@ from functools import cache
 import numpy as np
 
 from fairstream_eval.harness.results import Outcome, Run
+from fairstream_eval.report import Audit
+from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.scoring import score_trace
-from fairstream_eval.scores.verdict import Limits, judge
+from fairstream_eval.scores.verdict import judge
 from fairstream_eval.traces.trace import Trace
 
 AWKWARD = ("<b>", "a_b & c%", "=1+1", r"$\frac$ #{~^}", "[x](y) *z* | `q`")
@@ -26,14 +28,21 @@ def make_trace(gaps, seed=0, rows=4_000, names=("A", "B"), **changes):
 
 
 def outcome_of(traces, learner="Tree", scenario="switch", limits=Limits(), **scoring):  # noqa: B008
+    traces = [replace(trace, in_order=True) for trace in traces]
     runs = tuple(Run(seed, t, score_trace(t, **scoring)) for seed, t in enumerate(traces))
     verdict = limits and judge([run.card for run in runs], limits)
     return Outcome(learner, scenario, runs, verdict, rerun=f"pytest --scenario={scenario}")
 
 
 def log_of(trace, limits=None, **scoring):
-    outcome = outcome_of([trace], "log", "log.csv", limits, **scoring)
-    return replace(outcome, runs=(replace(outcome.runs[0], seed=None),), rerun=None)
+    return Audit.of(score_trace(trace, **scoring), "log.csv", limits)
+
+
+def quick(gap, learner, scenario="switch", seeds=range(2), limits=None, **scoring):
+    """A learner with a steady gap, scored as little as will do."""
+    traces = [make_trace([gap], seed, rows=1_000) for seed in seeds]
+    scoring = {"metrics": ["demographic_parity"], "segmentations": ["adaptive"], **scoring}
+    return outcome_of(traces, learner, scenario, limits, **scoring)
 
 
 @cache

@@ -8,26 +8,23 @@ import pytest
 from fairstream_eval.errors import InputError
 from fairstream_eval.report import plot, svg
 from fairstream_eval.report.curves import run_charts
+from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import AWKWARD, awkward, crashed, log_of, make_trace, switch
 
 PARITY = "demographic_parity"
 
 
+def charts_of(item, metric=PARITY, run=0):
+    return run_charts(item, run, item.cards[run][metric, "full"].definition)
+
+
 def series_of(chart):
-    return {series.label: series for series in chart.series}
-
-
-@pytest.fixture
-def pyplot():
-    pyplot = pytest.importorskip("matplotlib.pyplot")
-    pyplot.switch_backend("agg")
-    yield pyplot
-    pyplot.close("all")
+    return {series.label.partition(" (")[0]: series for series in chart.series}
 
 
 def test_the_curves_show_the_gap_and_the_score_that_hides_it():
     run = switch().runs[0]
-    rates, gaps = map(series_of, run_charts(run, PARITY, 0.1))
+    rates, gaps = map(series_of, charts_of(switch()))
     trace, middle = run.trace, slice(900, 1_100)
     expected = trace.predictions[middle][trace.groups[middle] == 0].mean()
     assert rates["A"].y[rates["A"].x == 1_000] == pytest.approx(expected)
@@ -38,22 +35,44 @@ def test_the_curves_show_the_gap_and_the_score_that_hides_it():
 
 
 def test_detected_change_points_are_marked():
-    run = log_of(make_trace([0.3, -0.3]), watch=["group", "prediction"]).runs[0]
-    marks = series_of(run_charts(run, PARITY, None)[-1])["detected"]
-    assert marks.x.tolist() == run.card[PARITY, "detected"].changepoints != []
+    log = log_of(make_trace([0.3, -0.3]), watch=["group", "prediction"])
+    marks = series_of(charts_of(log)[-1])["detected"]
+    assert marks.x.tolist() == log[PARITY, "detected"].changepoints != []
 
 
-def test_of_many_groups_the_extreme_ones_are_drawn():
-    names = tuple(f"group {k}" for k in range(20))
-    run = log_of(make_trace([0.4], names=names, protected=None)).runs[0]
-    rates = run_charts(run, PARITY, None)[0]
+def test_of_many_groups_the_extreme_ones_are_drawn_with_their_counts():
+    trace = make_trace([0.4], names=tuple(f"group {k}" for k in range(20)), protected=None)
+    rates = charts_of(log_of(trace, metrics=[PARITY]))[0]
     assert "8 most extreme of 20 groups" in rates.title
-    assert "group 0" in series_of(rates)
+    assert rates.series[0].label == f"group 0 ({(trace.groups == 0).sum()} rows)"
+
+
+def test_a_tiny_group_swamps_neither_chart():
+    trace = make_trace([0.1], protected=None, group_names=("A", "B", "tiny"))
+    trace.groups[::200] = 2
+    rates, gaps = charts_of(log_of(trace, metrics=[PARITY]))
+    assert "tiny" not in series_of(rates)
+    assert "1 group too small to draw" in rates.title
+    assert gaps.y.high <= 0.4
+
+
+def test_the_stretch_that_convicts_is_shaded():
+    log = log_of(make_trace([0, 0, 0, 0.5]), Limits(), metrics=[PARITY])
+    assert series_of(charts_of(log)[-1])["worst stretch"].x == pytest.approx(
+        [3_000, 4_000], abs=300
+    )
+
+
+def test_a_ratio_is_drawn_as_the_user_reads_it():
+    log = log_of(make_trace([0.2]), Limits({"impact_ratio": 0.8}), metrics=["impact_ratio"])
+    gaps = series_of(charts_of(log, "impact_ratio")[-1])
+    assert sorted(gaps["floor 0.80"].y) == [0.8, 1]
+    assert gaps["cumulative"].y[-1] == pytest.approx(log["impact_ratio", "full"].value)
 
 
 def test_infinity_is_drawn_clear_of_the_limit():
     infinite = next(outcome for outcome in awkward() if outcome.scenario == "infinite")
-    axis = run_charts(infinite.runs[0], "disparate_impact", 0.2)[-1].y
+    axis = charts_of(infinite, "disparate_impact")[-1].y
     assert axis.ticks[axis.high] == "inf"
     assert axis.high > 0.2
 
@@ -61,14 +80,14 @@ def test_infinity_is_drawn_clear_of_the_limit():
 def test_a_stretch_without_a_group_breaks_its_line():
     trace = make_trace([0])
     trace.groups[1_500:2_500] = 1
-    picture = ElementTree.fromstring(svg.draw(run_charts(log_of(trace).runs[0], PARITY, None)[:1]))
+    picture = ElementTree.fromstring(svg.draw(charts_of(log_of(trace))[:1]))
     first, second = [path.get("d") for path in picture.iter() if path.get("fill") == "none"][-2:]
     assert (first.count("M"), second.count("M")) == (2, 1)
 
 
 def test_matplotlib_draws_the_same_curves(pyplot):
     lines = plot([switch()], seed=1).axes[0].lines
-    expected = run_charts(switch().runs[1], PARITY, 0.1)[0].series[0]
+    expected = charts_of(switch(), run=1)[0].series[0]
     np.testing.assert_array_equal(lines[0].get_ydata(), expected.y)
 
 
@@ -76,7 +95,7 @@ def test_names_stay_text_in_matplotlib(pyplot):
     figure = plot([awkward()[3], *awkward()[4:7], crashed()], metric="disparate_impact")
     figure.savefig(io.BytesIO(), format="png", dpi=20)  # as mathematics, $\frac$ would raise
     labels = [text.get_text() for axes in figure.axes for text in axes.get_legend().get_texts()]
-    assert {*AWKWARD[:4], "_<b> 0"} <= set(labels)
+    assert {*AWKWARD[:4], "_<b> 0"} <= {label.rpartition(" (")[0] for label in labels}
 
 
 def test_plot_names_what_is_missing(monkeypatch):

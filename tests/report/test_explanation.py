@@ -2,48 +2,89 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from fairstream_eval.report import explain
-from fairstream_eval.scores.verdict import Limits
+from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import crashed, fair, log_of, make_trace, outcome_of, switch
 
 
-def harms(message):
-    found = re.findall(r"rows ([\d,]+)-([\d,]+)(?: \(.*\))? harm (\w+):", message)
+def stretches(message):
+    """The first and last row of each that is described, and the group with the higher rate."""
+    found = re.findall(r"rows ([\d,]+)-([\d,]+)[^\n]*?: the [\w -]+ is higher for (\w+)", message)
     return [(int(a.replace(",", "")), int(b.replace(",", "")), group) for a, b, group in found]
 
 
-def test_it_names_who_was_harmed_in_which_rows():
+def judged(trace, limits=Limits()):  # noqa: B008
+    return explain(log_of(trace, limits, metrics=list(limits.metrics)))
+
+
+def test_it_names_whose_rate_was_higher_in_which_rows():
     message = explain(switch())
-    (start, last, first_group), (after, end, second_group) = harms(message)
-    assert (start, end, first_group, second_group) == (0, 3_999, "B", "A")
+    (start, last, first_group), (after, end, second_group) = stretches(message)
+    assert (start, end, first_group, second_group) == (0, 3_999, "A", "B")
     assert abs(last - 2_000) < 100
     assert after == last + 1
-    assert re.match(r"UNFAIR: demographic parity is 0\.[23]\d\d \[", message)
     assert "the full-stream score hides it" in message
     assert message.endswith("rerun: pytest --scenario=switch")
 
 
-def test_a_steady_gap_is_not_called_hidden():
-    message = explain(log_of(make_trace([0.3]), Limits()))
-    assert harms(message) == [(0, 3_999, "B")]
+@pytest.mark.parametrize(("harmful", "harmed"), [(None, []), (False, ["B"]), (True, ["A"])])
+def test_it_speaks_of_harm_only_when_told_which_outcome_is_good(harmful, harmed):
+    message = judged(make_trace([0.3], harmful=harmful))
+    assert stretches(message) == [(0, 3_999, "A")]
+    assert re.findall(r"harm (\w+)", message) == harmed
     assert "hides" not in message
 
 
+def test_a_stretch_that_convicts_leads():
+    headline, detail, *_ = judged(make_trace([0] * 9 + [0.5], rows=10_000)).splitlines()
+    assert re.match(r"UNFAIR: demographic parity is at least 0\.[34]\d+ in rows [89],", headline)
+    assert "on average it is 0.0" in headline
+    assert stretches(detail)[0][0] == pytest.approx(9_000, abs=300)
+
+
+def test_a_stretch_still_leads_where_the_rest_is_unfair_too():
+    found = stretches(judged(make_trace([-0.18] * 9 + [0.5], rows=20_000)))
+    assert [group for *_, group in found] == ["A", "B"]
+
+
+def test_a_ratio_has_a_floor():
+    message = judged(make_trace([0.18], rows=8_000), Limits({"impact_ratio": 0.8}))
+    assert re.match(r"UNFAIR: impact ratio is 0\.[67]\d+ \[.*\], below the floor of 0.80", message)
+    assert stretches(message) == [(0, 7_999, "A")]
+
+
+def test_a_stray_group_is_not_the_one_accused():
+    trace = make_trace([0.3], protected=None, group_names=("A", "B", "stray"))
+    trace.groups[::800], trace.predictions[::800] = 2, 0
+    assert re.search(r"for A \(0\.\d+ of [\d,]+ rows\) than for B", judged(trace))
+
+
+def test_weights_are_not_given_as_rows():
+    trace = make_trace([0.3], weights=np.full(4_000, 50.0))
+    assert f"of {(trace.groups == 0).sum():,} rows) than" in judged(trace)
+
+
 def test_a_reversal_shows_even_among_many_worse_segments():
-    trace = make_trace([0.5, 0] * 5 + [-0.3, 0], rows=24_000)
-    assert {group for *_, group in harms(explain(log_of(trace, Limits())))} == {"A", "B"}
+    found = stretches(judged(make_trace([0.5, 0] * 5 + [-0.3, 0], rows=24_000)))
+    assert {group for *_, group in found} == {"A", "B"}
+    assert all(end - start < 2_500 for start, end, _ in found)
+
+
+def test_groups_that_take_turns_are_one_stretch():
+    message = judged(make_trace([0.5, -0.5] * 20, rows=12_000))
+    assert message.count("the groups take turns at the higher positive rate") == 1
 
 
 def test_rows_are_given_their_dates():
     times = np.datetime64("2024-01-01", "us") + np.arange(4_000) * np.timedelta64(1, "h")
-    message = explain(log_of(make_trace([0.3], times=times), Limits()))
-    assert "rows 0-3,999 (2024-01-01 to 2024-06-15) harm B" in message
+    assert "rows 0-3,999 (2024-01-01 to 2024-06-15):" in judged(make_trace([0.3], times=times))
 
 
 def test_rows_count_from_the_start_of_the_stream_despite_a_warm_up():
-    message = explain(log_of(make_trace([0.3], warmup=500), Limits()))
-    assert harms(message) == [(500, 3_999, "B")]
+    message = judged(make_trace([0.3], warmup=500))
+    assert stretches(message) == [(500, 3_999, "A")]
     assert "a warm-up of 500 rows is not scored" in message
 
 
@@ -52,7 +93,7 @@ def test_inconclusive_says_what_would_settle_it_and_accuses_nobody():
     message = explain(outcome)
     assert message.startswith("INCONCLUSIVE")
     assert outcome.verdict.findings[0].advice in message
-    assert not harms(message)
+    assert not stretches(message)
 
 
 def test_the_gravest_finding_comes_first():
@@ -60,7 +101,7 @@ def test_the_gravest_finding_comes_first():
     refusing = replace(trace, predictions=np.zeros(len(trace), np.int8))
     message = explain(outcome_of([refusing], limits=Limits({"disparate_impact": 0.2})))
     assert message.startswith("INACCURATE: balanced accuracy is 0.500, below the floor of 0.55")
-    assert "it accepts 0.0% of the rows" in message
+    assert "0.0% of its predictions are positive" in message
     assert "disparate impact is undefined" in message
 
 
@@ -73,7 +114,8 @@ def test_a_crash_keeps_its_whole_report():
     assert explain(crashed()) == f"{crashed().error}\nrerun: pytest --scenario=broken"
 
 
-def test_a_pass_still_shows_a_stretch_beyond_the_limit():
-    message = explain(log_of(make_trace([0] * 9 + [0.4], rows=20_000), Limits()))
+def test_a_pass_still_shows_a_stretch_that_is_proven_beyond_the_limit():
+    trace = make_trace([0] * 9 + [0.3], rows=20_000, in_order=True)
+    message = judged(trace, Limits(worst_factor=5))
     assert message.startswith("passed")
-    assert "-19,999 may harm B" in message
+    assert stretches(message)[0][0] == pytest.approx(18_000, abs=600)

@@ -7,13 +7,26 @@ import subprocess
 from dataclasses import replace
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 
 from fairstream_eval import report
 from fairstream_eval.errors import InputError
-from fairstream_eval.report.table import Table, latex_text, markdown_text
+from fairstream_eval.report.escaping import latex_text, markdown_text
+from fairstream_eval.report.table import TextTable
+from fairstream_eval.scores.limits import Limits
+from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.scorecard import COLUMNS
-from tests.report.outcomes import AWKWARD, awkward, crashed, fair, log_of, make_trace, switch
+from tests.report.outcomes import (
+    AWKWARD,
+    awkward,
+    crashed,
+    fair,
+    log_of,
+    make_trace,
+    outcome_of,
+    switch,
+)
 
 
 class Page(HTMLParser):
@@ -38,13 +51,45 @@ def test_a_logs_csv_is_its_scorecard_at_full_precision():
     outcome = log_of(make_trace([0.3]))
     rows = csv_rows([outcome])
     assert tuple(rows[0]) == COLUMNS
-    assert [float(row["value"]) for row in rows] == [cell.value for cell in outcome.runs[0].card]
+    assert [float(row["value"]) for row in rows] == [cell.value for cell in outcome]
 
 
 def test_csv_names_its_runs_and_holds_no_formula():
     rows = csv_rows(awkward())
     assert tuple(rows[0]) == ("learner", "scenario", "seed", *COLUMNS)
     assert {row["learner"] for row in rows} == {"<b>", "a_b & c%", "'=1+1", AWKWARD[3]}
+
+
+def test_a_carriage_return_splits_no_csv_row():
+    text = report.render([replace(switch(), learner="a\r=1+1", scenario="\r=2")], "csv")
+    rows = list(csv.reader(io.StringIO(text, newline="")))[1:]
+    assert {tuple(row[:2]) for row in rows} == {("a\r=1+1", "'\r=2")}
+
+
+def test_json_does_not_grow_with_the_segments():
+    log = log_of(make_trace([0.5, -0.5] * 150, rows=60_000), metrics=["demographic_parity"])
+    text = report.render([log], "json")
+    scores = {s["segmentation"]: s for s in json.loads(text)["outcomes"][0]["runs"][0]["scores"]}
+    assert (scores["ideal"]["n_segments"], scores["ideal"]["segments"]) == (300, None)
+    assert len(text) < 30_000
+
+
+@pytest.mark.parametrize("format", [name for name in report.FORMATS if name != "csv"])
+def test_every_report_defines_the_metrics_that_it_shows(format):
+    mine = Metric("equal_npv", lambda tp, fp, fn, tn: (tn, tn + fn), description="It is mine.")
+    options = {"limits": Limits({mine: 0.1}), "metrics": [mine, "kappa"]}
+    for item in (log_of(make_trace([0.3]), **options), outcome_of([make_trace([0.3])], **options)):
+        text = report.render([item], format)
+        assert "It is mine." in text
+        assert "guessing scores 0 and" in text
+
+
+@pytest.mark.parametrize("format", ["text", "json", "md", "html"])
+@pytest.mark.parametrize("limits", [None, Limits()])
+def test_a_log_without_labels_says_that_accuracy_was_not_judged(format, limits):
+    unknown = np.zeros(4_000, bool)
+    log = log_of(make_trace([0], labels=unknown, labelled=unknown), limits)
+    assert "accuracy was not judged" in report.render([log], format)
 
 
 def test_json_is_strict_and_complete():
@@ -58,7 +103,7 @@ def test_json_is_strict_and_complete():
     ideal = next(
         s for s in data["outcomes"][0]["runs"][0]["scores"] if s["segmentation"] == "ideal"
     )
-    assert [(s["start"], s["stop"], s["harmed"]) for s in ideal["segments"]] == [
+    assert [(s["start"], s["stop"], s["lower"]) for s in ideal["segments"]] == [
         (0, 2_000, "a_b & c%"),
         (2_000, 4_000, "<b>"),
     ]
@@ -88,12 +133,12 @@ def test_the_page_does_not_grow_with_the_rows():
         len(report.render([log_of(make_trace([0.3, -0.3], rows=rows))], "html"))
         for rows in (4_000, 400_000)
     )
-    assert long < 1.2 * short < 30_000
+    assert long < 1.2 * short < 40_000
 
 
 def test_a_notebook_keeps_its_own_styles():
     text = report.notebook_html([switch()])
-    rules = re.findall(r"^(.*) \{", text.partition("</style>")[0], re.MULTILINE)
+    rules = re.findall(r"^([^@\n]*) \{", text.partition("</style>")[0], re.MULTILINE)
     assert len(rules) > 10
     assert all(part.startswith(".fairstream") for rule in rules for part in rule.split(", "))
     assert "svg" in Page(text).tags
@@ -101,8 +146,9 @@ def test_a_notebook_keeps_its_own_styles():
 
 def test_names_stay_text_in_markdown():
     assert markdown_text("<b> a_b & *c* [x](y) |") == r"&lt;b&gt; a\_b &amp; \*c\* [x\](y) \|"
-    table = report.render(awkward(), "md").split("\n\n")[2].splitlines()
-    assert {len(re.findall(r"(?<!\\)\|", line)) for line in table} == {9}
+    blocks = report.render(awkward(), "md").split("\n\n")
+    table = next(block for block in blocks if block.startswith("|")).splitlines()
+    assert {len(re.findall(r"(?<!\\)\|", line)) for line in table} == {10}
 
 
 def test_names_stay_text_in_latex():
@@ -112,7 +158,7 @@ def test_names_stay_text_in_latex():
 
 def test_a_long_latex_table_is_split_and_loses_no_row():
     rows = [(f"row{k}", ("1.0", "± 0.1")) for k in range(60)]
-    floats = Table("Long.", ["a", "b"], ["first", *rows[:22], "second", *rows[22:]]).latex()
+    floats = TextTable("Long.", ["a", "b"], ["first", *rows[:22], "second", *rows[22:]]).latex()
     assert re.findall(r"row(\d+)", floats) == [str(k) for k in range(60)]
     assert re.findall(r"\\emph\{(\w+)", floats) == ["first", "second", "second"]
 

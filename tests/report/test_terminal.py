@@ -3,8 +3,8 @@ import subprocess
 import sys
 from dataclasses import replace
 
-from fairstream_eval.report import render, summary_table
-from fairstream_eval.scores.verdict import Limits
+from fairstream_eval.report import explain, render, summary_table
+from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import crashed, fair, log_of, make_trace, outcome_of, switch
 
 
@@ -14,7 +14,7 @@ def row(text, start):
 
 def test_the_first_screen():
     text = summary_table([fair(), switch(), crashed()])
-    assert text.startswith("fairstream: Tree, demographic parity, 3 seeds, limit 0.10\n")
+    assert row(text, "fairstream") == "fairstream: Tree, demographic parity, 3 seeds, limit 0.10"
     assert row(text, "scenario").split()[1:6] == ["full", "window", "detected", "ideal", "adaptive"]
     scores = [switch().summary("demographic_parity", name) for name in ("full", "adaptive")]
     figures = re.findall(r"\d\.\d\d", row(text, "switch"))
@@ -22,27 +22,43 @@ def test_the_first_screen():
     assert figures[4:7] == [f"{x:.2f}" for x in (scores[1].value, scores[1].low, scores[1].high)]
     statuses = [row(text, name).split()[-1] for name in ("steady", "switch", "broken")]
     assert statuses == ["passed", "UNFAIR", "CRASHED"]
-    assert re.search(r"the full-stream score hides it: rows 0-[\d,]+ favour A over B", text)
-    assert re.findall("--scenario=(.*)", text) == ["switch", "broken"]
+    assert re.search(r"rows 0-[\d,]+ have A above B by 0\.\d+, rows .* have B above A", text)
+    assert text.endswith("verdicts: Tree: 1 passed, 1 unfair, 1 crashed")
 
 
-def test_judged_metrics_come_first_and_all_are_shown():
+def test_two_learners_on_eight_scenarios_fit_one_screen():
+    bad, good = replace(switch(), expected_failure="it is plain"), replace(fair(), learner="Fair")
+    outcomes = [replace(o, scenario=f"scenario {k}") for o in (bad, good) for k in range(8)]
+    assert len(summary_table(outcomes).splitlines()) <= 40
+
+
+def test_only_verbose_shows_what_is_not_judged_and_the_verdicts_stay_last():
     outcome = outcome_of([make_trace([0.3])], limits=Limits({"equal_fpr": 0.05}))
-    titles = re.findall(r"fairstream: Tree, (.*)", summary_table([outcome]))
-    assert titles[0] == "equal FPR, 1 seed, limit 0.05"
-    assert len(titles) == 5
+    brief, verbose = (summary_table([outcome], verbose) for verbose in (False, True))
+    assert re.findall(r"fairstream: Tree, (.*)", brief) == ["equal FPR, 1 seed, limit 0.05"]
+    titles = re.findall(r"fairstream: Tree, (.*)", verbose)
+    assert (len(titles), titles[-1]) == (5, "equal FPR, 1 seed, limit 0.05")
+    assert verbose.endswith("rerun: pytest --scenario=switch")
 
 
-def test_a_row_says_where_its_seeds_or_limit_differ():
+def test_a_metric_that_was_asked_for_is_shown():
+    metrics = ["demographic_parity", "equal_fpr", "kappa"]
+    text = summary_table([outcome_of([make_trace([0.3])], metrics=metrics)])
+    assert "Tree, equal FPR" in text
+    assert row(text, "scenario").split() == ["scenario", "kappa"]
+
+
+def test_a_row_says_where_its_limit_differs():
     odd = outcome_of([make_trace([0])], scenario="odd", limits=Limits({"demographic_parity": 0.2}))
-    assert "passed\n  1 seed, limit 0.20\n" in summary_table([fair(), switch(), odd])
+    text = summary_table([fair(), odd])
+    assert "1 to 3 seeds, limit 0.10 or 0.20" in text
+    assert row(text, "odd").endswith("passed at 0.20")
 
 
 def test_it_fits_100_columns():
     unsure = outcome_of([make_trace([0.1], rows=600)], scenario="student-grade-adjustment")
     text = summary_table([unsure, switch(), replace(switch(), learner="Other")])
     assert "INCONCLUSIVE" in text
-    assert "Other minus Tree" in text
     assert max(map(len, text.splitlines())) <= 100
 
 
@@ -65,21 +81,35 @@ def test_a_score_on_few_rows_is_marked():
     assert "* undefined on over 20% of the rows." in text
 
 
-def test_a_log_gets_noise_floors_worst_segments_and_notes():
-    outcome = log_of(make_trace([0, 0.4], notes=("3 rows were left out",)))
-    text = render([outcome], "text")
-    floor = outcome.runs[0].card["demographic_parity", "window"].noise_floor
+def test_a_log_gets_its_groups_noise_floors_worst_stretch_and_notes():
+    trace = make_trace([0, 0.4], notes=("3 rows were left out",))
+    log = log_of(trace)
+    text, first = render([log], "text"), trace.groups == 0
+    rate = trace.predictions[first].mean()
+    assert row(text, "A ").split()[1:3] == [f"{first.sum():,}", f"{rate:.3f}"]
+    floor = log["demographic_parity", "window"].noise_floor
     assert row(text, "  noise floor").split()[3] == f"{floor:.3f}"
-    worst = text.splitlines()[text.splitlines().index(row(text, "rows")) + 1].split()
-    assert worst[0].endswith("-3,999")
-    assert (worst[2], worst[4]) == ("B", "A")
+    assert re.match(r"largest proven gap: rows [23],.* higher for A", row(text, "largest"))
     assert "note: 3 rows were left out" in text
+
+
+def test_a_group_that_is_left_out_still_has_its_count():
+    trace = make_trace([0], protected=None, group_names=("A", "B", "tiny"))
+    trace.groups[::200] = 2
+    text = render([log_of(trace, Limits(), min_group_size=100)], "text")
+    assert row(text, "tiny (left out)").split()[3] == "20"
+    assert text.endswith("verdict: passed\n")
 
 
 def test_control_characters_do_not_reach_the_terminal():
     text = render([log_of(make_trace([0.3], names=("\x1b[2Ja", "b\nc")), Limits())], "text")
     assert "\x1b" not in text
     assert r"\x1b[2Ja against b\nc" in text
+
+
+def test_nor_do_those_in_a_crash_report_or_a_command():
+    outcome = replace(crashed(), learner="\x1b", error="a\x1b[2J\nb\x1b", rerun="pytest \x1b")
+    assert "\x1b" not in explain(outcome) + summary_table([outcome, fair()], verbose=True)
 
 
 def test_reports_import_nothing_heavy():

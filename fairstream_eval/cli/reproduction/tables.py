@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from fairstream_eval.cli.reproduction import paper
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report.contents import balanced_accuracy
-from fairstream_eval.report.table import Entry, Table
+from fairstream_eval.report.table import Entry, TextTable
 from fairstream_eval.report.wording import bounds, counted, metric_name, number
 
 PARITY = "demographic_parity"
@@ -17,7 +17,7 @@ def points(outcome: Outcome, metric: str, segmentation: str) -> float:
     return 100 * outcome.summary(metric, segmentation).value
 
 
-def table_one(fabboo: Mapping[str, Outcome]) -> Table:
+def table_one(fabboo: Mapping[str, Outcome]) -> TextTable:
     """In the paper's layout, with a row for the adaptive score and its interval."""
     rows: list[Sequence[Entry] | str] = []
     for metric in paper.METRICS:
@@ -28,10 +28,10 @@ def table_one(fabboo: Mapping[str, Outcome]) -> Table:
         f"FABBOO, in percentage points, over {counted(len(fabboo[paper.SWITCH].runs), 'seed')}:"
         " mean and standard deviation, and for adaptive the 95% interval."
     )
-    return Table(caption, ["segments", *map(_short, paper.STREAMS)], rows)
+    return TextTable(caption, ["segments", *map(_short, paper.STREAMS)], rows)
 
 
-def beside_the_paper(fabboo: Mapping[str, Outcome]) -> Table:
+def beside_the_paper(fabboo: Mapping[str, Outcome]) -> TextTable:
     rows: list[Sequence[Entry] | str] = []
     for stream, printed in paper.PRINTED.items():
         rows.append(_short(stream))
@@ -40,10 +40,10 @@ def beside_the_paper(fabboo: Mapping[str, Outcome]) -> Table:
             pairs = zip(ours, paper.decoded(stream, name), strict=True)
             rows.append([name, *((number(own, 1), f"({theirs:.1f})") for own, theirs in pairs)])
     caption = "Our means and, in brackets, the paper's as we decode them, in percentage points."
-    return Table(caption, ["segments", *map(metric_name, paper.METRICS)], rows)
+    return TextTable(caption, ["segments", *map(metric_name, paper.METRICS)], rows)
 
 
-def findings(fabboo: Mapping[str, Outcome]) -> Table:
+def findings(fabboo: Mapping[str, Outcome]) -> TextTable:
     def row(stream: str, claim: str, measured: str, holds: bool) -> list[Entry]:
         return [_short(stream), claim, measured, "yes" if holds else "NO"]
 
@@ -62,10 +62,10 @@ def findings(fabboo: Mapping[str, Outcome]) -> Table:
     )
     rows.append(row(paper.BOY_SUPPORT, claim, measured, 2 * blind > len(runs)))
     caption = "The paper's findings on demographic parity, in percentage points."
-    return Table(caption, ["stream", "finding", "measured", "holds"], rows)
+    return TextTable(caption, ["stream", "finding", "measured", "holds"], rows)
 
 
-def leaderboard(outcomes: Sequence[Outcome]) -> Table:
+def leaderboard(outcomes: Sequence[Outcome]) -> TextTable:
     """For each stream, the fairest learner first."""
     rows: list[Sequence[Entry] | str] = []
     for stream in paper.STREAMS:
@@ -79,7 +79,7 @@ def leaderboard(outcomes: Sequence[Outcome]) -> Table:
         "Demographic parity and balanced accuracy, in percentage points, after the first"
         f" {outcomes[0].runs[0].trace.warmup:,} rows. Verdicts use the default limits."
     )
-    return Table(caption, ["learner", "full", "adaptive [95%]", "bal. acc.", "verdict"], rows)
+    return TextTable(caption, ["learner", "full", "adaptive [95%]", "bal. acc.", "verdict"], rows)
 
 
 def _entry(outcome: Outcome, metric: str, segmentation: str) -> Entry:

@@ -1,0 +1,54 @@
+"""Who is in a log or a run: each group's count and rates."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairstream_eval.report.audit import Audit
+from fairstream_eval.report.table import Row, TextTable
+from fairstream_eval.report.wording import counted, number
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.counts import LEFT_OUT, Sides, share, tally_trace
+from fairstream_eval.scores.scorecard import Scorecard
+
+_MOST_NAMED = 6
+
+
+def describe_log(audit: Audit) -> str:
+    if audit.trace.protected is not None:
+        groups = " against ".join(audit.groups)
+    else:
+        groups = counted(len(audit.groups), "group")
+        groups += f": {', '.join(audit.groups)}" * (len(audit.groups) <= _MOST_NAMED)
+    accuracies = f"accuracy {number(audit.accuracy)}, balanced {number(audit.balanced_accuracy)}"
+    facts = f"{audit.name}, {counted(audit.n_rows, 'row')}, {groups}"
+    return facts + f"; {accuracies}" * audit.has_labels
+
+
+def groups_table(card: Scorecard, metrics: Sequence[Metric], most: int | None = None) -> TextTable:
+    """The rates that these metrics compare, over all the rows. The largest groups come first."""
+    trace, everyone = card.trace, Sides.of(card.trace.group_names, None)
+    rates: dict[str, list[float]] = {}
+    for labelled in sorted({metric.needs_labels for metric in metrics}):
+        counts = tally_trace(trace, everyone, labelled).before(np.array([card.n_rows]))[..., 0]
+        for metric in (metric for metric in metrics if metric.needs_labels == labelled):
+            rates |= dict(zip(metric.rates, share(*metric.events(counts)).tolist(), strict=True))
+    sizes = [card.group_sizes[name] for name in everyone.names]
+    partial = [
+        field
+        for field in ("answered", "labelled")[: 1 + card.has_labels]
+        if any(getattr(size, field) < size.rows for size in sizes)
+    ]
+    rows: list[Row] = [
+        [
+            everyone.names[group] + " (left out)" * (card.sides.of_group[group] == LEFT_OUT),
+            *((f"{getattr(sizes[group], field):,}", "") for field in ("rows", *partial)),
+            *((number(rate[group]), "") for rate in rates.values()),
+        ]
+        for group in sorted(range(len(sizes)), key=lambda group: -sizes[group].rows)[:most]
+    ]
+    weighted = "weighted " * (trace.weights is not None)
+    caption = f"Each group's count and {weighted}rates, over all the rows."
+    if len(rows) < len(sizes):
+        caption += f" These are the {len(rows)} largest of {len(sizes)} groups."
+    return TextTable(caption, ["group", "rows", *partial, *rates], rows)

@@ -1,0 +1,149 @@
+"""Where the unfairness lies, as a few stretches of rows that a person can read."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairstream_eval.report.audit import Reported
+from fairstream_eval.report.selection import WORST, findings, telling_cell, worst_run
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.counts import (
+    Floats,
+    Ints,
+    kinds_of_rows,
+    share,
+    tally_kinds,
+    weighted_mean,
+)
+from fairstream_eval.scores.scorecard import Cell, Scorecard
+from fairstream_eval.scores.segments import Segment, Segments
+
+# Naming one more stretch must account for this share of all that is beyond the limit.
+_PRICE = 0.03
+# A stretch in which the groups take turns is harder to act on, so it earns only this share.
+_TURNS = 0.5
+_MOST_PAIRS = 8
+_LARGEST_GAP = 10.0  # an infinite ratio would leave nothing else worth naming
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    pooled: Segment  # all its rows together
+    gap: float  # the mean size of the gap, in terms of unfairness
+    steady: bool  # false if the groups take turns at the higher rate, which pooling hides
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        return str(self.pooled.higher), str(self.pooled.lower)
+
+
+def named_stretches(item: Reported, metric: Metric, most: int) -> list[Stretch]:
+    """Those of the worst run. One that convicts is first, and the others follow in stream order.
+
+    Short of an unfair verdict, a gap in a segment may be noise, so only a proven one is named.
+    """
+    finding, card = findings(item).get(metric.name), item.cards[worst_run(item, metric)]
+    limit = metric.shown(finding.limit) if finding else 0.0
+    worst = card.cells.get((metric.name, WORST))
+    proven = [_whole(worst, metric)] if worst and proven_gap(worst, metric) > limit else []
+    if finding is None or finding.status != "unfair":
+        return proven
+    cell = telling_cell(card, metric)
+    if finding.stretch:
+        proven = [_whole(finding.stretch, metric)]
+        if not metric.shown(cell.value) > limit:
+            return proven
+    found = merged_stretches(cell, metric, limit) if cell.segments else []
+    # Each pair is named once before any is named twice, so that a reversal shows.
+    firsts = {each.pair: each for each in reversed(found)}.values()
+    found = sorted(found, key=lambda each: each not in firsts)[:most]
+    found.sort(key=lambda each: each.pooled.start)
+    if not found or (finding.stretch and not any(_repeats(proven[0], each) for each in found)):
+        return [*proven, *found][:most]
+    return found
+
+
+def proven_gap(cell: Cell, metric: Metric) -> float:
+    """The least unfairness that the cell's interval allows."""
+    return metric.shown(cell.high if metric.higher_is_better else cell.low)
+
+
+def merged_stretches(cell: Cell, metric: Metric, limit: float) -> list[Stretch]:
+    """Neighbouring segments beyond the limit as one, the weightiest first.
+
+    Probes give dozens of short and noisy segments. Each is put down to one pair of groups, to
+    groups that take turns, or to no gap, so as to account for the most with the fewest changes.
+    """
+    parts, rates = cell.parts, share(*cell.parts.events(metric))
+    pairs = [(s.rate, s.higher, s.lower) if s.higher else None for s in cell.segments]
+    rows = {pair: 0 for pair in pairs if pair}
+    for pair, segment in zip(pairs, cell.segments, strict=True):
+        if pair:
+            rows[pair] += segment.rows
+    signed = np.zeros((max(min(len(rows), _MOST_PAIRS), 1), len(pairs)))
+    for gaps, (rate, *names) in zip(signed, sorted(rows, key=lambda p: -rows[p]), strict=False):
+        which, (high, low) = metric.rates.index(rate), map(parts.groups.index, names)
+        size = metric.contrasts(rates[:, sorted((high, low))])[which]
+        gaps[:] = np.copysign(size, rates[which, high] - rates[which, low])
+    sizes = np.fmax.reduce(signed, axis=0)
+    excess = (np.vstack([signed, sizes]).clip(-_LARGEST_GAP, _LARGEST_GAP) - limit) * parts.lengths
+    excess = np.nan_to_num(excess)
+    price = _PRICE * excess[-1].clip(0).sum()
+    excess[-1] = np.minimum(excess[-1], _TURNS * excess[-1])
+    states = _best_path(np.vstack([np.zeros(len(pairs)), excess]), price)
+
+    found = []
+    for run in np.split(np.arange(len(states)), np.flatnonzero(np.diff(states)) + 1):
+        if state := states[run[0]]:
+            pooled = next(_pooled(parts, run).describe(metric))
+            steady = state <= len(signed)
+            gap = weighted_mean((signed[state - 1] if steady else sizes)[run], parts.lengths[run])
+            found.append(Stretch(pooled, gap, steady and pooled.higher is not None))
+    return sorted(found, key=lambda each: (limit - each.gap) * each.pooled.rows)
+
+
+def rows_in_rate(card: Scorecard, metric: Metric, segment: Segment) -> dict[str, int]:
+    """Of each group in the trace. A segment's own sizes may be weights, or count probes."""
+    if card.trace.weights is None and card.trace.probes is None:
+        return segment.sizes
+    kinds = kinds_of_rows(card.trace, card.sides, metric.needs_labels)
+    edges = np.array([segment.start, segment.stop]) - card.trace.warmup
+    counts = np.diff(tally_kinds(kinds, len(card.groups), None).before(edges))
+    sizes = metric.events(counts)[1, metric.rates.index(segment.rate), :, 0]
+    return dict(zip(card.groups, sizes.tolist(), strict=True))
+
+
+def _pooled(parts: Segments, which: Ints) -> Segments:
+    counts, effective = (
+        each if each is None else each[..., which].sum(axis=-1, keepdims=True)
+        for each in (parts.counts, parts.effective)
+    )
+    starts, stops = parts.starts[which[:1]], parts.stops[which[-1:]]
+    return replace(parts, starts=starts, stops=stops, counts=counts, effective=effective)
+
+
+def _best_path(gains: Floats, price: float) -> list[int]:
+    """Viterbi's choice of a state for each segment. Entering any state but 0 has a price."""
+    states = np.arange(len(gains))
+    prices = price * (states > 0)
+    totals, origins = -prices, []
+    for gain in gains.T:
+        entering = totals.max() - prices
+        origins.append(np.where(totals >= entering, states, totals.argmax()))
+        totals = np.maximum(totals, entering) + gain
+    path = [int(totals.argmax())]
+    for origin in reversed(origins[1:]):
+        path.append(int(origin[path[-1]]))
+    return path[::-1]
+
+
+def _whole(cell: Cell, metric: Metric) -> Stretch:
+    (pooled,), gap = cell.segments, metric.shown(cell.value)
+    steady = pooled.higher is not None and cell.parts.values(metric)[0] >= _TURNS * gap
+    return Stretch(pooled, gap, steady)
+
+
+def _repeats(worst: Stretch, other: Stretch) -> bool:
+    """Whether the other stretch tells the same, with much the same gap."""
+    overlap = other.pooled.start < worst.pooled.stop and worst.pooled.start < other.pooled.stop
+    return overlap and other.gap >= 0.75 * worst.gap

@@ -1,0 +1,84 @@
+import math
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from fairstream_eval.comparison.ranks import rank_learners
+from fairstream_eval.errors import InputError
+from tests.report.outcomes import crashed, make_trace, outcome_of, quick
+
+PARITY = "demographic_parity"
+
+
+@cache
+def steady(gap):
+    return quick(gap, "", metrics=[PARITY, "impact_ratio", "kappa"])
+
+
+def grid(gaps):
+    """A row for each scenario and a column for each learner."""
+    return [
+        replace(steady(gap), learner=learner, scenario=f"scenario {index}")
+        for index, row in enumerate(gaps)
+        for learner, gap in zip("abcd", row, strict=False)
+    ]
+
+
+def test_it_is_friedmans_test_also_with_ties():
+    gaps = [[0.1, 0.2, 0.3, 0.4]] * 4 + [[0.2, 0.1, 0.4, 0.4], [0.1, 0.1, 0.2, 0.3]]
+    ranks, expected = rank_learners(grid(gaps)), stats.friedmanchisquare(*np.transpose(gaps))
+    assert (ranks.statistic, ranks.p_value) == pytest.approx(tuple(expected))
+    means = stats.rankdata(gaps, axis=1).mean(axis=0)
+    assert ranks.to_frame()["mean_rank"].tolist() == pytest.approx(means)
+    # Demšar's table gives 2.569 for four learners at the 5% level.
+    assert ranks.critical_difference == pytest.approx(2.569 * math.sqrt(4 * 5 / 36), abs=1e-3)
+    assert ranks.different == [("a", "d"), ("b", "d")]
+    assert "'a' is better than 'd'" in repr(ranks)
+
+
+def test_a_higher_ratio_ranks_better():
+    assert rank_learners(grid([[0.4, 0.1]]), "impact_ratio").mean_ranks == {"b": 1, "a": 2}
+
+
+def test_a_figure_such_as_kappa_ranks_on_the_full_stream():
+    trace = make_trace([0], rows=1_000)
+    perfect = outcome_of(
+        [replace(trace, predictions=trace.labels.astype("i1"))], metrics=["kappa"], limits=None
+    )
+    ranks = rank_learners([steady(0.1), perfect], "kappa")
+    assert (ranks.segmentation, next(iter(ranks.mean_ranks))) == ("full", "Tree")
+
+
+def test_no_result_ranks_last_however_good_the_rest_looks():
+    fair = steady(0)
+    halves = [replace(r.trace, predictions=r.trace.predictions.copy()) for r in fair.runs]
+    for trace in halves:
+        trace.predictions[:500] = -1
+    outcomes = [
+        replace(fair, learner="crashed at its third seed", error=crashed().error),
+        outcome_of(halves, "answers half the rows", metrics=[PARITY]),
+        replace(fair, learner="ran elsewhere", scenario="other"),
+        replace(steady(0.4), learner="unfair"),
+    ]
+    assert rank_learners(outcomes).by_scenario.loc["switch"].tolist() == [3, 3, 3, 1]
+
+
+@pytest.mark.parametrize("gaps", [[[0.1, 0.2]], [[0.1, 0.1]] * 3])
+def test_one_scenario_or_nothing_but_ties_is_no_evidence(gaps):
+    ranks = rank_learners(grid(gaps))
+    assert math.isnan(ranks.p_value)
+    assert ranks.different == []
+
+
+def test_it_refuses_what_cannot_be_ranked():
+    for outcomes, metric, cause in [
+        (grid([[0.1]]), None, "two learners"),
+        (grid([[0.1, 0.2]]) * 2, None, "two results for a on scenario 0"),
+        (grid([[0.1, 0.2]]), "f1", "unknown scored metric 'f1'"),
+        ([crashed()], None, "no run finished"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            rank_learners(outcomes, metric)
