@@ -36,26 +36,40 @@ FULL = dataclasses.replace(
     probabilities=np.array([np.nan, -0.25, 0.75, 1.0]),
     seconds=0.5,
     model_bytes=1_000,
+    probes=Probes(
+        np.array([1, 2, 4]),
+        np.arange(96).reshape(2, 4, 2, 2, 3) / 4,
+        np.array([[10, 20], [30, 40]]),
+        flips=np.array([[1.5, 30], [0, 70]]),
+        reused=True,
+        stateful=True,
+        obstacle="none to speak of",
+    ),
     source_rows=np.array([1, 0, 2, 3], np.int32),
 )
+UNPROBED = dataclasses.replace(BARE, changepoints=(), probes=Probes.impossible(2, "no copy"))
 
 
 def assert_same(trace, expected):
     np.testing.assert_equal(dataclasses.asdict(trace), dataclasses.asdict(expected))
 
 
-@pytest.mark.parametrize("trace", [BARE, FULL, dataclasses.replace(BARE, changepoints=())])
+@pytest.mark.parametrize("trace", [BARE, FULL, FORMAT_1, UNPROBED])
 def test_a_trace_comes_back_whole(tmp_path, trace):
     save_trace(trace, tmp_path / "run.trace")
     assert_same(load_trace(tmp_path / "run.trace"), trace)
 
 
-def test_the_sample_sets_every_field():
-    assert all(getattr(FULL, field.name) is not field.default for field in dataclasses.fields(FULL))
+@pytest.mark.parametrize("sample", [FULL, FULL.probes])
+def test_the_sample_sets_every_field(sample):
+    fields = dataclasses.fields(sample)
+    assert [field.name for field in fields if getattr(sample, field.name) is field.default] == []
 
 
-def test_version_1_still_opens():
-    assert_same(load_trace(Path(__file__).parents[1] / "stored" / "version-1.trace"), FORMAT_1)
+@pytest.mark.parametrize(("version", "trace"), [(1, FORMAT_1), (2, FULL)])
+def test_each_version_still_opens(version, trace):
+    stored = Path(__file__).parents[1] / "stored" / f"version-{version}.trace"
+    assert_same(load_trace(stored), trace)
 
 
 @pytest.mark.parametrize(
