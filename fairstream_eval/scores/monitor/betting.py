@@ -49,15 +49,15 @@ class Bets:
         self._log_gains = _log_gains(limit)
         self._n_comparisons = 0
         self._many_groups = False
-        self.forfeit()
+        self._meetings = np.zeros(0, np.int64)  # by pair
+        self._wealth: Floats = np.zeros((0, 2, len(_BET_SIZES)))
+        # The richest of the bets that started at different looks dates the change.
+        self._richest: Floats = np.zeros_like(self._wealth)
+        self._since: NDArray[Any] = np.zeros(self._wealth.shape, MOMENT)
 
     def forfeit(self) -> None:
         """Give up all wealth. The money that has not been paid in yet starts new bets."""
-        shape = (0, 2, len(_BET_SIZES))
-        self._wealth: Floats = np.zeros(shape)
-        # The richest of the bets that started at different looks dates the change.
-        self._richest: Floats = np.zeros(shape)
-        self._since: NDArray[Any] = np.zeros(shape, MOMENT)
+        self._wealth[:] = self._richest[:] = 0
 
     def settle(
         self, comparisons: Comparisons, per_look: NDArray[np.intp], starts: NDArray[Any]
@@ -66,18 +66,12 @@ class Bets:
         if not len(comparisons.ends):
             return None
         n_looks = len(per_look)
-        pairs, results, looks = self._entries(comparisons, np.arange(n_looks).repeat(per_look))
-        self._make_room(int(pairs.max()) + 1)
-        active = np.flatnonzero(np.bincount(pairs))
-        cells = looks if len(active) == 1 else active.searchsorted(pairs) * n_looks + looks
-
-        def by_cell(weights: Floats | None) -> Floats:
-            return np.bincount(cells, weights, len(active) * n_looks).reshape(-1, n_looks)
+        looks = np.arange(n_looks, dtype=np.int16).repeat(per_look)
+        active, entries, gains = self._totals(*self._entries(comparisons, looks), n_looks)
+        self._make_room(int(active[-1]) + 1)
+        self._meetings[active] += entries.sum(axis=1)
 
         # From here on, the axes are pair, direction, size of bet and look.
-        gains = np.stack([by_cell(table.take(results)) for table in self._log_gains], axis=1)
-        gains = gains.reshape(len(active), 2, -1, n_looks)
-        entries = by_cell(None)
         shares = entries / np.maximum(entries.sum(axis=0), 1) / 2
         stakes = shares[:, None, None] * self._pay_in(per_look)
         growth = gains.cumsum(axis=-1)
@@ -99,7 +93,30 @@ class Bets:
         self._wealth[active] = wealth[..., last]
         return self._win(last) if won.any() else None
 
-    def _entries(self, found: Comparisons, looks: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    def n_comparisons(self, n_groups: int) -> NDArray[np.int64]:
+        """How many comparisons each of the groups has been in."""
+        table = np.zeros((n_groups + 1, n_groups + 1), np.int64)
+        larger, smaller = np.tril_indices(n_groups + 1, -1)  # the order in which pairs are numbered
+        table[larger[: len(self._meetings)], smaller[: len(self._meetings)]] = self._meetings
+        return (table + table.T)[1:, 1:].sum(axis=1)
+
+    def _totals(
+        self, pairs: NDArray[Any], results: NDArray[Any], looks: NDArray[Any], n_looks: int
+    ) -> tuple[NDArray[Any], NDArray[np.intp], Floats]:
+        """The pairs that occur, and for each at each look, its entries and their log gains."""
+        if self._many_groups:
+            order = np.lexsort((looks, pairs))
+            pairs, results, looks = pairs[order], results[order], looks[order]
+        firsts = np.flatnonzero(np.r_[True, (pairs[1:] != pairs[:-1]) | (looks[1:] != looks[:-1])])
+        active, positions = np.unique(pairs[firsts], return_inverse=True)
+        entries = np.zeros((len(active), n_looks), np.intp)
+        entries[positions, looks[firsts]] = np.diff(firsts, append=len(pairs))
+        gains = np.zeros((len(active), self._log_gains.shape[1], n_looks))
+        sums = np.add.reduceat(self._log_gains.take(results, axis=0), firsts)
+        gains[positions, :, looks[firsts]] = sums
+        return active, entries, gains.reshape(len(active), 2, -1, n_looks)
+
+    def _entries(self, found: Comparisons, looks: NDArray[np.int16]) -> list[NDArray[Any]]:
         """The pair that each comparison is about, its result for that pair, and its look."""
         (first, second), (earlier, later) = found.groups, found.samples
         forward = earlier.astype(np.int16) * N_SAMPLES + later
@@ -113,7 +130,7 @@ class Bets:
             entries.append((_pair(first[late], OTHERS), forward[late], looks[late]))
             entries.append((_pair(second[late], OTHERS), backward[late], looks[late]))
             self._many_groups = True
-        return [np.concatenate(column, dtype=np.intp) for column in zip(*entries, strict=True)]
+        return [np.concatenate(column) for column in zip(*entries, strict=True)]
 
     def _pay_in(self, per_look: NDArray[np.intp]) -> Floats:
         """The new money for each size of bet at each look."""
@@ -125,9 +142,9 @@ class Bets:
 
     def _make_room(self, n_pairs: int) -> None:
         if (more := n_pairs - len(self._wealth)) > 0:
-            self._wealth, self._richest, self._since = (
+            self._meetings, self._wealth, self._richest, self._since = (
                 np.concatenate([table, np.zeros((more, *table.shape[1:]), table.dtype)])
-                for table in (self._wealth, self._richest, self._since)
+                for table in (self._meetings, self._wealth, self._richest, self._since)
             )
 
     def _win(self, look: int) -> Win:
@@ -167,10 +184,10 @@ def _exp(log_wealth: Floats) -> Floats:
 
 
 def _log_gains(limit: float) -> Floats:
-    """For each direction and size of bet, the log of the wealth's growth by two samples' codes."""
+    """The log of the wealth's growth, by two samples' codes, for each direction and size of bet."""
     rows = np.maximum(SAMPLE_ROWS, 1)
     rates = np.minimum(SAMPLE_EVENTS / rows, 1)  # the bounds matter only to codes that never occur
     gaps = (rates[:, None] - rates).ravel()
     precision = (1 / (1 / rows[:, None] + 1 / rows)).ravel()
     bets = np.minimum(_BET_SIZES[:, None] * precision, _LARGEST_LOSS / (1 + limit))
-    return np.concatenate([np.log1p(bets * (sign * gaps - limit)) for sign in (1, -1)])
+    return np.column_stack([np.log1p(bets * (sign * gaps - limit)).T for sign in (1, -1)]).copy()

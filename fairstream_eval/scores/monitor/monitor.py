@@ -88,8 +88,9 @@ class Monitor:
     def comparisons(self) -> dict[str, int]:
         """How often each group was compared with a neighbour. With few, silence means little."""
         self._settle()
-        counts = np.min([rate.compared for rate in self._rates[:-1]], axis=0)
-        return dict(zip(self._encoder.names, counts[1:].tolist(), strict=False))
+        names = self._encoder.names
+        counts = np.min([rate.bets.n_comparisons(len(names)) for rate in self._rates[:-1]], axis=0)
+        return dict(zip(names, counts.tolist(), strict=True))
 
     def update(
         self,

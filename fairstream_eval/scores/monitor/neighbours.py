@@ -42,19 +42,19 @@ class Neighbours:
         np.not_equal(groups[1:], groups[:-1], out=changed[1:])
         edges = np.flatnonzero(changed)
         whole = max(len(edges) - 1, 0) // 2 * 2
-        starts, middles, ends = edges[0:whole:2], edges[1:whole:2], edges[2 : whole + 1 : 2]
+        middles, ends = edges[1:whole:2].copy(), edges[2 : whole + 1 : 2]
 
-        # Each row adds _BASE and its event. The total wraps around, but differences are exact.
-        totals = np.zeros(len(events) + 1, np.uint8)
-        np.cumsum(events + _BASE, dtype=np.uint8, out=totals[1:])
-        at_middle = totals.take(middles)
-        earlier = at_middle - totals.take(np.maximum(starts, middles - REACH))
-        later = totals.take(np.minimum(ends, middles + REACH)) - at_middle
+        # The codes of the samples that end, and that start, at each row.
+        singles, continues = events + _BASE, (~changed[1:]).view(np.uint8)
+        ending, starting = singles.copy(), singles.copy()
+        for _ in range(REACH - 1):
+            ending[1:] = singles[1:] + continues * ending[:-1]
+            starting[:-1] = singles[:-1] + continues * starting[1:]
 
         self._hold(groups, events, edges[whole:])
-        return Comparisons(
-            ends - held, (groups.take(starts), groups.take(middles)), (earlier, later)
-        )
+        lasts = middles - 1
+        pairs = (groups.take(lasts), groups.take(middles))
+        return Comparisons(ends - held, pairs, (ending.take(lasts), starting.take(middles)))
 
     def _hold(self, groups: NDArray[Any], events: NDArray[Any], open_runs: NDArray[Any]) -> None:
         if len(open_runs):

@@ -10,8 +10,7 @@ from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.rates import Rate
 from fairstream_eval.scores.monitor.betting import Bets, Win
 from fairstream_eval.scores.monitor.neighbours import Neighbours
-from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED
-from fairstream_eval.traces.trace import MAX_GROUPS
+from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED, looked_up
 
 ANSWER_RATE = "share of rows with a prediction"
 _ANSWER_ALPHA = 0.02  # the share of the error rate that is spent on it
@@ -23,8 +22,7 @@ class WatchedRate:
 
     def __init__(self, name: str, events: list[int], limit: float, alpha: float) -> None:
         self.name, self.events = name, np.array(events, np.uint8)
-        self.compared = np.zeros(MAX_GROUPS + 1, np.int64)  # comparisons, by group
-        self._neighbours, self._bets = Neighbours(), Bets(limit, alpha)
+        self._neighbours, self.bets = Neighbours(), Bets(limit, alpha)
         self._waiting = name == ANSWER_RATE
 
     def watch(
@@ -40,21 +38,19 @@ class WatchedRate:
             if not (missing := kinds == UNANSWERED).any():
                 return None
             first, self._waiting = int(missing.argmax()) + 1, False
-        events = self.events.take(kinds)
+        events = looked_up(self.events, kinds)
         events[:first] = _OUTSIDE
         if events.max() == _OUTSIDE:
             rows = np.flatnonzero(events != _OUTSIDE)
             groups, events, stops = groups[rows], events[rows], rows.searchsorted(stops)
         comparisons = self._neighbours.compare(groups, events)
-        for side in comparisons.groups:
-            self.compared += np.bincount(side, minlength=len(self.compared))
         per_look = np.diff(comparisons.ends.searchsorted(stops), prepend=0)
-        return self._bets.settle(comparisons, per_look, starts)
+        return self.bets.settle(comparisons, per_look, starts)
 
     def forget(self) -> None:
         """Drop the evidence so far, so that none of it is combined with what follows."""
         self._neighbours = Neighbours()
-        self._bets.forfeit()
+        self.bets.forfeit()
 
 
 def watched_rates(metric: Metric, limit: float, alpha: float) -> list[WatchedRate]:

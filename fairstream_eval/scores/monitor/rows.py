@@ -60,7 +60,7 @@ class RowEncoder:
         kinds[trace.predictions == NO_PREDICTION] = UNANSWERED
         kinds[trace.groups == NO_GROUP] = LEFT_OUT
         kinds[: trace.warmup] = LEFT_OUT
-        rows[:, 0], rows[:, 1] = self._numbers(trace).take(trace.groups), kinds
+        rows[:, 0], rows[:, 1] = looked_up(self._numbers(trace), trace.groups), kinds
         return rows
 
     def require_protected(self) -> None:
@@ -90,3 +90,8 @@ class RowEncoder:
         numbers = np.zeros(NO_GROUP + 1, np.uint8)
         numbers[: len(keys)] = [self._seen[key][1] for key in keys]
         return numbers
+
+
+def looked_up(table: NDArray[np.uint8], codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """As `table[codes]`, but a few times faster, since the codes need not be widened."""
+    return np.frombuffer(bytearray(codes.data).translate(table.tobytes().ljust(256)), np.uint8)
