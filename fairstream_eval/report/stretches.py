@@ -22,6 +22,9 @@ from fairstream_eval.scores.segments import Segment, Segments
 _PRICE = 0.03
 # A stretch in which the groups take turns is harder to act on, so it earns only this share.
 _TURNS = 0.5
+# Rows without a gap count this much more, so that a stretch spans only brief lulls.
+_LULL = 3
+_ALIKE = 0.75  # of the worst stretch's gap, for another one to tell the same
 _MOST_PAIRS = 8
 _LARGEST_GAP = 10.0  # an infinite ratio would leave nothing else worth naming
 
@@ -38,7 +41,7 @@ class Stretch:
 
 
 def named_stretches(item: Reported, metric: Metric, most: int) -> list[Stretch]:
-    """Those of the worst run. One that convicts is first, and the others follow in stream order.
+    """Those of the worst run. Any as grave as one that convicts are first, in stream order.
 
     Short of an unfair verdict, a gap in a segment may be noise, so only a proven one is named.
     """
@@ -57,10 +60,12 @@ def named_stretches(item: Reported, metric: Metric, most: int) -> list[Stretch]:
     # Each pair is named once before any is named twice, so that a reversal shows.
     firsts = {each.pair: each for each in reversed(found)}.values()
     found = sorted(found, key=lambda each: each not in firsts)[:most]
-    found.sort(key=lambda each: each.pooled.start)
-    if not found or (finding.stretch and not any(_repeats(proven[0], each) for each in found)):
-        return [*proven, *found][:most]
-    return found
+    grave = _ALIKE * proven[0].gap if finding.stretch else 0
+    found.sort(key=lambda each: (each.gap < grave, each.pooled.start))
+    told = any(
+        each.gap >= grave and _overlap(each.pooled, proven[0].pooled) for each in found if proven
+    )
+    return [*proven, *found][:most] if not found or (finding.stretch and not told) else found
 
 
 def proven_gap(cell: Cell, metric: Metric) -> float:
@@ -87,7 +92,7 @@ def merged_stretches(cell: Cell, metric: Metric, limit: float) -> list[Stretch]:
         gaps[:] = np.copysign(size, rates[which, high] - rates[which, low])
     sizes = np.fmax.reduce(signed, axis=0)
     excess = (np.vstack([signed, sizes]).clip(-_LARGEST_GAP, _LARGEST_GAP) - limit) * parts.lengths
-    excess = np.nan_to_num(excess)
+    excess = np.nan_to_num(np.minimum(excess, _LULL * excess))
     price = _PRICE * excess[-1].clip(0).sum()
     excess[-1] = np.minimum(excess[-1], _TURNS * excess[-1])
     states = _best_path(np.vstack([np.zeros(len(pairs)), excess]), price)
@@ -143,7 +148,5 @@ def _whole(cell: Cell, metric: Metric) -> Stretch:
     return Stretch(pooled, gap, steady)
 
 
-def _repeats(worst: Stretch, other: Stretch) -> bool:
-    """Whether the other stretch tells the same, with much the same gap."""
-    overlap = other.pooled.start < worst.pooled.stop and worst.pooled.start < other.pooled.stop
-    return overlap and other.gap >= 0.75 * worst.gap
+def _overlap(one: Segment, other: Segment) -> bool:
+    return one.start < other.stop and other.start < one.stop
