@@ -7,6 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from fairstream_eval.comparison.over_time import POINTS, over_time
+from fairstream_eval.comparison.paired import Comparison, compare
+from fairstream_eval.comparison.ranks import Ranks, rank_learners
+from fairstream_eval.comparison.recovery import recovery
+from fairstream_eval.comparison.tradeoff import tradeoff
 from fairstream_eval.files import StrPath
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report import notebook_html, plot, summary_table, write_report
@@ -16,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from fairstream_eval.comparison.paired import Comparison
+    from fairstream_eval.report.table import TextTable
     from fairstream_eval.scores.metrics import Metric
 
 
@@ -55,9 +60,83 @@ class Result:
         against: The learner that all others are compared with. By default, every pair.
         segmentation: The one whose scores are compared.
         """
-        from fairstream_eval.comparison.paired import compare
+        return compare(self.outcomes, against=against, segmentation=segmentation)
 
-        return compare(self.outcomes, against=against, segmentation=segmentation or "adaptive")
+    def ranks(self, metric: str | Metric | None = None, segmentation: str | None = None) -> Ranks:
+        """The learners' mean ranks over the scenarios, with Friedman's and Nemenyi's tests.
+
+        metric, segmentation: The score to rank by.
+        """
+        return rank_learners(self.outcomes, metric, segmentation)
+
+    def recovery(self, metric: str | Metric | None = None, limit: float | None = None) -> DataFrame:
+        """For each true change, the peak gap and the rows until it is back within the limit.
+
+        metric: The fairness metric.
+        limit: By default, the one that the verdict used.
+        """
+        return recovery(self.outcomes, metric, limit)
+
+    def table(
+        self, metric: str | Metric | None = None, segmentation: str | None = None
+    ) -> TextTable:
+        """Scenarios by learners, with the best in bold, for LaTeX or Markdown.
+
+        metric, segmentation: The score to show.
+        """
+        from fairstream_eval.report.paper import score_table
+
+        return score_table(self.outcomes, metric, segmentation)
+
+    def tradeoff(
+        self,
+        metric: str | Metric | None = None,
+        performance: str = "balanced_accuracy",
+        scenario: str | None = None,
+    ) -> DataFrame:
+        """Each learner's fairness and performance, and whether it is on the Pareto front.
+
+        metric: The fairness metric.
+        performance: What to set against it, such as "kappa" or "run_time".
+        scenario: The name of one. By default, the mean over all.
+        """
+        return tradeoff(self.outcomes, metric, performance, scenario)
+
+    def plot_tradeoff(
+        self,
+        metric: str | Metric | None = None,
+        performance: str = "balanced_accuracy",
+        scenario: str | None = None,
+    ) -> Figure:
+        """A matplotlib figure of `tradeoff`, which fits a paper's column.
+
+        metric, performance, scenario: As for `tradeoff`.
+        """
+        from fairstream_eval.report.paper import plot_tradeoff
+
+        return plot_tradeoff(self.outcomes, metric, performance, scenario)
+
+    def over_time(
+        self, metric: str | Metric | None = None, scenario: str | None = None, points: int = POINTS
+    ) -> DataFrame:
+        """Each learner's score in equal stretches of the stream, as a mean over the seeds.
+
+        metric: Any that was scored.
+        scenario: The name of one. By default, all.
+        points: How many stretches to cut the stream into.
+        """
+        return over_time(self.outcomes, metric, scenario, points)
+
+    def plot_over_time(
+        self, metric: str | Metric | None = None, scenario: str | None = None, points: int = POINTS
+    ) -> Figure:
+        """A matplotlib figure of `over_time`, which fits a paper's column.
+
+        metric, scenario, points: As for `over_time`.
+        """
+        from fairstream_eval.report.paper import plot_over_time
+
+        return plot_over_time(self.outcomes, metric, scenario, points)
 
     def plot(self, metric: str | Metric | None = None, seed: int | None = None) -> Figure:
         """A matplotlib figure of each outcome over time.

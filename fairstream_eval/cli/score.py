@@ -47,9 +47,7 @@ def run(arguments: Namespace) -> int:
     audit = Audit.of(card, log_input.name(arguments), scoring.limits_on())
     for path in reports:
         write_report([audit], path)
-    # Someone who names metrics wants to see them.
-    verbose = arguments.verbose or "metrics" in options
-    print(render([audit], arguments.format).rstrip("\n"))
+    print(render([audit], arguments.format, arguments.verbose).rstrip("\n"))
     if arguments.format == "csv":  # it has no place for these
         for remark in [*audit.notes, *([] if audit.verdict is None else [audit.status])]:
             print(f"fairstream: {printable(remark)}", file=sys.stderr)

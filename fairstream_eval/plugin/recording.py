@@ -14,7 +14,7 @@ from fairstream_eval.harness.child import DEATH
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.plugin.items import OUTCOMES
 from fairstream_eval.plugin.suite import Suite
-from fairstream_eval.plugin.summary import first_failures_only
+from fairstream_eval.plugin.summary import ROOM, failures_that_fit
 from fairstream_eval.report import summary_table, write_report
 
 _ATTRIBUTE = "fairstream_outcomes"
@@ -74,14 +74,14 @@ class Recording:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
-        verdicts = {f"{case}::verdict": outcome for case, outcome in self._by_case.items()}
-        with first_failures_only(terminalreporter, verdicts) as unexplained:
-            yield
         lines = [printable(remark) for remark in self._needless_expectations() + self._remarks]
-        if unexplained:
-            lines.append(f"{unexplained} more failed. Add -v to explain each, and for all metrics.")
         if outcomes := self._outcomes():
-            lines += summary_table(outcomes).splitlines()
+            lines += summary_table(outcomes, terminalreporter.verbosity > 0).splitlines()
+        verdicts = {f"{case}::verdict": outcome for case, outcome in self._by_case.items()}
+        with failures_that_fit(terminalreporter, verdicts, ROOM - len(lines)) as left_out:
+            yield
+        if left_out:
+            lines.insert(0, "Add -v for each failed verdict in full, and for the other metrics.")
         if lines:
             terminalreporter.section("fairstream")
             terminalreporter.write_line("\n".join(lines))

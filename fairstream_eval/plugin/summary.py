@@ -1,4 +1,4 @@
-"""Keeping pytest's closing output to one screen, which ends with the verdicts."""
+"""Keeping pytest's output to one screen, which ends with the verdicts."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,28 +7,35 @@ import pytest
 
 from fairstream_eval.harness.results import Outcome
 
+# A screen has 60 lines, of which pytest takes some for its header, progress and section rules.
+ROOM = 60 - 15
+
 
 @contextmanager
-def first_failures_only(
-    terminal: pytest.TerminalReporter, outcomes: Mapping[str, Outcome]
+def failures_that_fit(
+    terminal: pytest.TerminalReporter, outcomes: Mapping[str, Outcome], room: int
 ) -> Iterator[int]:
-    """Let pytest explain one failed verdict of each learner, and give the number left out.
+    """Let pytest explain only the failed verdicts that fit, and give the number left out.
 
-    The table that follows has every verdict. `outcomes` are by the id of their verdict's item.
+    The table that follows gives each one's cause in short. `outcomes` are by their item's id.
     """
-    failed = terminal.stats.get("failed", [])
-    asked_for_all = terminal.verbosity > 0 or terminal.config.getoption("reportchars") != "fE"
-    firsts: dict[object, pytest.TestReport] = {}
+    if terminal.verbosity > 0 or terminal.config.getoption("reportchars") != "fE":
+        yield 0
+        return
+    failed, shown, crashed = terminal.stats.get("failed", []), [], set()
     for report in failed:
-        kind: object = id(report)
+        room -= len(report.longreprtext.splitlines()) + 2  # with its heading and its FAILED line
         outcome = outcomes.get(report.nodeid)
-        if outcome and outcome.status != "passed" and not asked_for_all:
-            kind = outcome.learner, outcome.status == "crashed"
-        firsts.setdefault(kind, report)
-    if len(firsts) < len(failed):
-        terminal.stats["failed"] = list(firsts.values())
+        in_table = outcome is not None and outcome.status != "passed"
+        if outcome and outcome.error and outcome.learner not in crashed:  # the traceback is needed
+            crashed.add(outcome.learner)
+            in_table = False
+        if room >= 0 or not in_table:
+            shown.append(report)
+    if failed:
+        terminal.stats["failed"] = shown
     try:
-        yield len(failed) - len(firsts)
+        yield len(failed) - len(shown)
     finally:
         if failed:
             terminal.stats["failed"] = failed
