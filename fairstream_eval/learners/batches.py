@@ -16,6 +16,7 @@ from fairstream_eval.learners.inputs import Inputs, Row
 from fairstream_eval.learners.parts import is_from_library, package_of
 from fairstream_eval.learners.recognition import fitted_estimator, last_step
 from fairstream_eval.learners.refit import Refit
+from fairstream_eval.scenario.data import MISSING_TEXT
 
 
 class BatchAdapter(Adapter):
@@ -96,6 +97,9 @@ class BatchAdapter(Adapter):
         import pandas as pd
 
         table = pd.DataFrame(rows, columns=self._columns)
+        # An imputer looks for NaN, where the rows have a mark for an empty cell.
+        for column in set(self.inputs.scenario_schema.filled).intersection(self._columns):
+            table[column] = table[column].mask(table[column] == MISSING_TEXT)
         return table.to_numpy(copy=True) if self._as_array else table
 
     def _apart(self, parameter: str | None, rows: list[Row]) -> dict[str, NDArray[Any]]:

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from river import base, linear_model
+from sklearn.linear_model import SGDClassifier
+
+from fairstream_eval.harness.feeding import Feeder
+from fairstream_eval.learners import load_learner
+from tests.learners.small import SHORT, Rule
+
+
+def fed(source, **options):
+    feeder = Feeder(load_learner(source).build(SHORT.schema, 0), SHORT.generate(0), **options)
+    feeder.feed_until(300)
+    return feeder
+
+
+@pytest.mark.parametrize("source", [linear_model.LogisticRegression, SGDClassifier("log_loss")])
+def test_probabilities_belong_to_the_predictions_and_do_not_change_them(source):
+    plain, kept = fed(source), fed(source, keep_probabilities=True)
+    assert plain.probabilities is None
+    assert kept.predictions.tolist() == plain.predictions.tolist()
+    assert (kept.probabilities[100:] > 0.5).tolist() == kept.predictions[100:].tolist()
+
+
+class RiverRule(Rule, base.Classifier):
+    pass
+
+
+@pytest.mark.parametrize("source", [Rule, RiverRule, SGDClassifier])
+def test_a_model_without_probabilities_has_nan_for_each_row(source):
+    assert np.isnan(fed(source, keep_probabilities=True).probabilities).sum() == 300
+
+
+def test_answering_takes_one_call_for_a_table_and_stops_with_the_rows():
+    class Counting:
+        calls = 0
+
+        def predict(self, X):
+            self.calls += 1
+            return X["training"] > 5
+
+    model = load_learner(Counting).build(SHORT.schema, 0)
+    feeder = Feeder(model, SHORT.generate(0))
+    feeder.feed_until(1_000, learn=False)
+    assert feeder.predictions.tolist() == fed(Rule).predictions.tolist()
+    assert model.model.calls == 1
