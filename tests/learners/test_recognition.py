@@ -102,12 +102,10 @@ class Wrapper:
 )
 def test_a_fitted_model_answers_as_on_its_own_table(inputs):
     mitigator = ExponentiatedGradient(LogisticRegression(), DemographicParity(), eps=1, max_iter=2)
-    models = [
-        LogisticRegression().fit(inputs, HIRED),
-        mitigator.fit(inputs, HIRED, sensitive_features=TABLE["sex"]),
-    ]
-    for model in models:
-        assert run(model, CODED).predictions.tolist() == model.predict(inputs).tolist()
+    mitigator.fit(inputs, HIRED, sensitive_features=TABLE["sex"])
+    plain = LogisticRegression().fit(inputs, HIRED)
+    for model, draws in [(plain, {}), (mitigator, {"random_state": 0})]:
+        assert run(model, CODED).predictions.tolist() == model.predict(inputs, **draws).tolist()
 
 
 def test_a_fitted_model_that_goes_on_learning_answers_from_the_first_row():

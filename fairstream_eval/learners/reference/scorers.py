@@ -29,7 +29,7 @@ class ClassifierScorer:
     def encode(self, x: dict[Any, Any], learning: bool = False) -> Any:
         return dict(x)
 
-    def score(self, row: dict[Any, Any]) -> float:
+    def score(self, row: Any) -> float:
         return float(self._classifier.predict_proba_one(row).get(True, 0.0))
 
     def scores(self, rows: Sequence[Any]) -> NDArray[np.float64]:
