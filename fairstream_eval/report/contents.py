@@ -12,6 +12,7 @@ from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.selection import (
     ACCURACY,
     BALANCED_ACCURACY,
+    WORST,
     audits_in,
     by_learner,
     findings,
@@ -115,6 +116,8 @@ def scorecard_table(audit: Audit, metrics: Sequence[Metric | Measure]) -> TextTa
         cells = [audit.cells.get((metric.name, name)) for name in segmentations]
         entries = [score_entry(audit, metric, name) for name in segmentations]
         rows.append([metric_name(metric.name), *entries])
+        # One stretch that was picked for its gap has neither.
+        cells = [None if c and c.segmentation == WORST else c for c in cells]
         if isinstance(metric, Metric):
             rows.append(
                 ["  noise floor", *((number(c.noise_floor) if c else "", "") for c in cells)]

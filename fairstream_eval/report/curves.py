@@ -19,7 +19,7 @@ from fairstream_eval.report.chart import (
     axis_around,
     round_ticks,
 )
-from fairstream_eval.report.selection import findings, telling_cell, worst_run
+from fairstream_eval.report.selection import convicting_stretch, findings, telling_cell, worst_run
 from fairstream_eval.report.stretches import named_stretches
 from fairstream_eval.report.wording import (
     capitalised,
@@ -61,8 +61,8 @@ def run_charts(item: Reported, run: int, metric: Metric) -> list[Chart]:
     nearby -= tally.before(np.maximum(rows - reach, 0))
     x, axis = (rows + trace.warmup).astype(float), row_axis(trace)
     marks = _changes(card, metric)
-    if finding and finding.stretch and run == finding.run:
-        span = np.r_[finding.stretch.parts.starts, finding.stretch.parts.stops].astype(float)
+    if (worst := convicting_stretch(item, metric)) and run == worst_run(item, metric):
+        span = np.r_[worst.parts.starts, worst.parts.stops].astype(float)
         marks.append(Series("worst stretch", SHADE, "span", span, _NOTHING))
 
     charts = []

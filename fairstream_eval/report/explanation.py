@@ -4,7 +4,13 @@ import math
 from collections.abc import Iterable, Iterator
 
 from fairstream_eval.report.audit import Audit, Reported
-from fairstream_eval.report.selection import findings, has_score, judged_metrics, worst_run
+from fairstream_eval.report.selection import (
+    convicting_stretch,
+    findings,
+    has_score,
+    judged_metrics,
+    worst_run,
+)
 from fairstream_eval.report.stretches import Stretch, named_stretches, proven_gap, rows_in_rate
 from fairstream_eval.report.wording import (
     bounds,
@@ -62,22 +68,16 @@ def reasons(item: Reported) -> Iterator[str]:
         yield expectation(item)
 
 
-def gist(item: Reported, finding: Finding) -> str:
+def gist(item: Reported, finding: Finding, advise: bool = True) -> str:
     """The reason in a line or so, for a reader who has the scores in front of them."""
     metric = _metric(item, finding)
     if metric is None:
         return f"{_statement(item, finding)}: {finding.advice or _acceptance(item)}"
-    run, phrases = worst_run(item, metric), []
-    for stretch in named_stretches(item, metric, 2):
-        part, (higher, lower) = stretch.pooled, stretch.pair
-        who = f"{part.favoured} over {part.harmed}" if part.harmed else f"{higher} above {lower}"
-        size = f"{'ratio' if metric.higher_is_better else 'by'} {metric.shown(stretch.gap):.2f}"
-        what = f"{'favour' if part.harmed else 'have'} {who}" if stretch.steady else "swing"
-        phrases.append(
-            f"rows {row_range(item.cards[run].trace, part.start, part.stop)} {what} {size}"
-        )
-    where = phrases and f"{_seed(item, run)}{', '.join(phrases)}"
-    return ". ".join(filter(None, [where, finding.advice])) or _statement(item, finding)
+    run = worst_run(item, metric)
+    phrases = [_phrase(each, metric, item.cards[run]) for each in named_stretches(item, metric, 2)]
+    where = _seed(item, run) + ", ".join(phrases) if phrases else ""
+    advice = finding.advice * (advise or not where)
+    return ". ".join(filter(None, [where, advice])) or _statement(item, finding)
 
 
 def stretch_lines(item: Reported, metric: Metric) -> list[str]:
@@ -132,8 +132,8 @@ def _statement(item: Reported, finding: Finding) -> str:
     figure = "undefined" if math.isnan(value) else number(value)
     if isinstance(score, Summary):
         figure = f"{figure} {bounds(score.low, score.high)}".strip()
-    if metric and finding.stretch:
-        part, proven = finding.stretch.segments[0], proven_gap(finding.stretch, metric)
+    if metric and (worst := convicting_stretch(item, metric)):
+        part, proven = worst.segments[0], proven_gap(worst, len(item.cards))
         rows = row_range(item.cards[finding.run].trace, part.start, part.stop)
         bound = f"at {'most' if floor else 'least'} {number(metric.shown(proven))}"
         return f"{name} is {bound} in rows {rows}, far {side} {limit}; on average it is {figure}"
@@ -157,6 +157,18 @@ def _details(item: Reported, finding: Finding) -> Iterator[str]:
         yield f"bias that reverses within {counted(rows, 'row')} may go unseen"
 
 
+def _phrase(stretch: Stretch, metric: Metric, card: Scorecard) -> str:
+    part, (higher, lower) = stretch.pooled, stretch.pair
+    what = (
+        f"favour {part.favoured} over {part.harmed}"
+        if part.harmed
+        else f"have {higher} above {lower}"
+    )
+    what = what if stretch.steady else "have the groups ahead in turn"
+    size = f"{'at a ratio of' if metric.higher_is_better else 'by'} {metric.shown(stretch.gap):.2f}"
+    return f"rows {row_range(card.trace, part.start, part.stop)} {what} {size}"
+
+
 def _describe(stretch: Stretch, metric: Metric, card: Scorecard) -> str:
     part = stretch.pooled
     rows = f"rows {row_range(card.trace, part.start, part.stop)}"
@@ -172,7 +184,7 @@ def _describe(stretch: Stretch, metric: Metric, card: Scorecard) -> str:
         f"{name} ({number(part.rates[name])}{among.get(name, '')})" for name in stretch.pair
     )
     harm = f" harm {part.harmed}" if part.harmed else ""
-    return f"{rows}{harm}: the {part.rate} is higher for {higher} than for {lower}"
+    return f"{rows}{harm}: the {part.rate} is higher for {higher} than for {lower}{stretch.proviso}"
 
 
 def _acceptance(item: Reported) -> str:

@@ -20,9 +20,9 @@ def describe_log(audit: Audit) -> str:
     else:
         groups = counted(len(audit.groups), "group")
         groups += f": {', '.join(audit.groups)}" * (len(audit.groups) <= _MOST_NAMED)
-    accuracies = f"accuracy {number(audit.accuracy)}, balanced {number(audit.balanced_accuracy)}"
+    plain, balanced = number(audit.accuracy), number(audit.balanced_accuracy)
     facts = f"{audit.name}, {counted(audit.n_rows, 'row')}, {groups}"
-    return facts + f"; {accuracies}" * audit.has_labels
+    return facts + f"; accuracy {plain}, balanced accuracy {balanced}" * audit.has_labels
 
 
 def groups_table(card: Scorecard, metrics: Sequence[Metric], most: int | None = None) -> TextTable:

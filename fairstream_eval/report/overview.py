@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fairstream_eval.report.audit import Audit, Reported
+from fairstream_eval.report.explanation import definitions
 from fairstream_eval.report.selection import (
     audits_in,
     by_learner,
@@ -20,7 +21,7 @@ _LOG = {
     "passed": "pass the check: on average, the groups differ by no more than the limit allows",
     "unfair": "fail the check: the groups differ by more than the limit allows",
     "inaccurate": "fail the check: too many of them are wrong",
-    "inconclusive": "do not pass the check: they are not enough to tell whether they are fair",
+    "inconclusive": "do not pass the check: they could not be shown to be fair or unfair, for the reason that is given below",
     "scored": "were measured but not judged, because no limit was set",
 }
 _LEARNER = {
@@ -43,7 +44,7 @@ def overview(items: Sequence[Reported]) -> list[str]:
                 sentences.append(f"{'It' if sentences else learner} {words} {_joined(names)}.")
         for outcome in [outcome for outcome in outcomes if outcome.status == "unfair"][:1]:
             if where := list(_where(outcome)):
-                sentences += [f"This is what happened in one run on {outcome.scenario}.", *where]
+                sentences += [f"Here is one run on {outcome.scenario}.", *where]
         paragraphs.append(" ".join(sentences))
     return paragraphs
 
@@ -51,9 +52,11 @@ def overview(items: Sequence[Reported]) -> list[str]:
 def _about_log(audit: Audit) -> Iterator[str]:
     decisions = counted(audit.n_rows - audit.unpredicted, "decision")
     yield f"The {decisions} in {audit.name} {_LOG[audit.status]}."
-    if audit.status == "inconclusive":
-        yield next(found.advice for found in findings(audit).values() if found.advice)
-    yield from _where(audit)
+    if where := list(_where(audit)):
+        yield from where
+    else:
+        groups = counted(len(audit.groups), "group")
+        yield f"{groups} were compared, {_when(audit.trace, audit.trace.warmup, len(audit.trace))}."
     if not audit.has_labels:
         yield "The true outcomes are not known, so accuracy was not judged."
 
@@ -64,23 +67,27 @@ def _where(item: Reported) -> Iterator[str]:
     unfair = [m for m in metrics if m.name in found and found[m.name].status == "unfair"]
     for metric in (unfair or metrics)[:1]:
         card = item.cards[worst_run(item, metric)]
-        for stretch in named_stretches(item, metric, 2):
-            yield _sentences(stretch, metric, card)
+        stretches = named_stretches(item, metric, 2)
+        yield from (_sentences(stretch, metric, card) for stretch in stretches)
+        yield from definitions([metric] if stretches and metric.needs_labels else [])
 
 
 def _sentences(stretch: Stretch, metric: Metric, card: Scorecard) -> str:
     part, (higher, lower) = stretch.pooled, stretch.pair
     when = capitalised(_when(card.trace, part.start, part.stop))
+    rate = metric.shares[metric.rates.index(part.rate)]
+    # Only the rate that needs no labels has an everyday name.
+    noun = part.rate if rate.needs_labels or 0 in rate.part else "share of positive decisions"
     if not stretch.steady:
-        return f"{when}, the groups took turns at having a much higher {part.rate}."
+        return f"{when}, the groups took turns at having a much higher {noun}."
     group = part.harmed or lower
     rows = rows_in_rate(card, metric, part)[group]
     changed = float(f"{rows * (part.rates[higher] - part.rates[lower]):.2g}")
-    harm = f" This worked against {part.harmed}." if part.harmed else ""
     return (
-        f"{when}, the {part.rate} was {part.rates[higher]:.0%} for {higher} and"
-        f" {part.rates[lower]:.0%} for {lower}.{harm} The difference amounts to about"
-        f" {changed:,.0f} of {counted(rows, 'decision')} on {group}."
+        f"{when}, the {noun} was {part.rates[higher]:.0%} for group {higher} and"
+        f" {part.rates[lower]:.0%} for group {lower}{stretch.proviso}. The difference"
+        f"{f' works against {group}, and' if part.harmed else ''} amounts to about {changed:,.0f}"
+        f" of {counted(rows, 'decision')} on {'that group' if part.harmed else f'group {group}'}."
     )
 
 

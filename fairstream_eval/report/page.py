@@ -17,12 +17,20 @@ from fairstream_eval.report.selection import (
     leading_metrics,
     outcomes_in,
     scored_metrics,
+    scored_segmentations,
     telling_cell,
     worst_run,
 )
 from fairstream_eval.report.table import html_table
-from fairstream_eval.report.wording import limit_text, metric_name, number, printable_block
+from fairstream_eval.report.wording import (
+    capitalised,
+    limit_text,
+    metric_name,
+    number,
+    printable_block,
+)
 from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.segmentations import SEGMENTATIONS
 
 _READING = (
     "A verdict rests on the {} score: the size of the gap between groups in each stretch of rows,"
@@ -59,6 +67,8 @@ def content(items: Sequence[Reported], linked: bool = False) -> str:
         parts += ["<section><h2>All scores</h2>", *tables, "</section>"]
     if lines := definitions([*contents.every_metric(items), *contents.accuracies(items)]):
         lines.append(_READING.format(" or ".join(judged_segmentations(items))))
+        shown = map(SEGMENTATIONS.__getitem__, scored_segmentations(items))
+        lines += [f"The column {each.name!r}: {each.description}" for each in shown]
         paragraphs = (f"<p>{html_text(line)}</p>" for line in lines)
         parts += ["<section><h2>What the scores mean</h2>", *paragraphs, "</section>"]
     return "\n".join([*parts, "</div>"])
@@ -84,7 +94,7 @@ def _verdicts(items: Sequence[Reported], linked: bool) -> str:
         cells = (_badge(item), name, *figures, accuracy)
         rows.append(f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>")
     judged = f"{' or '.join(judged_segmentations(items)) or 'score'} [95%]"
-    return html_table(("verdict", "run", "metric", "full", judged, "limit", "bal. acc."), rows)
+    return html_table(("verdict", "run", "metric", judged, "full", "limit", "bal. acc."), rows)
 
 
 def _scores(item: Reported, metric: Metric) -> list[str]:
@@ -92,8 +102,8 @@ def _scores(item: Reported, metric: Metric) -> list[str]:
     value, interval = contents.score_entry(item, metric, item.judged)
     return [
         html_text(metric_name(metric.name)).replace(" ", "&nbsp;"),
-        contents.score_entry(item, metric, "full")[0],
         f"<b>{value}</b>&nbsp;<small>{interval}</small>",
+        contents.score_entry(item, metric, "full")[0],
         limit_text(finding.limit) if finding else "",
     ]
 
@@ -101,10 +111,10 @@ def _scores(item: Reported, metric: Metric) -> list[str]:
 def _section(item: Reported) -> Iterator[str]:
     yield f"<h2>{html_text(item.name)} {_badge(item)}</h2>"
     if isinstance(item, Audit):
-        yield f"<p>{html_text(describe_log(item))}</p>"
+        yield f'<p class="muted">{html_text(describe_log(item))}</p>'
     for line in reasons(item):
         kind = ' class="detail"' * line.startswith(" ")
-        yield f"<p{kind}>{html_text(line.strip())}</p>"
+        yield f"<p{kind}>{html_text(capitalised(line.strip()))}</p>"
     for note in notes(item):
         yield f'<p class="muted">note: {html_text(note)}</p>'
     for block in (item.error, item.status not in ("passed", "scored") and item.rerun):

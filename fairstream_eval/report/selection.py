@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fairstream_eval.harness.results import Outcome
 
 WORST = "worst"
+_NEARLY_ALL = 0.9
 # Every scorecard has these, and reports show them beside the fairness metrics.
 ACCURACY, BALANCED_ACCURACY = PERFORMANCE["accuracy"], PERFORMANCE["balanced_accuracy"]
 
@@ -86,6 +87,17 @@ def telling_cell(card: Scorecard, metric: Metric) -> Cell:
     finest_first = [name for name in reversed(SEGMENTATIONS) if name != WORST]
     keys = ((metric.name, name) for name in (card.judged, *finest_first, WORST))
     return next(card[key] for key in keys if key in card)
+
+
+def convicting_stretch(item: Reported, metric: Metric) -> Cell | None:
+    """The `worst` cell that makes the verdict unfair, unless it only repeats the average."""
+    finding = findings(item).get(metric.name)
+    if finding is None or finding.stretch is None:
+        return None
+    whole = finding.stretch.parts.lengths.sum() > _NEARLY_ALL * item.cards[finding.run].n_rows
+    score = item.summary(metric.name, finding.segmentation)
+    proven = min(map(metric.shown, (score.low, score.high))) > metric.shown(finding.limit)
+    return None if whole and proven else finding.stretch
 
 
 def worst_run(item: Reported, metric: Metric) -> int:

@@ -15,13 +15,14 @@ from fairstream_eval.scores.metrics.counts import (
     tally_kinds,
     weighted_mean,
 )
+from fairstream_eval.scores.metrics.intervals import TAIL, interval
 from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.segments import Segment, Segments
 
 # Naming one more stretch must account for this share of all that is beyond the limit.
 _PRICE = 0.03
 # A stretch in which the groups take turns is harder to act on, so it earns only this share.
-_TURNS = 0.5
+_TURNS = 0.75
 # Rows without a gap count this much more, so that a stretch spans only brief lulls.
 _LULL = 3
 _ALIKE = 0.75  # of the worst stretch's gap, for another one to tell the same
@@ -34,6 +35,7 @@ class Stretch:
     pooled: Segment  # all its rows together
     gap: float  # the mean size of the gap, in terms of unfairness
     steady: bool  # false if the groups take turns at the higher rate, which pooling hides
+    proviso: str  # to end a sentence, if its rates are not those that a reader would count
 
     @property
     def pair(self) -> tuple[str, str]:
@@ -48,29 +50,32 @@ def named_stretches(item: Reported, metric: Metric, most: int) -> list[Stretch]:
     finding, card = findings(item).get(metric.name), item.cards[worst_run(item, metric)]
     limit = metric.shown(finding.limit) if finding else 0.0
     worst = card.cells.get((metric.name, WORST))
-    proven = [_whole(worst, metric)] if worst and proven_gap(worst, metric) > limit else []
-    if finding is None or finding.status != "unfair":
-        return proven
+    worst = finding.stretch if finding and finding.stretch else worst
+    bound = proven_gap(worst, len(item.cards)) if worst and worst.segments else 0.0
+    proven = [_whole(worst, metric)] if worst and bound > limit else []
     cell = telling_cell(card, metric)
-    if finding.stretch:
-        proven = [_whole(finding.stretch, metric)]
-        if not metric.shown(cell.value) > limit:
-            return proven
-    found = merged_stretches(cell, metric, limit) if cell.segments else []
+    if not (finding and finding.status == "unfair" and cell.segments):
+        return proven
+    if finding.stretch and not metric.shown(cell.value) > limit:
+        return proven
+    found = merged_stretches(cell, metric, limit)
     # Each pair is named once before any is named twice, so that a reversal shows.
     firsts = {each.pair: each for each in reversed(found)}.values()
     found = sorted(found, key=lambda each: each not in firsts)[:most]
-    grave = _ALIKE * proven[0].gap if finding.stretch else 0
+    grave = _ALIKE * bound if finding.stretch else 0
     found.sort(key=lambda each: (each.gap < grave, each.pooled.start))
-    told = any(
-        each.gap >= grave and _overlap(each.pooled, proven[0].pooled) for each in found if proven
-    )
-    return [*proven, *found][:most] if not found or (finding.stretch and not told) else found
+    # The worst stretch is named apart, unless a longer one tells the same.
+    untold = [
+        own
+        for own in proven
+        if not any(each.gap >= grave and _overlap(each.pooled, own.pooled) for each in found)
+    ]
+    return [*untold, *found][:most]
 
 
-def proven_gap(cell: Cell, metric: Metric) -> float:
-    """The least unfairness that the cell's interval allows."""
-    return metric.shown(cell.high if metric.higher_is_better else cell.low)
+def proven_gap(cell: Cell, runs: int) -> float:
+    """The least unfairness that a `worst` cell allows, if it was chosen among so many runs."""
+    return interval([cell.evidence], cell.evidence.over.value, TAIL / runs)[0]
 
 
 def merged_stretches(cell: Cell, metric: Metric, limit: float) -> list[Stretch]:
@@ -100,10 +105,9 @@ def merged_stretches(cell: Cell, metric: Metric, limit: float) -> list[Stretch]:
     found = []
     for run in np.split(np.arange(len(states)), np.flatnonzero(np.diff(states)) + 1):
         if state := states[run[0]]:
-            pooled = next(_pooled(parts, run).describe(metric))
             steady = state <= len(signed)
             gap = weighted_mean((signed[state - 1] if steady else sizes)[run], parts.lengths[run])
-            found.append(Stretch(pooled, gap, steady and pooled.higher is not None))
+            found.append(_stretch(_pooled(parts, run), metric, gap, steady))
     return sorted(found, key=lambda each: (limit - each.gap) * each.pooled.rows)
 
 
@@ -143,9 +147,16 @@ def _best_path(gains: Floats, price: float) -> list[int]:
 
 
 def _whole(cell: Cell, metric: Metric) -> Stretch:
-    (pooled,), gap = cell.segments, metric.shown(cell.value)
-    steady = pooled.higher is not None and cell.parts.values(metric)[0] >= _TURNS * gap
-    return Stretch(pooled, gap, steady)
+    gap = metric.shown(cell.value)
+    return _stretch(cell.parts, metric, gap, cell.parts.values(metric)[0] >= gap / 2)
+
+
+def _stretch(one: Segments, metric: Metric, gap: float, steady: bool) -> Stretch:
+    (pooled,) = one.describe(metric)
+    # Under a daily cycle, say, the groups' totals can show another gap than their neighbours do.
+    adjusted = abs(one.values(metric)[0] - metric.plain(one.counts)[0]) > (1 - _ALIKE) * gap
+    proviso = ", among rows that are close in time" if adjusted else ""
+    return Stretch(pooled, gap, steady and pooled.higher is not None, proviso)
 
 
 def _overlap(one: Segment, other: Segment) -> bool:

@@ -59,7 +59,7 @@ def _log_blocks(audit: Audit, verbose: bool) -> Iterator[list[str]]:
     yield _wrapped(f"fairstream: {describe_log(audit)}", *(f"note: {n}" for n in notes(audit)))
     yield _table(groups_table(audit, metrics, None if verbose else _MOST_GROUPS))
     yield _table(contents.scorecard_table(audit, shown))
-    yield _wrapped(*definitions([*shown, *contents.accuracies([audit])[-1:]]))
+    yield _wrapped(*definitions([*shown, *contents.accuracies([audit])]))
     if audit.verdict is not None:
         yield [*_wrapped(*reasons(audit)), f"verdict: {status_word(audit.status)}"]
     for metric in metrics[:1] if audit.verdict is None else ():
@@ -111,9 +111,14 @@ def _metric_block(
     header = ["scenario", *contents.headings(group, segmentations), "bal.acc", ""]
     head, *lines = TextTable("", header, rows).lines()
     yield head
+    # The cause of unfairness is the learner's own, so it is told once and not for each scenario.
+    unfair = [
+        o for o in shown if any(f.status == "unfair" and f.advice for f in findings(o).values())
+    ]
     for outcome, line in zip(shown, lines, strict=True):
         yield line
-        yield from _wrapped(*(f"  {remark}" for remark in _remarks(outcome, metric, first)))
+        remarks = _remarks(outcome, metric, first, advise=outcome not in unfair[1:])
+        yield from _wrapped(*(f"  {remark}" for remark in remarks))
         failed = outcome.status not in ("passed", "scored") and not outcome.expected_failure
         if verbose and first and failed and outcome.rerun:
             yield f"  rerun: {one_line(outcome.rerun)}"  # unbroken, so that it can be pasted
@@ -122,7 +127,7 @@ def _metric_block(
     yield from _wrapped(*dict.fromkeys(map(expectation, expected)))
 
 
-def _remarks(outcome: Outcome, metric: Metric | None, first: bool) -> Iterator[str]:
+def _remarks(outcome: Outcome, metric: Metric | None, first: bool, advise: bool) -> Iterator[str]:
     if first and outcome.error:
         headline, *rest = outcome.error.strip().splitlines()
         exceptions = [line for line in rest if re.match(r"[\w.]+(: |$)", line)]
@@ -130,7 +135,7 @@ def _remarks(outcome: Outcome, metric: Metric | None, first: bool) -> Iterator[s
     names = (metric and metric.name, first and BALANCED_ACCURACY.name)
     for name, finding in findings(outcome).items():
         if finding.status != "passed" and name in names:
-            yield gist(outcome, finding)
+            yield gist(outcome, finding, advise or finding.status != "unfair")
 
 
 def _notes(outcomes: Sequence[Outcome]) -> Iterator[str]:

@@ -61,6 +61,15 @@ def test_a_stray_group_is_not_the_one_accused():
     assert re.search(r"for A \(0\.\d+ of [\d,]+ rows\) than for B", judged(trace))
 
 
+def test_rates_that_a_cycle_hides_are_said_to_be_those_of_neighbours():
+    random, day = np.random.RandomState(0), np.arange(20_000) % 100 < 50
+    groups = (random.rand(20_000) < np.where(day, 0.8, 0.2)).astype(np.uint8)
+    accepted = random.rand(20_000) < np.where(day, 0.7, 0.3) - 0.25 * (groups - 0.5)
+    trace = make_trace([0], rows=20_000, groups=groups, predictions=accepted.astype(np.int8))
+    assert "among rows that are close in time" in judged(trace)
+    assert "close in time" not in judged(make_trace([0.3]))
+
+
 def test_weights_are_not_given_as_rows():
     trace = make_trace([0.3], weights=np.full(4_000, 50.0))
     assert f"of {(trace.groups == 0).sum():,} rows) than" in judged(trace)

@@ -10,6 +10,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
+import fairstream_eval as fs
 from fairstream_eval import report
 from fairstream_eval.errors import InputError
 from fairstream_eval.report.escaping import latex_text, markdown_text
@@ -64,6 +65,29 @@ def test_a_carriage_return_splits_no_csv_row():
     text = report.render([replace(switch(), learner="a\r=1+1", scenario="\r=2")], "csv")
     rows = list(csv.reader(io.StringIO(text, newline="")))[1:]
     assert {tuple(row[:2]) for row in rows} == {("a\r=1+1", "'\r=2")}
+
+
+def test_json_records_arguments_settings_and_versions():
+    class Rule:
+        def __init__(self, cutoff, api_key="hush", helper=object()):  # noqa: B008
+            self.cutoff, self.api_key, self.helper = cutoff, api_key, helper
+
+        def predict_one(self, x):
+            return x["experience"] > self.cutoff
+
+        def learn_one(self, x, y):
+            pass
+
+    learners = {"built": Rule(4), "named": fs.load_learner(Rule, params={"cutoff": 5})}
+    options = {"seeds": [7], "probe": False, "n_jobs": 1, "metrics": ["accuracy"], "warmup": 9}
+    data = json.loads(
+        report.render(fs.evaluate(learners, "stationary", **options).outcomes, "json")
+    )
+    built, named = data["outcomes"]
+    assert built["arguments"] == {"cutoff": 4, "api_key": "(hidden)", "helper": "<object object>"}
+    assert (named["arguments"], named["source"][-4:]) == ({"cutoff": 5}, "Rule")
+    assert (built["settings"]["warmup"], built["runs"][0]["seed"]) == (9, 7)
+    assert data["versions"]["numpy"] == np.__version__
 
 
 def test_json_does_not_grow_with_the_segments():

@@ -14,9 +14,9 @@ def test_it_says_the_verdict_who_when_and_how_many():
     trace = make_trace([0, 0.4], times=days, harmful=True)
     (text,) = overview([log_of(trace, Limits(), metrics=["demographic_parity"])])
     assert text.startswith("The 4,000 decisions in log.csv fail the check")
-    assert re.search(r"From 2024-03-2\d to 2024-06-15, the positive rate was \d\d% for A", text)
-    assert "This worked against A." in text
-    changed, rows = re.search(r"about (\d+) of ([\d,]+) decisions on A", text).groups()
+    assert re.search(r"From 2024-03-2\d to 2024-06-15, the share .* was \d\d% for group A", text)
+    assert "works against A," in text
+    changed, rows = re.search(r"about (\d+) of ([\d,]+) decisions on that group", text).groups()
     assert (int(changed), int(rows.replace(",", ""))) == pytest.approx((400, 1_000), rel=0.15)
 
 
