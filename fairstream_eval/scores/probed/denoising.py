@@ -6,9 +6,10 @@ from fairstream_eval.scores.metrics.counts import Floats, Ints
 
 # The variances that a true difference may have, as multiples of its noise's.
 _SIGNALS = np.array([0, 0.4, 1, 3, 10, 40, 200])
-_ROUNDS = 25
-# Imagined differences that are all noise. A few real ones would pass for a small signal by chance.
-_PRIOR_NOISE = 2.0
+_ROUNDS = 60  # of the EM algorithm
+# Imagined differences that are all noise, for each root of the number of real ones. Without them,
+# chance would pass for a small signal half of the time.
+_PRIOR_NOISE = 0.1
 
 
 def denoised(rates: Floats, noise: Floats, phases: Ints) -> Floats:
@@ -33,7 +34,8 @@ def denoised(rates: Floats, noise: Floats, phases: Ints) -> Floats:
     variances = np.add.reduceat(variances, starts, axis=-1) / known
     # Unlike a mean, the median is not moved by the few checkpoints just after a change.
     usual = np.stack([np.median(part, axis=-1) for part in np.split(leads, phases, axis=-1)], -1)
-    lasting = _shrunk(usual, np.pi / 2 * variances / known)
+    typical = np.median(usual, axis=1, keepdims=True)  # one side far ahead does not move it
+    lasting = typical + _shrunk(usual - typical, np.pi / 2 * variances / known)
     passing = _shrunk(leads - usual.repeat(sizes, axis=-1), variances.repeat(sizes, axis=-1))
     return rates - leads + lasting.repeat(sizes, axis=-1) + passing
 
@@ -46,9 +48,10 @@ def _shrunk(values: Floats, variances: Floats) -> Floats:
     noisy = variances > 1e-12
     squares = np.minimum(values[noisy] ** 2 / variances[noisy], 1e3)[:, None]
     likelihoods = np.exp(-squares / (2 + 2 * _SIGNALS)) / np.sqrt(1 + _SIGNALS)
-    prior = np.ones(len(_SIGNALS))
+    imagined = _PRIOR_NOISE * np.sqrt(len(squares) + 1) * (_SIGNALS == 0)
+    prior = np.where(_SIGNALS == 0, 10.0, 1.0)
     for _ in range(_ROUNDS):
-        prior = prior * ((1 / (likelihoods @ prior)) @ likelihoods) + _PRIOR_NOISE * (_SIGNALS == 0)
+        prior = prior * ((1 / (likelihoods @ prior)) @ likelihoods) + imagined
     kept = np.ones(values.shape)
     kept[noisy] = likelihoods @ (prior * np.sqrt(_SIGNALS / (1 + _SIGNALS))) / (likelihoods @ prior)
     return values * kept
