@@ -6,6 +6,7 @@ from .api.result import Result as Result
 from .comparison.paired import Comparison as Comparison
 from .comparison.paired import Difference as Difference
 from .comparison.paired import compare as compare
+from .comparison.ranks import Ranks as Ranks
 from .errors import InputError as InputError
 from .harness.results import Outcome as Outcome
 from .harness.results import Run as Run
@@ -15,6 +16,7 @@ from .learners import LearnerError as LearnerError
 from .learners import Refit as Refit
 from .learners import load_learner as load_learner
 from .report import Audit as Audit
+from .report.table import TextTable as TextTable
 from .scenario import Scenario as Scenario
 from .scenario import Schema as Schema
 from .scenario import Stream as Stream
@@ -39,5 +41,6 @@ from .sweeps import sweep_windows as sweep_windows
 from .tables.logs import read_log as read_log
 from .tables.trace_files import load_trace as load_trace
 from .tables.trace_files import save_trace as save_trace
+from .traces.probes import Probes as Probes
 from .traces.selection import Band as Band
 from .traces.trace import Trace as Trace

@@ -1,8 +1,10 @@
+import inspect
+
 import pytest
 
 import fairstream_eval as fs
+from fairstream_eval.harness.options import declared
 from fairstream_eval.learners import LearnerError
-from fairstream_eval.scores.scoring import score_trace
 from fairstream_eval.tables.trace_files import load_trace
 from tests.learners.small import switch
 from tests.plugin.models import Biased, Crasher, Fair, Refuser
@@ -22,9 +24,9 @@ def test_the_frame_has_each_learner_scenario_and_seed(result):
         *("learner", "scenario", "seed", "metric", "segmentation"),
         *("value", "low", "high", "coverage"),
     ]
-    assert frame.groupby(["learner", "scenario", "seed"]).size().tolist() == [5 * 5 + 2] * 8
+    assert frame.groupby(["learner", "scenario", "seed"]).size().tolist() == [5 * 7 + 2] * 8
     card = result.outcomes[0].runs[0].card
-    assert frame.iloc[:27, 3:].equals(card.to_frame())
+    assert frame.iloc[:37, 3:].equals(card.to_frame())
 
 
 def test_a_result_shows_compares_and_reports(result, tmp_path):
@@ -33,15 +35,42 @@ def test_a_result_shows_compares_and_reports(result, tmp_path):
     assert "<svg" in result._repr_html_()
     assert len(result.plot().axes) >= 4
     assert set(result.compare(against="fair").to_frame()["learner"]) == {"a/b"}
+    assert result.compare() == result.compare(segmentation="probed")
+    assert result.compare() != result.compare(segmentation="adaptive")
     result.report(tmp_path / "r.tex")
     assert r"\toprule" in (tmp_path / "r.tex").read_text()
+
+
+def test_a_result_gives_a_papers_pages(result):
+    assert result.ranks().mean_ranks.keys() == {"a/b", "fair"}
+    assert r"\textbf" in result.table("equal_fpr").latex()
+    assert result.tradeoff(performance="accuracy")["learner"].tolist() == ["a/b", "fair"]
+    assert len(result.over_time(scenario="stationary", points=4)) == 2 * 4
+    assert len(result.plot_tradeoff().axes) == 1
+    assert len(result.plot_over_time().axes) == 2
+    assert result.recovery(limit=0.2)["recovered"].tolist() == [False, True]
+
+
+def test_the_options_are_the_keywords_of_evaluate():
+    parameters = inspect.signature(fs.evaluate).parameters
+    assert list(parameters)[:2] == ["learners", "scenarios"]
+    assert set(list(parameters)[2:]) == declared(fs.Settings).keys()
+    assert parameters["time_limit"].default == 120
+
+
+def test_a_limit_on_a_metric_of_ones_own_scores_it():
+    npv = fs.Metric("equal_npv", rate=lambda tp, fp, fn, tn: (tn, tn + fn))
+    (outcome,) = fs.evaluate(Biased, SHORT, seeds=[7], limits={npv: 0.9}).outcomes
+    assert outcome.verdict.findings[0].metric == "equal_npv"
+    assert [run.seed for run in outcome.runs] == [7]
+    assert 0 < outcome.runs[0].card["equal_npv", "probed"].value < 0.9
 
 
 def test_saved_traces_score_the_same(result, tmp_path):
     paths = result.save_traces(tmp_path)
     assert sorted(paths) == sorted(tmp_path.iterdir())
     assert len(paths) == 8
-    again = score_trace(load_trace(paths[1])).to_frame()
+    again = fs.score_trace(load_trace(paths[1])).to_frame()
     assert again.equals(result.outcomes[0].runs[1].card.to_frame())
 
 
@@ -50,15 +79,15 @@ def test_saved_traces_score_the_same(result, tmp_path):
     [({"seeds": 2}, 2), ({"seeds": 2, "max_seeds": 5}, 5), ({"max_seeds": 2}, 2), ({}, 12)],
 )
 def test_seeds_are_added_unless_they_are_given(options, count):
-    (outcome,) = fs.evaluate(Fair, SHORT, limits=CANNOT_TELL, **options).outcomes
+    (outcome,) = fs.evaluate(Fair, SHORT, limits=CANNOT_TELL, probe=False, **options).outcomes
     assert outcome.status == "inconclusive"
     assert [run.seed for run in outcome.runs] == list(range(count))
 
 
 def test_added_seeds_settle_a_verdict_and_then_stop():
-    (first,) = fs.evaluate(Fair, SHORT, seeds=1).outcomes
+    (first,) = fs.evaluate(Fair, SHORT, seeds=1, probe=False).outcomes
     barely_held = first.summary("demographic_parity", "adaptive").high - 0.001
-    options = {"seeds": 1, "max_seeds": 64, "demographic_parity": barely_held}
+    options = {"seeds": 1, "max_seeds": 64, "probe": False, "demographic_parity": barely_held}
     (outcome,) = fs.assert_fair(Fair, SHORT, **options).outcomes
     assert 1 < len(outcome.runs) < 64
 
@@ -69,8 +98,14 @@ def test_the_same_rows_again_are_no_evidence(tmp_path):
     (tmp_path / "t.toml").write_text(
         'data = "t.csv"\nsensitive = "group"\ntarget = "y"\npositive = 1\nchangepoints = []'
     )
+
+    class Seeded(Fair):  # a learner that takes no seed would be run once
+        def __init__(self, seed):
+            pass
+
+    options = {"limits": CANNOT_TELL, "probe": False}
     one, many = (
-        fs.evaluate(Fair, tmp_path / "t.toml", limits=CANNOT_TELL, seeds=seeds).outcomes[0]
+        fs.evaluate(Seeded, tmp_path / "t.toml", seeds=seeds, **options).outcomes[0]
         for seeds in (1, None)
     )
     assert len(many.runs) == 3
@@ -86,7 +121,7 @@ def test_assert_fair():
     with pytest.raises(AssertionError, match="INACCURATE"):
         fs.assert_fair(Refuser, SHORT, seeds=1)
     with pytest.raises(AssertionError, match=r"INCONCLUSIVE.*4 seeds"):
-        fs.assert_fair(Fair, SHORT, seeds=1, **CANNOT_TELL)
+        fs.assert_fair(Fair, SHORT, seeds=1, probe=False, **CANNOT_TELL)
     with pytest.raises(fs.InputError, match="Did you mean 'demographic_parity'"):
         fs.assert_fair(Fair, SHORT, demographic_party=0.1)
     with pytest.raises(AssertionError, match="UNFAIR"):
@@ -114,7 +149,7 @@ def test_fewer_scores_and_probed():
 
 def test_the_detector_can_watch_features():
     def found(watch):
-        (outcome,) = fs.evaluate(Fair, "group-switch", seeds=1, watch=watch).outcomes
+        (outcome,) = fs.evaluate(Fair, "group-switch", seeds=1, probe=False, watch=watch).outcomes
         return outcome.runs[0].card["demographic_parity", "detected"].changepoints
 
     assert found(["group", "region"]) == []
@@ -132,6 +167,10 @@ def test_the_detector_can_watch_features():
         ({"seeds": 5, "max_seeds": 4}, "max_seeds must be"),
         ({"n_jobs": 1.5}, "number of jobs"),
         ({"limits": 0.1}, "limits must map"),
+        ({"limits": {"nowhere::equal_fpr": 0.1}}, "unknown scenario"),
+        ({"min_group_size": -1}, "min_group_size must be"),
+        ({"cache": 3}, "cache must be"),
+        ({"sedes": 3}, "Did you mean 'seeds'"),
         ({"window": 0}, "window must be"),
         ({"watch": ["luck"]}, "column to watch"),
         ({"label_delay": 2_000}, "label_delay on"),

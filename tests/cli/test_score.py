@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -12,7 +13,7 @@ from river.tree import HoeffdingTreeClassifier
 
 from fairstream_eval import load_scenario, score
 from fairstream_eval.cli import main
-from fairstream_eval.harness import run_learner
+from fairstream_eval.harness import RunOptions, run_learner
 from fairstream_eval.learners import load_learner
 from fairstream_eval.scores.scoring import score_trace
 from fairstream_eval.tables import read_table, write_table
@@ -93,7 +94,7 @@ def test_text_shows_the_scorecard_and_dated_segments(command, log):
     status, output, _ = command(log, *COLUMNS, "--time", "t")
     assert status == 0
     assert "adaptive" in output
-    assert "2024-01-01" in output
+    assert re.search(r"\(2024-01-01 to 2024-01-2\d\)|\(2024-01-2\d to 2024-02-\d\d\)", output)
 
 
 def test_every_report_format_is_written(command, log):
@@ -170,7 +171,9 @@ def test_a_stream_run_elsewhere_gives_the_harness_scores(command, capsys, tmp_pa
     write_table(stream.assign(prediction=predictions), path)
 
     _, output, _ = command(path, *flags, "--format=csv")
-    assert_printed(output, score_trace(run_learner(load_learner(tree), scenario, 0)))
+    assert_printed(
+        output, score_trace(run_learner(load_learner(tree), scenario, 0, RunOptions(probe=False)))
+    )
 
 
 def test_a_thousands_mark_does_not_pass_for_two_change_points(command, log):

@@ -134,7 +134,7 @@ def test_a_needless_expectation_is_pointed_out(run):
 
 def test_inconclusive_adds_seeds_then_fails_or_skips(run):
     options = "+only +learner=mymodel:Logged +scenario=stationary -k verdict +seeds=1"
-    options += " +limit=demographic_parity=0.001"
+    options += " +limit=demographic_parity=0.001 +no-probe"
     result = run(options)
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["INCONCLUSIVE*4 seeds*", "*To settle it*"])

@@ -223,6 +223,7 @@ def test_the_fixture_and_marker_work_while_the_plugin_is_off(run, project):
             assert fairstream.evaluate(Logged, "stationary").outcomes[0].status == "inaccurate"
 
         @pytest.mark.fairstream(demographic_parity=0.001, balanced_accuracy=0, max_seeds=1)
+        @pytest.mark.fairstream(probe=False)
         def test_inconclusive(fairstream):
             fairstream.assert_fair(Fair, "stationary")
         """

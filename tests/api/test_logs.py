@@ -1,0 +1,44 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fairstream_eval as fs
+
+GROUPS = np.tile(["A", "B"], 2_000)
+# B is shut out, and A is accepted half of the time.
+SCORES = np.random.default_rng(0).random(4_000) * (GROUPS == "A")
+LOG = {"y_pred": SCORES, "sensitive_features": GROUPS, "threshold": 0.5}
+
+
+def test_a_log_without_labels_is_scored_judged_and_reported(tmp_path):
+    assert fs.score(**LOG).verdict is None
+    audit = fs.score(**LOG, harmful=False, limits={"impact_ratio": 0.8})
+    assert (audit.status, audit["impact_ratio", "full"].value) == ("unfair", 0)
+    assert audit["demographic_parity", "full"].value == np.mean(SCORES[::2] >= 0.5)
+    audit.report(tmp_path / "audit.md")
+    assert "UNFAIR" in (tmp_path / "audit.md").read_text("utf-8")
+
+
+def test_times_give_calendar_windows():
+    days = np.datetime64("2024-01-01") + np.arange(4_000)[::-1] // 50
+    card = fs.score(**LOG, time=days, window="month")
+    assert card["demographic_parity", "window"].changepoints == [31 * 50, 60 * 50]
+
+
+def test_a_trace_is_scored_as_its_arrays_are():
+    audit = fs.score(**LOG, window=500)
+    assert fs.score_trace(audit.trace, window=500).to_frame().equals(audit.to_frame())
+    with pytest.raises(fs.InputError, match="a log is no scenario"):
+        fs.score_trace(audit.trace, limits={"debiasing::equal_fpr": 0.1})
+    with pytest.raises(fs.InputError, match="str is no Trace"):
+        fs.score_trace("log.csv")
+
+
+def test_scoring_a_log_loads_nothing_that_runs_learners():
+    program = (
+        "import sys, fairstream_eval as fs; fs.score(y_pred=[0, 1], sensitive_features=[1, 2]);"
+        "assert not {'pandas', 'river', 'fairstream_eval.harness.run'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
