@@ -29,6 +29,7 @@ from fairstream_eval.report.wording import (
     bounds,
     capitalised,
     counted,
+    definitions,
     limit_text,
     limit_word,
     metric_name,
@@ -42,14 +43,15 @@ from fairstream_eval.scores.verdict import MIN_COVERAGE, Verdict
 def score_tables(items: Sequence[Reported]) -> list[TextTable]:
     """Each log's scorecard; for learners, a table for each metric and the comparison."""
     outcomes = outcomes_in(items)
-    tables = [scorecard_table(audit, every_metric([audit])) for audit in audits_in(items)]
+    tables = [scorecard_table(audit, scored_metrics([audit])) for audit in audits_in(items)]
     tables += [_metric_table(outcomes, metric) for metric in scored_metrics(outcomes)]
     tables += [measures_table(outcomes), comparison_table(outcomes)]
     return [table for table in tables if table.rows]
 
 
-def every_metric(items: Sequence[Reported]) -> list[Metric | Measure]:
-    return [*scored_metrics(items), *scored_measures(items)]
+def shown_metrics(items: Sequence[Reported]) -> list[Metric | Measure]:
+    """All that a full report shows, and so has to define."""
+    return [*scored_metrics(items), *scored_measures(items), *accuracies(items)]
 
 
 def accuracies(items: Sequence[Reported]) -> list[Measure]:
@@ -109,7 +111,8 @@ def seeds_phrase(outcomes: Sequence[Outcome]) -> str:
     return (f"{counts[0]} to " if len(counts) > 1 else "") + counted(counts[-1], "seed")
 
 
-def scorecard_table(audit: Audit, metrics: Sequence[Metric | Measure]) -> TextTable:
+def scorecard_table(audit: Audit, fairness: Sequence[Metric]) -> TextTable:
+    metrics: list[Metric | Measure] = [*fairness, *scored_measures([audit])]
     segmentations = scored_segmentations([audit]) or ["full"]
     rows: list[Row] = []
     for metric in metrics:
@@ -126,7 +129,8 @@ def scorecard_table(audit: Audit, metrics: Sequence[Metric | Measure]) -> TextTa
             rows.append(["  coverage", *((f"{c.coverage:.0%}" if c else "", "") for c in cells)])
     caption = "Scores, as fractions. The noise floor is what a fair model would have scored."
     header = ["metric", *headings([audit], segmentations)]
-    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows)
+    defined = definitions([*metrics, *accuracies([audit])])
+    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows, defined)
 
 
 def measures_table(outcomes: Sequence[Outcome]) -> TextTable:
@@ -139,7 +143,8 @@ def measures_table(outcomes: Sequence[Outcome]) -> TextTable:
             for o in group
         ]
     caption = f"Other figures for the whole stream: {_averaged(outcomes)}. {footnote(rows)}"
-    return TextTable(caption.strip(), ["scenario", *(metric_name(m.name) for m in measures)], rows)
+    header = ["scenario", *(metric_name(measure.name) for measure in measures)]
+    return TextTable(caption.strip(), header, rows, definitions(measures))
 
 
 def comparison_table(outcomes: Sequence[Outcome]) -> TextTable:
@@ -184,7 +189,8 @@ def _metric_table(outcomes: Sequence[Outcome], metric: Metric) -> TextTable:
     if len(limits) == 1:
         caption += f" The {limit_word(metric)} is {limit_text(*limits)}."
     header = ["scenario", *headings(outcomes, segmentations), "bal. acc.", *["verdict"] * judged]
-    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows)
+    defined = definitions([metric, BALANCED_ACCURACY])
+    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows, defined)
 
 
 def own_limit(outcome: Outcome, metric: Metric, limits: set[float]) -> str:

@@ -35,12 +35,11 @@ def as_csv(items: Sequence[Reported]) -> str:
 
 def as_json(items: Sequence[Reported]) -> str:
     outcomes = outcomes_in(items)
-    shown = [*contents.every_metric(items), *contents.accuracies(items)]
     report = {
         "format": FORMAT,
         "version": VERSION,
         "versions": library_versions(),
-        "definitions": {metric.name: metric.description for metric in shown},
+        "definitions": {each.name: each.description for each in contents.shown_metrics(items)},
         "outcomes": [_outcome(item) for item in items],
         "comparison": [vars(each) for each in differences(outcomes, shared_criteria(outcomes))],
     }

@@ -6,36 +6,31 @@ from textwrap import indent
 
 from fairstream_eval.report import contents
 from fairstream_eval.report.audit import Audit, Reported
-from fairstream_eval.report.escaping import latex_text, markdown_text
-from fairstream_eval.report.explanation import definitions, notes, reasons
+from fairstream_eval.report.escaping import markdown_text
+from fairstream_eval.report.explanation import notes, reasons
 from fairstream_eval.report.groups import describe_log, groups_table
 from fairstream_eval.report.overview import overview
 from fairstream_eval.report.selection import audits_in, scored_metrics
 from fairstream_eval.report.table import TextTable
-from fairstream_eval.report.wording import number, printable_block, status_word
+from fairstream_eval.report.wording import definitions, number, printable_block, status_word
 
 
 def as_md(items: Sequence[Reported]) -> str:
     blocks = ["# fairstream report", *map(markdown_text, overview(items))]
     blocks += [table.markdown() for table in _tables(items)]
     blocks += filter(None, map(_findings, items))
-    if lines := _definitions(items):
+    if lines := definitions(contents.shown_metrics(items)):
         blocks += ["## Definitions", "\n".join(f"- {markdown_text(line)}" for line in lines)]
     return "\n\n".join(blocks) + "\n"
 
 
 def as_tex(items: Sequence[Reported]) -> str:
-    lines = "".join(f"\n{latex_text(line)}\n" for line in _definitions(items))
-    return latex_file(_tables(items)) + lines
+    return latex_file(_tables(items))
 
 
 def latex_file(tables: Sequence[TextTable]) -> str:
     """Tables to \\input or paste."""
     return "\n\n".join([r"% Needs \usepackage{booktabs}.", *map(TextTable.latex, tables)]) + "\n"
-
-
-def _definitions(items: Sequence[Reported]) -> list[str]:
-    return definitions([*contents.every_metric(items), *contents.accuracies(items)])
 
 
 def _tables(items: Sequence[Reported]) -> list[TextTable]:

@@ -1,7 +1,7 @@
 """A verdict in words: whose rate was higher in which rows, or what is missing to tell."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.selection import (
@@ -14,8 +14,8 @@ from fairstream_eval.report.selection import (
 from fairstream_eval.report.stretches import Stretch, named_stretches, proven_gap, rows_in_rate
 from fairstream_eval.report.wording import (
     bounds,
-    capitalised,
     counted,
+    definitions,
     limit_text,
     limit_word,
     metric_name,
@@ -26,7 +26,6 @@ from fairstream_eval.report.wording import (
     status_word,
 )
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.performance import Measure
 from fairstream_eval.scores.scorecard import Scorecard, Summary
 from fairstream_eval.scores.verdict import Finding
 from fairstream_eval.traces.trace import NO_PREDICTION
@@ -105,10 +104,6 @@ def notes(item: Reported) -> list[str]:
         most = "in a run, up to " * (len(item.cards) > 1)
         found.append(f"{most}{counted(max(counts), 'row')} had no prediction to score")
     return list(dict.fromkeys(found))
-
-
-def definitions(metrics: Iterable[Metric | Measure]) -> list[str]:
-    return [f"{capitalised(metric_name(m.name))}: {m.description}" for m in metrics]
 
 
 def _metric(item: Reported, finding: Finding) -> Metric | None:

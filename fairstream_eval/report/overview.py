@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from fairstream_eval.report.audit import Audit, Reported
-from fairstream_eval.report.explanation import definitions
 from fairstream_eval.report.selection import (
     audits_in,
     by_learner,
@@ -12,7 +11,7 @@ from fairstream_eval.report.selection import (
     worst_run,
 )
 from fairstream_eval.report.stretches import Stretch, named_stretches, rows_in_rate
-from fairstream_eval.report.wording import capitalised, counted, moment
+from fairstream_eval.report.wording import capitalised, counted, definitions, moment
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.traces.trace import Trace
@@ -21,7 +20,7 @@ _LOG = {
     "passed": "pass the check: on average, the groups differ by no more than the limit allows",
     "unfair": "fail the check: the groups differ by more than the limit allows",
     "inaccurate": "fail the check: too many of them are wrong",
-    "inconclusive": "do not pass the check: they could not be shown to be fair or unfair, for the reason that is given below",
+    "inconclusive": "do not pass the check: they are not proven fair or unfair, as explained below",
     "scored": "were measured but not judged, because no limit was set",
 }
 _LEARNER = {

@@ -8,7 +8,7 @@ from fairstream_eval.report import contents, svg
 from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.curves import run_charts
 from fairstream_eval.report.escaping import html_text
-from fairstream_eval.report.explanation import definitions, notes, reasons
+from fairstream_eval.report.explanation import notes, reasons
 from fairstream_eval.report.groups import describe_log, groups_table
 from fairstream_eval.report.overview import overview
 from fairstream_eval.report.selection import (
@@ -24,6 +24,7 @@ from fairstream_eval.report.selection import (
 from fairstream_eval.report.table import html_table
 from fairstream_eval.report.wording import (
     capitalised,
+    definitions,
     limit_text,
     metric_name,
     number,
@@ -65,7 +66,7 @@ def content(items: Sequence[Reported], linked: bool = False) -> str:
         parts.append(f"<section{target}>{''.join(_section(item))}</section>")
     if tables := [table.html() for table in contents.score_tables(items)]:
         parts += ["<section><h2>All scores</h2>", *tables, "</section>"]
-    if lines := definitions([*contents.every_metric(items), *contents.accuracies(items)]):
+    if lines := definitions(contents.shown_metrics(items)):
         lines.append(_READING.format(" or ".join(judged_segmentations(items))))
         shown = map(SEGMENTATIONS.__getitem__, scored_segmentations(items))
         lines += [f"The column {each.name!r}: {each.description}" for each in shown]

@@ -156,6 +156,7 @@ def _column(labels: Sequence[str], panels: int, height: float) -> tuple["Figure"
     for axes in each:
         axes.tick_params(labelsize=_FONT - 1)
         axes.grid(axis="y", color=GRID)
+        axes.set_axisbelow(True)
         axes.spines[["top", "right"]].set_visible(False)
     return figure, each
 

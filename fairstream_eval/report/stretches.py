@@ -1,5 +1,6 @@
 """Where the unfairness lies, as a few stretches of rows that a person can read."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -154,7 +155,7 @@ def _whole(cell: Cell, metric: Metric) -> Stretch:
 def _stretch(one: Segments, metric: Metric, gap: float, steady: bool) -> Stretch:
     (pooled,) = one.describe(metric)
     # Under a daily cycle, say, the groups' totals can show another gap than their neighbours do.
-    adjusted = abs(one.values(metric)[0] - metric.plain(one.counts)[0]) > (1 - _ALIKE) * gap
+    adjusted = not math.isclose(one.values(metric)[0], metric.plain(one.counts)[0], rel_tol=0.25)
     proviso = ", among rows that are close in time" if adjusted else ""
     return Stretch(pooled, gap, steady and pooled.higher is not None, proviso)
 

@@ -11,6 +11,7 @@ Entry = str | tuple[str, str]
 Row = Sequence[Entry] | str  # a string is a heading for the rows below it
 
 _ROWS_PER_PAGE = 24
+_WIDE = 8  # columns
 _SYMBOLS = {"%": r"\%", "± ": r"$\pm$", "inf": r"$\infty$", "-": "$-$", "†": r"$^\dagger$"}
 
 
@@ -25,6 +26,8 @@ class TextTable:
     caption: str
     header: Sequence[str]
     rows: Sequence[Row]
+    # LaTeX sets these below the table, since a paper may take the table alone.
+    definitions: Sequence[str] = ()
 
     @property
     def numeric(self) -> list[bool]:
@@ -37,7 +40,7 @@ class TextTable:
         columns = [_aligned(name, [row[i] for row in rows]) for i, name in enumerate(self.header)]
         aligned = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
         return [
-            one_line(row) if isinstance(row, str) else next(aligned)
+            f"{one_line(row)}:" if isinstance(row, str) else next(aligned)
             for row in (self.header, *self.rows)
         ]
 
@@ -95,17 +98,19 @@ class TextTable:
 
     def _latex_float(self, caption: str, rows: Sequence[Row]) -> str:
         columns = "".join("r" if numeric else "l" for numeric in self.numeric)
+        size = r"\footnotesize" if len(columns) <= _WIDE else r"\scriptsize"
         return "\n".join(
             [
                 r"\begin{table}[htbp]",
                 rf"\caption{{{latex_text(caption)}}}",
-                r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+                rf"\smallskip\centering{size}\setlength{{\tabcolsep}}{{3pt}}",
                 rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}",
                 r"\toprule",
                 " & ".join(map(latex_text, self.header)) + r" \\",
                 *_latex_rows(rows, len(self.header)),
                 r"\bottomrule",
                 r"\end{tabular}",
+                *(rf"\par\smallskip {latex_text(line)}" for line in self.definitions),
                 r"\end{table}",
             ]
         )

@@ -8,7 +8,6 @@ from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report import contents
 from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.explanation import (
-    definitions,
     expectation,
     gist,
     notes,
@@ -30,6 +29,7 @@ from fairstream_eval.report.selection import (
 )
 from fairstream_eval.report.table import Row, TextTable
 from fairstream_eval.report.wording import (
+    definitions,
     limit_text,
     limit_word,
     metric_name,
@@ -55,11 +55,11 @@ def _log_blocks(audit: Audit, verbose: bool) -> Iterator[list[str]]:
     # Without a limit there is no verdict to keep in view, and the scores are all there is.
     everything = verbose or audit.verdict is None
     metrics = (scored_metrics if everything else requested_metrics)([audit])
-    shown = [*metrics, *scored_measures([audit])]
+    scores = contents.scorecard_table(audit, metrics)
     yield _wrapped(f"fairstream: {describe_log(audit)}", *(f"note: {n}" for n in notes(audit)))
     yield _table(groups_table(audit, metrics, None if verbose else _MOST_GROUPS))
-    yield _table(contents.scorecard_table(audit, shown))
-    yield _wrapped(*definitions([*shown, *contents.accuracies([audit])]))
+    yield _table(scores)
+    yield _wrapped(*scores.definitions)
     if audit.verdict is not None:
         yield [*_wrapped(*reasons(audit)), f"verdict: {status_word(audit.status)}"]
     for metric in metrics[:1] if audit.verdict is None else ():

@@ -1,6 +1,7 @@
 """How every report writes numbers, names and stretches of rows."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ def metric_name(metric: str) -> str:
 
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def definitions(metrics: Iterable[Metric | Measure]) -> list[str]:
+    return [f"{capitalised(metric_name(m.name))}: {m.description}" for m in metrics]
 
 
 def status_word(status: str) -> str:

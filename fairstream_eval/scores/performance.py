@@ -99,13 +99,13 @@ PERFORMANCE = {
         ),
         Measure(
             "kappa",
-            "Cohen's kappa: accuracy on a scale where guessing scores 0 and no error scores 1.",
+            "Accuracy on Cohen's scale, where guessing scores 0 and making no error scores 1.",
             partial(classification.estimate, classification.kappa),
             least=-1.0,
         ),
         Measure(
             "kappa_temporal",
-            "Accuracy on a scale where repeating the last label scores 0 and no error scores 1.",
+            "Accuracy on a scale where repeating the last label scores 0, and the best is 1.",
             classification.estimate_kappa_temporal,
             least=-math.inf,
         ),

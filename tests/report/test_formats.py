@@ -105,7 +105,7 @@ def test_every_report_defines_the_metrics_that_it_shows(format):
     for item in (log_of(make_trace([0.3]), **options), outcome_of([make_trace([0.3])], **options)):
         text = report.render([item], format)
         assert "It is mine." in text
-        assert "guessing scores 0 and" in text
+        assert "guessing scores 0 and making" in text
 
 
 @pytest.mark.parametrize("format", ["text", "json", "md", "html"])
