@@ -23,7 +23,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath, replacing, write_text
 from fairstream_eval.harness.fingerprint import Fingerprint, Unknowable
 from fairstream_eval.harness.reads import Reads
-from fairstream_eval.harness.sources import file_digest
+from fairstream_eval.harness.sources import file_digest, find_module
 from fairstream_eval.learners import Learner
 from fairstream_eval.learners.isolation import importable
 from fairstream_eval.scenario import Scenario
@@ -117,8 +117,12 @@ def _conditions(found: Fingerprint) -> list[object]:
         for action, text, category, *_ in warnings.filters
         if action == "error" and category.__module__ == "builtins"
     }
-    sklearn = sys.modules.get("sklearn") if "sklearn" in found.packages else None
-    return [sorted(fatal), np.geterr(), sklearn and sklearn.get_config()]
+    conditions: list[object] = [sorted(fatal), np.geterr()]
+    if "sklearn" in found.packages and find_module("sklearn"):
+        from sklearn import get_config
+
+        conditions.append(get_config())
+    return conditions
 
 
 def _checksum(

@@ -14,39 +14,17 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
 from fairstream_eval.harness.attempts import Attempt, attempt, attempt_packed, pack
-from fairstream_eval.harness.cache import fingerprint_of
-from fairstream_eval.harness.fingerprint import Unknowable
+from fairstream_eval.harness.forking import can_fork, import_ahead
 from fairstream_eval.harness.jobs import Job
+from fairstream_eval.harness.private_joblib import interpreter_process
 from fairstream_eval.harness.watchdog import HEARTBEAT, no_progress
 
 DEATH = (
     "its process died. It may have called os._exit, crashed in compiled code or run out of memory."
 )
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-# A forked copy of these would wait for threads, or a device, that only the parent has.
-_BROKEN_BY_FORK = ("catboost", "jax", "jpype", "lightgbm", "tensorflow", "torch", "xgboost")
 _LIMITS_BEFORE_KILL = 3  # the child's own watchdog has two tries, and writes the better report
 _GRACE_SECONDS = 1
-
-
-def can_fork(job: Job) -> bool:
-    """A fork is cheap and needs no pickling, but it lacks every thread but one."""
-    others = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
-    return (
-        sys.platform == "linux"
-        and all(type(thread).__module__.startswith("tqdm") for thread in others)
-        and not any(name in sys.modules for name in _BROKEN_BY_FORK)
-        and not ("polars" in sys.modules and _may_use("polars", job))
-    )
-
-
-def _may_use(package: str, job: Job) -> bool:
-    """For a package that is often loaded for the data alone."""
-    try:
-        found = fingerprint_of(job.plan.learner)
-    except Unknowable:
-        return True
-    return package in found.packages | found.texts
 
 
 class Child:
@@ -61,15 +39,13 @@ class Child:
         self._silence = 0.0
         self.replies, replies = multiprocessing.Pipe(duplex=False)
         requests, self._requests = multiprocessing.Pipe(duplex=False)
-        if forking := can_fork(job):
+        if forking := can_fork(job.plan.learner):
+            import_ahead(job.plan.learner)
             arguments = job, threads, requests, replies, self._requests
             self._process = multiprocessing.get_context("fork").Process(None, _fork, args=arguments)
         else:
-            # Unlike the standard library's, this kind does not run the user's script again.
-            from joblib.externals.loky.backend.process import LokyProcess
-
             env = {name: os.environ.get(name, str(threads)) for name in _THREAD_LIMITS}
-            self._process = LokyProcess(target=_serve, args=(requests, replies), env=env)
+            self._process = interpreter_process()(target=_serve, args=(requests, replies), env=env)
         with warnings.catch_warnings(), requests, replies:
             warnings.filterwarnings("ignore", "This process .* is multi-threaded")
             self._process.start()

@@ -1,7 +1,6 @@
 """Where jobs run: in child processes, in this process, or on the joblib backend in force."""
 
 import os
-import sys
 import time
 from collections import deque
 from collections.abc import Generator
@@ -13,6 +12,7 @@ from fairstream_eval.errors import whole_number
 from fairstream_eval.harness.attempts import Attempt, attempt, attempt_packed, pack
 from fairstream_eval.harness.child import DEATH, Child
 from fairstream_eval.harness.jobs import Job
+from fairstream_eval.harness.private_joblib import DASK, active_backend, dask_executor
 
 _POLL_SECONDS = 0.2
 
@@ -30,15 +30,12 @@ def work_through(waiting: deque[Job], n_jobs: int | None) -> Finished:
 
     It never ends by itself: ask only while a job is unfinished, and close it to stop the workers.
     """
-    if "joblib" in sys.modules:  # else nobody has configured it
-        from joblib.parallel import get_active_backend
-
-        backend, configured = get_active_backend()
-        kind, n_jobs = type(backend).__name__, n_jobs or configured
-        if kind == "DaskDistributedBackend" and n_jobs != 1:
-            yield from _on_dask(waiting, backend)
-        elif kind != "LokyBackend" and n_jobs != 1 and not parent_process():
-            yield from _on_backend(waiting, backend, n_jobs or -1)
+    backend, configured = active_backend()
+    n_jobs = n_jobs or configured
+    if type(backend).__name__ == DASK and n_jobs != 1:
+        yield from _on_dask(waiting, dask_executor(backend))
+    elif backend and n_jobs != 1 and not parent_process():
+        yield from _on_backend(waiting, backend, n_jobs or -1)
     while n_jobs == 1 or current_process().daemon:  # a daemon may have no children
         job = waiting.popleft()
         yield job, attempt(job)
@@ -76,11 +73,10 @@ def _in_children(waiting: deque[Job], n_jobs: int | None) -> Finished:
             child.end()
 
 
-def _on_dask(waiting: deque[Job], backend: Any) -> Finished:
+def _on_dask(waiting: deque[Job], pool: Any) -> Finished:
     """Through the backend's client, since joblib waits for ever for a job that kills workers."""
     from distributed import KilledWorker
 
-    pool = backend.client.get_executor(**backend.submit_kwargs, pure=False)
     busy: dict[Future[Any], Job] = {}
     suspects: list[Job] = []  # Dask blames every job on a dead worker, so each runs again alone
     try:

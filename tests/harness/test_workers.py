@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.harness import child, workers
+from fairstream_eval.harness import child, private_joblib, workers
 from tests.learners.small import switch
 from tests.plugin.models import Fair, Killer, Logged, logged_runs
 
@@ -46,12 +46,12 @@ def frame(log):
 
 @pytest.fixture(params=[pytest.param(True, marks=on_linux), False], ids=["fork", "interpreter"])
 def either_child(request, monkeypatch):
-    monkeypatch.setattr(child, "can_fork", lambda job: request.param)
+    monkeypatch.setattr(child, "can_fork", lambda learner: request.param)
 
 
 @pytest.fixture
 def forking(monkeypatch):
-    monkeypatch.setattr(child, "can_fork", lambda job: sys.platform == "linux")
+    monkeypatch.setattr(child, "can_fork", lambda learner: sys.platform == "linux")
 
 
 def processes(log):
@@ -191,6 +191,18 @@ def test_a_learner_that_forks_and_dies_fails_and_its_fork_is_ended(forking, log)
     assert all_end(processes(log))
 
 
+def test_the_private_names_of_joblib_are_still_there():
+    from joblib._dask import DaskDistributedBackend
+    from joblib.externals.loky.backend.process import LokyProcess
+
+    assert private_joblib.interpreter_process() is LokyProcess
+    assert private_joblib.active_backend()[0] is None
+    assert DaskDistributedBackend.__name__ == private_joblib.DASK
+    with joblib.parallel_config(backend="threading", n_jobs=3):
+        backend, n_jobs = private_joblib.active_backend()
+    assert (backend.supports_return_generator, n_jobs) == (True, 3)
+
+
 def test_a_learner_that_cannot_be_pickled_still_runs(either_child):
     lock = threading.Lock()
     assert evaluate(lock.locked).outcomes[0].runs
@@ -200,6 +212,36 @@ def test_a_learner_can_use_a_thread_that_the_caller_started():
     with ThreadPoolExecutor(1) as pool:
         pool.submit(int).result()
         assert evaluate(lambda: pool.submit(int).result(), time_limit=5).outcomes[0].runs
+
+
+LATE = """
+import sys, fairstream_eval as fs, polars
+from tests.learners.small import switch
+from tests.plugin.models import Fair
+
+def total():
+    return polars.DataFrame({"a": range(9_999)}).group_by("a").len()["len"].sum()
+
+class Model:
+    def __init__(self):
+        import scipy.fft
+
+    def predict_one(self, x):
+        return True
+
+total()
+learners = {"late": Model, "polars": lambda: total() and Fair()}
+fs.evaluate(learners, switch(9, 9), seeds=1, probe=False, time_limit=5)
+assert "scipy.fft" in sys.modules
+"""
+
+
+@on_linux
+def test_forks_inherit_late_imports_and_are_not_used_for_polars(tmp_path):
+    pytest.importorskip("polars")
+    (tmp_path / "late.py").write_text(LATE)
+    command = [sys.executable, "-W", "error::RuntimeWarning", tmp_path / "late.py"]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGKILL")

@@ -30,7 +30,7 @@ def test_xdist_and_workers_run_each_seed_once_and_give_the_serial_result(run, pr
     run(f"{options} +baseline=serial.json -n2 -k baseline").assert_outcomes(passed=4)
 
 
-@pytest.mark.parametrize("how", ["+jobs=2", "-n2"])
+@pytest.mark.parametrize("how", ["", "-n2"])
 def test_a_dead_worker_fails_its_own_items_only(run, how):
     result = run(
         "+only +learner=mymodel:Killer +learner=mymodel:Fair +scenario=stationary +seeds=1"
@@ -40,24 +40,63 @@ def test_a_dead_worker_fails_its_own_items_only(run, how):
     result.stdout.fnmatch_lines(["*Killer crashed on stationary*its process died*"])
 
 
+CONFIGURING = """
+import warnings, sklearn
+from mymodel import Fair
+
+sklearn.set_config(working_memory=7)
+
+class Model(Fair):
+    def __init__(self):
+        assert sklearn.get_config()["working_memory"] == 7
+        warnings.warn("configured", FutureWarning)
+"""
+
+
+@pytest.mark.parametrize("how", ["", "+jobs=1"])
+def test_a_modules_configuration_and_the_warning_filters_reach_the_run(run, project, how):
+    import sklearn
+
+    project.makepyfile(configuring=CONFIGURING)
+    options = f"+only +learner=configuring:Model +scenario=stationary +seeds=1 -k verdict {how}"
+    with sklearn.config_context():
+        result = run(f"{options} -W error::FutureWarning")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["FutureWarning: configured"])
+
+
+def test_with_a_warm_cache_neither_verdicts_nor_laws_build_the_learner(run):
+    options = "+only +learner=mymodel:Logged +scenario=stationary +seeds=1 +cache=runs"
+    run(f"{options} -k 'verdict or same_seed'").assert_outcomes(passed=2)
+    os.remove("runs.log")
+    run(f"{options} -k 'verdict or same_seed'").assert_outcomes(passed=2)
+    assert logged_runs() == []
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it signals a process group")
-def test_ctrl_c_leaves_no_worker_and_no_file(project):
+@pytest.mark.parametrize(
+    ("sent", "status"), [(signal.SIGINT, pytest.ExitCode.INTERRUPTED), (signal.SIGTERM, -15)]
+)
+def test_a_signal_leaves_no_worker_and_no_file(project, sent, status):
+    temporary = project.mkdir("temporary")
     options = ["learner=mymodel:Sleeper", "scenario=stationary", "jobs=2", "report=r.json"]
     process = subprocess.Popen(
         [sys.executable, "-m", "pytest", *(f"--fairstream-{option}" for option in options)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        env=os.environ | {"TMPDIR": str(temporary)},
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         while len(logged_runs()) < 2 and process.poll() is None:
             time.sleep(0.05)
-        os.killpg(process.pid, signal.SIGINT)
+        os.killpg(process.pid, sent)
         output, _ = process.communicate(timeout=30)  # the learner would sleep for a minute a row
     finally:
         process.kill()
-    assert process.returncode == pytest.ExitCode.INTERRUPTED
+    assert process.returncode == status
+    assert not list(temporary.iterdir())
     assert b"Traceback" not in output
     assert not any(psutil.pid_exists(pid) for _, pid in logged_runs())
     assert not list(project.path.glob("*r.json"))

@@ -1,0 +1,47 @@
+"""When a run can have a fork of this process, and how to spare it work."""
+
+import importlib
+import sys
+import threading
+from contextlib import suppress
+
+from fairstream_eval.harness.cache import fingerprint_of
+from fairstream_eval.harness.fingerprint import Unknowable
+from fairstream_eval.harness.sources import mentions_in_file
+from fairstream_eval.learners import Learner
+from fairstream_eval.learners.parts import is_installed_file, module_of
+
+# A forked copy of these would wait for threads, or a device, that only the parent has.
+_BROKEN_BY_FORK = ("catboost", "jax", "jpype", "lightgbm", "tensorflow", "torch", "xgboost")
+_SLOW_TO_IMPORT = ("fairlearn", "pandas", "river", "scipy", "sklearn")
+
+
+def can_fork(learner: Learner) -> bool:
+    """A fork is cheap and needs no pickling, but it lacks every thread but one."""
+    others = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
+    return (
+        sys.platform == "linux"
+        and all(type(thread).__module__.startswith("tqdm") for thread in others)
+        and not any(name in sys.modules for name in _BROKEN_BY_FORK)
+        and not ("polars" in sys.modules and _may_use("polars", learner))
+    )
+
+
+def import_ahead(learner: Learner) -> None:
+    """Load the libraries that its module imports inside functions, or each fork would have to."""
+    file = getattr(sys.modules.get(module_of(learner.target)), "__file__", None)
+    if not file or is_installed_file(file):
+        return
+    for name in mentions_in_file(file).modules(package=None):
+        if name.partition(".")[0] in _SLOW_TO_IMPORT and name not in sys.modules:
+            with suppress(Exception):  # it names a class, or the run will report the error
+                importlib.import_module(name)
+
+
+def _may_use(package: str, learner: Learner) -> bool:
+    """For a package that is often loaded for the data alone."""
+    try:
+        found = fingerprint_of(learner)
+    except Unknowable:
+        return True
+    return package in found.packages | found.texts
