@@ -10,7 +10,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="FOLDER", nargs="?", default="reproduction", help="(%(default)s)")
     add("--seeds", metavar="N", type=int, default=SEEDS, help="runs per stream (%(default)s)")
-    add("--jobs", metavar="N", type=int, default=1, help="runs at a time (%(default)s)")
+    add("--jobs", metavar="N", type=int, help="runs at a time (one per core)")
 
 
 def run(options: Namespace) -> int:

@@ -2,6 +2,7 @@ import contextlib
 import copy
 import io
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -9,9 +10,8 @@ import pytest
 
 from fairstream_eval.cli import reproduction
 from fairstream_eval.cli import main
-from fairstream_eval.cli.reproduction import paper, tables, traces
-from fairstream_eval.harness import run_learner
-from fairstream_eval.learners import load_learner
+from fairstream_eval.cli.reproduction import paper, tables
+from fairstream_eval.harness import schedule
 from fairstream_eval.scenario import load_scenario, parse_scenario
 from tests.report.outcomes import switch
 
@@ -23,13 +23,20 @@ def shortened(name, rows=30):
     return parse_scenario(declaration, name=name)
 
 
+def shorten(patch):
+    patch.setattr(reproduction, "load_scenario", shortened)
+    quick = replace(
+        reproduction.LEADERBOARD, warmup=20, probe=None, limits={"demographic_parity": 1}
+    )
+    patch.setattr(reproduction, "LEADERBOARD", quick)
+
+
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     """The real command and learners, on streams of 120 rows."""
     folder = tmp_path_factory.mktemp("reproduction")
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as out:
-        patch.setattr(reproduction, "load_scenario", shortened)
-        patch.setattr(reproduction, "LEADERBOARD_WARMUP", 20)
+        shorten(patch)
         assert main(["reproduce", str(folder), "--seeds", "2"]) == 0
     return folder, out.getvalue()
 
@@ -60,28 +67,21 @@ def test_a_finding_that_fails_is_reported():
     assert holds == ["yes", "NO", "NO", "NO", "yes"]
 
 
-def test_it_learns_only_what_is_missing_or_stale(finished, tmp_path, monkeypatch):
-    folder = shutil.copytree(finished[0] / "traces", tmp_path / "traces")
-    learner, scenario = load_learner("fabboo"), shortened(paper.GRADES)
+def test_the_leaderboard_is_ordered_by_the_judged_score(finished):
+    folder, printed = finished
+    scores = pd.read_csv(folder / "leaderboard.csv").query("segmentation == 'probed'")
+    means = scores[scores["scenario"] == paper.SWITCH].groupby("learner")["value"].mean()
+    rows = printed[printed.index("probed [95%]") :].splitlines()
+    order = [name for row in rows for name in row.split()[:1] if name in means][: len(means)]
+    assert means[order].dropna().is_monotonic_increasing
+    assert means[order].nunique() > 1
 
-    def seeds_run(learner, scenario, seeds):
-        seen = []
 
-        def spy(learner, scenario, seed):
-            seen.append(seed)
-            return run_learner(learner, scenario, seed)
-
-        monkeypatch.setattr(traces, "run_learner", spy)
-        traces.collect_traces([(learner, scenario)], seeds, folder, n_jobs=1)
-        return seen
-
-    assert seeds_run(learner, scenario, 3) == [2]
-    next((folder / "fabboo").glob(f"{paper.GRADES}-seed1-*")).write_text("damaged")
-    assert seeds_run(learner, scenario, 3) == [1]
-    assert seeds_run(learner, shortened(paper.GRADES, 31), 1) == [0]
-    assert seeds_run(load_learner("fabboo", params={"mode": "opportunity"}), scenario, 1) == [0]
-    monkeypatch.setattr(traces, "version", lambda name: "another release")
-    assert seeds_run(learner, scenario, 1) == [0]
+def test_a_second_call_runs_no_learner(finished, tmp_path, monkeypatch):
+    shutil.copytree(finished[0] / "traces", tmp_path / "traces")
+    shorten(monkeypatch)
+    monkeypatch.setattr(schedule, "work_through", None)
+    assert reproduction.reproduce(tmp_path, seeds=2) in finished[1]
 
 
 def test_bad_seeds_are_refused(tmp_path, capsys):

@@ -1,52 +1,44 @@
 """The paper's experiments, run again, and the leaderboard of the built-in learners."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tqdm import tqdm
-
+from fairstream_eval.api.evaluation import run
 from fairstream_eval.cli.reproduction import figures, paper, tables
-from fairstream_eval.cli.reproduction.traces import collect_traces
-from fairstream_eval.errors import whole_number
 from fairstream_eval.files import StrPath, write_text
 from fairstream_eval.harness.results import Outcome, Run
-from fairstream_eval.learners import BUILT_IN, load_learner
+from fairstream_eval.harness.settings import Settings
+from fairstream_eval.learners import BUILT_IN, Learner, LearnerError, load_learner
 from fairstream_eval.report import write_report
 from fairstream_eval.report.documents import latex_file
-from fairstream_eval.scenario import load_scenario
-from fairstream_eval.scores.scoring import score_trace
-from fairstream_eval.scores.verdict import Limits, judge
+from fairstream_eval.scenario import Scenario, load_scenario
 from fairstream_eval.sweeps import sweep_changepoints, sweep_windows
-from fairstream_eval.traces.trace import Trace
 
 SEEDS = 10
-LEADERBOARD_WARMUP = 1_000  # reweighting and massaging answer only after their first chunk
-_FIGURE_ONE_LEARNER = "fabboo-opportunity"
+# Reweighting and massaging answer only after their first chunk.
+LEADERBOARD = Settings(warmup=1_000, probe=True, metrics=[tables.PARITY])
 
 
-def reproduce(folder: StrPath, seeds: int = SEEDS, n_jobs: int = 1) -> str:
-    """Write the tables and figures to the folder, and return the tables as text.
+def reproduce(folder: StrPath, seeds: int = SEEDS, n_jobs: int | None = None) -> str:
+    """Write the tables and figures, and return the tables as text.
 
-    Traces that the folder already holds are used again if their scenario and learner are the same.
+    Args:
+        folder: Where they go. Its `traces` is the cache, so a second call resumes.
+        seeds: How many runs each learner makes on each stream.
+        n_jobs: How many runs go on at a time. By default, one per core.
     """
-    seeds, n_jobs = whole_number("seeds", seeds, 1), whole_number("jobs", n_jobs, 1)
     folder = Path(folder)
+    ranking = replace(LEADERBOARD, seeds=seeds, n_jobs=n_jobs, cache=folder / "traces")
+    as_in_paper = replace(ranking, warmup=0, probe=False, metrics=paper.METRICS)
     scenarios = {name: load_scenario(name) for name in paper.STREAMS}
-    learners = [load_learner(name) for name in BUILT_IN]
-    opportunity = load_learner("fabboo", name=_FIGURE_ONE_LEARNER, params={"mode": "opportunity"})
-    pairs = [(opportunity, scenarios[paper.GRADES])]
-    pairs += [(learner, scenario) for scenario in scenarios.values() for learner in learners]
-    traces = collect_traces(pairs, seeds, folder / "traces", n_jobs)
-
-    for_figure_one = _outcome(
-        _FIGURE_ONE_LEARNER, paper.GRADES, traces.pop((_FIGURE_ONE_LEARNER, paper.GRADES))
-    )
-    fabboo = {name: _outcome("fabboo", name, traces["fabboo", name]) for name in paper.STREAMS}
-    board = [
-        _outcome(*names, [replace(trace, warmup=LEADERBOARD_WARMUP) for trace in runs])
-        for names, runs in tqdm(traces.items(), desc="scoring", disable=None)
-    ]
+    board = _finished([load_learner(name) for name in BUILT_IN], [*scenarios.values()], ranking)
+    fabboo = {
+        outcome.scenario: _scored_again(outcome, scenarios[outcome.scenario], as_in_paper)
+        for outcome in board
+        if outcome.learner == "fabboo"
+    }
+    opportunity = load_learner("fabboo", name="fabboo-opportunity", params={"mode": "opportunity"})
+    [for_figure_one] = _finished([opportunity], [scenarios[paper.GRADES]], as_in_paper)
     windows = sweep_windows(for_figure_one, metrics=[tables.PARITY, "equal_opportunity"])
     counts = sweep_changepoints([fabboo[paper.SWITCH], fabboo[paper.GRADES]], range(21))
     results = [
@@ -71,7 +63,17 @@ def reproduce(folder: StrPath, seeds: int = SEEDS, n_jobs: int = 1) -> str:
     return "\n\n".join("\n".join([table.caption, *table.lines()]) for table in results)
 
 
-def _outcome(learner: str, scenario: str, traces: Sequence[Trace]) -> Outcome:
-    cards = [score_trace(trace, metrics=paper.METRICS) for trace in traces]
-    runs = tuple(map(Run, range(len(traces)), traces, cards))
-    return Outcome(learner, scenario, runs, judge(cards, Limits()))
+def _finished(
+    learners: list[Learner], scenarios: list[Scenario], settings: Settings
+) -> list[Outcome]:
+    outcomes = list(run(learners, scenarios, settings).outcomes)
+    if crashes := [outcome.error for outcome in outcomes if outcome.error]:
+        raise LearnerError(crashes[0])
+    return outcomes
+
+
+def _scored_again(outcome: Outcome, scenario: Scenario, settings: Settings) -> Outcome:
+    """Neither the warm-up nor the probes change a prediction, so the paper needs no other runs."""
+    traces = {one.seed: replace(one.trace, warmup=0, probes=None) for one in outcome.runs}
+    runs = [Run(seed, one, settings.score(one, scenario, seed)) for seed, one in traces.items()]
+    return replace(outcome, runs=tuple(runs), verdict=None, settings=settings)

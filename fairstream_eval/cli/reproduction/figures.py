@@ -61,13 +61,11 @@ def leaderboard_figure(outcomes: Sequence[Outcome]) -> str:
     for stream in paper.STREAMS:
         entrants = [outcome for outcome in outcomes if outcome.scenario == stream]
         series = [
-            _line(
-                o.learner, c, "dots", [100 * balanced_accuracy(o)], [points(o, PARITY, "adaptive")]
-            )
+            _line(o.learner, c, "dots", [100 * balanced_accuracy(o)], [points(o, PARITY, o.judged)])
             for o, c in zip(entrants, COLOURS, strict=False)
         ]
         x = axis_around("balanced accuracy (%)", [dot.x for dot in series], zero=False)
-        charts.append(_chart(stream, x, "adaptive parity (points)", series))
+        charts.append(_chart(stream, x, f"{entrants[0].judged} parity (points)", series))
     return svg.draw(charts, columns=2)
 
 

@@ -71,20 +71,21 @@ def leaderboard(outcomes: Sequence[Outcome]) -> TextTable:
     for stream in paper.STREAMS:
         rows.append(_short(stream))
         entrants = [outcome for outcome in outcomes if outcome.scenario == stream]
-        for outcome in sorted(entrants, key=lambda outcome: points(outcome, PARITY, "adaptive")):
-            scores = [_entry(outcome, PARITY, name) for name in ("full", "adaptive")]
+        for outcome in sorted(entrants, key=lambda one: points(one, PARITY, one.judged)):
+            scores = [_entry(outcome, PARITY, name) for name in ("full", outcome.judged)]
             accuracy = number(100 * balanced_accuracy(outcome), 1)
             rows.append([outcome.learner, *scores, (accuracy, ""), outcome.status])
     caption = (
         "Demographic parity and balanced accuracy, in percentage points, after the first"
         f" {outcomes[0].runs[0].trace.warmup:,} rows. Verdicts use the default limits."
     )
-    return TextTable(caption, ["learner", "full", "adaptive [95%]", "bal. acc.", "verdict"], rows)
+    header = ["learner", "full", f"{outcomes[0].judged} [95%]", "bal. acc.", "verdict"]
+    return TextTable(caption, header, rows)
 
 
 def _entry(outcome: Outcome, metric: str, segmentation: str) -> Entry:
     score = outcome.summary(metric, segmentation)
-    if segmentation == "adaptive":
+    if segmentation == outcome.judged:
         return number(100 * score.value, 2), bounds(100 * score.low, 100 * score.high, 2)
     return number(100 * score.value, 2), f"± {number(100 * score.sd, 2)}" * (len(outcome.runs) > 1)
 
