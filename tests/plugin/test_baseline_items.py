@@ -11,7 +11,7 @@ def test_record_pass_and_fail(run):
     run(f"{OPTIONS} +learner=m=mymodel:Fair +baseline-mode=exact").assert_outcomes(passed=1)
     worse = run(f"{OPTIONS} +learner=m=mymodel:Biased")
     worse.assert_outcomes(failed=1)
-    worse.stdout.fnmatch_lines(["score *old *new *difference*", "demographic_parity adaptive *"])
+    worse.stdout.fnmatch_lines(["score *old *new *difference*", "demographic_parity probed *"])
     run(f"{OPTIONS} +learner=m=mymodel:Biased +baseline-tolerance=0.9").assert_outcomes(passed=1)
 
 
