@@ -109,7 +109,7 @@ def _runs(source: Results | Trace) -> Iterator[tuple[dict[str, Any], Trace, floa
         raise InputError("there is nothing to sweep: no run finished.")
     for outcome in outcomes:
         names = {"learner": outcome.learner, "scenario": outcome.scenario}
-        least = outcome.settings and outcome.settings.min_group_size
+        least = outcome.settings.min_group_size if outcome.settings else None
         yield from (({**names, "seed": run.seed}, run.trace, least) for run in outcome.runs)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome
@@ -107,7 +107,7 @@ def scored_definitions(outcomes: Sequence[Outcome]) -> dict[str, Metric | Measur
 def outcomes_of(result: Results) -> list[Outcome]:
     """The outcomes in a result, in a list of them, or one alone."""
     found = [result] if isinstance(result, Outcome) else getattr(result, "outcomes", result)
-    outcomes = list(found) if isinstance(found, Iterable) else [found]
+    outcomes: list[Any] = list(found) if isinstance(found, Iterable) else [found]
     if not all(isinstance(outcome, Outcome) for outcome in outcomes):
         raise InputError(f"expected the result of evaluate, not a {type(result).__name__}.")
     return outcomes

@@ -37,7 +37,7 @@ class Audit(Scorecard):
             limits: What to judge it against. Without them it has no verdict.
         """
         scores = {field.name: getattr(card, field.name) for field in fields(Scorecard)}
-        return cls(**scores, name=name, verdict=limits and judge([card], limits))
+        return cls(**scores, name=name, verdict=judge([card], limits) if limits else None)
 
     @property
     def status(self) -> str:

@@ -80,7 +80,7 @@ def plot_tradeoff(
     for a, b, colour, marker in zip(frame[x.name], frame[y.name], cycle(COLOURS), cycle(_MARKERS)):
         axes.plot(a, b, marker, color=colour, markersize=5, clip_on=False)
     front = frame[frame["pareto"]].sort_values(x.name)
-    steps = "pre" if x.definition.higher_is_better else "post"
+    steps: Any = "pre" if x.definition.higher_is_better else "post"
     axes.step(front[x.name], front[y.name], where=steps, color=MUTED, linewidth=0.8, zorder=1)
     axes.set_xlabel(metric_name(x.name), fontsize=_FONT, **AS_TEXT)
     axes.set_ylabel(_axis_label(y), fontsize=_FONT, **AS_TEXT)

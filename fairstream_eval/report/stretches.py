@@ -108,7 +108,7 @@ def merged_stretches(cell: Cell, metric: Metric, limit: float) -> list[Stretch]:
         if state := states[run[0]]:
             steady = state <= len(signed)
             gap = weighted_mean((signed[state - 1] if steady else sizes)[run], parts.lengths[run])
-            found.append(_stretch(_pooled(parts, run), metric, gap, steady))
+            found.append(_stretch(_pooled(parts, metric, run), metric, gap, steady))
     return sorted(found, key=lambda each: (limit - each.gap) * each.pooled.rows)
 
 
@@ -123,11 +123,9 @@ def rows_in_rate(card: Scorecard, metric: Metric, segment: Segment) -> dict[str,
     return dict(zip(card.groups, sizes.tolist(), strict=True))
 
 
-def _pooled(parts: Segments, which: Ints) -> Segments:
-    counts, effective = (
-        each if each is None else each[..., which].sum(axis=-1, keepdims=True)
-        for each in (parts.counts, parts.effective)
-    )
+def _pooled(parts: Segments, metric: Metric, which: Ints) -> Segments:
+    counts = parts.counts[..., which].sum(axis=-1, keepdims=True)
+    effective = parts.events(metric)[..., which].sum(axis=-1, keepdims=True)
     starts, stops = parts.starts[which[:1]], parts.stops[which[-1:]]
     return replace(parts, starts=starts, stops=stops, counts=counts, effective=effective)
 

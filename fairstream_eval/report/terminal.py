@@ -68,8 +68,8 @@ def _log_blocks(audit: Audit, verbose: bool) -> Iterator[list[str]]:
 
 def _learner_blocks(outcomes: Sequence[Outcome], verbose: bool) -> Iterator[list[str]]:
     metrics = (scored_metrics if verbose else requested_metrics)(outcomes)
-    shown = [*metrics, *scored_measures(outcomes), *contents.accuracies(outcomes)]
-    yield _wrapped(*definitions(shown), *_notes(outcomes))
+    measures = [*scored_measures(outcomes), *contents.accuracies(outcomes)]
+    yield _wrapped(*definitions(metrics), *definitions(measures), *_notes(outcomes))
     yield _table(contents.measures_table(outcomes))
     yield _table(contents.comparison_table(outcomes)) if verbose else []
     groups = by_learner(outcomes)

@@ -12,7 +12,8 @@ from fairstream_eval.scores.classification import BySegment
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Ints, share, weighted_mean
 from fairstream_eval.scores.metrics.intervals import Estimate, Evidence, rate_variance
-from fairstream_eval.scores.scorecard import Cell, Segments
+from fairstream_eval.scores.scorecard import Cell
+from fairstream_eval.scores.segments import Segments
 from fairstream_eval.traces.trace import Trace
 
 # The other segmentations follow one fairness metric's gap, or need the probes.
@@ -79,7 +80,7 @@ def _of_the_run(field: str, trace: Trace, starts: Ints, stops: Ints) -> BySegmen
 
 
 def _flip_rate(trace: Trace, starts: Ints, stops: Ints) -> BySegment:
-    flips = trace.probes and trace.probes.flips
+    flips = trace.probes.flips if trace.probes else None
     flipped, asked = np.zeros((2, len(starts)), np.int64) if flips is None else flips.T
     return share(flipped, asked), rate_variance(flipped, asked), (stops - starts).astype(float)
 

@@ -1,10 +1,12 @@
+import random
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from fairstream_eval.report import explain
+from fairstream_eval import evaluate
+from fairstream_eval.report import explain, summary_table
 from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import crashed, fair, log_of, make_trace, outcome_of, switch
 
@@ -62,9 +64,9 @@ def test_a_stray_group_is_not_the_one_accused():
 
 
 def test_rates_that_a_cycle_hides_are_said_to_be_those_of_neighbours():
-    random, day = np.random.RandomState(0), np.arange(20_000) % 100 < 50
-    groups = (random.rand(20_000) < np.where(day, 0.8, 0.2)).astype(np.uint8)
-    accepted = random.rand(20_000) < np.where(day, 0.7, 0.3) - 0.25 * (groups - 0.5)
+    draws, day = np.random.RandomState(0), np.arange(20_000) % 100 < 50
+    groups = (draws.rand(20_000) < np.where(day, 0.8, 0.2)).astype(np.uint8)
+    accepted = draws.rand(20_000) < np.where(day, 0.7, 0.3) - 0.25 * (groups - 0.5)
     trace = make_trace([0], rows=20_000, groups=groups, predictions=accepted.astype(np.int8))
     assert "among rows that are close in time" in judged(trace)
     assert "close in time" not in judged(make_trace([0.3]))
@@ -84,6 +86,49 @@ def test_a_reversal_shows_even_among_many_worse_segments():
 def test_groups_that_take_turns_are_one_stretch():
     message = judged(make_trace([0.5, -0.5] * 20, rows=12_000))
     assert message.count("the groups take turns at the higher positive rate") == 1
+
+
+class Late:
+    """It shuts out group B while it has learnt from 6,000 to 8,000 rows."""
+
+    seen = 0
+
+    def predict_one(self, x):
+        return x["experience"] > 3 and not (x["group"] == "B" and 6_000 <= self.seen < 8_000)
+
+    def learn_one(self, x, y):
+        self.seen += 1
+
+
+class Alternating(Late):
+    """It shuts out a group at every row, and its log shows next to nothing of that."""
+
+    def predict_one(self, x):
+        return x["experience"] > 3 and x["group"] == "AB"[random.Random(self.seen).randrange(2)]
+
+
+def probed(learner):
+    options = {"seeds": 1, "n_jobs": 1, "metrics": ["demographic_parity"]}
+    return evaluate(learner, "stationary", **options).outcomes[0]
+
+
+def test_the_rows_that_it_names_are_where_the_probes_found_the_gap():
+    outcome = probed(Late)
+    ((start, end, higher),) = stretches(explain(outcome))
+    assert (start, end, higher) == (
+        pytest.approx(6_000, abs=300),
+        pytest.approx(8_000, abs=300),
+        "A",
+    )
+    assert "adaptive  probed [95%]" in summary_table([outcome])
+
+
+def test_probes_that_change_sides_are_merged_and_explained():
+    outcome = probed(Alternating)
+    message = explain(outcome)
+    assert "rows 0-9,999: the groups take turns" in message
+    assert not stretches(message)
+    assert message.splitlines()[1].strip() == outcome.verdict.findings[0].advice
 
 
 def test_rows_are_given_their_dates():
