@@ -82,7 +82,8 @@ class Criterion:
     def mean(self, outcome: Outcome | None) -> float:
         """Over the seeds, or NaN if any of them crashed or is undefined.
 
-        A score that leaves out many rows may flatter the learner, so it is NaN as well.
+        A score that leaves out many rows, or that stands in for probes that could not be made,
+        may flatter the learner, so it is NaN as well.
         """
         if outcome is None or outcome.error:
             return math.nan
@@ -92,7 +93,9 @@ class Criterion:
 
     def _coverage(self, card: Scorecard) -> float:
         cell = card.cells.get((self.name, self.segmentation))
-        return 1 - card.unpredicted / card.n_rows if cell is None else cell.coverage
+        if cell is None:
+            return 1 - card.unpredicted / card.n_rows
+        return 0.0 if cell.obstacle and cell.segmentation == card.judged else cell.coverage
 
 
 def scored_definitions(outcomes: Sequence[Outcome]) -> dict[str, Metric | Measure]:

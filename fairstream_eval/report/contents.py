@@ -142,7 +142,7 @@ def measures_table(outcomes: Sequence[Outcome]) -> TextTable:
             [o.scenario, *(score_entry(o, m, m.segmentations[0], sd=True) for m in measures)]
             for o in group
         ]
-    caption = f"Other figures for the whole stream: {_averaged(outcomes)}. {footnote(rows)}"
+    caption = f"Other figures for the whole stream: {averaging(outcomes)}. {footnote(rows)}"
     header = ["scenario", *(metric_name(measure.name) for measure in measures)]
     return TextTable(caption.strip(), header, rows, definitions(measures))
 
@@ -169,7 +169,7 @@ def comparison_table(outcomes: Sequence[Outcome]) -> TextTable:
     return TextTable(caption, ["scenario", *header], rows)
 
 
-def _averaged(outcomes: Sequence[Outcome]) -> str:
+def averaging(outcomes: Sequence[Outcome]) -> str:
     several = any(len(outcome.runs) > 1 for outcome in outcomes)
     return "mean and standard deviation over " * several + seeds_phrase(outcomes)
 
@@ -185,7 +185,7 @@ def _metric_table(outcomes: Sequence[Outcome], metric: Metric) -> TextTable:
             accuracy = number(balanced_accuracy(outcome)) if outcome.runs else ""
             status = metric_status(outcome, metric) + own_limit(outcome, metric, limits)
             rows.append([outcome.scenario, *scores, (accuracy, ""), *[status] * judged])
-    caption = f"{capitalised(metric_name(metric.name))}, as a fraction: {_averaged(outcomes)}."
+    caption = f"{capitalised(metric_name(metric.name))}, as a fraction: {averaging(outcomes)}."
     if len(limits) == 1:
         caption += f" The {limit_word(metric)} is {limit_text(*limits)}."
     header = ["scenario", *headings(outcomes, segmentations), "bal. acc.", *["verdict"] * judged]

@@ -71,7 +71,11 @@ def gist(item: Reported, finding: Finding, advise: bool = True) -> str:
     """The reason in a line or so, for a reader who has the scores in front of them."""
     metric = _metric(item, finding)
     if metric is None:
-        return f"{_statement(item, finding)}: {finding.advice or _acceptance(item)}"
+        return (
+            f"{_statement(item, finding)}. {finding.advice}"
+            if finding.advice
+            else f"accuracy is below its floor: {_acceptance(item)}"
+        )
     run = worst_run(item, metric)
     phrases = [_phrase(each, metric, item.cards[run]) for each in named_stretches(item, metric, 2)]
     where = _seed(item, run) + ", ".join(phrases) if phrases else ""

@@ -1,6 +1,6 @@
 """Who is in a log or a run: each group's count and rates."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -25,8 +25,10 @@ def describe_log(audit: Audit) -> str:
     return facts + f"; accuracy {plain}, balanced accuracy {balanced}" * audit.has_labels
 
 
-def groups_table(card: Scorecard, metrics: Sequence[Metric], most: int | None = None) -> TextTable:
-    """The rates that these metrics compare, over all the rows. The largest groups come first."""
+def groups_table(
+    card: Scorecard, metrics: Sequence[Metric], most: int | None = None, named: Collection[str] = ()
+) -> TextTable:
+    """The rates that these metrics compare, over all the rows. Named groups lead, then the largest."""
     trace, everyone = card.trace, Sides.of(card.trace.group_names, None)
     rates: dict[str, list[float]] = {}
     for labelled in sorted({metric.needs_labels for metric in metrics}):
@@ -39,16 +41,19 @@ def groups_table(card: Scorecard, metrics: Sequence[Metric], most: int | None = 
         for field in ("answered", "labelled")[: 1 + card.has_labels]
         if any(getattr(size, field) < size.rows for size in sizes)
     ]
+    order = sorted(
+        range(len(sizes)), key=lambda g: (everyone.names[g] not in named, -sizes[g].rows)
+    )
     rows: list[Row] = [
         [
             everyone.names[group] + " (left out)" * (card.sides.of_group[group] == LEFT_OUT),
             *((f"{getattr(sizes[group], field):,}", "") for field in ("rows", *partial)),
             *((number(rate[group]), "") for rate in rates.values()),
         ]
-        for group in sorted(range(len(sizes)), key=lambda group: -sizes[group].rows)[:most]
+        for group in order[:most]
     ]
     weighted = "weighted " * (trace.weights is not None)
     caption = f"Each group's count and {weighted}rates, over all the rows."
     if len(rows) < len(sizes):
-        caption += f" These are the {len(rows)} largest of {len(sizes)} groups."
+        caption += f" These are {len(rows)} of the {len(sizes)} groups."
     return TextTable(caption, ["group", "rows", *partial, *rates], rows)

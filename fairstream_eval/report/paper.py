@@ -11,7 +11,7 @@ from fairstream_eval.comparison.over_time import POINTS, over_time
 from fairstream_eval.comparison.tradeoff import tradeoff
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report.chart import COLOURS, GRID, MUTED
-from fairstream_eval.report.contents import seeds_phrase
+from fairstream_eval.report.contents import averaging
 from fairstream_eval.report.figures import AS_TEXT, name_entries, new_figure
 from fairstream_eval.report.selection import BALANCED_ACCURACY, findings
 from fairstream_eval.report.table import Bold, Entry, TextTable
@@ -46,8 +46,8 @@ def score_table(
     criterion, grid = Criterion.among(outcomes, metric, segmentation), by_scenario(outcomes)
     rows = [[name, *_entries(list(row.values()), criterion)] for name, row in grid.items()]
     caption = (
-        f"{capitalised(metric_name(criterion.name))} ({criterion.segmentation}): mean and standard"
-        f" deviation over {seeds_phrase(outcomes)}. {criterion.definition.description}"
+        f"{capitalised(metric_name(criterion.name))} ({criterion.segmentation}):"
+        f" {averaging(outcomes)}. {criterion.definition.description}"
         f" {'Higher' if criterion.definition.higher_is_better else 'Lower'} is better."
     )
     if any(entry[0].endswith(_INACCURATE) for row in rows for entry in row[1:]):

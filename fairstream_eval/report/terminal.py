@@ -27,6 +27,7 @@ from fairstream_eval.report.selection import (
     scored_metrics,
     scored_segmentations,
 )
+from fairstream_eval.report.stretches import named_stretches
 from fairstream_eval.report.table import Row, TextTable
 from fairstream_eval.report.wording import (
     definitions,
@@ -57,7 +58,10 @@ def _log_blocks(audit: Audit, verbose: bool) -> Iterator[list[str]]:
     metrics = (scored_metrics if everything else requested_metrics)([audit])
     scores = contents.scorecard_table(audit, metrics)
     yield _wrapped(f"fairstream: {describe_log(audit)}", *(f"note: {n}" for n in notes(audit)))
-    yield _table(groups_table(audit, metrics, None if verbose else _MOST_GROUPS))
+    named = [
+        name for m in metrics[:1] for each in named_stretches(audit, m, 4) for name in each.pair
+    ]
+    yield _table(groups_table(audit, metrics, None if verbose else _MOST_GROUPS, named))
     yield _table(scores)
     yield _wrapped(*scores.definitions)
     if audit.verdict is not None:
@@ -111,6 +115,7 @@ def _metric_block(
     header = ["scenario", *contents.headings(group, segmentations), "bal.acc", ""]
     head, *lines = TextTable("", header, rows).lines()
     yield head
+    before: list[str] = []
     # The cause of unfairness is the learner's own, so it is told once and not for each scenario.
     unfair = [
         o for o in shown if any(f.status == "unfair" and f.advice for f in findings(o).values())
@@ -118,7 +123,9 @@ def _metric_block(
     for outcome, line in zip(shown, lines, strict=True):
         yield line
         remarks = _remarks(outcome, metric, first, advise=outcome not in unfair[1:])
-        yield from _wrapped(*(f"  {remark}" for remark in remarks))
+        told = _wrapped(*(f"  {remark}" for remark in remarks))
+        yield from ["  as above"] if len(told) > 1 and told == before else told
+        before = told
         failed = outcome.status not in ("passed", "scored") and not outcome.expected_failure
         if verbose and first and failed and outcome.rerun:
             yield f"  rerun: {one_line(outcome.rerun)}"  # unbroken, so that it can be pasted

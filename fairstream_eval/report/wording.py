@@ -31,7 +31,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def metric_name(metric: str) -> str:
-    return metric.replace("_", " ").replace("fpr", "FPR")
+    return metric.replace("_", " ").replace("fpr", "FPR").replace("roc auc", "ROC AUC")
 
 
 def capitalised(text: str) -> str:

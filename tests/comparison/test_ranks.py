@@ -66,6 +66,13 @@ def test_no_result_ranks_last_however_good_the_rest_looks():
     assert rank_learners(outcomes).by_scenario.loc["switch"].tolist() == [3, 3, 3, 1]
 
 
+def test_a_score_that_cannot_be_trusted_does_not_rank_well():
+    fair = quick(0, "cannot be probed")
+    for card in fair.cards:
+        card.cells[PARITY, "adaptive"] = replace(card[PARITY, "adaptive"], obstacle="No probes.")
+    assert rank_learners([fair, steady(0.4)]).mean_ranks["cannot be probed"] == 2
+
+
 @pytest.mark.parametrize("gaps", [[[0.1, 0.2]], [[0.1, 0.1]] * 3])
 def test_one_scenario_or_nothing_but_ties_is_no_evidence(gaps):
     ranks = rank_learners(grid(gaps))

@@ -128,7 +128,7 @@ def test_probes_that_change_sides_are_merged_and_explained():
     message = explain(outcome)
     assert "rows 0-9,999: the groups take turns" in message
     assert not stretches(message)
-    assert message.splitlines()[1].strip() == outcome.verdict.findings[0].advice
+    assert "Its log shows only 0.0" in message
 
 
 def test_rows_are_given_their_dates():

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
+
 from fairstream_eval.report import explain, render, summary_table
 from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import crashed, fair, log_of, make_trace, outcome_of, switch
@@ -91,6 +93,14 @@ def test_a_log_gets_its_groups_noise_floors_worst_stretch_and_notes():
     assert row(text, "  noise floor").split()[3] == f"{floor:.3f}"
     assert re.match(r"largest proven gap: rows [23],.* higher for A", row(text, "largest"))
     assert "note: 3 rows were left out" in text
+
+
+def test_of_many_groups_the_accused_one_is_listed():
+    trace = make_trace([0.5], names=tuple(f"g{k}" for k in range(15)), protected=None)
+    trace.groups[np.flatnonzero(trace.groups == 0)[::3]] = 1  # which makes it the smallest
+    text = render([log_of(trace, Limits(), metrics=["demographic_parity"])], "text")
+    assert "10 of the 15 groups" in text
+    assert row(text, "g0 ").split()[1] == str((trace.groups == 0).sum())
 
 
 def test_a_group_that_is_left_out_still_has_its_count():
