@@ -153,12 +153,18 @@ class RateSample:
         """Whether every row is one independent piece of evidence."""
         return self._rows.weights is None and not self.correlation.any()
 
+    def unit_edges(self, some: RateRows) -> Ints:
+        """Where the rows can be split without splitting a person's consecutive repeats."""
+        if some.people is None and self.correlation.any():
+            return repeats.run_edges(some.groups)
+        return np.arange(len(some.groups) + 1)
+
     def shared_weights(self, some: RateRows) -> Floats:
         """Each row's weight, plus that of the same person's other rows as far as they are alike."""
         if not self.correlation.any():
             return some.weights
         if some.people is None:
-            edges = repeats.run_edges(some.groups)
+            edges = self.unit_edges(some)
             totals = np.repeat(np.add.reduceat(some.weights, edges[:-1]), np.diff(edges))
         else:
             people, weights, _ = self._people

@@ -137,6 +137,11 @@ def share(part: NDArray[Any] | np.number[Any], whole: NDArray[Any] | np.number[A
         return np.true_divide(part, whole)
 
 
+def share_or_zero(part: NDArray[Any], whole: NDArray[Any] | np.number[Any]) -> Floats:
+    """For a term that counts for nothing without rows. Sums of weights may round off 0."""
+    return np.where(whole > 1e-9, share(part, whole), 0)
+
+
 def weighted_mean(values: Floats, weights: NDArray[Any]) -> float:
     """The mean of the defined values, or NaN if there are none."""
     defined = ~np.isnan(values) & (weights > 0)

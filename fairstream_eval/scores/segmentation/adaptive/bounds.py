@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.metrics.counts import Floats, Ints, share
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share, share_or_zero
 from fairstream_eval.scores.metrics.intervals import Estimate, rate_variance
 from fairstream_eval.scores.metrics.noise import noise_floor, overestimate
 from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
+from fairstream_eval.scores.segmentation.adaptive.reversals import hidden_reversals
 from fairstream_eval.scores.segmentation.adaptive.totals import as_events
 from fairstream_eval.scores.segmentation.search import union
 
@@ -38,6 +39,7 @@ def overestimate_and_resolution(fit: AdaptiveFit) -> tuple[Estimate, int]:
         overestimate(fit.metric, fit.events, fit.rows),
         overestimate(fit.metric, fit.totals.events(edges), np.diff(fit.totals.rows_before(edges))),
     ]
+    plain += filter(None, [hidden_reversals(fit, edges)])
     # fmax, because windows too short to hold two groups say nothing.
     over = Estimate(
         float(np.fmax.reduce([fit.value, *(estimate.value for estimate in plain)])),
@@ -53,32 +55,33 @@ def _held_out(
     signs, confidence = _choose_signs(fit, training)
     changes = np.diff(signs).any(axis=(0, 1))
     cuts = union(np.flatnonzero(changes) + 1, fit.grid.searchsorted(fit.required))
-    signs, totals = signs[..., cuts[:-1]], np.diff(fold[..., cuts])
+    sides = np.stack([signs > 0, signs < 0])[..., cuts[:-1]]
+
+    def by_side(totals: NDArray[Any]) -> NDArray[Any]:
+        return (np.diff(totals[..., cuts])[:, None] * sides).sum(axis=(2, 3))
+
+    totals = by_side(fold)
     held = as_events(totals)
-    weights = np.diff(rows[cuts]) * ((signs == 0) | (held[1] > 0)).all(axis=(0, 1)).astype(float)
+    weights = np.diff(rows[cuts]) * (held[1] > 0).all(axis=0).astype(float)
     if fit.metric.ratio:  # divide by a reference rate that errs high, and so is never zero
-        accepted, sizes = as_events(np.diff(training[..., cuts]))[:, 0]
+        accepted, sizes = as_events(by_side(training))
         high = np.minimum((accepted + 1 + 2 * np.sqrt(accepted + 1)) / (sizes + 1), 1)
-        weights /= high[1] if fit.metric.unbounded else np.where(signs[0] > 0, high, 1).min(axis=0)
+        weights /= np.where(fit.metric.unbounded & sides[0, 0, 0], high[1], high[0])
     # The folds choose for one another, so they err together where the choice is unclear. That
     # at most doubles the variance.
     doubt = 1 - np.average(confidence, weights=np.diff(fit.grid))
-    total = (weights * signs * np.where(held[1] > 0, share(totals[0], totals[1]), 0)).sum()
-    return total, (1 + doubt) * ((weights * signs) ** 2 * rate_variance(*held)).sum()
+    higher, lower = share_or_zero(totals[0], totals[1])
+    return weights @ (higher - lower), (1 + doubt) * (weights**2 * rate_variance(*held)).sum()
 
 
 def _choose_signs(fit: AdaptiveFit, totals: NDArray[Any]) -> tuple[Floats, Floats]:
     """For each block of the grid, the likeliest signs and the confidence in them, from 0 to 1."""
     likely = fit.likely(totals)
     events = as_events(likely.counts(totals))
-    rates = share(*events)
-    if events.shape[2] > 2:
-        # Among groups that do not stand out from their noise, a large one is the safer choice.
-        surplus = (rates - share(*events.sum(axis=2, keepdims=True))) * events[1]
-        rates = fit.model.denoised_rates(events) + 1e-6 * share(
-            surplus, events[1].sum(axis=1)[:, None]
-        )
-    ballots = fit.metric.as_gap().signs(rates) * likely.chances * fit.model.chance_of_gap(events)
+    # Of many groups, those that do not stand out from their noise stay together.
+    rates = fit.model.denoised_rates(events) if events.shape[2] > 2 else share(*events)
+    above = np.nan_to_num(rates - share(*events.sum(axis=2, keepdims=True)))
+    ballots = _extremes(above) * likely.chances * fit.model.chance_of_gap(events)
     steps = np.zeros((*ballots.shape[:2], len(fit.grid)))
     for step, ballot in zip(
         steps.reshape(-1, len(fit.grid)), ballots.reshape(-1, len(likely.chances)), strict=True
@@ -86,8 +89,18 @@ def _choose_signs(fit: AdaptiveFit, totals: NDArray[Any]) -> tuple[Floats, Float
         step += np.bincount(likely.starts, ballot, len(step))
         step -= np.bincount(likely.stops, ballot, len(step))
     votes = steps.cumsum(axis=-1)[..., :-1]
-    signs = fit.metric.as_gap().signs(votes)
-    return signs, (votes * signs).sum(axis=(0, 1)) / 2
+    return _extremes(votes), np.ptp(votes, axis=1).max(axis=0) / 2
+
+
+def _extremes(values: Floats) -> Floats:
+    """+1 for the groups near the top and -1 for those near the bottom, in the widest rate.
+
+    The gap between any two sets of groups is at most the range, and has less noise than one pair's.
+    """
+    top, bottom = values.max(axis=1, keepdims=True), values.min(axis=1, keepdims=True)
+    near = constants.NEAR_EXTREME * (top - bottom)
+    widest = np.arange(len(values))[:, None, None] == near.argmax(axis=0)
+    return ((values > top - near) * 1.0 - (values < bottom + near)) * widest
 
 
 def _affordable_windows(fit: AdaptiveFit) -> int:

@@ -45,8 +45,9 @@ class AdaptiveScores:
         rows, fit = self._rows, self.fit(metric)
         parts = replace(rows.segments(metric, fit.edges[:-1], fit.edges[1:]), effective=fit.events)
         under, (over, resolution) = underestimate(fit), overestimate_and_resolution(fit)
-        bias = _in_units(fit, max(rate.bias for rate in fit.totals.rates))
-        under, over = _moved(under, -bias), _moved(over, bias)
+        left = max((rate.bias for rate in fit.totals.rates), key=lambda bias: bias.value)
+        bias, doubt = fit.in_units(left.value), fit.in_units(left.error)
+        under, over = _moved(under, -bias, doubt), _moved(over, bias, doubt)
         floor = noise_floor(metric, fit.events, fit.rows, lambda events: _corrected(fit, events))
         defined = ~np.isnan(parts.values(metric)) & (fit.events[1] > 0).all(axis=0)
         compared = share((parts.counts.sum(axis=(1, 2)) * defined).sum(axis=-1), rows.by_side)
@@ -74,7 +75,7 @@ class AdaptiveScores:
         sizes = metric.events(fit.totals.tally.before(np.array([rows.length])))[1, ..., 0]
         missing = float((self._missing / np.maximum(sizes, 1e-12)).max())
         if missing < _FEW_MISSING:
-            over = _moved(over, _in_units(fit, missing))
+            over = _moved(over, fit.in_units(missing))
         else:
             over, _ = overestimate_and_resolution(self._with_refusals.fit(metric))
         return Evidence(Estimate(0, 0), over, metric.most, constants.SKEW)
@@ -91,7 +92,7 @@ class AdaptiveScores:
                 found, how = against, "swings back whenever it has lately leant one way"
             # Repeats and cycles also make a row follow the last ones.
             elif following.value - z * following.error > evidence.over.value and not (
-                totals.runs_per_block or sample.correlation.any()
+                totals.block_size or sample.correlation.any()
             ):
                 found, how = following, "lasts a few rows at a time and then reverses"
             else:
@@ -165,14 +166,6 @@ def _corrected(fit: AdaptiveFit, events: np.ndarray) -> np.ndarray:
     return fit.model.denoised_rates(events) * fit.model.chance_of_gap(events)
 
 
-def _in_units(fit: AdaptiveFit, gap: float) -> float:
-    """The most that so much more gap adds to the metric."""
-    if not (fit.metric.ratio and gap):
-        return gap
-    rates = share(*fit.whole)[0, :, 0]
-    return float(share(np.float64(gap), rates[1] if fit.metric.unbounded else np.nanmax(rates)))
-
-
 def _scaled(fit: AdaptiveFit, gap: Estimate) -> Estimate:
     """The least that this gap is in the metric's units, when its direction keeps changing."""
     if not fit.metric.ratio:
@@ -181,8 +174,8 @@ def _scaled(fit: AdaptiveFit, gap: Estimate) -> Estimate:
     return Estimate(gap.value / highest, gap.error / highest)
 
 
-def _moved(estimate: Estimate, by: float) -> Estimate:
-    return Estimate(estimate.value + by, estimate.error)
+def _moved(estimate: Estimate, by: float, error: float = 0) -> Estimate:
+    return Estimate(estimate.value + by, math.hypot(estimate.error, error))
 
 
 def _low(estimate: Estimate) -> float:

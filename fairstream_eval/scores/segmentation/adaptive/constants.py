@@ -33,6 +33,8 @@ CUT_PRICE = 0.6
 
 # --- The interval
 
+# The lower end pools the groups within this share of the range from its top, and from its bottom.
+NEAR_EXTREME = 0.1
 # The upper end splits the stream into at least so many windows, to see a reversal that the search
 # missed, and into no more than repay their noise.
 FEWEST_WINDOWS = 3
@@ -47,18 +49,21 @@ SKEW = 0.4
 
 # A longer log is examined for cycles and steering on so many rows, which show a bias of 0.002.
 EXAMINED_ROWS = 2**18
-# Neighbours are compared in blocks of so many runs of one group. Each step cuts the bias of a
-# cycle by a factor of 2 to 8. The finest, for two groups, adds about 9% of noise.
-RUNS_PER_BLOCK = (128, 16, 4, 2)
+# Neighbours are compared in blocks of so many rows, or of runs of one group's rows if people
+# repeat. Blocks of 4 add 15% of noise, and blocks of 2 add 41%.
+BLOCK_SIZES = (2, 4, 8, 16, 32, 64, 128, 256)
 # Standard errors by which finer blocks must change the gap to be used. Using them needlessly costs
 # little, and missing a cycle gives a wrong verdict, so this is low.
-CYCLE_Z = 2.8
+CYCLE_Z = 2.6
 # The same for taking consecutive rows of a group for one person.
 REPEATS_Z = 3
-# How many recent rows a learner may be steering by, besides all of them.
-STEERING_WINDOWS = (1, 3, 8, 16, 32, 64, 128, 256, 512, 1_024, 4_096)
-# Two directions at twelve windows: this keeps a false sign of steering below 1%.
-STEERING_Z = 3.5
+# How many recent rows a learner may be steering by, besides all of them. A quota shows only in a
+# window close to its own.
+STEERING_WINDOWS = (1, 3, *(round(8 * 1.25**step) for step in range(22)), 2_000, 4_000)
+# These windows overlap so much that this keeps a false sign of steering at about 1%.
+STEERING_Z = 3.1
+# The same for gaps that reverse between short blocks, which are tried at a few lengths.
+REVERSALS_Z = 2.4
 
 # --- The worst stretch
 

@@ -27,7 +27,8 @@ def blocks_needed(events_between: Callable[[Ints], NDArray[Any]], length: int) -
     while (blocks := 4 * blocks) <= min(constants.FINEST_BLOCKS, length // constants.FEWEST_ROWS):
         fine = excess(blocks)
         hidden, coarse = fine.reshape(-1, 4).sum(axis=1) - coarse, fine
-        if hidden.sum() > constants.FINER_BLOCKS_Z * math.sqrt(hidden @ hidden):
+        # Repeats pull the excess below zero, and more so in longer blocks, which is no gap.
+        if min(hidden.sum(), fine.sum()) > constants.FINER_BLOCKS_Z * math.sqrt(hidden @ hidden):
             needed = blocks
     return needed
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.metrics.counts import Floats, Ints, weighted_mean
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
 from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.adaptive.cuts import Before, blocks_needed, cheapest_cuts
 from fairstream_eval.scores.segmentation.adaptive.model import GapModel
@@ -49,6 +49,15 @@ class AdaptiveFit:
             starts = np.arange(len(self.grid) - 1)
             return LikelySegments(starts, starts + 1, np.ones(len(starts)))
         return likely_segments(self._costs(self.grid, totals) + self._penalty)
+
+    def in_units(self, gap: float) -> float:
+        """About how much a gap of this size adds to the metric."""
+        if not (self.metric.ratio and gap):
+            return gap
+        rates = share(*self.whole)[0, :, 0]
+        return float(
+            share(np.float64(gap), rates[1] if self.metric.unbounded else np.fmax.reduce(rates))
+        )
 
     def _search(self, before: Before) -> Search:
         return Search(before, lambda each: self.model.cost(as_events(each)), fixed=self.required)

@@ -5,14 +5,16 @@ no row has, or hide one. Within a block that is shorter than the cycle, both sta
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
-from fairstream_eval.scores.metrics.counts import Floats, Ints, share
-from fairstream_eval.scores.repeats import run_edges
-from fairstream_eval.scores.rows import RateRows
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share, share_or_zero
+from fairstream_eval.scores.metrics.intervals import Estimate
+from fairstream_eval.scores.rows import RateSample
 from fairstream_eval.scores.segmentation.adaptive import constants
 
+NO_BIAS = Estimate(0.0, 0.0)
 _PARTS = 4  # of the log, each tested too, since a bias may reverse and cancel
 
 
@@ -28,62 +30,68 @@ def within_blocks(
     return surplus, 1 - np.bincount(keys, weights)[keys] / totals[blocks]
 
 
-def blocks_of(segments: Ints, runs: Ints, runs_per_block: int) -> Ints:
-    """Each entry's block. Blocks count runs of one group, so that each holds two groups."""
-    return runs // runs_per_block + segments
+def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | None, Estimate]:
+    """How many units a block should have, or None if whole segments show no cycle.
 
-
-def choose_blocks(
-    rows: RateRows, shared: Floats, cuts: Ints, n_groups: int
-) -> tuple[int | None, float]:
-    """The longest blocks whose gaps no shorter ones contradict, or None for whole segments.
-
-    Also gives the bias that may be left. `shared` is `RateSample.shared_weights`.
+    Also gives the bias that is left, from the blocks that straddle a change.
     """
-    edges = run_edges(rows.groups)
-    starts, runs = edges[:-1], np.arange(len(edges) - 1)
-    # Two runs hold only two groups, which wastes too much if there are more.
-    sizes = [n for n in constants.RUNS_PER_BLOCK if 8 * n <= len(runs) and (n > 2 or n_groups < 3)]
-    if not sizes:
-        return None, 0.0
-    groups, segments = rows.groups[starts], cuts.searchsorted(rows.positions[starts], "right")
-    weights, accepted, squares = (
-        np.add.reduceat(rows.weights * factor, starts) for factor in (1, rows.hits, shared)
+    rows = sample.examined
+    starts = sample.unit_edges(rows)[:-1]
+    sizes = [size for size in constants.BLOCK_SIZES if 16 * size <= len(starts)]
+    if len(sizes) < 2:
+        return None, NO_BIAS
+    units, groups = np.arange(len(starts)), rows.groups[starts].astype(np.intp)
+    segments = np.repeat(
+        np.arange(len(cuts) - 1), np.diff(rows.positions[starts].searchsorted(cuts))
     )
-    cells = runs * _PARTS // len(runs) * n_groups + groups
+    weights, accepted, squares = (
+        values if len(values) == len(starts) else np.add.reduceat(values, starts)
+        for values in (
+            rows.weights,
+            rows.weights * rows.hits,
+            rows.weights * sample.shared_weights(rows),
+        )
+    )
+    cells = units * _PARTS // len(units) * n_groups + groups
     rate = float(share(accepted.sum(), weights.sum()))
 
     def by_part(values: Floats) -> Floats:
         parts = np.bincount(cells, values, _PARTS * n_groups).reshape(_PARTS, n_groups)
         return np.vstack([parts.sum(axis=0), parts])
 
-    gaps, variances = [], []  # of each group against the rest, in the whole log and in its parts
-    for blocks in (segments, *(blocks_of(segments, runs, size) for size in sizes)):
-        surplus, others = within_blocks(groups, weights, accepted, blocks)
+    @cache
+    def gaps(size: int) -> tuple[Floats, Floats]:
+        """Of each group against the rest, in the whole log and in its parts; their variances."""
+        surplus, others = within_blocks(groups, weights, accepted, units // size + segments)
         information = by_part(weights * others)
-        gaps.append(share(by_part(surplus), information))
-        variances.append(share(rate * (1 - rate) * by_part(squares * others), information**2))
-    tests = np.array([[1], *[[2 * _PARTS]] * _PARTS]) * max(n_groups - 1, 1)
-    threshold = constants.CYCLE_Z**2 + 2 * np.log(tests)
+        information[information < 1e-9] = math.nan
+        spread = information if sample.is_plain else by_part(squares * others)
+        return by_part(surplus) / information, rate * (1 - rate) * spread / information**2
 
-    def contradicts(fine: int, coarse: int) -> bool:
-        # Hausman's test: if both are right, their difference has the difference of the variances.
-        with np.errstate(invalid="ignore"):
-            variance = np.maximum(variances[fine] - variances[coarse], variances[coarse] / 100)
-            return bool(((gaps[fine] - gaps[coarse]) ** 2 > threshold * variance + 1e-12).any())
+    def change(fine: int, coarse: int) -> tuple[Floats, Floats]:
+        # If both are right, their difference has the difference of their variances (Hausman).
+        (finer, more), (coarser, less) = gaps(fine), gaps(coarse)
+        return coarser - finer, np.maximum(more - less, less / (4 * fine)) + 1e-12
 
-    last = len(sizes)
-    level = next(
-        k for k in range(last + 1) if not any(contradicts(j + 1, k) for j in range(k, last))
+    def contradicts(fine: int, coarse: int, z: float) -> bool:
+        tests = np.array([[1], *[[2 * _PARTS]] * _PARTS]) * max(n_groups - 1, 1)
+        difference, variance = change(fine, coarse)
+        return bool((difference**2 > (z**2 + 2 * np.log(tests)) * variance).any())
+
+    first_looks = {sizes[1], sizes[(len(sizes) + 1) // 2]}
+    if not any(contradicts(size, len(units), constants.CYCLE_Z) for size in first_looks):
+        return None, NO_BIAS
+    # The bias grows with the block. It goes unnoticed up to the first size that a shorter one
+    # contradicts, so stay well below that.
+    refuted = (
+        k for k, size in enumerate(sizes) if any(contradicts(fine, size, 2) for fine in sizes[:k])
     )
-    if level < last:
-        return sizes[level - 1] if level else None, 0.0
-    # Even the shortest blocks straddle some changes. Halving them again would remove about as
-    # much bias as the last step did.
-    step = (
-        np.abs(gaps[last][0] - gaps[last - 1][0])
-        * sizes[-1]
-        / (sizes[-2] - sizes[-1] if last > 1 else math.inf)
-    )
-    largest = np.argsort(-np.bincount(groups, weights, n_groups))[:2]
-    return sizes[-1], float(np.nan_to_num(step[largest]).max())
+    level = next(refuted, len(sizes))
+    size = sizes[0 if level == 1 else max(level - 3, 1 if len(sizes) > 2 else 0)]
+    # It is in proportion to the block's size plus one, so doubling the size shows how large it is.
+    factor, (step, variance) = (size + 1) / size, change(size, 2 * size)
+    shares = share_or_zero(np.bincount(groups, weights, n_groups), weights.sum())
+    large = shares >= np.sort(shares)[-2] / 4
+    bias = factor * np.ptp(np.nan_to_num(step[0] * (1 - shares))[large])
+    error = math.sqrt(((1 + factor) ** 2 - 1) * np.nan_to_num(variance[0, large]).max())
+    return size, Estimate(float(bias), error)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Ints, share
+from fairstream_eval.scores.metrics.counts import Ints, share, share_or_zero
 from fairstream_eval.scores.metrics.intervals import Estimate, Evidence
 from fairstream_eval.scores.metrics.noise import fixed_evidence, noise_floor
 from fairstream_eval.scores.rows import ScoredRows
@@ -35,8 +35,8 @@ def pooled_evidence(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints)
     tally = rows.tally(metric.needs_labels)
     accepted, sizes = metric.events(tally.before(stops[some]) - tally.before(starts[some]))
     totals = sizes.sum(axis=1, keepdims=True)
-    surplus = accepted - sizes * np.nan_to_num(share(accepted.sum(axis=1, keepdims=True), totals))
-    information = sizes * (1 - np.nan_to_num(share(sizes, totals)))
+    surplus = accepted - sizes * share_or_zero(accepted.sum(axis=1, keepdims=True), totals)
+    information = sizes * (1 - share_or_zero(sizes, totals))
 
     def evidence(windows: int) -> Evidence:
         firsts = grid(0, sizes.shape[-1], windows)[:-1]
@@ -44,8 +44,8 @@ def pooled_evidence(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints)
             [accepted, sizes, surplus, information], firsts, -1
         )
         total = count.sum(axis=1, keepdims=True)
-        whole = np.nan_to_num(share(compared, np.maximum(1 - share(count, total), 1e-12)))
-        hits = above + whole * np.nan_to_num(share(hits.sum(axis=1, keepdims=True), total))
+        whole = share_or_zero(compared, np.maximum(1 - share(count, total), 1e-12))
+        hits = above + whole * share_or_zero(hits.sum(axis=1, keepdims=True), total)
         events = rows.deflated(metric, np.stack([np.clip(hits.round(9), 0, whole), whole]))
         weights = total.sum(axis=(0, 1))
         return fixed_evidence(metric, events, weights, noise_floor(metric, events, weights))

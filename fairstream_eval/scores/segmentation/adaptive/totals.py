@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Counts, Floats, Ints, Tally, share
+from fairstream_eval.scores.metrics.counts import Counts, Floats, Ints, Tally, share_or_zero
+from fairstream_eval.scores.metrics.intervals import Estimate
 from fairstream_eval.scores.metrics.rates import Rate
-from fairstream_eval.scores.repeats import run_edges
 from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.segmentation.adaptive.cuts import Before, changes_in_mix
 from fairstream_eval.scores.segmentation.adaptive.neighbours import (
-    blocks_of,
+    NO_BIAS,
     choose_blocks,
     within_blocks,
 )
@@ -46,8 +46,8 @@ class RateTotals:
     before: Before
     in_folds: Callable[[Ints], Sequence[NDArray[Any]]]  # the same for each fold of the rows
     required: Ints  # where the groups' shares change: pooling across that would show a false gap
-    runs_per_block: int | None = None  # if groups are compared with their neighbours
-    bias: float = 0.0  # that a cycle may still add to a gap, or take from it
+    block_size: int | None = None  # if groups are compared with their neighbours
+    bias: Estimate = NO_BIAS  # that a cycle may still add to a gap, or take from it
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class Totals:
         if not self.metric.ratio:
             return cuts
         whole = self.before(cuts[-1:])
-        worth = np.nan_to_num(share(as_events(whole)[1].sum(), whole[1].sum()))
+        worth = share_or_zero(as_events(whole)[1].sum(), whole[1].sum())
 
         def outcomes(rows: Ints) -> Floats:
             accepted, total = self.before(rows)[:2].sum(axis=(1, 2))
@@ -114,11 +114,8 @@ def counted_totals(tally: Counts, rate: Rate, worth: Floats | float = 1.0) -> Ra
 def rate_totals(rows: ScoredRows, rate: Rate) -> RateTotals:
     sample = rows.of(rate)
     counted = counted_totals(rows.tally(rate.needs_labels), rate, sample.worth)
-    cuts, examined = counted.required, sample.examined
-    if not len(examined.groups):
-        size, bias = None, 0.0
-    else:
-        size, bias = choose_blocks(examined, sample.shared_weights(examined), cuts, rows.n_groups)
+    cuts = counted.required
+    size, bias = choose_blocks(sample, cuts, rows.n_groups)
     if sample.is_plain and not size:
         return counted
     step = -(-rows.length // max(_TABLE_CELLS // rows.n_groups, 1_024))
@@ -134,35 +131,35 @@ def rate_totals(rows: ScoredRows, rate: Rate) -> RateTotals:
 
 
 def _table(
-    rows: ScoredRows, rate: Rate, counted: RateTotals, runs_per_block: int | None, step: int
+    rows: ScoredRows, rate: Rate, counted: RateTotals, block_size: int | None, step: int
 ) -> Floats:
     """Fold x layer x group x position, with the totals in front of every `step` rows."""
     sample, n_groups, width = rows.of(rate), rows.n_groups, -(-rows.length // step) + 1
     accepted, sizes = np.diff(counted.before(counted.required))
-    common = np.nan_to_num(share(accepted.sum(axis=0), sizes.sum(axis=0)))
-    rest = np.maximum(1 - np.nan_to_num(share(sizes, sizes.sum(axis=0))), 1e-9)
+    common = share_or_zero(accepted.sum(axis=0), sizes.sum(axis=0))
+    rest = np.maximum(1 - share_or_zero(sizes, sizes.sum(axis=0)), 1e-9)
     unit = 1.0 if rows.weights is None else rows.weights.mean()
     table = np.zeros((3, FOLDS * n_groups * width))
     for start in range(0, rows.length, _ROWS_AT_ONCE):
         some = sample.take(np.arange(start, min(start + _ROWS_AT_ONCE, rows.length)))
         if not len(some.groups):
             continue
-        edges, weights = run_edges(some.groups), some.weights / unit
-        runs = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+        edges, weights = sample.unit_edges(some), some.weights / unit
+        units = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
         part, whole, shared = weights * some.hits, weights, sample.shared_weights(some) / unit
         # A person's rows, and rows that are compared with each other, must share a fold.
-        units = runs // 2 if sample.correlation.any() else some.positions
-        if runs_per_block:
+        together = units // 2 if len(edges) <= len(units) else units
+        if block_size:
             segments = counted.required.searchsorted(some.positions, "right") - 1
-            blocks = blocks_of(segments, runs, runs_per_block)
+            blocks = units // block_size + segments
             surplus, others = within_blocks(some.groups, weights, part, blocks)
             # Scaled so that a block with the segment's mix leaves a row its whole weight.
             kept = others / rest[some.groups, segments]
             whole = weights * kept
             part, shared = surplus + whole * common[segments], weights + (shared - weights) * kept
-            units = blocks if runs_per_block <= 4 else units
-        units = units if some.people is None else some.people // n_groups
-        cells = (fold_of(units) * n_groups + some.groups) * width + some.positions // step + 1
+            together = blocks if block_size <= 8 else together
+        together = together if some.people is None else some.people // n_groups
+        cells = (fold_of(together) * n_groups + some.groups) * width + some.positions // step + 1
         for layer, values in zip(table, (part, whole, whole * shared), strict=True):
             layer += np.bincount(cells, values, len(layer))
     return table.reshape(3, FOLDS, n_groups, width).swapaxes(0, 1).cumsum(axis=-1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairstream_eval.scores.metrics.counts import Floats, Ints, share
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share_or_zero
 from fairstream_eval.scores.metrics.intervals import TAIL, Estimate, Evidence, normal_quantile
 from fairstream_eval.scores.metrics.noise import noise_floor, overestimate
 from fairstream_eval.scores.metrics.proof import prove
@@ -32,8 +32,8 @@ def worst_stretch(rows: ScoredRows, totals: Totals, least_rows: int, bias: float
 
     def events(starts: Ints | slice, stops: Ints | slice) -> Floats:
         found = running[..., stops] - running[..., starts]
-        rate = share(common[..., stops] - common[..., starts], found[1].sum(axis=1))
-        found[0] += found[1] * np.nan_to_num(rate)[:, None]
+        rate = share_or_zero(common[..., stops] - common[..., starts], found[1].sum(axis=1))
+        found[0] += found[1] * rate[:, None]
         return np.clip(as_events(found), 0, None)
 
     starts, stops, tried = [], [], 0
@@ -94,7 +94,7 @@ def _against_segments(totals: Totals, positions: Ints) -> tuple[Floats, Floats]:
     cuts = union(*(rate.required for rate in totals.rates))
     at_cuts, running = totals.before(cuts), totals.before(positions).astype(float)
     pieces = np.diff(at_cuts)
-    rates = np.nan_to_num(share(*pieces[:2].sum(axis=2, keepdims=True)))
+    rates = share_or_zero(*pieces[:2].sum(axis=2, keepdims=True))
     expected = (pieces[1] * rates).cumsum(axis=-1) - at_cuts[1, ..., 1:] * rates
     common = running[0].sum(axis=1)
     lengths = np.diff(np.append(positions.searchsorted(cuts[:-1]), len(positions)))
