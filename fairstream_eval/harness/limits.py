@@ -3,18 +3,20 @@
 from collections.abc import Iterable
 
 from fairstream_eval.errors import InputError
+from fairstream_eval.harness.options import number
 
 
 def parse_limits(lines: Iterable[str]) -> dict[str, float]:
     """The mapping for lines such as `0.1`, `equal_fpr=0.1` and `debiasing::equal_fpr=0.2`."""
-    limits = {}
+    limits: dict[str, float] = {}
     for line in lines:
         scenario, mark, rest = line.rpartition("::")
         metric, _, value = rest.rpartition("=")
-        try:
-            limits[scenario.strip() + mark + metric.strip()] = float(value)
-        except ValueError:
+        target, limit = scenario.strip() + mark + metric.strip(), number(value)
+        if isinstance(limit, str):
             raise InputError(
                 f"a limit is a fraction, such as 0.1 or equal_opportunity=0.1, not {line!r}."
-            ) from None
+            )
+        if limits.setdefault(target, limit) != limit:
+            raise InputError(f"the limit {line!r} contradicts an earlier one of {limits[target]}.")
     return limits

@@ -8,6 +8,7 @@ pytest loads these three classes in every run, so their modules import nothing h
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -22,11 +23,10 @@ T = TypeVar("T")
 
 def number(text: str) -> int | float | str:
     """An int or a float. Other text is left for the check that knows what it should be."""
-    try:
-        value = float(text)
-    except ValueError:
-        return text
-    return int(value) if value.is_integer() else value
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def comma_separated(lines: Iterable[str]) -> list[str]:
@@ -46,6 +46,9 @@ class Option(NamedTuple):
 
 
 def option(default: T, declaration: Option) -> T:
+    """A dataclass's field that users can set."""
+    if declaration.placeholder and default is not None:
+        declaration = declaration._replace(help=f"{declaration.help} By default, {default}.")
     return field(default=default, metadata={"option": declaration})
 
 

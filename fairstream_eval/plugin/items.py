@@ -7,7 +7,6 @@ from typing import Any
 
 import pytest
 
-from fairstream_eval.comparison.baseline import Baseline
 from fairstream_eval.conformance.checks import Check, must_fail
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.results import Outcome
@@ -83,17 +82,13 @@ class VerdictItem(CaseItem):
 
 
 class BaselineItem(CaseItem):
-    def __init__(self, baseline: Baseline, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._baseline = baseline
-
     def runtest(self) -> None:
+        baseline, plan = self.suite.baseline, self.case.plan
+        assert baseline
         if self.suite.updating:  # the file is written once, at the end, by the one process that may
-            self._baseline.read(missing_ok=True)
+            baseline.read(missing_ok=True)
             self.finished_outcome()
-            return
-        recorded = self._baseline.recorded(self.case.plan)
-        if change := self._baseline.compare(recorded, self.case.plan, self.finished_outcome()):
+        elif change := baseline.compare(baseline.recorded(plan), plan, self.finished_outcome()):
             raise AssertionError(f"{change}\nrerun: {self.case.rerun}")
 
 
@@ -122,7 +117,7 @@ def generate_items(session: pytest.Session, suite: Suite) -> Branch:
         shared = {"suite": suite, "case": case}
         root.add([*path, "verdict"], VerdictItem, expected_failure=case.must_fail, **shared)
         if suite.baseline:
-            root.add([*path, "baseline"], BaselineItem, baseline=suite.baseline, **shared)
+            root.add([*path, "baseline"], BaselineItem, **shared)
     for name, checks in suite.checks.items():
         for check in checks:
             root.add([name, CHECKS, check.name], LawItem, suite=suite, check=check)

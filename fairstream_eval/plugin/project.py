@@ -17,7 +17,7 @@ from fairstream_eval.plugin.options import FIELDS, OPTIONS, Given, flag, key, tr
 from fairstream_eval.scenario import Scenario, resolve_scenarios
 
 # For these the command line adds to the configured lines. For all others it replaces them.
-_ADDING = ("limit", "xfail", "encoding", "chunk_size", "hide_sensitive_from")
+_ADDING = ("xfail", "encoding", "chunk_size", "hide_sensitive_from")
 
 
 class Project:
@@ -84,20 +84,20 @@ class Project:
     @cached_property
     def keywords(self) -> dict[str, Any]:
         """What has been set, as the keywords of Settings."""
-        chosen = {field: v for name, field in FIELDS.items() if (v := self.get(name)) is not None}
+        names = {field: name for name, field in FIELDS.items() if field != "limits"}
+        chosen = {field: v for field, name in names.items() if (v := self.get(name)) is not None}
         if "seeds" in self.typed and "max_seeds" not in self.typed:
             chosen = overriding(chosen, {"seeds": chosen["seeds"]})
-        if "cache" in chosen:
-            chosen["cache"] = self.folder("cache") / chosen["cache"]
+        if cache := chosen.pop("cache", ""):  # an empty one turns the configured cache off
+            chosen["cache"] = self.folder("cache") / cache
         # A metric that is named as module:attr is imported from the folder that names it.
         if "metrics" in chosen:
             with self.blaming("metrics"), chdir(self.folder("metrics")):
                 chosen["metrics"] = import_metrics(chosen["metrics"])
-        if "limits" in chosen:
-            chosen["limits"] = {}
-            for folder, given in ((self.home, self.configured), (self.cwd, self.typed)):
+        for folder, given in ((self.home, self.configured), (self.cwd, self.typed)):
+            for line in given.get("limit", ()):
                 with self.blaming("limit"), chdir(folder):
-                    chosen["limits"] |= import_limits(parse_limits(given.get("limit", ())))
+                    chosen.setdefault("limits", {}).update(import_limits(parse_limits([line])))
         return chosen | ({"n_jobs": 1} if self.debugging else {})
 
     def feeding(self, handles: Collection[str]) -> dict[str, Any]:

@@ -60,7 +60,9 @@ class Recording:
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str) -> None:
         if case := self._cases.get(crashitem.rpartition("::")[0]):
-            self._by_case[case.nodeid] = case.died(DEATH)
+            plan, error = case.plan, f"{case.nodeid} crashed: {DEATH}"
+            died = Outcome.of(plan.learner, plan.scenario, plan.settings, error=error)
+            self._by_case[case.nodeid] = case.annotate(died)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.config.getoption("collectonly"):

@@ -47,11 +47,6 @@ class Case:
         reason = None if outcome.error else reason
         return replace(outcome, rerun=self.rerun, expected_failure=reason)
 
-    def died(self, cause: str) -> Outcome:
-        plan = self.plan
-        error = f"{plan.learner.name} crashed on {plan.scenario.name}: {cause}"
-        return self.annotate(Outcome.of(plan.learner, plan.scenario, plan.settings, error=error))
-
 
 class Suite:
     """It loads and checks everything, and runs nothing. It is empty if only the fixture is used."""

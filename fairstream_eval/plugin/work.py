@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from fairstream_eval.harness.child import DEATH
 from fairstream_eval.harness.jobs import Job
 from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.results import Outcome
@@ -44,28 +43,19 @@ class SessionWork:
         self.schedule, self._shared = Schedule(ahead, n_jobs), shared
 
     def outcome(self, case: Case) -> Outcome:
-        outcome = self._once(case.nodeid, lambda: case.plan.outcome(self.schedule))
-        return case.annotate(outcome) if outcome else case.died(DEATH)
+        return case.annotate(self._once(case.nodeid, lambda: case.plan.outcome(self.schedule)))
 
     def complaints(self, job: LawsRun) -> dict[str, str | None] | str:
         """Each law's complaint, or the crash report."""
-        found = self._once(job.plan.learner.name, lambda: self.schedule.results([job])[0])
-        return found or job.died(DEATH)
+        return self._once(job.plan.learner.name, lambda: self.schedule.results([job])[0])
 
-    def _once(self, key: str, compute: Callable[[], T]) -> T | None:
-        """The result, or None if the xdist worker that was computing it has died."""
+    def _once(self, key: str, compute: Callable[[], T]) -> T:
         if not self._shared:
             return compute()
         from filelock import FileLock
 
         file = self._shared / hashlib.sha256(ascii(key).encode()).hexdigest()
         with FileLock(file.with_suffix(".lock")):
-            if file.exists():
-                return pickle.loads(content) if (content := file.read_bytes()) else None
-            file.touch()
-            try:
-                file.write_bytes(pickle.dumps(result := compute()))
-            except BaseException:
-                file.unlink()
-                raise
-            return result
+            if not file.exists():
+                file.write_bytes(pickle.dumps(compute()))
+            return pickle.loads(file.read_bytes())

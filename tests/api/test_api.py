@@ -99,9 +99,9 @@ def test_the_same_rows_again_are_no_evidence(tmp_path):
         'data = "t.csv"\nsensitive = "group"\ntarget = "y"\npositive = 1\nchangepoints = []'
     )
 
-    class Seeded(Fair):  # a learner that takes no seed would be run once
+    class Seeded(Fair):  # a learner that is the same at every seed would be run once
         def __init__(self, seed):
-            pass
+            self.seed = seed
 
     options = {"limits": CANNOT_TELL, "probe": False}
     one, many = (

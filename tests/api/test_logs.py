@@ -38,7 +38,8 @@ def test_a_trace_is_scored_as_its_arrays_are():
 
 def test_scoring_a_log_loads_nothing_that_runs_learners():
     program = (
-        "import sys, fairstream_eval as fs; fs.score(y_pred=[0, 1], sensitive_features=[1, 2]);"
+        "import sys, numpy as np, fairstream_eval as fs;"
+        "fs.score(y_pred=np.arange(2), sensitive_features=np.arange(2));"
         "assert not {'pandas', 'river', 'fairstream_eval.harness.run'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -119,6 +119,8 @@ def test_a_saved_trace_needs_no_columns(command, log):
         ("--changepoints 1;2", "--changepoints takes rows"),
         ("--changepoints 4000", "from 1 to 3,999"),
         ("--limit 10%", "a limit is a fraction"),
+        ("--limit 0.1 --limit 0.2", "contradicts an earlier one"),
+        ("--window fortnight", "give rows, or a period"),
         ("--limit 10", "must be a fraction"),
         ("--metric equal_oportunity", "Did you mean 'equal_opportunity'"),
         ("--segmentation ideal", "needs the true changepoints"),

@@ -134,6 +134,7 @@ def test_hiding_the_group_and_placeholders(run, project):
         ("+probe +window=500 +overlap=250", {"probe": True, "window": 500, "overlap": 250}),
         ("+no-probe -o fairstream_probe=true", {"probe": False}),
         ("-o fairstream_probe=false +overlap=0.5", {"probe": False, "overlap": 0.5}),
+        ("+cache= -o fairstream_cache=runs", {"cache": None}),
         ("+seeds=100,7", {"seeds": [100, 7], "max_seeds": 2}),
         ("+seeds=5 -o fairstream_max_seeds=4", {"max_seeds": 5}),
         ("+metrics=accuracy +limit=equal_fpr=0.2", {"metrics": ["accuracy", "equal_fpr"]}),

@@ -26,3 +26,9 @@ def test_exit_first_still_writes_the_report(run, project):
     options = "+only +learner=mymodel:Refuser +scenario=stationary +seeds=1 -k verdict"
     run(f"{options} -x -n1 +report=r.md").assert_outcomes(failed=1)
     assert "INACCURATE" in (project.path / "r.md").read_text()
+
+
+def test_a_learner_that_ends_an_xdist_worker_is_in_the_report(run, project):
+    options = "+only +learner=mymodel:Killer +scenario=stationary +seeds=1 -k verdict +jobs=1"
+    run(f"{options} -n1 +report=r.md").assert_outcomes(failed=1)
+    assert "CRASHED" in (project.path / "r.md").read_text()
