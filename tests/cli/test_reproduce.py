@@ -11,7 +11,7 @@ import pytest
 from fairstream_eval.cli import reproduction
 from fairstream_eval.cli import main
 from fairstream_eval.cli.reproduction import paper, tables
-from fairstream_eval.harness import schedule
+from fairstream_eval.harness import checkpoints, schedule
 from fairstream_eval.scenario import load_scenario, parse_scenario
 from tests.report.outcomes import switch
 
@@ -25,10 +25,9 @@ def shortened(name, rows=30):
 
 def shorten(patch):
     patch.setattr(reproduction, "load_scenario", shortened)
-    quick = replace(
-        reproduction.LEADERBOARD, warmup=20, probe=None, limits={"demographic_parity": 1}
-    )
-    patch.setattr(reproduction, "LEADERBOARD", quick)
+    patch.setattr(reproduction, "LEADERBOARD", replace(reproduction.LEADERBOARD, warmup=20))
+    patch.setattr(checkpoints, "EFFORTS", [checkpoints.Effort(4, 16, 1_000)] * 3)
+    patch.setattr(checkpoints, "_LEAST_PER_PHASE", 1)
 
 
 @pytest.fixture(scope="module")
