@@ -57,6 +57,7 @@ class Feeder:
         self._rows = iter(rows)
         self._delay = label_delay
         self._waiting: deque[tuple[Row, bool]] = deque()
+        self._answered: deque[tuple[tuple[Row, bool], Any]] = deque()  # ahead of their turn
         self._learning: int | None = None
 
     @property
@@ -66,13 +67,16 @@ class Feeder:
     @property
     def probabilities(self) -> NDArray[np.float64] | None:
         """Of the positive class, with NaN where the model gave none. None unless asked for."""
-        return None if self._probabilities is None else np.array(self._probabilities, np.float64)
+        if self._probabilities is None:
+            return None
+        return np.array(self._probabilities[: len(self.codes)], np.float64)
 
     def position(self) -> tuple[str, int]:
         """After a failure: what the model was doing, and with which row."""
+        in_batches = self.model.in_batches
         if self._learning is None:
-            return "predicting", len(self.codes)
-        return "learning", self._learning
+            return "predicting the chunk from" if in_batches else "predicting", len(self.codes)
+        return "learning the chunk up to" if in_batches else "learning", self._learning
 
     def feed_until(self, row: int, *, learn: bool = True) -> None:
         """Test, then train, on the rows before this one. Without `learn`, only test."""
@@ -106,21 +110,28 @@ class Feeder:
                     raise
 
     def _feed_chunks(self, model: BatchAdapter, until: int, learn: bool) -> None:
-        """Gives what the loop above would, with one call for all rows that meet the same model."""
-        waiting = self._waiting
-        while True:
-            left = until - len(self.codes)
-            unchanged = model.rows_until_change + self._delay - len(waiting) if learn else left
-            chunk = list(islice(self._rows, min(left, unchanged)))
-            if not chunk:
+        """Gives what the loop above would, with one call for all rows that meet the same model.
+
+        That call goes past `until`, so that a pause for a probe does not change the chunks.
+        """
+        waiting, answered = self._waiting, self._answered
+        while left := until - len(self.codes):
+            if not answered:
+                unchanged = model.rows_until_change + self._delay - len(waiting)
+                self._answer(model, list(islice(self._rows, unchanged if learn else left)))
+            if not answered:
                 return
-            rows = [x for x, _ in chunk]
-            if self._probabilities is not None:
-                self._probabilities += model.probabilities(rows)
-            for prediction in model.predict_rows(rows):
+            for _ in range(min(left, len(answered))):
+                row, prediction = answered.popleft()
                 self.codes.append(_CODES[prediction])
-            waiting.extend(chunk)
+                waiting.append(row)
             while learn and len(waiting) > self._delay:
                 self._learning = len(self.codes) - len(waiting)
                 model.learn_one(*waiting.popleft())
             self._learning = None
+
+    def _answer(self, model: BatchAdapter, chunk: list[tuple[Row, bool]]) -> None:
+        if rows := [x for x, _ in chunk]:
+            if self._probabilities is not None:
+                self._probabilities += model.probabilities(rows)
+            self._answered.extend(zip(chunk, model.predict_rows(rows), strict=True))

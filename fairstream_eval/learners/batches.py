@@ -169,6 +169,11 @@ class RefitAdapter(BatchAdapter):
         skipped = [f"{self._skipped} fits were left out because {reason}"] if self._skipped else []
         return super().notes() + skipped
 
+    def remedy(self, error: BaseException) -> list[str]:
+        if "unknown categories" in str(error):
+            return ['a category can be new since the last fit: set handle_unknown="ignore"']
+        return super().remedy(error)
+
     def _learn_chunk(self, chunk: list[tuple[Row, bool]]) -> int:
         self._window.extend(chunk)
         self._unscaled += chunk

@@ -44,3 +44,15 @@ def test_answering_takes_one_call_for_a_table_and_stops_with_the_rows():
     feeder.feed_until(1_000, learn=False)
     assert feeder.predictions.tolist() == fed(Rule).predictions.tolist()
     assert model.model.calls == 1
+
+
+def test_a_pause_does_not_change_a_model_that_answers_by_the_whole_chunk():
+    class BetterHalf:
+        def predict(self, X):
+            return X["experience"].rank(method="first") > len(X) / 2
+
+    paused = Feeder(load_learner(BetterHalf).build(SHORT.schema, 0), SHORT.generate(0))
+    for row in (7, 130, 131, 300):
+        paused.feed_until(row)
+        assert len(paused.predictions) == row
+    assert paused.predictions.tolist() == fed(BetterHalf).predictions.tolist()

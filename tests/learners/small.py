@@ -24,6 +24,10 @@ def run(source, scenario=SHORT, seed=0, **options):
     return run_learner(load_learner(source), scenario, seed, RunOptions(**options))
 
 
+def run_unprobed(source, scenario=SHORT, seed=0, **options):
+    return run(source, scenario, seed, probe=False, **options)
+
+
 def balanced_accuracy(trace, rows=slice(None)):
     labels, predictions = trace.labels[rows], trace.predictions[rows]
     return (np.mean(predictions[labels] == 1) + np.mean(predictions[~labels] == 0)) / 2

@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from fairstream_eval.learners import LearnerError, load_learner
 from fairstream_eval.learners.numbers import NumberEncoder
-from tests.learners.small import SHORT, Rule, balanced_accuracy, run, switch
+from tests.learners.small import SHORT, Rule, balanced_accuracy, run_unprobed, switch
 
 LONGER = switch(1_000, 200)
 RAW, NUMBERS = False, True
@@ -40,7 +40,7 @@ def own_pipeline():
     ],
 )
 def test_stock_learners_learn_and_the_trace_says_on_what(source, form):
-    trace = run(source, LONGER)
+    trace = run_unprobed(source, LONGER)
     assert balanced_accuracy(trace, slice(400, 1_000)) > 0.68
     assert was_encoded(trace) is form
 
@@ -55,19 +55,19 @@ def test_a_built_model_in_a_plain_loop_predicts_as_in_the_harness(source, delay)
         predictions.append(-1 if prediction is None else prediction)
         if row >= delay:
             model.learn_one(*rows[row - delay])
-    assert run(learner, label_delay=delay).predictions.tolist() == predictions
+    assert run_unprobed(learner, label_delay=delay).predictions.tolist() == predictions
 
 
 @pytest.mark.parametrize("chunk_size", [1, 50])
 def test_an_estimator_has_no_prediction_until_its_first_chunk(chunk_size):
-    trace = run(load_learner(SGDClassifier, chunk_size=chunk_size), switch(40, 40))
+    trace = run_unprobed(load_learner(SGDClassifier, chunk_size=chunk_size), switch(40, 40))
     assert trace.unpredicted == chunk_size
 
 
 def test_the_encoding_can_be_forced_either_way():
-    assert was_encoded(run(load_learner("hoeffding-tree", encoding="numbers")))
+    assert was_encoded(run_unprobed(load_learner("hoeffding-tree", encoding="numbers")))
     with pytest.raises(LearnerError, match="crashed"):
-        run(load_learner(linear_model.LogisticRegression, encoding="raw"))
+        run_unprobed(load_learner(linear_model.LogisticRegression, encoding="raw"))
 
 
 def test_a_crash_on_text_is_reported_once_with_its_remedy():
@@ -81,7 +81,7 @@ def test_a_crash_on_text_is_reported_once_with_its_remedy():
             self.log = "refused " + len(x) if x["group"] == "B" else ""
 
     with pytest.raises(LearnerError, match=r'(?s)encoding="numbers".*TypeError'):
-        run(Typo)
+        run_unprobed(Typo)
     assert len(built) == 1
 
 
@@ -91,7 +91,7 @@ def test_another_crash_gets_no_advice_on_encoding():
             raise ValueError("unlucky")
 
     with pytest.raises(LearnerError, match="unlucky") as caught:
-        run(Picky)
+        run_unprobed(Picky)
     assert "encoding" not in str(caught.value)
 
 
@@ -105,8 +105,8 @@ def test_a_crash_in_predict_is_not_taken_for_an_unfitted_model():
         def partial_fit(self, X, y):
             self.predict = lambda X: np.ones(len(X))
 
-    with pytest.raises(LearnerError, match=r"(?s)predicting row 0.*a typo"):
-        run(Faulty)
+    with pytest.raises(LearnerError, match=r"(?s)predicting the chunk from row 0.*a typo"):
+        run_unprobed(Faulty)
 
 
 def test_scaling_uses_only_rows_that_were_learnt():
@@ -182,16 +182,18 @@ class BySchema(ByKey):
     [ByArgument, BySecondArgument, BySecondArray, ByThirdArgument, ByColumn, ByKey, BySchema],
 )
 def test_a_learner_finds_the_protected_group_however_it_is_fed(source):
-    trace = run(load_learner(source, params={"favoured": "{protected}"}, encoding="numbers"))
+    trace = run_unprobed(
+        load_learner(source, params={"favoured": "{protected}"}, encoding="numbers")
+    )
     assert trace.predictions[100:].tolist() == trace.groups[100:].tolist()
 
 
 def test_the_report_says_which_number_each_group_became():
-    assert "'group' as 0 for A, 1 for B" in run(linear_model.LogisticRegression).notes[0]
+    assert "'group' as 0 for A, 1 for B" in run_unprobed(linear_model.LogisticRegression).notes[0]
 
 
 def test_a_group_passed_apart_outlives_hiding_its_column():
-    trace = run(ByArgument("B"), hide_sensitive=True)
+    trace = run_unprobed(ByArgument("B"), hide_sensitive=True)
     assert trace.predictions[100:].tolist() == trace.groups[100:].tolist()
     assert "the group was passed apart, as sensitive_features=" in trace.notes
 
@@ -201,7 +203,7 @@ def test_a_frozen_pipeline_gets_the_columns_that_it_was_fitted_on():
     columns = make_column_transformer((OneHotEncoder(), ["contract"]), remainder="passthrough")
     kept = ["experience", "contract", "training"]
     model = make_pipeline(columns, LogisticRegression()).fit(past.features[kept], past.labels)
-    trace = run(model)
+    trace = run_unprobed(model)
     assert trace.predictions.tolist() == model.predict(SHORT.generate(0).features[kept]).tolist()
     assert "did not learn" in trace.notes[-1]
 
@@ -221,13 +223,13 @@ def test_a_fitted_instance_keeps_its_training_and_is_left_as_it_was():
 
     model = Counting()
     model.seen = 5
-    assert np.flatnonzero(run(model).predictions)[:2].tolist() == [2, 9]
+    assert np.flatnonzero(run_unprobed(model).predictions)[:2].tolist() == [2, 9]
     assert model.seen == 5
 
 
 def test_an_estimator_that_can_neither_learn_nor_predict_is_a_crash():
     with pytest.raises(LearnerError, match=r"(?s)no learn_one or partial_fit.*NotFittedError"):
-        run(LogisticRegression)
+        run_unprobed(LogisticRegression)
 
 
 def test_two_columns_of_probabilities_are_an_error():
@@ -236,4 +238,4 @@ def test_two_columns_of_probabilities_are_an_error():
             return np.full((len(X), 2), 0.5)
 
     with pytest.raises(LearnerError, match="one label per row"):
-        run(Both)
+        run_unprobed(Both)

@@ -9,7 +9,7 @@ from river import forest, tree
 from fairstream_eval.errors import InputError
 from fairstream_eval.learners import LearnerError, load_learner
 from fairstream_eval.scenario import parse_scenario
-from tests.learners.small import SHORT, Rule, run, switch
+from tests.learners.small import SHORT, Rule, run_unprobed, switch
 
 MODEL = """
 import cutoffs
@@ -49,14 +49,14 @@ def test_loads_from_the_current_folder_and_leaves_the_import_path_alone(project,
     path = sys.path.copy()
     learner = load_learner(source)
     assert (learner.name, learner.source) == ("Tree", source)
-    assert run(learner).predictions.tolist() == run(Rule).predictions.tolist()
+    assert run_unprobed(learner).predictions.tolist() == run_unprobed(Rule).predictions.tolist()
     assert sys.path == path
 
 
 def test_a_file_may_have_the_name_of_another_module(project):
     (project / "sub").mkdir()
     (project / "sub" / "random.py").write_text("class Never:\n def predict_one(s, x): return 0")
-    assert not run("sub/random.py:Never").predictions.any()
+    assert not run_unprobed("sub/random.py:Never").predictions.any()
     assert hasattr(sys.modules["random"], "Random")
 
 
@@ -64,7 +64,7 @@ def test_an_import_inside_a_method_finds_its_neighbour(project):
     (project / "late.py").write_text(
         "class Late:\n def predict_one(self, x):\n  import cutoffs\n  return True"
     )
-    assert run("late:Late").predictions.all()
+    assert run_unprobed("late:Late").predictions.all()
 
 
 def test_a_process_without_the_code_runs_a_pickled_learner_and_imports_no_river(project):
@@ -85,7 +85,7 @@ learners, scenario = pickle.load(open("job", "rb"))
 print([int(run_learner(each, scenario, 0).predictions.sum()) for each in learners])
 assert "river" not in sys.modules
 """
-    assert python(code, project) == str([int(run(Rule).predictions.sum())] * 4)
+    assert python(code, project) == str([int(run_unprobed(Rule).predictions.sum())] * 4)
 
 
 def test_a_module_that_cannot_be_sent_is_imported_from_its_folder(project, tmp_path_factory):
@@ -136,7 +136,7 @@ def test_a_learner_loaded_again_keeps_what_is_not_overridden():
 def test_a_model_among_the_params_starts_each_run_untrained():
     inner = tree.HoeffdingTreeClassifier(nominal_attributes=list(SHORT.schema.nominal))
     learner = load_learner("adaptive-parity", params={"classifier": inner})
-    assert run(learner).predictions.tolist() == run(learner).predictions.tolist()
+    assert run_unprobed(learner).predictions.tolist() == run_unprobed(learner).predictions.tolist()
     assert not inner.classes
 
 
@@ -144,14 +144,14 @@ def test_an_unseeded_forest_from_a_factory_repeats_itself():
     def make(nominal_attributes):
         return forest.ARFClassifier(n_models=2, nominal_attributes=nominal_attributes)
 
-    assert run(make).predictions.tolist() == run(make).predictions.tolist()
+    assert run_unprobed(make).predictions.tolist() == run_unprobed(make).predictions.tolist()
 
 
 def test_a_placeholder_that_the_scenario_lacks_is_an_error():
     unprotected = {k: v for k, v in switch(50, 50).declaration.items() if k != "protected"}
     learner = load_learner(Configured, params={"column": "{protected}"})
     with pytest.raises(LearnerError, match=r"use \{protected\}, which this scenario does not"):
-        run(learner, parse_scenario(unprotected))
+        run_unprobed(learner, parse_scenario(unprotected))
 
 
 @pytest.mark.parametrize(

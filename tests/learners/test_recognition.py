@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from fairstream_eval.learners import LearnerError, load_learner
 from fairstream_eval.scenario import parse_scenario
-from tests.learners.small import SHORT, Rule, run
+from tests.learners.small import SHORT, Rule, run_unprobed
 
 NOMINAL = list(SHORT.schema.nominal)
 draw = np.random.default_rng(0)
@@ -62,7 +62,7 @@ NEEDING_NUMBERS = [
 @pytest.mark.parametrize("model", NEEDING_NUMBERS, ids=lambda model: type(model).__name__)
 def test_a_river_model_is_encoded_only_until_it_is_fitted(model):
     assert is_encoded(model)
-    assert run(model, CODED).unpredicted < 10
+    assert run_unprobed(model, CODED).unpredicted < 10
     fitted = model.clone()
     for y in (True, False):
         fitted.learn_one({"training": 3.0 + y}, y)
@@ -105,25 +105,28 @@ def test_a_fitted_model_answers_as_on_its_own_table(inputs):
     mitigator.fit(inputs, HIRED, sensitive_features=TABLE["sex"])
     plain = LogisticRegression().fit(inputs, HIRED)
     for model, draws in [(plain, {}), (mitigator, {"random_state": 0})]:
-        assert run(model, CODED).predictions.tolist() == model.predict(inputs, **draws).tolist()
+        assert (
+            run_unprobed(model, CODED).predictions.tolist()
+            == model.predict(inputs, **draws).tolist()
+        )
 
 
 def test_a_fitted_model_that_goes_on_learning_answers_from_the_first_row():
     model = SGDClassifier(random_state=0).fit(TABLE.to_numpy(), HIRED)
     expected = model.predict(TABLE.to_numpy())
-    assert run(model, CODED).predictions[:100].tolist() == expected[:100].tolist()
+    assert run_unprobed(model, CODED).predictions[:100].tolist() == expected[:100].tolist()
 
 
 def test_a_wrapper_gets_a_frame_in_the_tables_order():
     model = Wrapper(LogisticRegression().fit(TABLE, HIRED))
-    assert run(model, CODED).predictions.tolist() == model.predict(TABLE).tolist()
+    assert run_unprobed(model, CODED).predictions.tolist() == model.predict(TABLE).tolist()
 
 
 def test_a_fitted_postprocessor_gets_the_groups_own_codes():
     model = ThresholdOptimizer(estimator=LogisticRegression(), predict_method="predict_proba")
     model.fit(TABLE, HIRED, sensitive_features=TABLE["sex"])
     expected = model.predict(TABLE, sensitive_features=TABLE["sex"], random_state=0)
-    assert run(model, CODED).predictions.tolist() == expected.tolist()
+    assert run_unprobed(model, CODED).predictions.tolist() == expected.tolist()
 
 
 def test_an_imputer_finds_the_empty_cells():
@@ -132,12 +135,17 @@ def test_an_imputer_finds_the_empty_cells():
     text = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder())
     model = make_pipeline(make_column_transformer((text, ["job"])), LogisticRegression())
     model.fit(table, HIRED)
-    assert run(model, scenario_of(table)).predictions.tolist() == model.predict(table).tolist()
+    assert (
+        run_unprobed(model, scenario_of(table)).predictions.tolist()
+        == model.predict(table).tolist()
+    )
 
 
 def test_a_column_that_a_fitted_model_misses_is_named():
     with pytest.raises(LearnerError, match=r"fitted on 'sex', .* once the sensitive column is hid"):
-        run(load_learner(LogisticRegression().fit(TABLE, HIRED), hide_sensitive=True), CODED)
+        run_unprobed(
+            load_learner(LogisticRegression().fit(TABLE, HIRED), hide_sensitive=True), CODED
+        )
 
 
 def test_code_for_arrays_is_told_how_to_get_them():
@@ -146,7 +154,7 @@ def test_code_for_arrays_is_told_how_to_get_them():
             return X[:, 0] > 0
 
     with pytest.raises(LearnerError, match='encoding="numbers"'):
-        run(FirstColumn)
+        run_unprobed(FirstColumn)
 
 
 class Favouring(Rule):
@@ -168,12 +176,12 @@ class Favouring(Rule):
 )
 def test_a_group_name_that_no_row_will_hold_is_refused(source, scenario, encoding):
     with pytest.raises(LearnerError, match=r"names the group '[B2]', which reaches it as the num"):
-        run(load_learner(source, encoding=encoding), scenario)
+        run_unprobed(load_learner(source, encoding=encoding), scenario)
 
 
 @pytest.mark.parametrize("encoding", ["auto", "numbers"])
 def test_a_groups_code_stays_as_it_is(encoding):
-    trace = run(load_learner(Favouring(2, "sex"), encoding=encoding), CODED)
+    trace = run_unprobed(load_learner(Favouring(2, "sex"), encoding=encoding), CODED)
     assert trace.predictions.tolist() == (TABLE["sex"] == 2).tolist()
 
 
@@ -182,7 +190,7 @@ def test_a_groups_code_stays_as_it_is(encoding):
 @pytest.mark.parametrize("placeholder", ["{protected}", "{other}"])
 def test_placeholders_match_the_rows(scenario, encoding, placeholder):
     params = {"favoured": placeholder, "sensitive": "{sensitive}"}
-    trace = run(load_learner(Favouring, params=params, encoding=encoding), scenario)
+    trace = run_unprobed(load_learner(Favouring, params=params, encoding=encoding), scenario)
     protected = trace.groups == trace.group_names.index(trace.protected)
     assert trace.predictions.tolist() == (protected == (placeholder == "{protected}")).tolist()
 
@@ -195,4 +203,4 @@ def test_a_learner_that_does_not_ask_for_the_bands_gets_only_the_tables_columns(
         def predict_one(self, x):
             return list(x) == columns
 
-    assert run(load_learner(Checking, hide_sensitive=hide), BANDED).predictions.all()
+    assert run_unprobed(load_learner(Checking, hide_sensitive=hide), BANDED).predictions.all()

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.feeding import Feeder
 from fairstream_eval.learners import LearnerError, Refit, load_learner
-from tests.learners.small import SHORT, balanced_accuracy, gap, run, switch
+from tests.learners.small import SHORT, balanced_accuracy, gap, run_unprobed, switch
 
 COLUMNS = make_column_transformer(
     (OneHotEncoder(sparse_output=False), list(SHORT.schema.nominal)), remainder="passthrough"
@@ -41,7 +41,7 @@ def test_it_answers_as_a_loop_that_fits_to_each_window():
 
 
 def test_by_default_it_answers_from_row_500_and_a_bare_estimator_gets_numbers():
-    trace = run(Refit(DecisionTreeClassifier(max_depth=3)), STEADY)
+    trace = run_unprobed(Refit(DecisionTreeClassifier(max_depth=3)), STEADY)
     assert trace.unpredicted == 500
     assert balanced_accuracy(trace, slice(500, None)) > 0.7
 
@@ -59,7 +59,12 @@ def test_by_default_it_answers_from_row_500_and_a_bare_estimator_gets_numbers():
 )
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of pandas, within fairlearn
 def test_a_mitigator_is_given_the_groups(mitigator):
-    assert abs(gap(run(Refit(mitigator), STEADY))) < 0.15 < 0.3 < gap(run(Refit(PIPELINE), STEADY))
+    assert (
+        abs(gap(run_unprobed(Refit(mitigator), STEADY)))
+        < 0.15
+        < 0.3
+        < gap(run_unprobed(Refit(PIPELINE), STEADY))
+    )
 
 
 def test_a_window_with_one_label_is_not_fitted():
@@ -77,9 +82,14 @@ def test_a_copy_for_answering_leaves_the_window_behind():
     assert len(pickle.dumps(model.for_answering())) < len(pickle.dumps(model)) / 4
 
 
+def test_a_category_that_the_last_fit_did_not_see_is_explained():
+    with pytest.raises(LearnerError, match='handle_unknown="ignore"'):
+        run_unprobed(Refit(PIPELINE, first=4))
+
+
 def test_a_mitigator_without_an_encoder_is_told_the_remedy():
     with pytest.raises(LearnerError, match='encoding="numbers"'):
-        run(Refit(ThresholdOptimizer(estimator=LogisticRegression()), every=100))
+        run_unprobed(Refit(ThresholdOptimizer(estimator=LogisticRegression()), every=100))
 
 
 @pytest.mark.parametrize(

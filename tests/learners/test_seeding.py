@@ -7,7 +7,7 @@ import pytest
 from river import feature_extraction, linear_model, preprocessing, tree
 
 from fairstream_eval.learners import AdaptiveParity, load_learner
-from tests.learners.small import SHORT, Rule, run
+from tests.learners.small import SHORT, Rule, run_unprobed
 
 CONFIG = SimpleNamespace(seed=None)
 
@@ -25,8 +25,8 @@ def test_a_shared_configuration_keeps_its_seed_of_none():
 
 def test_a_model_that_a_function_hands_out_is_not_trained():
     scorer = tree.HoeffdingTreeClassifier(nominal_attributes=list(SHORT.schema.nominal))
-    run(lambda: scorer)
-    run(lambda: AdaptiveParity(scorer, sensitive="group"))
+    run_unprobed(lambda: scorer)
+    run_unprobed(lambda: AdaptiveParity(scorer, sensitive="group"))
     assert not scorer.classes
 
 
@@ -40,7 +40,7 @@ def test_a_lambda_in_an_instance_follows_the_copy():
             self.seen += 1
 
     model = Counting()
-    assert run(model).predictions.sum() == 199
+    assert run_unprobed(model).predictions.sum() == 199
     assert model.seen == 0
 
 
@@ -54,7 +54,9 @@ def test_a_transformer_that_draws_in_its_constructor_follows_the_seed(transforme
     def make():
         return transformer() | linear_model.LogisticRegression()
 
-    first, second = (run(make() if as_instance else make).predictions.tolist() for _ in range(2))
+    first, second = (
+        run_unprobed(make() if as_instance else make).predictions.tolist() for _ in range(2)
+    )
     assert first == second
 
 

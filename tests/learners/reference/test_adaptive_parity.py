@@ -5,7 +5,7 @@ import pytest
 
 from fairstream_eval.learners import AdaptiveParity, load_learner
 from fairstream_eval.learners.reference.scorers import LogisticScorer
-from tests.learners.small import balanced_accuracy, gap, run, switch
+from tests.learners.small import balanced_accuracy, gap, run_unprobed, switch
 
 
 class Steps:
@@ -48,7 +48,7 @@ def true_gaps(model, scenario, checkpoints):
 @pytest.mark.parametrize("params", [{}, {"classifier": Steps()}], ids=["default", "tied scores"])
 def test_it_is_fair_and_useful_on_both_sides_of_a_switch(params):
     # It does not steer its log, so it takes 10,000 rows for 0.03 to be three standard errors.
-    trace = run(load_learner("adaptive-parity", params=params), switch(10_000, 10_000), probe=False)
+    trace = run_unprobed(load_learner("adaptive-parity", params=params), switch(10_000, 10_000))
     assert abs(gap(trace, slice(10_000))) < 0.03
     assert abs(gap(trace, slice(10_000, None))) < 0.03
     assert balanced_accuracy(trace) > 0.65

@@ -6,18 +6,18 @@ from fairstream_eval.learners import Fabboo, load_learner
 from fairstream_eval.learners.reference.forest import Forest
 from fairstream_eval.learners.reference.leaves import Leaves
 from fairstream_eval.learners.reference.splits import find_split
-from tests.learners.small import balanced_accuracy, gap, run, switch
+from tests.learners.small import balanced_accuracy, gap, run_unprobed, switch
 
 
 def test_parity_mode_closes_the_cumulative_gap_and_a_switch_defeats_it():
-    trace = run("fabboo", switch(3_000, 1_500))
+    trace = run_unprobed("fabboo", switch(3_000, 1_500))
     assert abs(gap(trace, slice(3_000))) < 0.02
     assert balanced_accuracy(trace) > 0.75
     assert gap(trace, slice(3_000, None)) < -0.2
 
 
 def test_opportunity_mode_closes_only_the_gap_among_positives():
-    trace = run(load_learner("fabboo", params={"mode": "opportunity"}), switch(3_000))
+    trace = run_unprobed(load_learner("fabboo", params={"mode": "opportunity"}), switch(3_000))
     assert abs(gap(trace, among=trace.labels)) < 0.02
     assert gap(trace) > 0.1
 
