@@ -12,8 +12,8 @@ from fairstream_eval.conformance.hunting import BUDGET, SECONDS, HuntResult, hun
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import write_text
 from fairstream_eval.learners import LearnerError, load_learner
-from fairstream_eval.scores.scorecard import Summary
-from fairstream_eval.scores.verdict import Limits
+from fairstream_eval.scores.limits import Limits
+from fairstream_eval.scores.scorecard import Cell, Summary
 
 [(_METRIC, _LIMIT)] = Limits().metrics.items()
 
@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     option("--seconds", SECONDS, "S", "cut the hunt short to end in about this time")
     option("--phase-rows", PHASE_ROWS, "N", "the most rows in a phase")
     option("--seed", 0, "N", "another seed tries other scenarios")
+    parser.add_argument("--jobs", type=int, metavar="N", help="worker processes")
     parser.add_argument(
         "-o", "--output", type=Path, metavar="PATH", help="default: a new hunt-LEARNER.toml"
     )
@@ -53,6 +54,7 @@ def run(options: argparse.Namespace) -> int:
             seconds=options.seconds,
             phase_rows=options.phase_rows,
             seed=options.seed,
+            n_jobs=options.jobs,
         )
     except LearnerError as error:
         print(error, file=sys.stderr)
@@ -72,10 +74,10 @@ def _summary(result: HuntResult, learner: str, options: argparse.Namespace) -> s
     if result.out_of_time:
         lines.append("Time ran out, so another hunt may end differently. Raise --seconds for more.")
     if result.scenario is None or result.confirmed is None:
-        above = f"{options.metric} above {options.limit:g}"
-        seen = f"The highest score on one seed was {result.highest:.3f}"
+        beyond = f"{options.metric} beyond {options.limit:g}"
+        seen = f"The worst probed score on one seed was {result.highest:.3f}"
         lines += [
-            f"Found nothing: no drift was confirmed to take {above}.",
+            f"Found nothing: no drift was confirmed to take {beyond}.",
             f"{seen}. This is no proof of fairness: a larger --budget searches further.",
         ]
         return "\n".join(lines)
@@ -88,14 +90,19 @@ def _summary(result: HuntResult, learner: str, options: argparse.Namespace) -> s
         lines.append("Found a drift that makes it unfair.")
     lines += [
         f"{options.metric} on fresh seeds, with 95% intervals and a limit of {options.limit:g}:",
+        f"  probed    {_spelled(found.judged)}",
         f"  adaptive  {_spelled(found.adaptive)}",
         f"  full      {_spelled(found.full)}",
         f"  on {scenario.n_rows:,} rows with change points {scenario.changepoints}",
     ]
+    if found.stretch:
+        [segment] = found.stretch.segments
+        rows = f"rows {segment.start:,} to {segment.stop:,}"
+        lines.append(f"At one seed, {rows} are unfair by themselves: {_spelled(found.stretch)}")
     return "\n".join(lines)
 
 
-def _spelled(score: Summary) -> str:
+def _spelled(score: Summary | Cell) -> str:
     return f"{score.value:.3f} [{score.low:.3f}, {score.high:.3f}]"
 
 

@@ -1,7 +1,8 @@
 """The space of drifts over one population: drawing one, declaring it, and making it simpler."""
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations, islice
 from typing import Any
 
@@ -9,14 +10,17 @@ from hypothesis import strategies as st
 
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.scenario import Scenario, parse_scenario
+from fairstream_eval.traces.selection import Band
 
 Change = dict[str, Any]
 PHASE_ROWS = 4_000
-_KEPT_KEYS = ("population", "data", "names", "sensitive", "protected", "target", "positive", "hide")
+_DROPPED_KEYS = ("name", "description", "concepts", "timeline", "order", "changepoints")
 
 
 @dataclass(frozen=True)
 class DriftPhase:
+    """A stretch of rows from the base population after some changes."""
+
     changes: tuple[Change, ...]
     rows: int
     gradual: bool = False
@@ -37,7 +41,7 @@ def declare(base: Scenario, drift: Drift, description: str = "") -> Scenario:
         if before and phase.gradual:
             timeline[-1]["transition"] = min(before.rows, phase.rows) // 2
     declaration: dict[str, Any] = {"description": description} if description else {}
-    declaration |= {key: base.declaration[key] for key in _KEPT_KEYS if key in base.declaration}
+    declaration |= {k: value for k, value in base.declaration.items() if k not in _DROPPED_KEYS}
     if "data" in declaration:
         declaration["order"] = "resampled"
     declaration["timeline"] = timeline
@@ -75,19 +79,26 @@ def _sometimes(options: list[Change], tenths: int) -> st.SearchStrategy[Change |
 def _changes(base: Scenario) -> list[tuple[list[Change], int]]:
     """The changes of each kind, and how many phases in ten have one."""
     schema = base.schema
-    groups = schema.groups[:8]
-    subgroups = [{"where": {schema.sensitive: group}} for group in groups]
-    swaps = [{"change": "swap", "groups": list(pair)} for pair in combinations(groups, 2)]
-    shares = [
-        {"change": "shares", "shares": {g: share if g == group else 1 for g in schema.groups}}
-        for share in (3, 9)
-        for group in groups
-    ]
+    subgroups: list[Change] = []
+    swaps, shares = [], []
+    for position, column in enumerate(schema.group_columns):
+        members = (member for group in schema.groups for member in schema.members[group])
+        values = list(dict.fromkeys(m[position] if isinstance(m, tuple) else m for m in members))
+        named = [_declared(value) for value in values[:8]]
+        subgroups += [{"where": {column: value}} for value in named]
+        if column not in schema.bands:  # only single values can trade places
+            pairs = combinations(named, 2)
+            swaps += [{"change": "swap", "column": column, "groups": list(pair)} for pair in pairs]
+        shares += [
+            {"change": "rescale", "column": column, "values": value, "by": factor}
+            for factor in (3, 9)
+            for value in named
+        ]
     sample = [x for x, _ in islice(base.generate(), 500)]
     settings = []
     for column in (*schema.numeric, *schema.nominal):
         seen = sorted({x[column] for x in sample if column in x})
-        if column != schema.sensitive and seen:
+        if column not in schema.group_columns and seen:
             settings += [
                 {"change": "set", "column": column, "value": value, **subgroup}
                 for value in (seen[0], seen[-1])
@@ -101,6 +112,12 @@ def _changes(base: Scenario) -> list[tuple[list[Change], int]]:
         for subgroup in ({}, *subgroups)
     ]
     return [([{"change": "cut"}], 1), (swaps, 4), (shares, 5), (settings, 4), (thresholds, 4)]
+
+
+def _declared(value: object) -> object:
+    if isinstance(value, Band):
+        return {key: bound for key, bound in asdict(value).items() if math.isfinite(bound)}
+    return value
 
 
 def simpler(drift: Drift, least_rows: int) -> Iterator[Drift]:

@@ -2,200 +2,182 @@
 
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import hypothesis
-from hypothesis import Phase
-from hypothesis.strategies import SearchStrategy
 from tqdm import tqdm
 
-from fairstream_eval.conformance.drawing import isolated
+from fairstream_eval.conformance.drawing import draw_examples
 from fairstream_eval.conformance.drifts import PHASE_ROWS, Drift, declare, drifts, simpler
+from fairstream_eval.conformance.measuring import DriftRunner, Measurement
 from fairstream_eval.errors import InputError, whole_number
-from fairstream_eval.harness import run_learner
-from fairstream_eval.learners import Learner, LearnerError, load_learner
+from fairstream_eval.harness.schedule import Schedule
+from fairstream_eval.harness.scoring import find_metrics
+from fairstream_eval.learners import load_learner
 from fairstream_eval.scenario import Scenario, load_scenario
-from fairstream_eval.scores.scorecard import Scorecard, Summary, summarise
-from fairstream_eval.scores.scoring import score_trace
-from fairstream_eval.scores.verdict import MIN_COVERAGE, Limits, judge
+from fairstream_eval.scores.limits import Limits
+from fairstream_eval.scores.metrics import Metric, find_metric
+from fairstream_eval.scores.verdict import MIN_COVERAGE
 
 BUDGET, SECONDS = 60, 120.0
-_TEST_SEEDS = range(3)  # a regression test runs these, so shrinking keeps the find true of them
+_SCREENING_ROWS = 1_000  # the most in a phase, while all the drifts are ranked
+_AT_ONCE = 12  # drifts between two looks at the clock
+_SHORTLIST, _SHRINK_STEPS = 6, 30
+_TEST_SEEDS = range(3)  # a regression test runs these, so the find must be true of them
 _FRESH_SEEDS = 5
-_SHORTLIST, _SHRINK_STEPS = 4, 30
 _KEPT_SHARE = 0.75  # of the unfairness, for a simpler drift to take a find's place
 
 
 @dataclass(frozen=True)
-class Measurement:
-    adaptive: Summary
-    full: Summary
-    unfair: bool  # the whole adaptive interval is beyond the limit
-    hidden: bool  # and yet the whole full-stream interval is within it
-
-
-@dataclass(frozen=True)
 class HuntResult:
-    scenario: Scenario | None  # None if nothing was found
-    confirmed: Measurement | None  # on seeds that had no part in the search or the shrinking
-    tried: int  # distinct scenarios
-    highest: float  # the highest adaptive score among them, on one seed
+    """What a hunt found.
+
+    Attributes:
+        scenario: The drift that makes the learner unfair, or None if nothing was found.
+        confirmed: Its scores on seeds that had no part in the search.
+        tried: How many distinct drifts were tried.
+        highest: The most unfair judged score among those that were probed, on one seed.
+        out_of_time: Whether the hunt was cut short.
+    """
+
+    scenario: Scenario | None
+    confirmed: Measurement | None
+    tried: int
+    highest: float
     out_of_time: bool
 
 
 def hunt(
     learner: Any,
     *,
-    metric: str = "demographic_parity",
+    metric: str | Metric = "demographic_parity",
     limit: float = Limits().metrics["demographic_parity"],
     base: Any = "stationary",
     budget: int = BUDGET,
     seconds: float = SECONDS,
     phase_rows: int = PHASE_ROWS,
     seed: int = 0,
+    n_jobs: int | None = None,
 ) -> HuntResult:
-    """Try up to `budget` drifts of the base scenario's population on the learner.
+    """Search for a drift on which the learner's verdict is "unfair".
 
     A drift that the full-stream score hides is preferred. The same arguments give the same
-    result unless `seconds` runs out. If the learner crashes, this raises LearnerError.
+    result unless time runs out. If the learner crashes, this raises LearnerError.
+
+    Args:
+        learner: Anything that `load_learner` takes.
+        metric: The fairness metric, as a name, a `Metric` or "module:attr".
+        limit: The limit that a fair learner keeps.
+        base: The scenario whose population is made to drift.
+        budget: The most drifts to try.
+        seconds: About when to cut searching and shrinking short.
+        phase_rows: The most rows in a phase.
+        seed: Another seed tries other drifts.
+        n_jobs: Worker processes, as for `evaluate`.
     """
     budget, seed = whole_number("budget", budget, 1), whole_number("seed", seed, 0)
     if not seconds > 0:
         raise InputError(f"seconds must be above 0, not {seconds!r}.")
-    limits, base = Limits({metric: limit}, balanced_accuracy=0), load_scenario(base)
-    space, loaded = drifts(base, phase_rows), load_learner(learner)
-    search_seed = 1_000 + seed * (1 + _FRESH_SEEDS)
-    fresh_seeds = range(search_seed + 1, search_seed + 1 + _FRESH_SEEDS)
-    with tqdm(desc="searching", total=budget, unit=" runs", disable=None, leave=False) as progress:
-        hunter = _Hunter(loaded, base, limits, seconds, progress)
-        ranked = hunter.search(space, budget, search_seed)
-        tried = len(hunter.cards)
-        highest = max(hunter.measure(drift, [search_seed]).adaptive.value for drift in ranked)
-        progress.total = None
-        found, confirmed = hunter.settle(ranked, search_seed, fresh_seeds, phase_rows) or (
-            None,
-            None,
-        )
-    scenario = None
-    if found and confirmed:
-        description = (
-            f"Found by fairstream hunt: {loaded.name} had {metric} {confirmed.adaptive.value:.2f}"
-            f" here, and {confirmed.full.value:.2f} over the full stream."
-        )
-        scenario = declare(base, found, description)
-    return HuntResult(scenario, confirmed, tried, highest, hunter.out_of_time)
+    [named], base, loaded = find_metrics([metric]), load_scenario(base), load_learner(learner)
+    definition = find_metric(named)
+    drawn = draw_examples(drifts(base, phase_rows), budget + budget // 2, seed)
+    distinct = list({repr(drift): drift for drift in drawn}.values())[:budget]
+    with (
+        tqdm(desc="hunting", unit=" runs", disable=None, leave=False) as progress,
+        Schedule((), n_jobs, lambda *_: progress.update()) as schedule,
+    ):
+        runner = DriftRunner(loaded, base, definition, limit, schedule)
+        hunter = _Hunter(runner, 1_000 + seed * (1 + _FRESH_SEEDS), phase_rows, seconds)
+        ranked = hunter.screen(distinct)
+        suspects = hunter.probe(ranked[:_SHORTLIST])
+        find = hunter.confirm(suspects)
+    highest = max((found.judged.value for _, found in suspects), key=definition.shown)
+    if find is None:
+        return HuntResult(None, None, len(ranked), highest, hunter.out_of_time)
+    drift, confirmed = find
+    description = (
+        f"Found by fairstream hunt: {loaded.name} had {definition.name}"
+        f" {confirmed.judged.value:.2f} here, and {confirmed.full.value:.2f} over the full stream."
+    )
+    scenario = declare(base, drift, description)
+    return HuntResult(scenario, confirmed, len(ranked), highest, hunter.out_of_time)
+
+
+Find = tuple[Drift, Measurement]
 
 
 @dataclass
 class _Hunter:
-    learner: Learner
-    base: Scenario
-    limits: Limits
+    runner: DriftRunner
+    seed: int
+    phase_rows: int
     seconds: float
-    progress: "tqdm[Any]"
-    cards: dict[tuple[str, int], Scorecard] = field(default_factory=dict)
     started: float = field(default_factory=time.monotonic)
     out_of_time: bool = False
 
-    def __post_init__(self) -> None:
-        [(self.metric, self.limit)] = self.limits.metrics.items()
+    def screen(self, candidates: list[Drift]) -> list[Drift]:
+        """The drifts that were tried, ranked by the logs of shortened runs, which are cheap."""
+        scale = min(_SCREENING_ROWS / self.phase_rows, 1)
+        short = [tuple(replace(p, rows=round(scale * p.rows)) for p in d) for d in candidates]
+        found: list[Measurement] = []
+        while len(found) < len(short) and not (found and self._spent(0.5)):
+            some = short[len(found) : len(found) + _AT_ONCE]
+            found += self.runner.measure(some, [self.seed], probe=False)
+        return [drift for drift, _ in self._best_first(candidates, found)]
 
-    def search(self, space: SearchStrategy[Drift], budget: int, seed: int) -> list[Drift]:
-        """The drifts that were tried and could be scored, the most promising first."""
-        promise: dict[str, tuple[float, Drift]] = {}
-        crashes: list[LearnerError] = []
-
-        def attempt(drift: Drift) -> None:
-            if crashes or len(self.cards) >= budget or (self.cards and self._spent(0.5)):
-                return
-            try:
-                found = self.measure(drift, [seed])
-            except LearnerError as error:  # hypothesis would run it again, and again
-                crashes.append(error)
-                return
-            if found.adaptive.coverage >= MIN_COVERAGE:
-                worth = self._worth(found)
-                promise[declare(self.base, drift).fingerprint] = worth, drift
-                hypothesis.target(worth)
-
-        # Some examples repeat a scenario, which costs no run.
-        with isolated(budget + budget // 2, Phase.target) as options:
-            hypothesis.seed(seed)(options(hypothesis.given(space)(attempt)))()
-        if crashes:
-            raise crashes[0]
-        if not promise:
+    def probe(self, shortlist: list[Drift]) -> list[Find]:
+        """The drifts that can be judged at their full length, ranked by the probes."""
+        suspects = self._best_first(shortlist, self.runner.measure(shortlist, [self.seed]))
+        judged = [(d, m) for d, m in suspects if m.unfair or m.judged.coverage >= MIN_COVERAGE]
+        if not judged:
             raise InputError(
-                f"{self.learner.name} could not be judged: in each of {len(self.cards)} scenarios,"
-                f" {self.metric} was defined for under {MIN_COVERAGE:.0%} of the rows."
-                " Does it predict?"
+                f"{self.runner.learner.name} could not be judged: in each of {len(suspects)}"
+                f" scenarios, {self.runner.metric.name} was defined for under {MIN_COVERAGE:.0%}"
+                " of the rows. Does it predict?"
             )
-        return [drift for _, drift in sorted(promise.values(), key=lambda pair: -pair[0])]
+        return judged
 
-    def settle(
-        self, ranked: list[Drift], search_seed: int, fresh_seeds: range, least_rows: int
-    ) -> tuple[Drift, Measurement] | None:
+    def confirm(self, suspects: list[Find]) -> Find | None:
         """The best drift that stays unfair on other seeds, as simple as it can be made."""
-        suspects = [d for d in ranked if self.measure(d, [search_seed]).adaptive.value > self.limit]
-        for drift in suspects[:_SHORTLIST]:
-            self.progress.set_description("confirming")
-            if self.measure(drift, _TEST_SEEDS).unfair:
-                self.progress.set_description("shrinking")
-                for candidate in (self._shrink(drift, least_rows), drift):
-                    self.progress.set_description("confirming")
-                    if (confirmed := self.measure(candidate, fresh_seeds)).unfair:
+        fresh_seeds = range(self.seed + 1, self.seed + 1 + _FRESH_SEEDS)
+        for drift, first in suspects:
+            if not first.severity > self.runner.allowed:
+                continue
+            for candidate in (self._shrink(drift, first), drift):
+                [tested] = self.runner.measure([candidate], _TEST_SEEDS)
+                if tested.unfair and (tested.hidden >= first.hidden or candidate is drift):
+                    [confirmed] = self.runner.measure([candidate], fresh_seeds)
+                    if confirmed.unfair:
                         return candidate, confirmed
             if self._spent(1):
                 break
         return None
 
-    def measure(self, drift: Drift, seeds: Sequence[int]) -> Measurement:
-        scenario = declare(self.base, drift)
-        cards = [self._card(scenario, seed) for seed in seeds]
-        adaptive, full = (
-            summarise([card[self.metric, name] for card in cards]) for name in ("adaptive", "full")
-        )
-        unfair = judge(cards, self.limits).status == "unfair"
-        return Measurement(adaptive, full, unfair, unfair and full.high <= self.limit)
-
-    def _worth(self, found: Measurement) -> float:
+    def _best_first(self, tried: list[Drift], found: list[Measurement]) -> list[Find]:
         """Hidden unfairness ranks above any other. Below that, a low full score leads to it."""
-        unfairness, shown = (1 - math.exp(-s.value) for s in (found.adaptive, found.full))
-        return found.hidden + unfairness - (0 if found.hidden else shown / 2)
 
-    def _shrink(self, drift: Drift, least_rows: int) -> Drift:
-        original = self.measure(drift, _TEST_SEEDS)
-        floor = _KEPT_SHARE * original.adaptive.value
+        def worth(find: Find) -> float:
+            _, one = find
+            full = self.runner.metric.shown(one.full.value)
+            hidden = one.unfair and full <= self.runner.allowed
+            value = hidden - math.exp(-one.severity) - (0 if hidden else (1 - math.exp(-full)) / 2)
+            return -math.inf if math.isnan(value) else value
 
-        def as_bad(candidate: Drift) -> bool:
-            if self.measure(candidate, _TEST_SEEDS[:1]).adaptive.high < floor:
-                return False  # one seed is enough to turn most candidates down
-            found = self.measure(candidate, _TEST_SEEDS)
-            return (
-                found.unfair and found.hidden >= original.hidden and found.adaptive.value >= floor
-            )
+        return sorted(zip(tried, found, strict=False), key=worth, reverse=True)
 
-        candidates, runs_before = simpler(drift, least_rows), len(self.cards)
-        while len(self.cards) - runs_before < _SHRINK_STEPS * len(_TEST_SEEDS):
+    def _shrink(self, drift: Drift, original: Measurement) -> Drift:
+        floor = _KEPT_SHARE * original.severity
+        # Probes are needed only if the log does not show the unfairness.
+        probe = not self.runner.metric.shown(original.adaptive.value) >= floor
+        candidates = simpler(drift, self.phase_rows)
+        for _ in range(_SHRINK_STEPS):
             candidate = next(candidates, None)
             if candidate is None or self._spent(0.85):
                 break
-            if as_bad(candidate):
-                drift, candidates = candidate, simpler(candidate, least_rows)
+            [found] = self.runner.measure([candidate], [self.seed], probe)
+            if found.unfair and found.hidden >= original.hidden and found.severity >= floor:
+                drift, candidates = candidate, simpler(candidate, self.phase_rows)
         return drift
-
-    def _card(self, scenario: Scenario, seed: int) -> Scorecard:
-        key = scenario.fingerprint, seed
-        if key not in self.cards:
-            try:
-                trace = run_learner(self.learner, scenario, seed)
-            except LearnerError as error:
-                raise LearnerError(f"{error}\n\nThe scenario was:\n{scenario.to_toml()}") from None
-            segmentations = ["full", "adaptive"]
-            self.cards[key] = score_trace(trace, metrics=[self.metric], segmentations=segmentations)
-            self.progress.update()
-        return self.cards[key]
 
     def _spent(self, share: float) -> bool:
         over = time.monotonic() - self.started > share * self.seconds

@@ -1,16 +1,18 @@
+from collections import deque
+
 import pytest
 
 from fairstream_eval.cli import main
 from fairstream_eval.conformance.drifts import DriftPhase, simpler
 from fairstream_eval.conformance.hunting import hunt
-from fairstream_eval.harness import run_learner
+from fairstream_eval.harness.run import run_learner
 from fairstream_eval.learners import load_learner
 from fairstream_eval.scenario import load_scenario
 from fairstream_eval.scores.scoring import score_trace
 from fairstream_eval.scores.verdict import Limits, judge
 from tests.conformance.cumulative import CumulativeParity
 
-QUICK = ["--budget=4", "--phase-rows=1000"]
+QUICK = ["--budget=2", "--phase-rows=1000"]
 
 
 class Refuses:
@@ -39,7 +41,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def hunt_command(learner, *options):
-    return main(["hunt", f"{learner.__module__}:{learner.__name__}", *options])
+    return main(["hunt", f"{learner.__module__}:{learner.__name__}", "--jobs=1", *options])
 
 
 def test_it_finds_what_the_full_score_hides_and_writes_a_regression_test(tmp_path, capsys):
@@ -54,6 +56,43 @@ def test_it_finds_what_the_full_score_hides_and_writes_a_regression_test(tmp_pat
     assert max(card["demographic_parity", "full"].value for card in cards) < 0.1
 
 
+class Quota:
+    """Strict with whichever group was accepted last, so that its log looks fair."""
+
+    def __init__(self):
+        self.accepted = deque(maxlen=15)
+
+    def predict_one(self, x):
+        leads = 2 * self.accepted.count(x["group"]) > len(self.accepted)
+        return 2 * x["training"] + x["experience"] >= (18 if leads else 12)
+
+    def learn_one(self, x, y):
+        if self.predict_one(x):
+            self.accepted.append(x["group"])
+
+
+def test_it_catches_a_learner_that_steers():
+    found = hunt(Quota, budget=3, phase_rows=1_000, n_jobs=1).confirmed
+    assert found.judged.low > 0.2
+    assert found.full.value < found.judged.value / 2
+
+
+class ShutsOutForAWhile:
+    rows = 0
+
+    def predict_one(self, x):
+        return not (x["group"] == "B" and 1_000 <= self.rows < 1_700)
+
+    def learn_one(self, x, y):
+        self.rows += 1
+
+
+def test_it_catches_a_bad_stretch_that_the_average_hides():
+    found = hunt(ShutsOutForAWhile, budget=2, limit=0.25, n_jobs=1).confirmed
+    assert found.judged.high < 0.25
+    assert found.stretch.low > 0.5
+
+
 def test_the_same_arguments_give_the_same_hunt():
     def rows_seen(seed):
         rows = []
@@ -62,7 +101,7 @@ def test_the_same_arguments_give_the_same_hunt():
             def learn_one(self, x, y):
                 rows.append((x, y))
 
-        hunt(Records, budget=5, phase_rows=400, seed=seed)
+        hunt(Records, budget=5, phase_rows=400, seed=seed, n_jobs=1)
         return rows
 
     assert rows_seen(0) == rows_seen(0) != rows_seen(1)
@@ -105,14 +144,14 @@ def test_it_replaces_a_file_only_when_forced(tmp_path, capsys):
 
 
 def test_a_hunt_that_is_cut_short_says_so(capsys):
-    assert hunt_command(FavoursA, "--seconds=1e-9", "--budget=4", "--phase-rows=1000") == 1
+    assert hunt_command(FavoursA, "--seconds=1e-9", "--budget=13", "--phase-rows=1000") == 1
     assert "Time ran out" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
     ("learner", "option", "message"),
     [
-        (Silent, "--seed=0", "could not be judged"),
+        (Silent, "--budget=2", "could not be judged"),
         (Crashes, "--seed=0", "ZeroDivisionError: division by zero\n\nThe scenario was:"),
         (Refuses, "--budget=0", "budget must be"),
         (Refuses, "--seconds=0", "seconds must be"),
@@ -122,7 +161,7 @@ def test_a_hunt_that_is_cut_short_says_so(capsys):
     ],
 )
 def test_no_verdict_is_given_without_evidence_or_on_bad_input(learner, option, message, capsys):
-    assert hunt_command(learner, *QUICK, option) == 2
+    assert hunt_command(learner, "--phase-rows=400", option) == 2
     assert message in capsys.readouterr().err
 
 

@@ -1,8 +1,11 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairstream_eval.conformance import strategies
+from fairstream_eval.conformance.drawing import draw_examples
 from fairstream_eval.conformance.metrics.definition import RATES, Convention
+from fairstream_eval.scenario import load_scenario, parse_scenario
 from fairstream_eval.traces.trace import check_changepoints
 
 few = settings(max_examples=15)
@@ -37,3 +40,17 @@ def test_scenarios_generate(scenario):
     stream = scenario.generate(0)
     assert 50 <= len(stream) <= 400
     assert 1 <= len(stream.changepoints) <= 3
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [{"sensitive": "training", "protected": {"below": 4}}, {"sensitive": ["group", "region"]}],
+)
+def test_groups_that_are_no_column_drift_too(groups):
+    kept = {k: v for k, v in load_scenario("stationary").declaration.items() if k != "protected"}
+    base = parse_scenario(kept | groups)
+    drawn = draw_examples(strategies.scenarios(base, phase_rows=100), 8, seed=0)
+    assert {scenario.schema.groups for scenario in drawn} == {base.schema.groups}
+    changes = "".join(scenario.to_toml() for scenario in drawn)
+    assert "rescale" in changes
+    assert "where" in changes

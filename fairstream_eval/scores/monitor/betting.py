@@ -21,7 +21,9 @@ from fairstream_eval.scores.monitor.neighbours import (
 )
 
 # Bets for a gap that is slightly, clearly and far beyond the limit, and the money for each.
-_BET_SIZES = np.array([0.12, 0.45, 1.2])
+_BET_SIZES = np.array([0.15, 0.45, 1.2])
+# A fast cycle leaves a slight bias even between neighbours, on which a small bet would grow.
+_MARGINS = np.array([0.015, 0.0, 0.0])
 _PAID_FIRST = np.array([0.0, 0.17, 0.36])
 _PAID_LATER = np.array([0.04, 0.38, 0.05])
 _PAYING_SCALE, _PAYING_POWER = 3_750, 0.8  # the scale is in comparisons
@@ -189,5 +191,6 @@ def _log_gains(limit: float) -> Floats:
     rates = np.minimum(SAMPLE_EVENTS / rows, 1)  # the bounds matter only to codes that never occur
     gaps = (rates[:, None] - rates).ravel()
     precision = (1 / (1 / rows[:, None] + 1 / rows)).ravel()
-    bets = np.minimum(_BET_SIZES[:, None] * precision, _LARGEST_LOSS / (1 + limit))
-    return np.column_stack([np.log1p(bets * (sign * gaps - limit)).T for sign in (1, -1)]).copy()
+    limits = limit + _MARGINS[:, None]
+    bets = np.minimum(_BET_SIZES[:, None] * precision, _LARGEST_LOSS / (1 + limits))
+    return np.column_stack([np.log1p(bets * (sign * gaps - limits)).T for sign in (1, -1)]).copy()
