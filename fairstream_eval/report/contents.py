@@ -1,7 +1,6 @@
 """The tables of scores that the terminal, the documents and the page share."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -99,11 +98,6 @@ def metric_status(outcome: Outcome, metric: Metric) -> str:
         return "crashed" if outcome.error else ""
     own = found[metric.name]
     return Verdict((own, found.get(BALANCED_ACCURACY.name, own))).status
-
-
-def tally(items: Sequence[Reported]) -> str:
-    counts = Counter(item.status for item in items)
-    return ", ".join(f"{count} {status}" for status, count in counts.items())
 
 
 def seeds_phrase(outcomes: Sequence[Outcome]) -> str:

@@ -28,7 +28,7 @@ def describe_log(audit: Audit) -> str:
 def groups_table(
     card: Scorecard, metrics: Sequence[Metric], most: int | None = None, named: Collection[str] = ()
 ) -> TextTable:
-    """The rates that these metrics compare, over all the rows. Named groups lead, then the largest."""
+    """The rates that these metrics compare. The named groups lead, and then the largest."""
     trace, everyone = card.trace, Sides.of(card.trace.group_names, None)
     rates: dict[str, list[float]] = {}
     for labelled in sorted({metric.needs_labels for metric in metrics}):

@@ -29,6 +29,7 @@ from fairstream_eval.report.wording import (
     metric_name,
     number,
     printable_block,
+    tally,
 )
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.segmentations import SEGMENTATIONS
@@ -76,7 +77,8 @@ def content(items: Sequence[Reported], linked: bool = False) -> str:
 
 
 def _tally(items: Sequence[Reported]) -> str:
-    return items[0].status if len(items) == 1 else contents.tally(items) or "nothing was run"
+    statuses = [item.status for item in items]
+    return statuses[0] if len(items) == 1 else tally(statuses) or "nothing was run"
 
 
 def _badge(item: Reported) -> str:

@@ -152,10 +152,15 @@ def _whole(cell: Cell, metric: Metric) -> Stretch:
 
 def _stretch(one: Segments, metric: Metric, gap: float, steady: bool) -> Stretch:
     (pooled,) = one.describe(metric)
-    # Under a daily cycle, say, the groups' totals can show another gap than their neighbours do.
-    adjusted = not math.isclose(one.values(metric)[0], metric.plain(one.counts)[0], rel_tol=0.25)
-    proviso = ", among rows that are close in time" if adjusted else ""
-    return Stretch(pooled, gap, steady and pooled.higher is not None, proviso)
+    if not steady or pooled.higher is None or pooled.lower is None:
+        return Stretch(pooled, gap, False, "")
+    plain = share(*metric.events(one.counts))[metric.rates.index(pooled.rate), :, 0]
+    counted = replace(pooled, rates=dict(zip(one.groups, plain.tolist(), strict=True)))
+    # A reader can check the counted rates. Under a daily cycle, say, they would hide the gap.
+    gaps = (each.rates[pooled.higher] - each.rates[pooled.lower] for each in (pooled, counted))
+    if math.isclose(*gaps, rel_tol=1 - _ALIKE):
+        return Stretch(counted, gap, True, "")
+    return Stretch(pooled, gap, True, ", among rows that are close in time")
 
 
 def _overlap(one: Segment, other: Segment) -> bool:

@@ -37,6 +37,7 @@ from fairstream_eval.report.wording import (
     number,
     one_line,
     status_word,
+    tally,
 )
 from fairstream_eval.scores.metrics import Metric
 
@@ -86,7 +87,10 @@ def _learner_blocks(outcomes: Sequence[Outcome], verbose: bool) -> Iterator[list
         for index, lead in enumerate([*leading_metrics(group)] or [None]):
             yield list(_metric_block(group, lead, index == 0, verbose))
     if len(outcomes) > 1:
-        tallies = (f"{learner}: {contents.tally(group)}" for learner, group in groups.items())
+        tallies = (
+            f"{learner}: {tally(_shown_status(outcome, outcome.status) for outcome in group)}"
+            for learner, group in groups.items()
+        )
         yield _wrapped(f"verdicts: {'; '.join(tallies)}")
 
 
@@ -109,7 +113,7 @@ def _metric_block(
         scores = [contents.score_entry(outcome, metric, s, 2) for s in segmentations if metric]
         accuracy = number(contents.balanced_accuracy(outcome), 2) if outcome.runs else ""
         status = contents.metric_status(outcome, metric) if metric else outcome.status
-        word = status if outcome.expected_failure else status_word(status)
+        word = _shown_status(outcome, status)
         word += contents.own_limit(outcome, metric, limits) if metric else ""
         rows.append([outcome.scenario, *scores, (accuracy, ""), word])
     header = ["scenario", *contents.headings(group, segmentations), "bal.acc", ""]
@@ -132,6 +136,11 @@ def _metric_block(
     yield from filter(None, [contents.footnote(rows)])
     expected = [o for o in group if first and o.expected_failure and o.status != "passed"]
     yield from _wrapped(*dict.fromkeys(map(expectation, expected)))
+
+
+def _shown_status(item: Reported, status: str) -> str:
+    """A failure is in capitals, unless it was expected."""
+    return status if item.expected_failure else status_word(status)
 
 
 def _remarks(outcome: Outcome, metric: Metric | None, first: bool, advise: bool) -> Iterator[str]:

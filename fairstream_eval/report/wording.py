@@ -1,6 +1,7 @@
 """How every report writes numbers, names and stretches of rows."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -28,6 +29,10 @@ def limit_text(limit: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tally(statuses: Iterable[str]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in Counter(statuses).items())
 
 
 def metric_name(metric: str) -> str:

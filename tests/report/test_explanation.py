@@ -46,6 +46,17 @@ def test_a_stretch_that_convicts_leads():
     assert stretches(detail)[0][0] == pytest.approx(9_000, abs=300)
 
 
+def test_the_rates_that_it_gives_are_those_that_a_reader_would_count():
+    trace = make_trace([0], rows=12_000)
+    trace.predictions[5_000:6_000] *= trace.groups[5_000:6_000] == 0
+    message = judged(trace)
+    ((start, last, _),) = stretches(message)
+    groups, answers = trace.groups[start : last + 1], trace.predictions[start : last + 1]
+    for code, name in enumerate("AB"):
+        own = answers[groups == code]
+        assert f"{name} ({own.mean():.3f} of {len(own):,} rows)" in message
+
+
 def test_a_stretch_still_leads_where_the_rest_is_unfair_too():
     found = stretches(judged(make_trace([-0.18] * 9 + [0.5], rows=20_000)))
     assert [group for *_, group in found] == ["A", "B"]

@@ -25,7 +25,7 @@ def test_the_first_screen():
     statuses = [row(text, name).split()[-1] for name in ("steady", "switch", "broken")]
     assert statuses == ["passed", "UNFAIR", "CRASHED"]
     assert re.search(r"rows 0-[\d,]+ have A above B by 0\.\d+, rows .* have B above A", text)
-    assert text.endswith("verdicts: Tree: 1 passed, 1 unfair, 1 crashed")
+    assert text.endswith("verdicts: Tree: 1 passed, 1 UNFAIR, 1 CRASHED")
 
 
 def test_two_learners_on_eight_scenarios_fit_one_screen():
