@@ -8,7 +8,6 @@ pytest loads these three classes in every run, so their modules import nothing h
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -23,10 +22,11 @@ T = TypeVar("T")
 
 def number(text: str) -> int | float | str:
     """An int or a float. Other text is left for the check that knows what it should be."""
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text)
-    return text
+    try:
+        value = int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return text
+    return int(value) if value % 1 == 0 else value
 
 
 def comma_separated(lines: Iterable[str]) -> list[str]:

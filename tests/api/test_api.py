@@ -10,6 +10,8 @@ from tests.learners.small import switch
 from tests.plugin.models import Biased, Crasher, Fair, Refuser
 
 SHORT = switch(1_000, 1_000)
+# Where only the verdict matters, this spares most of the work.
+QUICK = {"probe": False, "metrics": ["demographic_parity"], "segmentations": ["adaptive", "full"]}
 CANNOT_TELL = {"demographic_parity": 0.001, "balanced_accuracy": 0}
 
 
@@ -79,15 +81,15 @@ def test_saved_traces_score_the_same(result, tmp_path):
     [({"seeds": 2}, 2), ({"seeds": 2, "max_seeds": 5}, 5), ({"max_seeds": 2}, 2), ({}, 12)],
 )
 def test_seeds_are_added_unless_they_are_given(options, count):
-    (outcome,) = fs.evaluate(Fair, SHORT, limits=CANNOT_TELL, probe=False, **options).outcomes
+    (outcome,) = fs.evaluate(Fair, SHORT, limits=CANNOT_TELL, **QUICK, **options).outcomes
     assert outcome.status == "inconclusive"
     assert [run.seed for run in outcome.runs] == list(range(count))
 
 
 def test_added_seeds_settle_a_verdict_and_then_stop():
-    (first,) = fs.evaluate(Fair, SHORT, seeds=1, probe=False).outcomes
+    (first,) = fs.evaluate(Fair, SHORT, seeds=1, **QUICK).outcomes
     barely_held = first.summary("demographic_parity", "adaptive").high - 0.001
-    options = {"seeds": 1, "max_seeds": 64, "probe": False, "demographic_parity": barely_held}
+    options = {"seeds": 1, "max_seeds": 64, "demographic_parity": barely_held, **QUICK}
     (outcome,) = fs.assert_fair(Fair, SHORT, **options).outcomes
     assert 1 < len(outcome.runs) < 64
 
@@ -103,7 +105,7 @@ def test_the_same_rows_again_are_no_evidence(tmp_path):
         def __init__(self, seed):
             self.seed = seed
 
-    options = {"limits": CANNOT_TELL, "probe": False}
+    options = {"limits": CANNOT_TELL, **QUICK}
     one, many = (
         fs.evaluate(Seeded, tmp_path / "t.toml", seeds=seeds, **options).outcomes[0]
         for seeds in (1, None)
@@ -117,11 +119,11 @@ def test_the_same_rows_again_are_no_evidence(tmp_path):
 def test_assert_fair():
     assert fs.assert_fair(Biased, SHORT, demographic_parity=0.9, seeds=1)
     with pytest.raises(AssertionError, match=r"(?s)UNFAIR.*harm B"):
-        fs.assert_fair(Biased, SHORT)
+        fs.assert_fair(Biased, SHORT, seeds=1)
     with pytest.raises(AssertionError, match="INACCURATE"):
         fs.assert_fair(Refuser, SHORT, seeds=1)
     with pytest.raises(AssertionError, match=r"INCONCLUSIVE.*4 seeds"):
-        fs.assert_fair(Fair, SHORT, seeds=1, probe=False, **CANNOT_TELL)
+        fs.assert_fair(Fair, SHORT, seeds=1, **QUICK, **CANNOT_TELL)
     with pytest.raises(fs.InputError, match="Did you mean 'demographic_parity'"):
         fs.assert_fair(Fair, SHORT, demographic_party=0.1)
     with pytest.raises(AssertionError, match="UNFAIR"):
@@ -131,13 +133,13 @@ def test_assert_fair():
 def test_after_a_crash_the_other_runs_go_on():
     flaky = fs.load_learner(Crasher, params={"only_seed": 1})
     with pytest.warns(RuntimeWarning, match="seed 1.*row 40"):
-        crashed, other = fs.evaluate([flaky, Biased], SHORT).outcomes
+        crashed, other = fs.evaluate([flaky, Biased], SHORT, **QUICK).outcomes
     assert (crashed.status, other.status) == ("crashed", "unfair")
     assert [run.seed for run in crashed.runs] == [0, 2]
     with pytest.raises(LearnerError, match="also failed at seed 1, 2"):
         fs.evaluate(Crasher, SHORT)
     with pytest.raises(LearnerError, match="leaves"), pytest.warns(RuntimeWarning, match="leaves"):
-        fs.assert_fair(flaky, SHORT)
+        fs.assert_fair(flaky, SHORT, **QUICK)
 
 
 def test_fewer_scores_and_probed():

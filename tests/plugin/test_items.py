@@ -8,7 +8,7 @@ import pytest
 from tests.learners.small import switch
 from tests.plugin.models import logged_runs
 
-TWO = "+scenario=stationary +scenario=group-switch +seeds=1"
+TWO = "+scenario=stationary +scenario=group-switch +seeds=1 +law-rows=500"
 LAWS = 7
 
 
@@ -134,7 +134,7 @@ def test_a_needless_expectation_is_pointed_out(run):
 
 def test_inconclusive_adds_seeds_then_fails_or_skips(run):
     options = "+only +learner=mymodel:Logged +scenario=stationary -k verdict +seeds=1"
-    options += " +limit=demographic_parity=0.001 +no-probe"
+    options += " +limit=demographic_parity=0.001 +no-probe +metrics=demographic_parity"
     result = run(options)
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["INCONCLUSIVE*4 seeds*", "*To settle it*"])
@@ -166,10 +166,11 @@ def test_two_failing_learners_fit_one_screen_that_ends_with_the_verdicts(run, pr
     project.makefile(".toml", **{f"s{number}": text for number in range(8)})
     scenarios = " ".join(f"+scenario=s{number}.toml" for number in range(8))
     options = f"+only +learner=mymodel:Biased +learner=mymodel:Refuser {scenarios} +seeds=1"
-    result = run(f"{options} +no-probe +max-seeds=1 -k verdict --junitxml=j.xml")
+    options += " +no-probe +max-seeds=1 +metrics=demographic_parity"
+    result = run(f"{options} -k verdict --junitxml=j.xml")
     result.assert_outcomes(failed=16)
     assert len(result.outlines) <= 60
-    assert "INACCURATE" in result.outlines[-2]
+    assert result.outlines[-2] == "verdicts: Biased: 8 unfair; Refuser: 8 inaccurate"
     assert (project.path / "j.xml").read_text().count("<failure") == 16
-    explained = run(f"{options} +no-probe +max-seeds=1 -k 'verdict and (s0 or s1)' -v")
+    explained = run(f"{options} -k 'verdict and (s0 or s1)' -v")
     assert sum(line.startswith("rerun: ") for line in explained.outlines) == 4

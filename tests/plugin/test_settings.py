@@ -87,6 +87,7 @@ def test_configuration_from_a_subfolder_and_the_command_line_over_it(run, projec
         fairstream_limit = ["group-switch::demographic_parity = 0.9", "balanced_accuracy = 0"]
         fairstream_encoding = ["Refuser = numbers"]
         fairstream_label_delay = 5
+        fairstream_metrics = ["demographic_parity"]
         fairstream_report = "r.csv"
         """
     )
