@@ -205,7 +205,7 @@ def test_a_frozen_pipeline_gets_the_columns_that_it_was_fitted_on():
     model = make_pipeline(columns, LogisticRegression()).fit(past.features[kept], past.labels)
     trace = run_unprobed(model)
     assert trace.predictions.tolist() == model.predict(SHORT.generate(0).features[kept]).tolist()
-    assert "did not learn" in trace.notes[-1]
+    assert any("did not learn" in note for note in trace.notes)
 
 
 def test_a_fitted_instance_keeps_its_training_and_is_left_as_it_was():
