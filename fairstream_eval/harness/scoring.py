@@ -11,8 +11,7 @@ from fairstream_eval.scores.group_sizes import too_small
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import FAIRNESS, Metric
 from fairstream_eval.scores.scorecard import Scorecard
-from fairstream_eval.scores.scoring import _metrics as find_metrics
-from fairstream_eval.scores.scoring import score_trace
+from fairstream_eval.scores.scoring import find_metrics, score_trace
 from fairstream_eval.scores.segmentation.windows import window_step
 from fairstream_eval.scores.segmentations import SEGMENTATIONS
 from fairstream_eval.traces.trace import Trace

@@ -7,6 +7,14 @@ import numpy as np
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share
 from fairstream_eval.scores.segmentation.adaptive import constants
 
+_SIZE_CLASSES = 32
+INDEPENDENT = np.zeros(0)
+
+
+def class_of(groups: Ints, sizes: Ints) -> Ints:
+    """Correlations are by group and by size, since a long run is more likely several people."""
+    return groups.astype(np.int64) * _SIZE_CLASSES + np.frexp(sizes)[1]
+
 
 def run_edges(groups: Ints) -> Ints:
     """Where each run of rows from one group starts, and where the last one ends."""
@@ -23,7 +31,7 @@ def may_repeat(kinds: Ints) -> bool:
 
 
 def correlation_in_runs(groups: Ints, hits: Ints, n_groups: int) -> Floats:
-    """For each group, the correlation of two rows in one run, or 0 if they show no repeats.
+    """For each class, the correlation of two rows in one run, or none if they show no repeats.
 
     A run is set against its group's next and last one, so a gap or a drift is no correlation.
     """
@@ -39,21 +47,19 @@ def correlation_in_runs(groups: Ints, hits: Ints, n_groups: int) -> Floats:
     # A few long runs would pass for noise among their own squares, so the count bounds those.
     variance = min(lacking @ lacking, 4 * expected.sum())
     if lacking.sum() <= constants.REPEATS_Z * math.sqrt(variance):
-        return np.zeros(n_groups)
+        return INDEPENDENT
     return _correlation(own, sizes, accepted, differing, n_groups)
 
 
-def correlation_in_people(
-    groups: Ints, hits: Ints, first: Ints, person: Ints, n_groups: int
-) -> Floats:
-    """For each group, the correlation of two rows of one person.
+def correlation_in_people(groups: Ints, hits: Ints, first: Ints, person: Ints) -> Floats:
+    """For each person, the correlation of two of their rows.
 
-    `first` is each person's first row, and `person` says whose each row is.
+    `groups` and `first` are each person's group and first row, and `person` is whose each row is.
     """
-    order = np.lexsort([first, groups[first]])
-    own, sizes = groups[first][order], np.bincount(person)[order]
-    accepted = np.bincount(person, hits)[order]
-    return _correlation(own, sizes, accepted, _chance_of_differing(own, sizes, accepted), n_groups)
+    sizes, order = np.bincount(person), np.lexsort([first, groups])
+    ordered = groups[order], sizes[order], np.bincount(person, hits)[order]
+    by_class = _correlation(*ordered, _chance_of_differing(*ordered), int(groups.max()) + 1)
+    return by_class[class_of(groups, sizes)]
 
 
 def _chance_of_differing(groups: Ints, sizes: Ints, accepted: Ints) -> Floats:
@@ -70,6 +76,7 @@ def _chance_of_differing(groups: Ints, sizes: Ints, accepted: Ints) -> Floats:
 def _correlation(
     groups: Ints, sizes: Ints, accepted: Ints, differing: Floats, n_groups: int
 ) -> Floats:
-    within = np.bincount(groups, 2.0 * accepted * (sizes - accepted), n_groups)
-    between = np.bincount(groups, sizes * (sizes - 1.0) * differing, n_groups)
+    classes, count = class_of(groups, sizes), n_groups * _SIZE_CLASSES
+    within = np.bincount(classes, 2.0 * accepted * (sizes - accepted), count)
+    between = np.bincount(classes, sizes * (sizes - 1.0) * differing, count)
     return np.clip(np.nan_to_num(1 - share(within, between), nan=1), 0, 1)

@@ -138,38 +138,34 @@ class RateSample:
     def examined(self) -> RateRows:
         return self.take(self._rows.examined)
 
-    @cached_property
-    def correlation(self) -> Floats:
-        """For each group, between two rows of one person."""
-        n_groups = self._rows.n_groups
-        if self._rows.trace.ids is not None:
-            return self._people[2]
-        if self._rows.may_repeat and len((some := self.examined).groups):
-            return repeats.correlation_in_runs(some.groups, some.hits, n_groups)
-        return np.zeros(n_groups)
+    @property
+    def has_repeats(self) -> bool:
+        return bool(len(self._in_runs if self._rows.trace.ids is None else self._people[0]))
 
     @property
     def is_plain(self) -> bool:
         """Whether every row is one independent piece of evidence."""
-        return self._rows.weights is None and not self.correlation.any()
+        return self._rows.weights is None and not self.has_repeats
 
     def unit_edges(self, some: RateRows) -> Ints:
         """Where the rows can be split without splitting a person's consecutive repeats."""
-        if some.people is None and self.correlation.any():
+        if some.people is None and self.has_repeats:
             return repeats.run_edges(some.groups)
         return np.arange(len(some.groups) + 1)
 
     def shared_weights(self, some: RateRows) -> Floats:
         """Each row's weight, plus that of the same person's other rows as far as they are alike."""
-        if not self.correlation.any():
+        if not self.has_repeats:
             return some.weights
         if some.people is None:
-            edges = self.unit_edges(some)
-            totals = np.repeat(np.add.reduceat(some.weights, edges[:-1]), np.diff(edges))
+            starts, sizes = (edges := self.unit_edges(some))[:-1], np.diff(edges)
+            totals = np.add.reduceat(some.weights, starts)
+            correlations = self._in_runs[repeats.class_of(some.groups[starts], sizes)]
+            person = np.repeat(np.arange(len(starts)), sizes)
         else:
-            people, weights, _ = self._people
-            totals = weights[people.searchsorted(some.people)]
-        return some.weights + self.correlation[some.groups] * (totals - some.weights)
+            people, totals, correlations = self._people
+            person = people.searchsorted(some.people)
+        return some.weights + correlations[person] * (totals[person] - some.weights)
 
     @cached_property
     def worth(self) -> Floats:
@@ -182,14 +178,18 @@ class RateSample:
         return np.nan_to_num(worth, nan=float(share(some.weights.sum(), squares.sum())))
 
     @cached_property
-    def _people(self) -> tuple[Ints, Floats, Floats]:
-        """Everyone in the rate, the weight of each one's rows, and each group's correlation."""
-        every, n_groups = self.take(np.arange(self._rows.length)), self._rows.n_groups
+    def _in_runs(self) -> Floats:
+        if not (self._rows.may_repeat and len((some := self.examined).groups)):
+            return repeats.INDEPENDENT
+        return repeats.correlation_in_runs(some.groups, some.hits, self._rows.n_groups)
+
+    @cached_property
+    def _people(self) -> tuple[NDArray[Any], Floats, Floats]:
+        """Everyone, with the weight and the correlation of their rows; or nobody, if none repeat."""
+        every = self.take(np.arange(self._rows.length))
         assert every.people is not None
         people, first, person = np.unique(every.people, return_index=True, return_inverse=True)
-        correlation = np.zeros(n_groups)
-        if len(people) < len(person):
-            correlation = repeats.correlation_in_people(
-                every.groups, every.hits, first, person, n_groups
-            )
-        return people, np.bincount(person, every.weights), correlation
+        if len(people) == len(person):
+            return repeats.INDEPENDENT, repeats.INDEPENDENT, repeats.INDEPENDENT
+        correlations = repeats.correlation_in_people(every.groups[first], every.hits, first, person)
+        return people, np.bincount(person, every.weights), correlations

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairstream_eval.errors import InputError, unknown, whole_number
-from fairstream_eval.scores.choice import choose as choose
+from fairstream_eval.scores.choice import choose
 from fairstream_eval.scores.group_sizes import group_sizes, too_small
 from fairstream_eval.scores.metrics import DEFAULT_METRICS, FAIRNESS, Metric
 from fairstream_eval.scores.metrics.counts import Sides
@@ -14,12 +14,9 @@ from fairstream_eval.scores.performance import PERFORMANCE, Measure
 from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.segmentation.windows import window_step
-from fairstream_eval.scores.segmentations import FULL, Scorer, Segmentation
-from fairstream_eval.scores.segmentations import SEGMENTATIONS as SEGMENTATIONS
-from fairstream_eval.scores.segmentations import WATCHABLE as WATCHABLE
+from fairstream_eval.scores.segmentations import FULL, SEGMENTATIONS, Scorer, Segmentation
 from fairstream_eval.traces.trace import Trace
 
-METRICS = DEFAULT_METRICS
 DEFAULT_WINDOW = 1_000
 
 
@@ -46,17 +43,19 @@ def score_trace(
     sides = Sides.of(trace.group_names, trace.protected, left_out)
     worst_rows = whole_number("worst_rows", worst_rows, 1)
     scorer = Scorer(ScoredRows(trace, sides), window, overlap, watch, n_changepoints, worst_rows)
-    chosen, ways = _metrics(metrics), _segmentations(trace, segmentations)
-    by_default = [metric.name for metric in chosen] == list(DEFAULT_METRICS)
-    if by_default and not any(size.labelled for size in sizes.values()):
-        chosen = [one for one in chosen if isinstance(one, Metric) and not one.needs_labels]
+    chosen, ways = find_metrics(metrics), _segmentations(trace, segmentations)
+    # A limit on a further metric adds it to the default ones, which keep their usual cells.
+    usual = [metric.name for metric in chosen[: len(DEFAULT_METRICS)]]
+    usual = usual if tuple(usual) == DEFAULT_METRICS else []
+    if not any(size.labelled for size in sizes.values()):
+        chosen = [m for m in chosen if m.name not in usual or not getattr(m, "needs_labels", True)]
 
     cells: dict[tuple[str, str], Cell] = {}
     for metric in chosen:
         if isinstance(metric, Metric):
             found = [scorer.cell(metric.for_sides(sides.protected), way) for way in ways]
         else:
-            found = list(_measure(scorer, metric, [] if metrics is None or by_default else ways))
+            found = list(_measure(scorer, metric, [] if metric.name in usual else ways))
         cells |= {(cell.metric, cell.segmentation): cell for cell in found}
     accuracy, balanced_accuracy = (
         (cells.get((name, FULL.name)) or next(_measure(scorer, PERFORMANCE[name], []))).value
@@ -67,7 +66,8 @@ def score_trace(
     )
 
 
-def _metrics(given: Iterable[str | Metric] | None) -> list[Metric | Measure]:
+def find_metrics(given: Iterable[str | Metric] | None) -> list[Metric | Measure]:
+    """The metrics that these names and values stand for, each once."""
     built_in: dict[str, Metric | Measure] = {**FAIRNESS, **PERFORMANCE}
     chosen: dict[str, Metric | Measure] = {}
     for one in (

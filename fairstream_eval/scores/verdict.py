@@ -12,7 +12,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.scores import advice
 from fairstream_eval.scores.limits import Limits as Limits
 from fairstream_eval.scores.limits import check_limit
-from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics import FAIRNESS, Metric
 from fairstream_eval.scores.metrics.intervals import TAIL, Evidence, interval
 from fairstream_eval.scores.scorecard import Cell, Scorecard, Summary, summarise
 
@@ -93,6 +93,8 @@ def _judge_fairness(
     tail: float,
     independent: bool,
 ) -> Finding:
+    if name in FAIRNESS and FAIRNESS[name].needs_labels and not any(c.has_labels for c in cards):
+        raise InputError(f"{name} needs labels, and there are none. Give y_true, or --label.")
     # A card that leaves out the judged score is judged on its log, and cannot pass on that.
     segmentation = cards[0].judged if all((name, c.judged) in c for c in cards) else "adaptive"
     cells = [card[name, segmentation] for card in cards]

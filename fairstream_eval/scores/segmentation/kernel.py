@@ -2,9 +2,9 @@
 
 import math
 from numbers import Real
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.scores.metrics.counts import Floats
@@ -19,12 +19,18 @@ _SHORT_STREAM = 20_000  # rows, below which a misplaced cut moves a score visibl
 
 
 def detect_changepoints(
-    signal: Any, n_changepoints: int | None = None, alpha: float = 3, *, exact: bool = False
+    signal: ArrayLike | Signal,
+    n_changepoints: int | None = None,
+    alpha: float = 3,
+    *,
+    exact: bool = False,
 ) -> list[int]:
-    """The first row of each new segment in a signal of rows x columns.
+    """The first row of each new segment.
 
-    Without `n_changepoints` the slope heuristic chooses how many, and a larger `alpha` finds
-    fewer. Continuous columns, and `exact=True`, use the exact but quadratic search of ruptures.
+    signal: one column, or rows x columns. Numbers keep their distances, and text is unordered.
+    n_changepoints: how many to find. Without it the slope heuristic chooses.
+    alpha: the heuristic's penalty factor. A larger one finds fewer.
+    exact: use the exact but quadratic search of ruptures, as continuous columns always do.
     """
     if not isinstance(alpha, Real) or not 0 < float(alpha) < math.inf:
         raise InputError(f"alpha must be a positive number, not {alpha!r}.")

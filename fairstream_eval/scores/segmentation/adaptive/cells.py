@@ -92,7 +92,7 @@ class AdaptiveScores:
                 found, how = against, "swings back whenever it has lately leant one way"
             # Repeats and cycles also make a row follow the last ones.
             elif following.value - z * following.error > evidence.over.value and not (
-                totals.block_size or sample.correlation.any()
+                totals.block_size or sample.has_repeats
             ):
                 found, how = following, "lasts a few rows at a time and then reverses"
             else:

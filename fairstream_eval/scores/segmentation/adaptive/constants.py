@@ -54,14 +54,16 @@ EXAMINED_ROWS = 2**18
 BLOCK_SIZES = (2, 4, 8, 16, 32, 64, 128, 256)
 # Standard errors by which finer blocks must change the gap to be used. Using them needlessly costs
 # little, and missing a cycle gives a wrong verdict, so this is low.
-CYCLE_Z = 2.6
+CYCLE_Z = 2.8
+# A cycle needs both the shares and the common rate to move. It is looked for if either seems to.
+MOVING_Z = 2.7
 # The same for taking consecutive rows of a group for one person.
 REPEATS_Z = 3
 # How many recent rows a learner may be steering by, besides all of them. A quota shows only in a
 # window close to its own.
 STEERING_WINDOWS = (1, 3, *(round(8 * 1.25**step) for step in range(22)), 2_000, 4_000)
 # These windows overlap so much that this keeps a false sign of steering at about 1%.
-STEERING_Z = 3.1
+STEERING_Z = 3.5
 # The same for gaps that reverse between short blocks, which are tried at a few lengths.
 REVERSALS_Z = 2.4
 

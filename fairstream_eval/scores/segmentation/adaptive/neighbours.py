@@ -38,7 +38,7 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
     rows = sample.examined
     starts = sample.unit_edges(rows)[:-1]
     sizes = [size for size in constants.BLOCK_SIZES if 16 * size <= len(starts)]
-    if len(sizes) < 2:
+    if len(sizes) < 2 or not (_moves(rows.groups) or _moves(rows.hits)):
         return None, NO_BIAS
     units, groups = np.arange(len(starts)), rows.groups[starts].astype(np.intp)
     segments = np.repeat(
@@ -60,18 +60,25 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
         return np.vstack([parts.sum(axis=0), parts])
 
     @cache
-    def gaps(size: int) -> tuple[Floats, Floats]:
-        """Of each group against the rest, in the whole log and in its parts; their variances."""
+    def gaps(size: int) -> tuple[Floats, Floats, Floats]:
+        """Of each group against the rest, in the log and its parts; and how rows weigh in them."""
         surplus, others = within_blocks(groups, weights, accepted, units // size + segments)
         information = by_part(weights * others)
         information[information < 1e-9] = math.nan
-        spread = information if sample.is_plain else by_part(squares * others)
-        return by_part(surplus) / information, rate * (1 - rate) * spread / information**2
+        return by_part(surplus) / information, information, others
 
     def change(fine: int, coarse: int) -> tuple[Floats, Floats]:
-        # If both are right, their difference has the difference of their variances (Hausman).
-        (finer, more), (coarser, less) = gaps(fine), gaps(coarse)
-        return coarser - finer, np.maximum(more - less, less / (4 * fine)) + 1e-12
+        """How much the gaps change from the shorter blocks to the longer, and its variance."""
+        (finer, less, near), (coarser, more, far) = gaps(fine), gaps(coarse)
+        if sample.is_plain:  # then it is the difference of their variances (Hausman)
+            variance = np.maximum(1 / less - 1 / more, 1 / (4 * fine * more))
+        else:
+            variance = by_part(squares * near**2) / less**2 + by_part(squares * far**2) / more**2
+            variance -= 2 * by_part(squares * near * far) / (less * more)
+            # The other groups' rows weigh in too, and differently in each block.
+            others = variance[:, ::-1] if n_groups == 2 else by_part(squares) / more**2 / fine
+            variance = variance + others
+        return coarser - finer, rate * (1 - rate) * variance + 1e-12
 
     def contradicts(fine: int, coarse: int, z: float) -> bool:
         tests = np.array([[1], *[[2 * _PARTS]] * _PARTS]) * max(n_groups - 1, 1)
@@ -95,3 +102,22 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
     bias = factor * np.ptp(np.nan_to_num(step[0] * (1 - shares))[large])
     error = math.sqrt(((1 + factor) ** 2 - 1) * np.nan_to_num(variance[0, large]).max())
     return size, Estimate(float(bias), error)
+
+
+def _moves(codes: Ints) -> bool:
+    """Whether the codes' shares vary between blocks by more than chance. A cycle moves them."""
+    n_codes, shortest = int(codes.max()) + 1, constants.BLOCK_SIZES[2]
+    size = shortest * (1 + n_codes // 32)  # which bounds the table of counts
+    keys = codes[: len(codes) // size * size].reshape(-1, size).astype(np.intp)
+    keys += n_codes * np.arange(len(keys))[:, None]
+    counts = np.bincount(keys.ravel(), minlength=n_codes * len(keys)).reshape(-1, n_codes)
+    while len(counts) >= shortest:
+        expected = counts.mean(axis=0)
+        degrees = (len(counts) - 1) * (np.count_nonzero(expected) - 1)
+        statistic = share_or_zero(((counts - expected) ** 2).sum(axis=0), expected).sum()
+        if statistic - degrees > constants.MOVING_Z * math.sqrt(2 * degrees):
+            return True
+        counts = (
+            counts[: len(counts) // shortest * shortest].reshape(-1, shortest, n_codes).sum(axis=1)
+        )
+    return False
