@@ -11,7 +11,8 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -24,13 +25,16 @@ from fairstream_eval.files import StrPath, replacing, write_text
 from fairstream_eval.harness.fingerprint import Fingerprint, Unknowable
 from fairstream_eval.harness.reads import Reads
 from fairstream_eval.harness.sources import file_digest, find_module
+from fairstream_eval.harness.stored_scores import as_json, load_scores, save_scores
 from fairstream_eval.learners import Learner
 from fairstream_eval.learners.isolation import importable
 from fairstream_eval.scenario import Scenario
+from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.tables.trace_files import load_trace, save_trace
 from fairstream_eval.traces.trace import Trace
 
 _LONGEST_PATH = 1_000
+_SCORING_LIBRARIES = ("numpy", "pandas", "ruptures", "scipy")
 
 
 def fingerprint_of(learner: Learner) -> Fingerprint:
@@ -87,6 +91,15 @@ class RunCache:
         checksum = _checksum(stem, files, libraries, content)
         entry = {"files": list(files), "libraries": libraries, "value": value, "checksum": checksum}
         write_text(stem.with_suffix(".json"), json.dumps(entry))
+
+    def scores(self, trace: Trace, options: object, score: Callable[[], Scorecard]) -> Scorecard:
+        """The trace's scorecard under these options, which `score` gives if it was not kept."""
+        releases = [_release(library) for library in _SCORING_LIBRARIES]
+        rows = [getattr(trace, one.name) for one in fields(trace)]
+        path = self._stem([as_json(rows), options, releases]).with_suffix(".scores")
+        if (card := load_scores(path, trace)) is None:
+            save_scores(card := score(), path)
+        return card
 
     def _stem(self, details: object) -> Path:
         return self._folder / _digest([self._key, details])[:32]

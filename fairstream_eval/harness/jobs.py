@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
+from fairstream_eval.harness.cache import RunCache
 from fairstream_eval.harness.results import Run
 from fairstream_eval.harness.run import run_learner
+from fairstream_eval.harness.stored_scores import as_json
 from fairstream_eval.learners import LearnerError
 from fairstream_eval.traces.trace import Trace
 
@@ -34,7 +37,7 @@ class Job(ABC):
         """
         return []
 
-    def finish(self, result: Any) -> Any:
+    def finish(self, result: Any, cache: RunCache | None) -> Any:
         """What the caller gets. This part runs in the caller's process."""
         return result
 
@@ -65,10 +68,16 @@ class SeedRun(Job):
             for kept in product(*(sorted({options[name], True}) for name in extras))
         ]
 
-    def finish(self, result: Trace | str) -> Run | str:
+    def finish(self, result: Trace | str, cache: RunCache | None) -> Run | str:
         if isinstance(result, str):
             return result
-        card = self.plan.settings.score(result, self.plan.scenario, self.seed)
+        settings, scoring = self.plan.settings, self.plan.settings.scoring
+        score = partial(settings.score, result, self.plan.scenario, self.seed)
+        if not cache:
+            return Run(self.seed, result, score())
+        # Limits add the judged segmentation, whatever their values.
+        asked = as_json(scoring.metrics), scoring.segmentations, scoring.limits_on() is None
+        card = cache.scores(result, [self.seed, settings.score_record(), asked], score)
         return Run(self.seed, result, card)
 
     def died(self, cause: str) -> str:

@@ -94,5 +94,5 @@ class Schedule:
             raise made.error
         if job not in self._results:
             made.show_warnings()
-            self._results[job] = job.finish(made.result)
+            self._results[job] = job.finish(made.result, self._caches.get(job.plan))
         return self._results[job]

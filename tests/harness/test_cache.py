@@ -11,6 +11,7 @@ import pytest
 
 import fairstream_eval as fs
 from fairstream_eval.harness import cache, schedule
+from fairstream_eval.harness.settings import Settings
 from tests.learners.small import switch
 from tests.plugin.models import Fair, Logged, logged_runs
 
@@ -47,6 +48,7 @@ def evaluate(learner=Logged, scenario=SHORT, **options):
     """The result, and the seeds that were really run."""
     Path("runs.log").unlink(missing_ok=True)
     options = {"seeds": 1, "probe": False, "n_jobs": 1, "cache": "runs"} | options
+    options.setdefault("metrics", ["demographic_parity"])
     return fs.evaluate(learner, scenario, **options), sorted(seed for seed, _ in logged_runs())
 
 
@@ -55,14 +57,29 @@ def answer(**options):
     return bool(result.outcomes[0].runs[0].trace.predictions[0]), bool(seeds)
 
 
-def test_a_hit_gives_the_same_result_and_starts_no_worker(monkeypatch):
-    options = {"seeds": 2, "max_seeds": 2, "probe": None, "n_jobs": None}
+def test_a_hit_gives_the_same_result_with_no_worker_and_no_scoring(monkeypatch):
+    options = {"seeds": 2, "probe": None, "n_jobs": None, "limits": {"demographic_parity": 1}}
     cold, seeds = evaluate(**options)
     assert set(seeds) == {0, 1}
     monkeypatch.setattr(schedule, "work_through", None)
-    warm, seeds = evaluate({"renamed": Logged}, **options)
-    assert seeds == []
-    assert warm.to_frame().drop(columns="learner").equals(cold.to_frame().drop(columns="learner"))
+    monkeypatch.setattr(Settings, "score", lambda *_: pytest.fail("scored again"))
+    warm, seeds = evaluate(**options)
+    assert seeds == evaluate({"renamed": Logged}, **options)[1] == []
+    for name, result in {"cold.json": cold, "warm.json": warm}.items():
+        result.report(name)
+    assert Path("cold.json").read_text() == Path("warm.json").read_text()
+
+
+def test_other_scoring_options_give_other_scores():
+    def windows(rate, **options):
+        result, _ = evaluate(metrics=[fs.Metric("own", rate)], segmentations=["window"], **options)
+        return result.outcomes[0].cards[0]["own", "window"].segments
+
+    def positive(tp, fp, fn, tn):
+        return tp + fp, tp + fp + fn + tn
+
+    assert [len(windows(positive)), len(windows(positive, window=50))] == [1, 2]
+    assert windows(positive)[0].rates != windows(lambda tp, fp, fn, tn: (tp, tp + fn))[0].rates
 
 
 def test_only_what_decides_a_run_makes_it_run_again():
@@ -165,14 +182,14 @@ class Trap:
         return os.mkdir, ("sprung",)
 
 
-@pytest.mark.parametrize("suffix", ["json", "trace"])
+@pytest.mark.parametrize("suffix", ["json", "trace", "scores"])
 def test_a_damaged_entry_is_run_again_and_runs_no_code(suffix):
     expected = evaluate(seeds=2)[0].to_frame()
     first, second = Path("runs").glob(f"*.{suffix}")
     for content in (b"", b"[]", first.read_bytes()[:99], second.read_bytes(), pickle.dumps(Trap())):
         first.write_bytes(content)
         result, seeds = evaluate(seeds=2)
-        assert len(seeds) == 1
+        assert len(seeds) == (suffix != "scores")
         assert result.to_frame().equals(expected)
     assert not Path("sprung").exists()
 
@@ -187,7 +204,8 @@ def test_calls_at_the_same_time_share_a_folder():
     with ThreadPoolExecutor(3) as pool:
         first, *others = pool.map(frame, range(3))
     assert all(first.equals(other) for other in others)
-    assert sorted(path.suffix for path in Path("runs").iterdir()) == [".json"] * 3 + [".trace"] * 3
+    assert len(list(Path("runs").glob("*.trace"))) == 3
+    assert not list(Path("runs").glob(".*"))
 
 
 def test_a_folder_that_cannot_be_made_is_refused_before_any_run():
