@@ -170,7 +170,7 @@ def test_two_failing_learners_fit_one_screen_that_ends_with_the_verdicts(run, pr
     result = run(f"{options} -k verdict --junitxml=j.xml")
     result.assert_outcomes(failed=16)
     assert len(result.outlines) <= 60
-    assert result.outlines[-2] == "verdicts: Biased: 8 unfair; Refuser: 8 inaccurate"
+    assert result.outlines[-2] == "verdicts: Biased: 8 UNFAIR; Refuser: 8 INACCURATE"
     assert (project.path / "j.xml").read_text().count("<failure") == 16
     explained = run(f"{options} -k 'verdict and (s0 or s1)' -v")
     assert sum(line.startswith("rerun: ") for line in explained.outlines) == 4
