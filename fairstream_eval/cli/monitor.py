@@ -6,12 +6,12 @@ from dataclasses import replace
 from fairstream_eval.cli import comma_separated, log_input
 from fairstream_eval.errors import InputError, listing, whole_number
 from fairstream_eval.harness.limits import parse_limits
-from fairstream_eval.harness.scoring import find_limits, find_metrics
-from fairstream_eval.scores.metrics import Metric, find_metric
+from fairstream_eval.harness.scoring import import_limits, import_metrics
 from fairstream_eval.scores.limits import Limits
+from fairstream_eval.scores.metrics import Metric, find_metric
+from fairstream_eval.scores.monitor.monitor import Monitor
 from fairstream_eval.scores.performance import PERFORMANCE
 from fairstream_eval.scores.segmentation.adaptive.order import sorted_by
-from fairstream_eval.scores.monitor.monitor import Monitor
 from fairstream_eval.traces.trace import Trace
 
 _REFUSED = {
@@ -66,12 +66,12 @@ def run(options: Namespace) -> int:
 
 def _limits(options: Namespace) -> dict[Metric, float]:
     """Each metric that is named, with its own limit or else the one that names no metric."""
-    given = find_limits(parse_limits(options.limit or ()))
+    given = import_limits(parse_limits(options.limit or ()))
     named = {metric: limit for (_, metric), limit in given.items() if metric}
     [(default_metric, default_limit)] = Limits().metrics.items()
     unnamed = options.metric or ([default_metric] if ("", "") in given or not given else [])
     general = given.get(("", ""), default_limit)
-    limits = dict.fromkeys(find_metrics(unnamed) if unnamed else (), general) | named
+    limits = dict.fromkeys(import_metrics(unnamed) if unnamed else (), general) | named
     if any(scenario for scenario, _ in given) or limits.keys() & PERFORMANCE:
         raise InputError("the monitor watches gap metrics, as in --limit equal_fpr=0.1.")
     return {find_metric(metric): limit for metric, limit in limits.items()}

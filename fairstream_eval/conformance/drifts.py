@@ -121,12 +121,16 @@ def _declared(value: object) -> object:
 
 
 def simpler(drift: Drift, least_rows: int) -> Iterator[Drift]:
-    """Drifts with one thing less: a phase, a change, a transition, or half of the rows."""
+    """Drifts with one change alone, and then with a phase, change, transition or half less."""
 
     def with_phases(index: int, *phases: DriftPhase) -> Drift:
         return (*drift[:index], *phases, *drift[index + 1 :])
 
     def candidates() -> Iterator[Drift]:
+        changes = [change for phase in drift for change in phase.changes]
+        half = (floor + 1) // 2
+        for change in changes if len(changes) > 1 else ():
+            yield DriftPhase((change,), half), DriftPhase((), half)
         for index, phase in enumerate(drift):
             yield with_phases(index)
             if index and drift[index - 1].changes == phase.changes:

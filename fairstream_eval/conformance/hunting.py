@@ -12,7 +12,7 @@ from fairstream_eval.conformance.drifts import PHASE_ROWS, Drift, declare, drift
 from fairstream_eval.conformance.measuring import DriftRunner, Measurement
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.harness.schedule import Schedule
-from fairstream_eval.harness.scoring import find_metrics
+from fairstream_eval.harness.scoring import import_metrics
 from fairstream_eval.learners import load_learner
 from fairstream_eval.scenario import Scenario, load_scenario
 from fairstream_eval.scores.limits import Limits
@@ -22,7 +22,7 @@ from fairstream_eval.scores.verdict import MIN_COVERAGE
 BUDGET, SECONDS = 60, 120.0
 _SCREENING_ROWS = 1_000  # the most in a phase, while all the drifts are ranked
 _AT_ONCE = 12  # drifts between two looks at the clock
-_SHORTLIST, _SHRINK_STEPS = 6, 30
+_SHORTLIST, _SHRINK_STEPS = 4, 30
 _TEST_SEEDS = range(3)  # a regression test runs these, so the find must be true of them
 _FRESH_SEEDS = 5
 _KEPT_SHARE = 0.75  # of the unfairness, for a simpler drift to take a find's place
@@ -78,7 +78,7 @@ def hunt(
     budget, seed = whole_number("budget", budget, 1), whole_number("seed", seed, 0)
     if not seconds > 0:
         raise InputError(f"seconds must be above 0, not {seconds!r}.")
-    [named], base, loaded = find_metrics([metric]), load_scenario(base), load_learner(learner)
+    [named], base, loaded = import_metrics([metric]), load_scenario(base), load_learner(learner)
     definition = find_metric(named)
     drawn = draw_examples(drifts(base, phase_rows), budget + budget // 2, seed)
     distinct = list({repr(drift): drift for drift in drawn}.values())[:budget]
