@@ -41,7 +41,9 @@ def module_of(part: object) -> str:
     """The name of the module that defines a class or a function, or an object's class."""
     if isinstance(part, ModuleType):
         return part.__name__
-    return (part if isinstance(part, CODE) else type(part)).__module__ or "__main__"
+    # A compiled function has a class of Cython's, and names its own module.
+    named = isinstance(part, CODE) or type(part).__name__.endswith("cython_function_or_method")
+    return str((part if named else type(part)).__module__ or "__main__")
 
 
 def package_of(part: object) -> str:

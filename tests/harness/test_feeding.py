@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from river import base, linear_model
+from river import base, linear_model, stream
 from sklearn.linear_model import SGDClassifier
 
 from fairstream_eval.harness.feeding import Feeder
@@ -56,3 +56,19 @@ def test_a_pause_does_not_change_a_model_that_answers_by_the_whole_chunk():
         paused.feed_until(row)
         assert len(paused.predictions) == row
     assert paused.predictions.tolist() == fed(BetterHalf).predictions.tolist()
+
+
+def test_a_label_delay_of_three_is_rivers_delay_of_four():
+    class Counting:
+        def __init__(self):
+            self.calls = []
+
+        def predict_one(self, x):
+            self.calls.append("predict")
+
+        def learn_one(self, x, y):
+            self.calls.append("learn")
+
+    calls = fed(Counting, label_delay=3).model.model.calls
+    steps = stream.simulate_qa(SHORT.generate(0), moment=None, delay=4)
+    assert calls == ["predict" if y is None else "learn" for _, _, y in steps][: len(calls)]

@@ -58,7 +58,7 @@ class Fabboo(base.Classifier):
         """The trees' mean vote, stretched so that the group's threshold lies at one half."""
         if not any(self._class_rates):
             return {}
-        score, threshold = self._score(x), self._threshold(x)
+        score, threshold = self._forest.score(x), self._threshold(x)
         if score > threshold:
             score = 0.5 + 0.5 * (score - threshold) / (1 - threshold)
         elif threshold:
@@ -66,7 +66,7 @@ class Fabboo(base.Classifier):
         return {False: 1 - score, True: score}
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> bool | None:
-        return self._score(x) > self._threshold(x) if any(self._class_rates) else None
+        return self._forest.score(x) > self._threshold(x) if any(self._class_rates) else None
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         y = binary_label(y)
@@ -85,15 +85,12 @@ class Fabboo(base.Classifier):
         weights[1:] /= 1 + rates[y] - rates[not y]
         self._forest.learn(x, y, weights)
 
-    def _score(self, x: dict[Any, Any]) -> float:
-        return sum(self._forest.votes(x).tolist()) / self.n_models
-
     def _threshold(self, x: dict[Any, Any]) -> float:
         boundary = self._boundaries.get(x[self.sensitive])
         return boundary.threshold if boundary else 0.5
 
     def _keep_account(self, x: dict[Any, Any], y: bool) -> None:
-        group, score = x[self.sensitive], self._score(x)
+        group, score = x[self.sensitive], self._forest.score(x)
         accepted = score > self._threshold(x)
         self._rows += 1
         self._accepted += accepted

@@ -36,6 +36,7 @@ class _Visit(NamedTuple):
     trees: list[int]
     paths: list[list[_Node]]
     reading: Reading
+    score: float  # the trees' mean vote
 
 
 class Forest:
@@ -52,11 +53,15 @@ class Forest:
         """Each tree's probability for the positive class."""
         return self._visit(x).reading.votes[: len(self._roots)]
 
+    def score(self, x: Mapping[Any, Any]) -> float:
+        """The trees' mean vote."""
+        return self._visit(x).score
+
     def learn(self, x: Mapping[Any, Any], y: bool, weights: Floats) -> None:
         """Have each tree learn the row at its own weight."""
         if self._leaves.admit(x):
             self._last = None
-        _, trees, paths, reading = self._visit(x)
+        _, trees, paths, reading, _ = self._visit(x)
         self._last = None
         resampled = weights.take(trees) * np.maximum(self._random.poisson(1, len(trees)), 1)
         due = self._leaves.learn(reading, y, resampled, _GRACE_PERIOD)
@@ -93,7 +98,8 @@ class Forest:
                 path.append(node)
             paths.append(path)
         reading = self._leaves.read(x, [path[-1].leaf for path in paths])
-        self._last = _Visit(dict(x), trees, paths, reading)
+        score = sum(reading.votes.tolist()[: len(self._roots)]) / len(self._roots)
+        self._last = _Visit(dict(x), trees, paths, reading, score)
         return self._last
 
     def _try_split(self, node: _Node) -> None:
