@@ -19,9 +19,10 @@ class Effort(NamedTuple):
     most_questions: int  # in one run, however many groups there are
 
 
-# The first costs about as much as 3,000 rows of a tree's run, and the last is a thorough probe.
+# The first settles most verdicts, for about half the time of a tree's run. The last is thorough.
 EFFORTS = (Effort(40, 128, 150_000), Effort(120, 256, 600_000), Effort(240, 640, 2_400_000))
 THOROUGH = len(EFFORTS) - 1
+_USUAL_ROWS = 10_000
 _LEAST_PER_PHASE = 4  # so that a short burst, and the learner's answer to it, are seen
 _LEAST_CHECKPOINTS = 24
 _LEAST_PER_FOLD = 4
@@ -42,6 +43,8 @@ def plan_checkpoints(
     """One checkpoint in each stretch of the scored rows. No stretch spans a change point."""
     wanted, per_group, most = EFFORTS[effort]
     n_groups = len(scenario.schema.groups)
+    if effort == 0:  # the longer a run takes anyway, the more questions it can afford
+        per_group = int(per_group * min(max(scenario.n_rows / _USUAL_ROWS, 0.75), 1.5))
     # The largest of many gaps is mostly noise in a small probe, so checkpoints are given up first.
     wanted = min(wanted, max(most // (n_groups * per_group), _LEAST_CHECKPOINTS))
     phases = [warmup, *(row for row in scenario.changepoints if row > warmup), scenario.n_rows]

@@ -56,7 +56,7 @@ class Freezer:
             NotCopyable: If no faithful copy can be made.
         """
         snapshot, shared = self._freeze()
-        generators = [*snapshot.generators, *shared.generators]
+        generators = [*snapshot.generators.values(), *shared.generators]
         with ExitStack() as undo:
             undo.enter_context(private_randomness(seed))
             undo.callback(shared.restore)
@@ -98,7 +98,7 @@ class Freezer:
         restorers = [shared.restorers[key] for key in self._shared & shared.restorers.keys()]
         comparisons = {len(questions)}
         if self._first or len(snapshot.pickled) < _QUICK_BYTES:
-            comparisons.update(() if frozen.in_batches else _EARLY_COMPARISONS)
+            comparisons.update(_EARLY_COMPARISONS[: 1 if frozen.in_batches else None])
         # A batch holds all groups, as the stream's do.
         afresh = {0} if frozen.in_batches else {0, *starts}
         for stop in sorted(stop for stop in comparisons | afresh if stop <= len(questions)):

@@ -24,7 +24,8 @@ def global_draws() -> object:
 def is_deterministic(trained: Adapter, build: Callable[[int], Adapter]) -> bool:
     """Whether a model has no random generator, and is built the same at two seeds."""
     try:
-        snapshot = Snapshot(trained.for_answering(), share_trees=False)
+        # A river tree that draws has its generator from the start, so the two builds show it.
+        snapshot = Snapshot(trained.for_answering(), share_trees=True)
         shared = SharedState(snapshot.code, package_of(trained.model), learning=True)
         if snapshot.generators or shared.generators or shared.names_entropy:
             return False

@@ -26,7 +26,7 @@ class Snapshot(ModelPickler):
 
     def __init__(self, model: object, share_trees: bool) -> None:
         self.share_trees = share_trees
-        self.generators: list[Any] = []  # those of the copies
+        self.generators: dict[type, Any] = {}  # one of each kind serves all parts of the copies
         super().__init__(model)
 
     @property
@@ -36,8 +36,7 @@ class Snapshot(ModelPickler):
 
     def reducer_override(self, part: Any) -> Any:
         if isinstance(part, _GENERATORS):
-            self.generators.append(self._generator_for(part))
-            return self._keep(self.generators[-1])
+            return self._keep(self._generator_for(part))
         if isinstance(part, Inputs) or (self.share_trees and _is_river_tree(part)):
             return self._keep(part)
         return super().reducer_override(part)
@@ -49,7 +48,12 @@ class Snapshot(ModelPickler):
         return set(self._differences(self.copy(), model, set()))
 
     def _generator_for(self, original: Any) -> Any:
-        return original if isinstance(original, random.SystemRandom) else copy.deepcopy(original)
+        kind = type(original)
+        if kind not in self.generators:
+            self.generators[kind] = (
+                original if kind is random.SystemRandom else copy.deepcopy(original)
+            )
+        return self.generators[kind]
 
     def _state_of(self, part: object) -> bytes:
         return _State(part, self.share_trees).pickled

@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.harness import RunOptions, probing
-from fairstream_eval.learners import LearnerError, load_learner
-from fairstream_eval.scores.scoring import score_trace
-from tests.learners.small import SHORT, Rule, run, switch
+from fairstream_eval.harness import RunOptions
+from fairstream_eval.learners import LearnerError
+from tests.learners.small import SHORT, Rule, run
 
 ROWS = list(SHORT.generate(0))
 
@@ -219,52 +218,17 @@ def test_a_warmup_must_leave_rows_to_score():
         run(Rule, warmup=len(ROWS))
 
 
-class TestProbing:
-    @pytest.fixture(autouse=True)
-    def few_probes(self, monkeypatch):
-        monkeypatch.setattr(probing, "CHECKPOINTS", 10)
-        monkeypatch.setattr(probing, "ROWS_PER_PROBE", 400)
+def test_a_run_records_what_it_cost_and_what_the_scenario_says():
+    trace = run("hoeffding-tree", keep_probabilities=True)
+    assert trace.in_order
+    assert trace.harmful is SHORT.schema.harmful
+    assert trace.seconds > 0
+    assert trace.model_bytes > run(Rule).model_bytes
+    assert ((trace.probabilities > 0.5) == (trace.predictions == 1))[1:].all()
 
-    @pytest.mark.parametrize("delay", [0, 7])
-    @pytest.mark.parametrize(
-        "source", [Dice, "hoeffding-tree", "sklearn.linear_model:SGDClassifier"]
-    )
-    def test_it_does_not_change_the_run(self, source, delay):
-        learner = load_learner(source, chunk_size=20)
-        probed, plain = (run(learner, probe=on, label_delay=delay) for on in (True, False))
-        assert probed.predictions.tolist() == plain.predictions.tolist()
-        assert plain.probes is None
 
-    def test_stretches_cover_the_scored_rows_and_respect_change_points(self):
-        probes = run(Rule, switch(200, 2, 98), probe=True, warmup=30).probes
-        assert (probes.edges[0], probes.edges[-1]) == (30, 300)
-        assert {200, 202} <= set(probes.edges.tolist())
-        assert np.diff(probes.edges).min() > 0
-        assert probes.counts.sum(axis=(1, 2, 3)).tolist() == [400] * (len(probes.edges) - 1)
-
-    def test_it_measures_a_gap_that_the_stream_is_too_short_to_show(self):
-        # The population gives training above 5 to 62% of one group and 21% of the other.
-        card = score_trace(run(Rule, switch(10, 10), probe=True), segmentations=["probed"])
-        assert card["demographic_parity", "probed"].value == pytest.approx(0.41, abs=0.04)
-
-    def test_it_sees_a_model_that_flips_on_every_row(self):
-        class Flipping:
-            favoured = "A"
-
-            def predict_one(self, x):
-                return x["group"] == self.favoured
-
-            def learn_one(self, x, y):
-                self.favoured = "B" if self.favoured == "A" else "A"
-
-        card = score_trace(run(Flipping, probe=True), segmentations=["probed", "ideal"])
-        assert card["demographic_parity", "probed"].value == 1
-        assert card["demographic_parity", "ideal"].value < 0.2
-
-    def test_a_model_that_cannot_be_copied_is_reported(self):
-        class Locked(Rule):
-            def __init__(self):
-                self.lock = threading.Lock()
-
-        with pytest.raises(LearnerError, match="being copied for a probe"):
-            run(Locked, probe=True)
+def test_a_run_without_probes_says_so():
+    trace = run(Rule, probe=False)
+    assert trace.probes is None
+    assert "only the log" in trace.notes[-1]
+    assert run(Rule, probe=None).notes == ()

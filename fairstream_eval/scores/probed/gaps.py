@@ -55,8 +55,7 @@ class ProbedGaps:
     @cached_property
     def noise(self) -> Floats:
         """Draws of the error in the rates, with all that the groups' errors have in common."""
-        errors = np.nan_to_num(share(self._folds[0] - self.rates * self._folds[1], self._events[1]))
-        return np.tensordot(_HALVES, errors, 1)
+        return np.tensordot(_HALVES, _rates_and_errors(self._folds)[1], 1)
 
     @cached_property
     def values(self) -> Floats:
@@ -74,10 +73,10 @@ class ProbedGaps:
         """
         gaps = np.zeros(len(self.lengths))
         rows = np.maximum(self._asked / 2, 1)  # a cautious count, as the weights are uneven
-        for held in self._folds.swapaxes(0, 1):
-            rates = share(*(self._events - held))
-            signs = self._gap.signs(self._smoothed(rates))
-            terms = np.where(signs == 0, 0, signs * share(*held)).sum(axis=(0, 1))
+        for fold in range(FOLDS):
+            rates, errors = _rates_and_errors(np.delete(self._folds, fold, axis=1))
+            signs = self._gap.signs(self._smoothed(rates, errors))
+            terms = np.where(signs == 0, 0, signs * share(*self._folds[:, fold])).sum(axis=(0, 1))
             # One more accepted row keeps a reference rate from erring low.
             gaps += np.nan_to_num(self._relative(terms, (rates * rows + 1) / (rows + 1))) / FOLDS
         return np.where(self.defined, gaps, np.nan)
@@ -139,7 +138,7 @@ class ProbedGaps:
         variance = squares.sum() * (0.25 if math.isnan(spread) else spread)
         return Estimate(mean, math.sqrt(variance + self.table_variance))
 
-    def _smoothed(self, rates: Floats) -> Floats:
+    def _smoothed(self, rates: Floats, errors: Floats) -> Floats:
         """Drawn toward their phase's mean, by the share of their spread that is noise."""
         starts, defined = np.r_[0, self.phases], ~np.isnan(rates)
         sizes = np.diff(starts, append=len(self.lengths))
@@ -154,7 +153,7 @@ class ProbedGaps:
 
         usual = in_phase(leads(rates))
         passing = leads(rates) - usual
-        noise = in_phase((leads(self.noise) ** 2).mean(axis=0)) * FOLDS / (FOLDS - 1)
+        noise = in_phase((leads(errors) ** 2).sum(axis=0)) * len(errors) / (len(errors) - 1)
         return usual + passing * np.fmax(1 - share(noise, in_phase(passing**2)), 0)
 
     def _with_noise(self, rates: Floats) -> Floats:
@@ -166,3 +165,10 @@ class ProbedGaps:
         if not self.metric.ratio:
             return gaps
         return share(gaps, rates[0, 1] if self.metric.unbounded else np.fmax.reduce(rates[0]))
+
+
+def _rates_and_errors(folds: Floats) -> tuple[Floats, Floats]:
+    """The rates of these folds together, and how far each fold pulls them from there."""
+    parts, wholes = folds
+    rates = share(parts.sum(axis=0), wholes.sum(axis=0))
+    return rates, np.nan_to_num(share(parts - rates * wholes, wholes.sum(axis=0)))

@@ -1,0 +1,43 @@
+import math
+
+import pytest
+
+import fairstream_eval as fs
+from fairstream_eval.comparison.recovery import recovery
+from tests.learners.small import Rule, switch
+
+
+class Shaken(Rule):
+    """Shuts out group B for a while after the first change, and for good after the third."""
+
+    row = 0
+
+    def predict_one(self, x):
+        shaken = 200 <= self.row < 260 or self.row >= 600
+        return x["experience"] > 3 and not (shaken and x["group"] == "B")
+
+    def learn_one(self, x, y):
+        self.row += 1
+
+
+def outcomes(**settings):
+    settings |= {"seeds": 1, "metrics": ["demographic_parity", "impact_ratio"], "n_jobs": 1}
+    return fs.evaluate(Shaken, switch(200, 200, 200, 200), **settings).outcomes
+
+
+def test_each_change_has_its_peak_and_the_rows_until_it_is_over():
+    found = outcomes()
+    frame = recovery(found)
+    assert frame.change.tolist() == [200, 400, 600]
+    assert frame.rows.tolist() == [60, 0, math.inf]
+    assert frame.recovered.tolist() == [True, True, False]
+    assert frame.peak.tolist() == pytest.approx([0.58, 0, 0.58], abs=0.05)
+    assert recovery(found, limit=0.7).rows.tolist() == [0, 0, 0]
+    assert recovery(found, "impact_ratio", 0.8).peak.tolist() == pytest.approx([0, 1, 0], abs=0.01)
+    with pytest.raises(fs.InputError, match="no limit"):
+        recovery(found, "impact_ratio")
+
+
+def test_it_needs_probes():
+    with pytest.raises(fs.InputError, match="probe=False"):
+        recovery(outcomes(probe=False))

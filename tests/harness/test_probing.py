@@ -1,0 +1,333 @@
+# ruff: noqa: NPY002 - some learners draw from NumPy's global generator.
+import itertools
+import random
+import threading
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import pytest
+from river import tree
+
+import fairstream_eval as fs
+from fairstream_eval.harness import checkpoints
+from fairstream_eval.learners import LearnerError, load_learner
+from fairstream_eval.scores.scoring import score_trace
+from tests.learners.small import SHORT, Rule, run, switch
+
+DP = "demographic_parity"
+TURN, STATE, ROUND = 0, {"turn": 0}, itertools.count()
+DICE = random.Random(0)
+
+
+@pytest.fixture(autouse=True)
+def few_probes(monkeypatch):
+    monkeypatch.setattr(checkpoints, "EFFORTS", [checkpoints.Effort(10, 64, 10**6)])
+
+
+def probed(learner, scenario=SHORT, metric=DP, **options):
+    trace = run(learner, scenario, probe=None, **options)
+    return score_trace(trace, metrics=[metric], segmentations=["probed"])[metric, "probed"]
+
+
+class Turns(Rule):
+    """Accepts one group alone, and the other at its next prediction."""
+
+    def __init__(self):
+        self.turn = 0
+
+    def next_turn(self):
+        self.turn = 1 - self.turn
+        return self.turn
+
+    def predict_one(self, x):
+        return x["group"] == "AB"[self.next_turn() % 2]
+
+
+class InACycle(Turns):
+    def __init__(self):
+        self.next_turn = itertools.cycle([0, 1]).__next__
+
+
+class InAClosure(Turns):
+    def __init__(self):
+        turn = 0
+
+        def next_turn():
+            nonlocal turn
+            turn = 1 - turn
+            return turn
+
+        self.next_turn = next_turn
+
+
+class InAPart(Turns):
+    def __init__(self):
+        self.part, self.unchanged = Turns(), list(range(1_000))
+
+    def next_turn(self):
+        return self.part.next_turn()
+
+
+class OnTheClass(Turns):
+    turns: ClassVar = [0]
+
+    def next_turn(self):
+        self.turns[0] = 1 - self.turns[0]
+        return self.turns[0]
+
+
+class InAGlobal(Turns):
+    def next_turn(self):
+        global TURN
+        TURN = 1 - TURN
+        return TURN
+
+
+class InAGlobalDict(Turns):
+    def next_turn(self):
+        STATE["turn"] = 1 - STATE["turn"]
+        return STATE["turn"]
+
+
+class InBatches:
+    def __init__(self):
+        self.turns = Turns()
+
+    def predict(self, X):
+        return [self.turns.predict_one({"group": group}) for group in X["group"]]
+
+
+class OwnDice(Rule):
+    """Accepts 80% of group A and 50% of group B."""
+
+    def __init__(self, seed):
+        self.draw = np.random.default_rng(seed).random
+
+    def predict_one(self, x):
+        return self.draw() < (0.8 if x["group"] == "A" else 0.5)
+
+
+class GlobalDice(OwnDice):
+    def __init__(self):
+        pass
+
+    def draw(self):
+        return (random.random() + np.random.random()) % 1
+
+
+class SharedDice(OwnDice):
+    def __init__(self):
+        DICE.seed(0)
+
+    def draw(self):
+        return DICE.random()
+
+
+class SelfTraining(Rule):
+    def __init__(self, nominal_attributes):
+        self.tree = tree.HoeffdingTreeClassifier(nominal_attributes=nominal_attributes)
+
+    def predict_one(self, x):
+        if x["experience"] == 8:
+            self.tree.learn_one(x, True)
+        return self.tree.predict_one(x)
+
+    def learn_one(self, x, y):
+        self.tree.learn_one(x, y)
+
+
+class LateCounter(Rule):
+    def __init__(self):
+        self.rows = self.asked = 0
+
+    def predict_one(self, x):
+        self.asked += 100 < self.rows < 200
+        return self.asked % 3 == 0
+
+    def learn_one(self, x, y):
+        self.rows += 1
+
+
+STATEFUL = [Turns, InACycle, InAClosure, InAPart, OnTheClass, InAGlobal, InAGlobalDict]
+RANDOMISED = [OwnDice, GlobalDice, SharedDice]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *STATEFUL,
+        *RANDOMISED,
+        LateCounter,
+        SelfTraining,
+        "hoeffding-tree",
+        "river.forest:ARFClassifier(n_models=2)",
+        "river.tree:HoeffdingAdaptiveTreeClassifier(grace_period=20)",
+        "sklearn.linear_model:SGDClassifier",
+    ],
+)
+def test_probing_does_not_change_the_run(source):
+    learner = load_learner(source)
+    asked, plain = (run(learner, probe=on, label_delay=3) for on in (None, False))
+    assert asked.predictions.tolist() == plain.predictions.tolist()
+    assert not asked.probes.obstacle
+
+
+@pytest.mark.parametrize("source", [*STATEFUL, InBatches])
+def test_each_question_meets_the_model_as_it_stood(source):
+    scenario = switch(2, 2) if source is InBatches else SHORT
+    assert probed(source, scenario).value == 1
+
+
+@pytest.mark.parametrize("source", RANDOMISED)
+def test_each_question_gets_a_draw_of_its_own(source):
+    cell = probed(source)
+    assert cell.value == pytest.approx(0.3, abs=0.06)
+    assert all(0.25 < segment.rates["B"] < 0.75 for segment in cell.segments)
+
+
+def test_a_person_has_the_same_luck_in_every_group():
+    class Coin(Rule):
+        def predict_one(self, x):
+            return random.random() < 0.5
+
+    assert probed(Coin).evidence.over.value < 0.02
+
+
+def test_probes_leave_no_mark_in_the_users_objects():
+    calls = []
+
+    class Recorder(Rule):
+        def predict_one(self, x):
+            calls.append(x)
+            return True
+
+    run(Recorder, probe=None)
+    assert calls == [x for x, _ in SHORT.generate(0)]
+
+
+class Locked(Rule):
+    def __init__(self):
+        self.lock = threading.Lock()
+
+    def predict_one(self, x):
+        return x["experience"] > 3
+
+
+class SharedIterator(Locked):
+    def __init__(self):
+        pass
+
+    def predict_one(self, x):
+        return next(ROUND) >= 0 and super().predict_one(x)
+
+
+class Forgetful(Rule):
+    knows = False
+
+    def __getstate__(self):
+        return {}
+
+    def predict_one(self, x):
+        return self.knows and x["experience"] > 1
+
+    def learn_one(self, x, y):
+        self.knows = True
+
+
+@pytest.mark.parametrize(
+    ("source", "remedy"),
+    [(Locked, "__getstate__"), (SharedIterator, "on self"), (Forgetful, "answer otherwise")],
+)
+def test_a_learner_that_cannot_be_probed_does_not_pass(source, remedy):
+    card = score_trace(run(source, switch(4_000), probe=None), metrics=[DP])
+    verdict = fs.judge([card], fs.Limits(balanced_accuracy=0))
+    assert card[DP, "adaptive"].high < 0.1
+    assert verdict.status == "inconclusive"
+    assert remedy in verdict.findings[0].advice
+
+
+def test_its_log_can_still_convict_it():
+    class Unfair(Locked):
+        predict_one = Rule.predict_one
+
+    card = score_trace(run(Unfair, probe=None), metrics=[DP])
+    assert fs.judge([card], fs.Limits()).status == "unfair"
+
+
+def test_a_crash_in_a_probe_names_the_question():
+    seen = [x for x, _ in switch(2, 2).generate(0)]
+
+    class Brittle(Rule):
+        def predict_one(self, x):
+            return seen.index(x) > 0
+
+    with pytest.raises(LearnerError, match=r"(?s)predicting row \d+ of a probe at row 0.*x = \{"):
+        run(Brittle, switch(2, 2), probe=None)
+
+
+def test_stretches_cover_the_scored_rows_and_respect_change_points():
+    probes = run(Rule, switch(200, 2, 98), probe=None, warmup=30).probes
+    assert (probes.edges[0], probes.edges[-1]) == (30, 300)
+    assert {200, 202} <= set(probes.edges.tolist())
+    assert np.diff(probes.edges).min() > 0
+    assert probes.counts.sum(axis=(1, 2, 3, 4)) == pytest.approx(probes.asked.sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("accepts", "share"),
+    [
+        (lambda x: x["training"] > 5, 0),
+        (lambda x: x["group"] == "A", 1),
+        (lambda x: x["group"] == "A" and x["region"] == "east", 0.25),
+    ],
+)
+def test_the_flip_rate_changes_the_group_alone(accepts, share):
+    class Model(Rule):
+        predict_one = staticmethod(accepts)
+
+    assert probed(Model, metric="flip_rate", measure_flips=True).value == pytest.approx(share, 0.1)
+
+
+def test_measuring_flips_changes_no_other_figure():
+    with_flips, without = (run(OwnDice, probe=None, measure_flips=on) for on in (True, False))
+    assert with_flips.probes.counts.tolist() == without.probes.counts.tolist()
+
+
+def table(sort="number", **keys):
+    """Labels have nothing to do with the group."""
+    random = np.random.default_rng(0)
+    rows = {"number": np.arange(900), "group": random.choice(["A", "B"], 900)}
+    frame = pd.DataFrame(rows | {"y": random.integers(0, 2, 900)}).sort_values(sort)
+    keys |= {"sensitive": "group", "target": "y", "positive": 1, "changepoints": []}
+    return fs.parse_scenario({"data": frame, **keys})
+
+
+@pytest.mark.parametrize("order", ["file", "shuffled"])
+def test_a_learner_that_knows_past_rows_by_heart_is_not_flattered(order):
+    class ByHeart:
+        def __init__(self):
+            self.known = {}
+
+        def predict_one(self, x):
+            return self.known.get(x["number"], x["group"] == "A")
+
+        def learn_one(self, x, y):
+            self.known[x["number"]] = y
+
+    assert probed(ByHeart, table(order=order)).value == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("column", "name"), [("y", "label"), ("group", "group")])
+def test_a_sorted_table_cannot_clear_a_learner(column, name):
+    class Echo:
+        last = False
+
+        def predict_one(self, x):
+            return self.last
+
+        def learn_one(self, x, y):
+            self.last = y
+
+    assert f"sorted by their {name}" in probed(Echo, table(column)).obstacle
+    assert not probed(Echo, table()).obstacle
