@@ -1,5 +1,6 @@
 """A child process that runs jobs. Whatever a learner does to it, it can be ended."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -93,6 +94,7 @@ def _fork(
 ) -> None:
     from threadpoolctl import threadpool_limits
 
+    gc.freeze()  # a collection would touch, and so copy, all the memory that is shared
     parents_end.close()
     _detach(requests)
     os.environ.update({name: os.environ.get(name, str(threads)) for name in _THREAD_LIMITS})
