@@ -19,7 +19,6 @@ from torchmetrics.classification import BinaryFairness
 from torchmetrics.functional import classification as torchmetrics
 
 from fairstream_eval.conformance import check_metric
-from fairstream_eval.conformance.input_laws import INPUT_LAWS
 from fairstream_eval.files import write_text
 
 INTRODUCTION = """\
@@ -34,16 +33,18 @@ pip install aif360 fairlearn torchmetrics
 python benchmarks/library_conformance.py docs/library-conformance.md
 ```
 
-A broken law is put in one of three classes:
+The [laws](conformance.md#the-laws-for-metrics) that a metric breaks fall into three classes. One
+example is shown for each fault, and `check_metric` prints the others.
 
 - **Convention:** the behaviour follows from the library's own formula or docstring, so it is not
-  a fault. The script checks that any quoted words are in the docstring.
+  a fault. One such case is `one_group`: a lone group is both the lowest and the highest, and so
+  scores as perfectly fair.
 - **Unchecked input:** it gives a number for input that is probably a mistake, or that it was not
   written for. Valid 0/1 input is not affected.
 - **Fault:** on valid input, it gives a number that its own formula does not, and its docstring
   does not say so. The suite does not count a warning as a refusal.
 """
-ON_INPUT = {law.name for law in INPUT_LAWS}
+ON_INPUT = {"label_encodings", "binary_predictions", "missing_groups", "aligned_columns"}
 CLASSES = "Fault", "Convention", "Unchecked input"
 
 
@@ -176,32 +177,21 @@ def libraries():
 
 
 def section(library, how, entries):
-    rows, examples = [], {}
+    rows, findings = [], {}
     for entry in entries:
         name = f"`{entry.original.__name__}`"
         kept, failures = entry.run()
         declared = ", ".join(f"`{k}={v}`" for k, v in entry.convention.items() if k != "validates")
         broken = [", ".join(f"`{f.name}`" for f in failures[kind]) for kind in CLASSES]
         rows.append([name, declared, kept, *broken])
-        for kind in CLASSES:
-            for failure in failures[kind]:
-                quote = entry.documented.get(failure.name)
-                examples.setdefault((kind, quote or failure.name), (name, failure, quote))
+        for quote in entry.documented.values():
+            findings[quote] = f'The docstring of {name} says: "{quote}"'
+        for failure in failures["Fault"]:
+            example = "\n".join(filter(None, failure.counterexample.splitlines()))
+            finding = f"{name} breaks `{failure.name}`. {failure.reason}\n\n```text\n{example}\n```"
+            findings.setdefault(failure.name, finding)
     table = tabulate(rows, ["Metric", "Declared", "Laws kept", *CLASSES], tablefmt="github")
-    parts = [f"## {library} {version(library)}", how, table]
-    for kind, key in sorted(examples, key=lambda pair: CLASSES.index(pair[0])):
-        name, failure, quote = examples[kind, key]
-        why = f'Its docstring says: "{quote}"' if quote else failure.reason
-        if kind == "Convention" and not quote:
-            why = (
-                "A lone group is both the lowest and the highest, and so scores as perfectly fair."
-            )
-        parts += [
-            f"### {kind}: `{failure.name}` in {name}",
-            why,
-            f"```text\n{failure.counterexample}\n```",
-        ]
-    return "\n\n".join(parts)
+    return "\n\n".join([f"## {library} {version(library)}", how, table, *findings.values()])
 
 
 if __name__ == "__main__":

@@ -91,14 +91,14 @@ def five_groups(random, rows):
 AT_THE_LIMIT = {
     "steady": steady,
     "flipping every 5,000 rows": partial(flipping, period=5_000),
-    "flipping every 100 rows": partial(flipping, period=100),
     "a group of 5%, and rates of 0.02 and 0.12": partial(steady, share=0.05, rate=0.07),
     "five groups": five_groups,
     "days of 1,000 rows, in which shares and rates move": partial(
         cycling, rows_a_day=1_000, gap=LIMIT
     ),
+    "days of 200 rows": partial(cycling, rows_a_day=200, gap=LIMIT),
     "days of 100 rows": partial(cycling, rows_a_day=100, gap=LIMIT),
-    "days of 100 rows, with the gap reversed": partial(cycling, rows_a_day=100, gap=-LIMIT),
+    "days of 100 rows, with no gap at all": partial(cycling, rows_a_day=100, gap=0),
     "people who fill 5 consecutive rows on average": partial(repeating, mean=5),
     "2,000 people who keep returning, with ids": returning,
 }

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Alarm:
@@ -41,4 +43,6 @@ class Alarm:
 
 
 def _moment(row: int, time: object) -> str:
+    if isinstance(time, np.datetime64):
+        time = time.astype("datetime64[s]").item()
     return f"row {row:,}" if time is None else f"row {row:,} ({time})"

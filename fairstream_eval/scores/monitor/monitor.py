@@ -163,15 +163,21 @@ class Monitor:
     def _add(self, trace: Trace, times: Any, ids: Any) -> None:
         rows = self._encoder.encode(trace)
         if times is not None:
-            self._times.update(enumerate(times, self.n_rows))
+            self._note_times(getattr(times, "array", times))  # a Series is indexed by label
         if ids is None:
             self._pending += rows.data
         else:
             for row, person in zip(rows, ids, strict=True):
-                counted = self._once_per_person(row.tobytes(), person)
-                self._pending += counted
+                self._pending += self._once_per_person(row.tobytes(), person)
         if len(self._pending) > 2 * _MAX_PENDING:
             self._settle()
+
+    def _note_times(self, times: Any) -> None:
+        """Of the times of the coming rows, keep those that an alarm can quote."""
+        first, done = self.n_rows, self.n_rows - self._origin
+        looks = _looks(done, done + len(times)) - done
+        quotable = np.concatenate([[0], looks - 1, looks])
+        self._times |= {first + row: times[row] for row in quotable[quotable < len(times)].tolist()}
 
     def _once_per_person(self, row: bytes, id: object) -> bytes:
         """The row, marked as left out if its person has entered the same rates before."""
@@ -200,8 +206,7 @@ class Monitor:
                 self._watch(rows[batch[0] - self._settled : batch[-1] - self._settled], batch)
         del self._pending[: 2 * (edges[-1] - self._settled)]
         self._settled = int(edges[-1])
-        pending = range(self._settled, self.n_rows)
-        self._times = {row: self._times[row] for row in pending if row in self._times}
+        self._times = {row: time for row, time in self._times.items() if row >= self._settled}
 
     def _watch(self, rows: NDArray[np.uint8], edges: NDArray[np.int64]) -> None:
         starts = np.empty(len(edges) - 1, MOMENT)

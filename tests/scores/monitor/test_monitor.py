@@ -48,18 +48,22 @@ def test_the_alarm_is_the_same_however_the_rows_arrive(
     labels, predictions, groups = changing(random, 1_500, 3_000, gap=0.6, names=names)
     predictions = np.where(random.random(4_500) < 0.02, None, predictions)
     ids = random.integers(10_000, size=4_500) if with_ids else np.full(4_500, None)
-    whole = watched(labels, predictions, groups, metric=metric, ids=ids if with_ids else None).alarm
-    assert whole is not None
+    times = pd.Series(np.arange(4_500) / 2, index=random.permutation(4_500))
+    known = ids if with_ids else None
+    whole = watched(labels, predictions, groups, metric=metric, ids=known, time=times).alarm
+    assert (whole.time, whole.since_time) == (whole.row / 2, whole.since / 2)
 
     singly, in_parts, rang = fs.Monitor(metric), fs.Monitor(metric), None
     for row, (*values, person) in enumerate(zip(labels, predictions, groups, ids, strict=True)):
-        singly.update(*values, id=person)
+        singly.update(*values, id=person, time=row / 2)
         if singly.alarm:
             rang = row
             break
     for part in np.array_split(np.arange(4_500), 7):
         in_parts = pickle.loads(pickle.dumps(in_parts))
-        in_parts.update_many(labels[part], predictions[part], groups[part], ids=ids[part])
+        in_parts.update_many(
+            labels[part], predictions[part], groups[part], ids=ids[part], time=part / 2
+        )
     assert singly.alarm == in_parts.alarm == whole
     assert rang == whole.row
 
