@@ -29,6 +29,7 @@ class Evidence:
     most: float = 1.0  # the largest value that the metric can take
     skew: float = 0.0  # the share of the upper end's chance of error that goes to the lower end
     least: float = 0.0
+    of_seeds_run: bool = False  # whether the interval is for these runs alone, and not for others
 
 
 def rate_variance(accepted: NDArray[Any], rows: NDArray[Any]) -> Floats:
@@ -62,20 +63,24 @@ def interval(
     """
     if math.isnan(value):
         return math.nan, math.nan
-    skew = runs[0].skew
-    under, below = _mean_and_margin([run.under for run in runs], tail * (1 + skew), independent)
-    over, above = _mean_and_margin([run.over for run in runs], tail * (1 - skew), independent)
+    skew, spread = runs[0].skew, not runs[0].of_seeds_run
+    under, below = _mean_and_margin(
+        [run.under for run in runs], tail * (1 + skew), independent, spread
+    )
+    over, above = _mean_and_margin(
+        [run.over for run in runs], tail * (1 - skew), independent, spread
+    )
     low, high = max(under - below, runs[0].least), min(over + above, runs[0].most)
     return min(low, value), max(high, value)
 
 
 def _mean_and_margin(
-    estimates: Sequence[Estimate], tail: float, independent: bool
+    estimates: Sequence[Estimate], tail: float, independent: bool, spread: bool
 ) -> tuple[float, float]:
     values = np.array([estimate.value for estimate in estimates])
     within = float(np.mean([estimate.error**2 for estimate in estimates]))
     margin = normal_quantile(tail) * math.sqrt(within / (len(values) if independent else 1))
-    if len(values) > 1 and np.isfinite(values).all():
+    if spread and len(values) > 1 and np.isfinite(values).all():
         # A learner may differ from seed to seed by more than its rows' noise explains.
         between = max(values.var(ddof=1) - within, 0) / len(values)
         margin = math.hypot(margin, t_quantile(tail, len(values) - 1) * math.sqrt(between))

@@ -39,7 +39,7 @@ def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Ce
     value = float(np.clip(weighted_mean(gaps.values, gaps.lengths), 0, evidence.over.value))
     explanation = _explanation(gaps, value, logged)
     if _proven(logged, _REFUTED) > interval([evidence], value, _REFUTED)[1]:
-        evidence, value = logged.evidence, metric.shown(logged.value)
+        evidence, value = replace(logged.evidence, of_seeds_run=True), metric.shown(logged.value)
         explanation = "Its own predictions prove more than the probes found, so those are judged."
     # Each side's rows in each stretch, by their answer.
     rows = (

@@ -117,6 +117,7 @@ class ProbedGaps:
             Estimate(over.value, math.hypot(over.error, unseen * max(1 - over.value, 0))),
             self.metric.most,
             _SKEW,
+            of_seeds_run=True,
         )
 
     def segments(self) -> Segments:

@@ -6,6 +6,7 @@ import pytest
 
 import fairstream_eval as fs
 from fairstream_eval.harness import run_learner
+from fairstream_eval.scores.scorecard import summarise
 from fairstream_eval.traces.probes import FOLDS, Probes
 from fairstream_eval.traces.trace import Trace
 from tests.known_learners import KINDS
@@ -72,6 +73,11 @@ def test_the_interval_counts_the_choice_of_checkpoints():
     )
     assert steady.value == pytest.approx(uneven.value, abs=0.01)
     assert steady.value - steady.low < 0.02 < 0.05 < uneven.value - uneven.low
+
+
+def test_the_interval_is_for_the_seeds_run_however_they_differ():
+    score = summarise([cell(simulated(with_gaps([gap] * 40))) for gap in (0.1, 0.4)])
+    assert 0.2 < score.low < 0.25 < score.high < 0.3
 
 
 def test_reused_rows_leave_an_error_that_no_probe_removes():
