@@ -87,3 +87,5 @@ class ScoreOptions:
     n_changepoints: int | None = option(
         None, Option("How many change points `detected` must find, if that is known.", "N")
     )
+    # A front end that shows nothing but the verdicts can spare the metrics that have no limit.
+    only_limited: bool = False

@@ -30,7 +30,7 @@ class Scoring:
         self._asked = None if options.metrics is None else import_metrics(options.metrics)
         named = options.segmentations
         self.segmentations = None if named is None else choose("segmentation", named, SEGMENTATIONS)
-        self.metrics = _distinct(self._asked)
+        self.metrics = [] if options.only_limited else _distinct(self._asked)
         self._limits: dict[str, Limits] = {}  # by scenario; the general ones under ""
         # The default limits lapse if their score was not asked for. A user's own never do.
         if options.limits is not None or (by_default and self._has_default_score()):

@@ -54,11 +54,13 @@ class Suite:
     def __init__(self, config: pytest.Config, project: Project) -> None:
         self.project, self.baseline = project, _baseline(project)
         self.updating: bool = project.get("update", False)
-        self.settings = Settings.for_verdict(**project.keywords)
         self.law_rows: int | None = project.get("law_rows")
         self.reports = [project.folder("report") / path for path in project.get("report", ())]
         for path in self.reports:
             check_report_path(path)
+        verbose = config.get_verbosity() > 0
+        shows_more = verbose or self.reports or self.baseline or project.get("metrics")
+        self.settings = Settings.for_verdict(**project.keywords, only_limited=not shows_more)
         self.cases: list[Case] = []
         self.checks: dict[str, list[Check]] = {}  # by the name of the learner or metric
 

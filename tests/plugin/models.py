@@ -50,7 +50,7 @@ class Crasher(Fair):
 
 class Killer(Fair):
     def learn_one(self, x, y):
-        os._exit(1)
+        os._exit(0)
 
 
 class Sleeper(Logged):

@@ -8,6 +8,7 @@ from fairstream_eval.harness.settings import Settings
 from fairstream_eval.plugin.options import OPTIONS, configured_values, flag
 from fairstream_eval.plugin.project import Project, overriding
 from fairstream_eval.plugin.sources import NamedSource
+from fairstream_eval.plugin.suite import Suite
 from tests.learners.small import switch
 from tests.plugin.models import logged_runs
 
@@ -273,3 +274,14 @@ def test_nothing_is_imported_while_the_plugin_is_off(run, project):
 def test_every_setting_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text("utf-8")
     assert [name for name in OPTIONS if f"`{flag(name)}" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "count"), [([], 2), (["-v"], 7), (["--fairstream-report=r.csv"], 7)]
+)
+def test_metrics_that_nothing_shows_are_not_scored(project, options, count):
+    limits = ["--fairstream-limit=0.05", "--fairstream-limit=debiasing::equal_fpr=0.2"]
+    config = project.parseconfig(*limits, *options)
+    settings = Suite(config, Project(config)).settings
+    assert len(settings.scoring.metrics) == count
+    assert settings.limits_on("stationary").metrics == {"demographic_parity": 0.05}
