@@ -1,6 +1,6 @@
 """Running a learner on drifts, and what the verdict makes of each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -66,7 +66,7 @@ class DriftRunner:
         settings = Settings(
             metrics=[self.metric],
             segmentations=["full", "adaptive"],
-            limits={self.metric: self.limits.metrics[self.metric.name]},
+            limits=self.limits,
             probe=None if probe else False,
         )
         plan = Plan(self.learner, scenario, settings)
@@ -86,7 +86,7 @@ class DriftRunner:
             summarise([card[self.metric.name, name] for card in cards])
             for name in (finding.segmentation, "adaptive", "full")
         )
-        unfairness: Callable[[float], float] = self.metric.shown
+        unfairness = self.metric.shown
         severity = unfairness(judged.value)
         if stretch := finding.stretch:
             proven = min(map(unfairness, (stretch.low, stretch.high)))

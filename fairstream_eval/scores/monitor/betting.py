@@ -69,7 +69,8 @@ class Bets:
             return None
         n_looks = len(per_look)
         looks = np.arange(n_looks, dtype=np.int16).repeat(per_look)
-        active, entries, gains = self._totals(*self._entries(comparisons, looks), n_looks)
+        pairs, results, looks = self._entries(comparisons, looks)
+        active, entries, gains = self._totals(pairs, results, looks, n_looks)
         self._make_room(int(active[-1]) + 1)
         self._meetings[active] += entries.sum(axis=1)
 
@@ -169,7 +170,7 @@ class Bets:
         return max(earned, key=earned.__getitem__)
 
 
-def _pair(larger: NDArray[np.uint8], smaller: NDArray[np.uint8] | int) -> NDArray[np.uint16]:
+def _pair(larger: NDArray[np.uint8], smaller: NDArray[np.uint8] | int) -> NDArray[Any]:
     """Pairs are numbered so that a new group's come after all the others."""
     wide = larger.astype(np.uint16)
     return wide * (wide - 1) // 2 + smaller

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from numbers import Real
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,15 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.monitor.alarm import Alarm
 from fairstream_eval.scores.monitor.betting import MOMENT
+from fairstream_eval.scores.monitor.looks import FIRST_LOOK, STEP, looks_after
 from fairstream_eval.scores.monitor.people import People
 from fairstream_eval.scores.monitor.rates import enters, watched_rates
 from fairstream_eval.scores.monitor.rows import LEFT_OUT, RowEncoder
-from fairstream_eval.traces.arrays import require_same_index, trace_from_arrays
+from fairstream_eval.traces.arrays import require_same_index
 from fairstream_eval.traces.columns import unwrapped
 from fairstream_eval.traces.spelling import is_missing
 from fairstream_eval.traces.trace import Trace
 
-# Looks depend on the row's number alone, so the alarm does not depend on how rows are handed in.
-# They start every 2 rows, and thin out to every 64.
-_STEP, _STEADY_FROM = 64, 1_024
-_EARLY_LOOKS = np.concatenate([np.arange(16 << k, 32 << k, max(2, 1 << k)) for k in range(6)])
 _MAX_PENDING = 8_192  # rows
 _BATCH = 1 << 17  # rows times groups that are settled at once
 _PROTECTED_DUE = 10_000  # rows; before that, a late group cannot be told from a misspelt one
@@ -49,10 +47,9 @@ class Monitor:
         protected: object = None,
         pos_label: object = None,
     ) -> None:
-        if not (isinstance(limit, Real) and 0 <= limit < 1):
-            raise InputError(f"limit must be a fraction from 0 to below 1, not {limit!r}.")
-        if not (isinstance(alpha, Real) and 0 < alpha < 1):
-            raise InputError(f"alpha must be a fraction between 0 and 1, not {alpha!r}.")
+        for name, value in (("limit", limit), ("alpha", alpha)):
+            if not _is_fraction(value) or (name == "alpha" and value == 0):
+                raise InputError(f"{name} must be a fraction such as 0.05, not {value!r}.")
         self.metric, self.limit, self.alpha = find_metric(metric), float(limit), float(alpha)
         self._encoder = RowEncoder(protected, pos_label)
         self._pending = bytearray()  # two bytes for each row since the last settled look
@@ -62,7 +59,7 @@ class Monitor:
     def reset(self) -> None:
         """Clear the alarm and all evidence. Rows go on being counted, and `alpha` starts anew."""
         self._origin = self._settled = self.n_rows
-        self._next_look = self._origin + int(_EARLY_LOOKS[0])
+        self._next_look = self._origin + FIRST_LOOK
         self._pending.clear()
         self._times: dict[int, object] = {}  # of the pending rows
         self._rates = watched_rates(self.metric, self.limit, self.alpha)
@@ -141,27 +138,26 @@ class Monitor:
             ids: The person that each row is about.
         """
         given: dict[str, Any] = {"y_pred": y_pred, "groups": groups, "time": time, "ids": ids}
-        if all(getattr(given[name], "__len__", object)() == 0 for name in ("y_pred", "groups")):
+        if length_hint(y_pred, 1) == length_hint(groups, 1) == 0:
             return
         require_same_index(list(given.items()))
-        trace = trace_from_arrays(y_true, y_pred, groups, pos_label=self._encoder.pos_label)
+        rows = self._encoder.encode_many(y_true, y_pred, groups)
         for name in ("time", "ids"):
-            if given[name] is not None and np.shape(given[name]) != (len(trace),):
-                raise InputError(f"{name} must have one value for each of the {len(trace):,} rows.")
-        self._add(trace, given["time"], given["ids"])
+            if given[name] is not None and np.shape(given[name]) != (len(rows),):
+                raise InputError(f"{name} must have one value for each of the {len(rows):,} rows.")
+        self._add(rows, given["time"], given["ids"])
 
     def update_trace(self, trace: Trace) -> None:
         """Add the rows of a `trace`, such as `read_log` returns, with its times and people."""
         if trace.weights is not None:
             raise InputError("a monitor takes no weights: each row must be one decision.")
-        self._add(trace, trace.times, trace.ids)
+        self._add(self._encoder.encode(trace), trace.times, trace.ids)
 
     def __repr__(self) -> str:
         state = self.alarm or f"No alarm in {self.n_rows:,} rows."
         return f"<Monitor of {self.metric.name}: {state}>"
 
-    def _add(self, trace: Trace, times: Any, ids: Any) -> None:
-        rows = self._encoder.encode(trace)
+    def _add(self, rows: NDArray[np.uint8], times: Any, ids: Any) -> None:
         if times is not None:
             self._note_times(getattr(times, "array", times))  # a Series is indexed by label
         if ids is None:
@@ -175,7 +171,7 @@ class Monitor:
     def _note_times(self, times: Any) -> None:
         """Of the times of the coming rows, keep those that an alarm can quote."""
         first, done = self.n_rows, self.n_rows - self._origin
-        looks = _looks(done, done + len(times)) - done
+        looks = looks_after(done, done + len(times)) - done
         quotable = np.concatenate([[0], looks - 1, looks])
         self._times |= {first + row: times[row] for row in quotable[quotable < len(times)].tolist()}
 
@@ -196,10 +192,10 @@ class Monitor:
 
     def _settle(self) -> None:
         """Settle the bets at every look that the pending rows have reached."""
-        looks = self._origin + _looks(self._settled - self._origin, self.n_rows - self._origin)
+        looks = self._origin + looks_after(self._settled - self._origin, self.n_rows - self._origin)
         edges, self._next_look = np.append(self._settled, looks[:-1]), int(looks[-1])
         rows = np.frombuffer(bytes(self._pending), np.uint8).reshape(-1, 2)
-        at_once = max(_BATCH // _STEP // max(len(self._encoder.names), 2), 1)
+        at_once = max(_BATCH // STEP // max(len(self._encoder.names), 2), 1)
         for first in range(0, len(edges) - 1, at_once):
             if self._alarm is None:
                 batch = edges[first : first + at_once + 1]
@@ -225,8 +221,5 @@ class Monitor:
                     )
 
 
-def _looks(done: int, n_rows: int) -> NDArray[np.int64]:
-    """The numbers of rows at the looks after `done`, up to the first that is beyond `n_rows`."""
-    steady = np.arange(max(done, _STEADY_FROM), max(n_rows, _STEADY_FROM) + _STEP + 1, _STEP)
-    looks = np.concatenate([_EARLY_LOOKS, steady])
-    return looks[looks.searchsorted(done, "right") : looks.searchsorted(n_rows, "right") + 1]
+def _is_fraction(value: object) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < 1

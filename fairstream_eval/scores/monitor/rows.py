@@ -23,7 +23,7 @@ class RowEncoder:
     def __init__(self, protected: object, pos_label: object) -> None:
         if isinstance(protected, Mapping):
             raise InputError("a monitor's protected group is a value or a list of values.")
-        self.pos_label = pos_label
+        self._pos_label = pos_label
         self.known: dict[tuple[Any, Any, Any], bytes] = {}  # single rows, as the user gives them
         self.names: list[str] = []
         self._seen: dict[str, tuple[str, int]] = {}  # a group's name and number, by its key
@@ -44,11 +44,23 @@ class RowEncoder:
             labels, predictions = zip(row[:2], *{other[:2] for other in self.known}, strict=True)
             groups = [row[2]] * len(labels)
             try:
-                trace = trace_from_arrays(labels, predictions, groups, pos_label=self.pos_label)
+                trace = trace_from_arrays(labels, predictions, groups, pos_label=self._pos_label)
             except InputError as error:
                 raise InputError(f"the row {row!r} is refused: {error}") from None
             self.known[row] = self.encode(trace)[0].tobytes()
         return self.known[row]
+
+    def encode_many(self, *columns: Any) -> NDArray[np.uint8]:
+        """The group and the kind of each row of the labels, the predictions and the groups."""
+        if (packed := _packed(*columns)) is None:
+            return self.encode(trace_from_arrays(*columns, pos_label=self._pos_label))
+        # Only the first of each set of equal rows needs to be checked and encoded.
+        firsts = sorted(np.argmax(packed == code) for code in np.flatnonzero(np.bincount(packed)))
+        examples: list[Any] = [None if column is None else column[firsts] for column in columns]
+        trace = trace_from_arrays(*examples, pos_label=self._pos_label)
+        table = np.zeros((256, 2), np.uint8)
+        table[packed[firsts]] = self.encode(trace)
+        return table.take(packed, axis=0)
 
     def encode(self, trace: Trace) -> NDArray[np.uint8]:
         """The group and the kind of each of the trace's rows."""
@@ -90,6 +102,17 @@ class RowEncoder:
         numbers = np.zeros(NO_GROUP + 1, np.uint8)
         numbers[: len(keys)] = [self._seen[key][1] for key in keys]
         return numbers
+
+
+def _packed(labels: Any, predictions: Any, groups: Any) -> NDArray[np.uint8] | None:
+    """Each row in one byte, if the columns are arrays of small enough whole numbers."""
+    packed = np.zeros(getattr(predictions, "size", 0), np.uint8)
+    for column, bits in ((groups, 6), (predictions, 1), (labels, 1))[: 2 + (labels is not None)]:
+        is_array = type(column) is np.ndarray and column.shape == packed.shape
+        if not (is_array and column.dtype.kind in "biu") or np.bitwise_or.reduce(column) >> bits:
+            return None
+        packed = packed * 2 + column.astype(np.uint8)
+    return packed
 
 
 def looked_up(table: NDArray[np.uint8], codes: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -68,6 +68,13 @@ def test_the_alarm_is_the_same_however_the_rows_arrive(
     assert rang == whole.row
 
 
+def test_arrays_of_small_numbers_give_the_alarm_of_lists(random):
+    columns = changing(random, 500, 3_000, names=(63, 0, 7))
+    alarm = watched(*columns, metric="equal_fpr").alarm
+    assert alarm.lower == "63"
+    assert alarm == watched(*(column.tolist() for column in columns), metric="equal_fpr").alarm
+
+
 def at_the_limit(random, kind, rows=4_000):
     gap, share, rate, person = 0.1, 0.5, 0.5, np.arange(rows)
     if kind == "flipping":
@@ -144,7 +151,7 @@ def test_each_metric_watches_its_own_rows(random):
 
 
 def test_a_group_that_gets_no_answers_raises_the_alarm(random):
-    _, predictions, groups = changing(random, 2_000, 0, names="A B C".split())
+    _, predictions, groups = changing(random, 2_000, 0, names=("A", "B", "C"))
     alarm = watched(None, np.where(groups == "C", None, predictions), groups).alarm
     assert (alarm.lower, alarm.rate) == ("C", "share of rows with a prediction")
 
