@@ -6,6 +6,7 @@ import hypothesis.strategies  # noqa: F401
 import joblib  # noqa: F401
 import pandas  # noqa: F401
 import pytest
+import sklearn  # noqa: F401
 
 import fairstream_eval.plugin.fixture
 import fairstream_eval.plugin.start  # noqa: F401
