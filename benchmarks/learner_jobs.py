@@ -27,6 +27,15 @@ def evaluate(n_rows):
     return lambda: fs.evaluate("hoeffding-tree", SCENARIOS[n_rows], seeds=1).outcomes and None
 
 
+def evaluate_seeds(n_rows):
+    return lambda: fs.evaluate("hoeffding-tree", SCENARIOS[n_rows], n_jobs=1).outcomes and None
+
+
+def bare_loops(n_rows):
+    once = bare_loop(n_rows)
+    return lambda: [once() for _ in range(3)] and None
+
+
 def loop(model, rows):
     for x, y in rows:
         model.predict_one(x)

@@ -26,6 +26,7 @@ COMMANDS = ("score", "scenarios", "generate", "fit", "hunt", "reproduce")
 JOBS = {
     "readme": Job("The README's command against bare loops", "readme_command", "readme_loops"),
     "evaluate": Job("`fs.evaluate` against a bare loop", "evaluate", "bare_loop", (5 * K, 50 * K)),
+    "three-seeds": Job("The same for three seeds", "evaluate_seeds", "bare_loops", (5 * K, 50 * K)),
     "parity": Job("`adaptive-parity` against the tree", "parity_loop", "bare_loop", (50 * K,)),
     "cache": Job("A warm cache against a cold one, seeds", "warm_cache", "cold_cache", (3,)),
     "refit": Job("`fs.Refit` against row by row", "refit", "refit_row_by_row", (10 * K,)),

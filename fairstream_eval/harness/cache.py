@@ -22,7 +22,8 @@ import numpy as np
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath, replacing, write_text
-from fairstream_eval.harness.fingerprint import Fingerprint, Unknowable
+from fairstream_eval.harness.dependencies import Unknowable
+from fairstream_eval.harness.fingerprint import Fingerprint
 from fairstream_eval.harness.reads import Reads
 from fairstream_eval.harness.sources import file_digest, find_module
 from fairstream_eval.harness.stored_scores import as_json, load_scores, save_scores
@@ -53,7 +54,7 @@ class RunCache:
         stream = scenario.fingerprint, repr(scenario.schema), scenario.notes
         self._key = [found.digest, stream, _conditions(found), _own_source(), sys.version]
         # Compiled code opens files unseen, so one that the learner merely names counts too.
-        paths = (text for text in found.texts if "." in text and len(text) < _LONGEST_PATH)
+        paths = (text for text in found.uses.texts if "." in text and len(text) < _LONGEST_PATH)
         self._named = {path: file_digest(path) for path in paths if os.path.isfile(path)}
         self._read: dict[str, str | None] = {}
 
@@ -79,7 +80,7 @@ class RunCache:
             return
         stem = self._stem(details)
         # A process that is used again does not read a second time what it has loaded.
-        self._read = reads.files | self._read
+        self._read |= reads.files
         files = {k: v for k, v in self._named.items() if k not in reads.written} | self._read
         libraries = sorted({name for one in reads.packages for name in _providers().get(one, ())})
         value = None if isinstance(result, Trace) else result
@@ -126,12 +127,12 @@ def _log_once(message: str) -> None:
 def _conditions(found: Fingerprint) -> list[object]:
     """The settings of this process that can change a run, or turn it into a crash."""
     fatal = {
-        f"{category.__name__} {getattr(text, 'pattern', text)}"
+        f"{category} {getattr(text, 'pattern', text)}"
         for action, text, category, *_ in warnings.filters
-        if action == "error" and category.__module__ == "builtins"
+        if action == "error" and getattr(category, "__module__", "") == "builtins"
     }
     conditions: list[object] = [sorted(fatal), np.geterr()]
-    if "sklearn" in found.packages and find_module("sklearn"):
+    if "sklearn" in found.uses.packages and find_module("sklearn"):
         from sklearn import get_config
 
         conditions.append(get_config())
@@ -162,4 +163,4 @@ def _providers() -> Mapping[str, list[str]]:
 def _release(library: str) -> str | None:
     """Its list of files holds its version, and also tells two builds of one version apart."""
     found = next(iter(metadata.distributions(name=library)), None)
-    return found and _digest(found.read_text("RECORD") or found.version)
+    return _digest(found.read_text("RECORD") or found.version) if found else None

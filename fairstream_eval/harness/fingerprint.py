@@ -12,41 +12,33 @@ import random
 import sys
 import threading
 from collections import ChainMap, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import reduce
 from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from fairstream_eval.harness import sources
+from fairstream_eval.harness.dependencies import LOADERS, Dependencies, Unknowable, refuse
+from fairstream_eval.harness.sources import mentions_of
 from fairstream_eval.learners.parts import is_installed_file
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 # A run seeds the global generators, and only the variables that the code names are looked up.
 _IGNORED = (random.random.__self__, np.random.random.__self__, os.environ)  # type: ignore[attr-defined]
-_LOADERS = {"__import__", "import_module", "exec_module", "run_module", "run_path", "load_learner"}
-_WAYS_OUT = {"ctypes", "http", "httpx", "requests", "socket", "subprocess", "urllib"}
 _DEEPEST_SETS = 3
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE, which no class statement sets
 
 
-class Unknowable(Exception):
-    """Something that the learner depends on cannot be seen. The message says what."""
-
-
 class Fingerprint:
-    """The digest of a value, with the packages and the texts that were met on the way."""
+    """The digest of a value, and what its code uses. Raises Unknowable."""
 
     def __init__(self, value: object) -> None:
-        self.packages: set[str] = set()
-        self.texts: set[str] = set()
-        self._files: dict[str, str | None] = {}  # the digest of each module that it may import
-        self._followed: set[tuple[str, bool]] = set()
+        self.uses = Dependencies()
         own = self._digest(value, ChainMap())
-        variables = {name: os.environ[name] for name in sorted(self.texts & os.environ.keys())}
-        whole = ascii([own, sorted(self._files.items()), variables])
+        variables = {name: os.environ[name] for name in sorted(self.uses.texts & os.environ.keys())}
+        whole = ascii([own, sorted(self.uses.files.items()), variables])
         self.digest = hashlib.sha256(whole.encode()).hexdigest()
 
     def _digest(self, root: object, met: ChainMap[int, tuple[str, object]]) -> str:
@@ -60,7 +52,7 @@ class Fingerprint:
             elif kind in _PLAIN:
                 label = ascii(value)
                 if type(value) is str:
-                    self.texts.add(value)
+                    self.uses.texts.add(value)
             elif id(value) in met:
                 label = f"as at {met[id(value)][0]}"
             else:
@@ -103,7 +95,7 @@ class Fingerprint:
     def _parts_as_pickled(self, value: Any) -> list[Any]:
         reducer = copyreg.dispatch_table.get(type(value))
         try:
-            reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+            reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
         except Exception:
             raise Unknowable(f"it holds a {type(value).__name__}, which has no pickle") from None
         if not isinstance(reduced, str):
@@ -127,13 +119,15 @@ class Fingerprint:
             name, home = code.__qualname__, code.__globals__
         parts: list[Any] = [home.get("__name__"), name]
         if installed := _is_installed(home):
-            self._note_library(home)
+            self.uses.note_library(home)
         elif home.get("__name__") != "__main__" and home.get("__file__"):
             # A script also holds the limits, whose change is no reason to run again.
-            self._follow_file(home["__name__"], home["__file__"], home.get("__package__"), False)
+            self.uses.follow_file(
+                home["__name__"], home["__file__"], home.get("__package__"), False
+            )
         if isinstance(code, FunctionType):
             if installed and _lookup(home, name) is code:
-                _refuse({name}, _LOADERS)  # it may go by another name here
+                refuse({name}, LOADERS)  # it may go by another name here
                 return parts
             parts += [code.__code__, code.__defaults__, code.__kwdefaults__, code.__closure__]
             return parts if installed else [*parts, _attributes(code), *self._named_by(code)]
@@ -144,55 +138,9 @@ class Fingerprint:
 
     def _named_by(self, function: FunctionType) -> list[Any]:
         """The variables that a function names, and the loaded modules that it imports."""
-        home, mentions = function.__globals__, sources.mentions_of(function.__code__)
+        home, mentions = function.__globals__, mentions_of(function.__code__)
         variables = {name: home[name] for name in sorted(mentions.variables) if name in home}
-        return [variables, *self._follow_imports(mentions, home.get("__package__"), True)]
-
-    def _note_library(self, home: Mapping[str, Any]) -> None:
-        package = home["__name__"].partition(".")[0]
-        _refuse({package}, _WAYS_OUT)
-        self.packages.add(package)
-        if (key := f"installed {home['__name__']}") not in self._files:
-            version = getattr(sys.modules.get(package), "__dict__", {}).get("__version__")
-            self._files[key] = f"{version} {sources.file_digest(home.get('__file__') or '')}"
-
-    def _follow_imports(
-        self, mentions: sources.Mentions, package: str | None, will_run: bool
-    ) -> list[ModuleType]:
-        """Note each module's source. Gives the loaded ones that code which is yet to run needs."""
-        modules, loaded = list(mentions.modules(package)), []
-        if will_run:
-            _refuse(modules, _WAYS_OUT)
-            _refuse(mentions.names, _LOADERS)
-            _refuse(mentions.variables, {"eval", "exec", "globals"})
-            _refuse(mentions.names if "sys" in mentions.names else (), {"modules"})
-            self.texts |= mentions.texts
-            self.packages.update(modules)
-        for name in modules:
-            top = sources.find_module(name.partition(".")[0])
-            if top and not sources.is_users(top):
-                continue
-            spec, module = sources.find_module(name), sys.modules.get(name)
-            loaded += [module] if will_run and module else []
-            if spec and spec.has_location and spec.origin:
-                loaded += self._follow_file(name, spec.origin, spec.parent, will_run and not module)
-            elif not spec:
-                self._files[f"no {name}"] = None
-        return loaded
-
-    def _follow_file(
-        self, name: str, file: str, package: str | None, will_run: bool
-    ) -> list[ModuleType]:
-        if (file, will_run) in self._followed:
-            return []
-        self._followed.add((file, will_run))
-        self._files[name] = sources.file_digest(file)
-        return self._follow_imports(sources.mentions_in_file(file), package, will_run)
-
-
-def _refuse(names: Iterable[str], refused: set[str]) -> None:
-    if found := refused.intersection(names):
-        raise Unknowable(f"it uses {min(found)}, which can reach anything")
+        return [variables, *self.uses.follow_imports(mentions, home.get("__package__"), True)]
 
 
 def _is_installed(home: Mapping[str, Any]) -> bool:
@@ -216,5 +164,5 @@ def _attributes(owner: object) -> dict[str, Any]:
         name: value
         for name, value in sorted(vars(owner).items())
         if name != "_abc_impl"
-        and (not name.startswith("__") or isinstance(value, FunctionType | staticmethod))
+        and (not name.startswith("__") or callable(value) or type(value) is classmethod)
     }

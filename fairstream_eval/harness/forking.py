@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 
 from fairstream_eval.harness.cache import fingerprint_of
-from fairstream_eval.harness.fingerprint import Unknowable
+from fairstream_eval.harness.dependencies import Unknowable
 from fairstream_eval.harness.sources import mentions_in_file
 from fairstream_eval.learners import Learner
 from fairstream_eval.learners.parts import is_installed_file, module_of
@@ -44,4 +44,4 @@ def _may_use(package: str, learner: Learner) -> bool:
         found = fingerprint_of(learner)
     except Unknowable:
         return True
-    return package in found.packages | found.texts
+    return package in found.uses.packages | found.uses.texts

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from fairstream_eval.files import replacing
+from fairstream_eval.scores.group_sizes import GroupSize
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Sides
 from fairstream_eval.scores.metrics.intervals import Estimate, Evidence
 from fairstream_eval.scores.metrics.rates import Rate
-from fairstream_eval.scores.scorecard import Cell, GroupSize, Scorecard
+from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.segments import Segments
 from fairstream_eval.traces.trace import Trace
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from fairstream_eval.harness.fingerprint import Fingerprint, Unknowable
+from fairstream_eval.harness.dependencies import Unknowable
+from fairstream_eval.harness.fingerprint import Fingerprint
 
 CELL = """
 import abc, collections, dataclasses, enum, functools, logging, re, threading

@@ -1,0 +1,71 @@
+"""The modules that a learner's code can reach, or why they cannot be known."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+from typing import Any
+
+from fairstream_eval.harness import sources
+
+LOADERS = {"__import__", "import_module", "exec_module", "run_module", "run_path", "load_learner"}
+_WAYS_OUT = {"ctypes", "http", "httpx", "requests", "socket", "subprocess", "urllib"}
+
+
+class Unknowable(Exception):
+    """Something that the learner depends on cannot be seen. The message says what."""
+
+
+class Dependencies:
+    """What some code uses. Code that `will_run` is a function, or a module not yet loaded."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, str | None] = {}  # the digest of each module, by its name
+        self.packages: set[str] = set()
+        self.texts: set[str] = set()  # which may name files and environment variables
+        self._followed: set[tuple[str, bool]] = set()
+
+    def note_library(self, home: Mapping[str, Any]) -> None:
+        package = home["__name__"].partition(".")[0]
+        refuse({package}, _WAYS_OUT)
+        self.packages.add(package)
+        if (key := f"installed {home['__name__']}") not in self.files:
+            version = getattr(sys.modules.get(package), "__dict__", {}).get("__version__")
+            self.files[key] = f"{version} {sources.file_digest(home.get('__file__') or '')}"
+
+    def follow_imports(
+        self, mentions: sources.Mentions, package: str | None, will_run: bool
+    ) -> list[ModuleType]:
+        """Note each module's source. Gives the loaded ones that code which is yet to run needs."""
+        modules, loaded = list(mentions.modules(package)), []
+        if will_run:
+            refuse(modules, _WAYS_OUT)
+            refuse(mentions.names, LOADERS)
+            refuse(mentions.variables, {"eval", "exec", "globals"})
+            refuse(mentions.names if "sys" in mentions.names else (), {"modules"})
+            self.texts |= mentions.texts
+            self.packages.update(modules)
+        for name in modules:
+            top = sources.find_module(name.partition(".")[0])
+            if top and not sources.is_users(top):
+                continue
+            spec, module = sources.find_module(name), sys.modules.get(name)
+            loaded += [module] if will_run and module else []
+            if spec and spec.has_location and spec.origin:
+                loaded += self.follow_file(name, spec.origin, spec.parent, will_run and not module)
+            elif not spec:
+                self.files[f"no {name}"] = None
+        return loaded
+
+    def follow_file(
+        self, name: str, file: str, package: str | None, will_run: bool
+    ) -> list[ModuleType]:
+        if (file, will_run) in self._followed:
+            return []
+        self._followed.add((file, will_run))
+        self.files[name] = sources.file_digest(file)
+        return self.follow_imports(sources.mentions_in_file(file), package, will_run)
+
+
+def refuse(names: Iterable[str], refused: set[str]) -> None:
+    if found := refused.intersection(names):
+        raise Unknowable(f"it uses {min(found)}, which can reach anything")
