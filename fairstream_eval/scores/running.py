@@ -13,7 +13,11 @@ from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.metrics.counts import Ints, Sides
 from fairstream_eval.scores.scoring import score_trace
 from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
-from fairstream_eval.scores.segmentation.adaptive.totals import Totals, counted_totals
+from fairstream_eval.scores.segmentation.adaptive.totals import (
+    Totals,
+    counted_totals,
+    cut_for_ratio,
+)
 from fairstream_eval.traces.arrays import untupled
 from fairstream_eval.traces.columns import as_column, unwrapped
 from fairstream_eval.traces.encoding import build_trace
@@ -124,6 +128,8 @@ class RunningScore:
         if self.segmentation == "full":
             return metric.shown(float(metric.plain(tally.before(np.array([tally.length])))[0]))
         rates = [counted_totals(tally, rate) for rate in metric.shares]
+        if metric.ratio:
+            rates = [cut_for_ratio(rates[0], tally, metric.shares[0])]
         return metric.shown(AdaptiveFit(Totals(metric, tally, rates)).value)
 
     def __repr__(self) -> str:

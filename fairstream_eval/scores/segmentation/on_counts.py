@@ -23,7 +23,7 @@ class SearchOnCounts:
         # Totals are the length and then features whose squared norm is N'KN.
         features = np.vstack([np.ones(len(points)), (axes * np.sqrt(np.maximum(scales, 0))).T])
         self._search = Search(
-            before=lambda rows: np.einsum("fs,s...->f...", features, tally.before(rows) * 1.0),
+            before=lambda rows: np.tensordot(features, tally.before(rows) * 1.0, 1),
             cost=lambda totals: -np.einsum("f...,f...->...", totals[1:], totals[1:]) / totals[0],
             min_rows=min_rows,
         )

@@ -16,6 +16,7 @@ from fairstream_eval.scores.metrics.counts import Floats, Ints
 _ROWS_AT_ONCE = 48  # of the cost matrix: bounds memory and skips most of the unused triangle
 _PROBES = 256  # positions tried on each side of an edge at each zoom
 _FINEST_BLOCKS = 2**15
+_FINEST_CELLS = 2**20  # blocks times totals, which bounds the work for many groups
 
 
 def grid(start: int, stop: int, blocks: int) -> Ints:
@@ -53,7 +54,8 @@ class Search:
     def candidates(self, coarse: Ints) -> Ints:
         """These edges, and those of the few finer blocks that differ most from their parent."""
         found, parents = [coarse], coarse
-        while 8 * len(parents) < min(_FINEST_BLOCKS, (coarse[-1] - coarse[0]) / 8):
+        finest = min(_FINEST_BLOCKS, _FINEST_CELLS / self.before(coarse[:1]).size)
+        while 8 * len(parents) < min(finest, (coarse[-1] - coarse[0]) / 8):
             fine = parents[:-1, None] + np.diff(parents)[:, None] * np.arange(9) // 8
             totals = self.before(fine)
             whole, parts = totals[..., -1:] - totals[..., :1], np.diff(totals)

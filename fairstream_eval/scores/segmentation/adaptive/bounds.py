@@ -70,6 +70,8 @@ def _held_out(
     # The folds choose for one another, so they err together where the choice is unclear. That
     # at most doubles the variance.
     doubt = 1 - np.average(confidence, weights=np.diff(fit.grid))
+    if signs[..., 0].size > 2:  # a near tie between rates or groups does not show in the votes
+        doubt = (1 + doubt) / 2
     higher, lower = share_or_zero(totals[0], totals[1])
     return weights @ (higher - lower), (1 + doubt) * (weights**2 * rate_variance(*held)).sum()
 

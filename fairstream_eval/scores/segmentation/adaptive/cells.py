@@ -19,9 +19,16 @@ from fairstream_eval.scores.segmentation.adaptive.bounds import (
     underestimate,
 )
 from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
+from fairstream_eval.scores.segmentation.adaptive.neighbours import choose_blocks
 from fairstream_eval.scores.segmentation.adaptive.steering import foretold_gaps
-from fairstream_eval.scores.segmentation.adaptive.totals import RateTotals, Totals, rate_totals
-from fairstream_eval.scores.segmentation.adaptive.worst import worst_stretch
+from fairstream_eval.scores.segmentation.adaptive.totals import (
+    RateTotals,
+    Totals,
+    adjusted_totals,
+    counted_totals,
+    cut_for_ratio,
+)
+from fairstream_eval.scores.segmentation.adaptive.worst import no_stretch, worst_stretch
 from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION
 
 _FEW_MISSING = 0.002  # of a group's rows: adding that much to the bound is quicker than a new fit
@@ -32,14 +39,13 @@ class AdaptiveScores:
 
     def __init__(self, rows: ScoredRows, worst_rows: int) -> None:
         self._rows, self._worst_rows = rows, worst_rows
-        self._totals: dict[Rate, RateTotals] = {}
+        self._counted: dict[Rate, tuple[RateTotals, int | None, Estimate]] = {}
+        self._totals: dict[tuple[Rate, bool], RateTotals] = {}
         self._foretold: dict[Rate, tuple[Estimate, Estimate]] = {}
 
     def fit(self, metric: Metric) -> AdaptiveFit:
-        for rate in set(metric.shares) - set(self._totals):
-            self._totals[rate] = rate_totals(self._rows, rate)
-        tally = self._rows.tally(metric.needs_labels)
-        return AdaptiveFit(Totals(metric, tally, [self._totals[rate] for rate in metric.shares]))
+        rates = [self._rate_totals(rate, metric.ratio) for rate in metric.shares]
+        return AdaptiveFit(Totals(metric, self._rows.tally(metric.needs_labels), rates))
 
     def cell(self, metric: Metric) -> Cell:
         rows, fit = self._rows, self.fit(metric)
@@ -67,6 +73,18 @@ class AdaptiveScores:
             pooled=order.pooled_evidence(rows, metric, *self._ties),
         )
         return self._unsorted(self._unsteered(cell, fit), metric)
+
+    def _rate_totals(self, rate: Rate, ratio: bool) -> RateTotals:
+        rows, sample, tally = self._rows, self._rows.of(rate), self._rows.tally(rate.needs_labels)
+        if rate not in self._counted:
+            counted = counted_totals(tally, rate, sample.worth)
+            self._counted[rate] = counted, *choose_blocks(sample, counted.required, rows.n_groups)
+        if (rate, ratio) not in self._totals:
+            counted, size, bias = self._counted[rate]
+            if ratio:
+                counted = cut_for_ratio(counted, tally, rate, sample.worth.min())
+            self._totals[rate, ratio] = adjusted_totals(rows, rate, counted, size, bias)
+        return self._totals[rate, ratio]
 
     def _as_refusals(self, fit: AdaptiveFit, over: Estimate) -> Evidence | None:
         rows, metric = self._rows, fit.metric
@@ -115,9 +133,7 @@ class AdaptiveScores:
 
     def _unsorted(self, cell: Cell, metric: Metric) -> Cell:
         """The cell, with only what holds in any order if the order is plainly not time."""
-        if not (self._sorted_by and cell.pooled and cell.worst) or math.isnan(
-            cell.pooled.over.value
-        ):
+        if not (self._sorted_by and cell.pooled) or math.isnan(cell.pooled.over.value):
             return cell
         cause = f"The rows are sorted by {self._sorted_by}, so they were pooled."
         whole = self._rows.segments(metric, *self._ties)
@@ -127,12 +143,7 @@ class AdaptiveScores:
             coverage=self._rows.coverage(metric, whole),
             evidence=replace(cell.pooled, over=Estimate(metric.most, 0)),
             parts=whole,
-            worst=replace(
-                cell.worst,
-                value=math.nan,
-                coverage=0,
-                parts=self._rows.segments(metric, *np.zeros((2, 0), int)),
-            ),
+            worst=no_stretch(self._rows, metric),
             obstacle=f"{cause} Opposite gaps may cancel in that: give the time of each row.",
             explanation=cause,
         )

@@ -23,8 +23,8 @@ BLOCKS = 64
 MOST_BLOCKS = 256
 # Finer blocks than these would take more memory than the rows do.
 FINEST_BLOCKS = 16_384
-# In a shorter block, two groups rarely have enough rows for Pearson's statistic.
-FEWEST_ROWS = 16
+# For each large group in a block. With fewer, Pearson's statistic says little.
+FEWEST_ROWS = 8
 # Finer blocks add noise, so they need this many standard errors of evidence.
 FINER_BLOCKS_Z = 4
 # The price of a cut that is shown to the reader, in logs of the stream's length. At 0.5, which is

@@ -15,7 +15,7 @@ from fairstream_eval.scores.segmentation.search import Search, cheapest_path, gr
 Before = Callable[[Ints], NDArray[Any]]  # running totals in front of rows
 
 
-def blocks_needed(events_between: Callable[[Ints], NDArray[Any]], length: int) -> int:
+def blocks_needed(events_between: Before, length: int, finest: int) -> int:
     """More than the usual number if, all along the stream, blocks hide gaps in their quarters."""
 
     def excess(blocks: int) -> Floats:
@@ -24,7 +24,7 @@ def blocks_needed(events_between: Callable[[Ints], NDArray[Any]], length: int) -
 
     needed = blocks = constants.BLOCKS
     coarse = excess(blocks)
-    while (blocks := 4 * blocks) <= min(constants.FINEST_BLOCKS, length // constants.FEWEST_ROWS):
+    while (blocks := 4 * blocks) <= finest:
         fine = excess(blocks)
         hidden, coarse = fine.reshape(-1, 4).sum(axis=1) - coarse, fine
         # Repeats pull the excess below zero, and more so in longer blocks, which is no gap.

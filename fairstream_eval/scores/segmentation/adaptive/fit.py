@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
+from fairstream_eval.scores.metrics.proof import peers
 from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.adaptive.cuts import Before, blocks_needed, cheapest_cuts
 from fairstream_eval.scores.segmentation.adaptive.model import GapModel
 from fairstream_eval.scores.segmentation.adaptive.posterior import LikelySegments, likely_segments
 from fairstream_eval.scores.segmentation.adaptive.totals import Totals, as_events
 from fairstream_eval.scores.segmentation.search import Search, cheapest_path, grid, union
+from fairstream_eval.traces.trace import MAX_GROUPS
 
 
 class AdaptiveFit:
@@ -22,9 +24,11 @@ class AdaptiveFit:
         self.totals, self.metric, length = totals, totals.metric, totals.tally.length
         self.whole = totals.events(np.array([0, length]))
         self.model = GapModel(self.whole[1, ..., 0])
-        self.blocks = blocks_needed(totals.events, length)
+        large_groups = int(peers(self.whole[1, ..., 0]).min(initial=MAX_GROUPS))
+        self.finest = min(constants.FINEST_BLOCKS, length // (constants.FEWEST_ROWS * large_groups))
+        self.blocks = blocks_needed(totals.events, length, self.finest)
         self.searched = self.blocks <= constants.MOST_BLOCKS
-        self.required = totals.required_cuts()
+        self.required = totals.required
         self.grid = union(self.required, grid(0, length, self.blocks))
         self.edges = self.grid  # the cuts that are clear enough to show
         self.likeliest = self.grid  # the cuts of the one likeliest partition, often a few more

@@ -6,6 +6,7 @@ no row has, or hide one. Within a block that is shorter than the cycle, both sta
 
 import math
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -52,19 +53,23 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
             rows.weights * sample.shared_weights(rows),
         )
     )
-    cells = units * _PARTS // len(units) * n_groups + groups
+    parts = units * _PARTS // len(units)
+    cells = parts * n_groups + groups
     rate = float(share(accepted.sum(), weights.sum()))
 
     def by_part(values: Floats) -> Floats:
-        parts = np.bincount(cells, values, _PARTS * n_groups).reshape(_PARTS, n_groups)
-        return np.vstack([parts.sum(axis=0), parts])
+        sums = np.bincount(cells, values, _PARTS * n_groups).reshape(_PARTS, n_groups)
+        return np.vstack([sums.sum(axis=0), sums])
 
     @cache
     def gaps(size: int) -> tuple[Floats, Floats, Floats]:
         """Of each group against the rest, in the log and its parts; and how rows weigh in them."""
-        surplus, others = within_blocks(groups, weights, accepted, units // size + segments)
+        blocks = units // size + segments + parts * (size <= len(units))
+        surplus, others = within_blocks(groups, weights, accepted, blocks)
         information = by_part(weights * others)
         information[information < 1e-9] = math.nan
+        if size > len(units):  # blocks that span parts say nothing of one part
+            information[1:] = math.nan
         return by_part(surplus) / information, information, others
 
     def change(fine: int, coarse: int) -> tuple[Floats, Floats]:
@@ -86,7 +91,8 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
         return bool((difference**2 > (z**2 + 2 * np.log(tests)) * variance).any())
 
     first_looks = {sizes[1], sizes[(len(sizes) + 1) // 2]}
-    if not any(contradicts(size, len(units), constants.CYCLE_Z) for size in first_looks):
+    pooled = (len(units) + 1, len(units))  # whole segments, and segments within each part
+    if not any(contradicts(*pair, constants.CYCLE_Z) for pair in product(first_looks, pooled)):
         return None, NO_BIAS
     # The bias grows with the block. It goes unnoticed up to the first size that a shorter one
     # contradicts, so stay well below that.

@@ -23,7 +23,7 @@ def hidden_reversals(fit: AdaptiveFit, windows: Ints) -> Estimate | None:
     groups = np.argsort(-sizes, kind="stable")[: _MOST_GROUPS if len(sizes) > 2 else 1]
     threshold = math.sqrt(constants.REVERSALS_Z**2 + 2 * math.log(len(groups) * len(fit.whole[1])))
     found, blocks = None, constants.BLOCKS
-    while blocks <= min(constants.FINEST_BLOCKS, length // constants.FEWEST_ROWS):
+    while blocks <= fit.finest:
         edges, blocks = union(windows, grid(0, length, blocks)), 2 * blocks
         accepted, rows = fit.totals.events(edges)
         total = rows.sum(axis=1, keepdims=True)

@@ -6,7 +6,7 @@ independent rows that a stretch is worth (Kish).
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,6 @@ from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.segmentation.adaptive.cuts import Before, changes_in_mix
 from fairstream_eval.scores.segmentation.adaptive.neighbours import (
     NO_BIAS,
-    choose_blocks,
     within_blocks,
 )
 from fairstream_eval.scores.segmentation.search import union
@@ -72,19 +71,9 @@ class Totals:
         """The scored rows, or their weight, whether or not they enter a rate."""
         return self.tally.before(rows).sum(axis=(0, 1, 2))
 
-    def required_cuts(self) -> Ints:
-        """A ratio also depends on the common rate, while a gap does not."""
-        cuts = union(*(rate.required for rate in self.rates))
-        if not self.metric.ratio:
-            return cuts
-        whole = self.before(cuts[-1:])
-        worth = share_or_zero(as_events(whole)[1].sum(), whole[1].sum())
-
-        def outcomes(rows: Ints) -> Floats:
-            accepted, total = self.before(rows)[:2].sum(axis=(1, 2))
-            return np.stack([accepted, total - accepted]) * worth
-
-        return changes_in_mix(outcomes, cuts)
+    @property
+    def required(self) -> Ints:
+        return union(*(rate.required for rate in self.rates))
 
 
 def as_events(totals: NDArray[Any]) -> NDArray[Any]:
@@ -111,12 +100,21 @@ def counted_totals(tally: Counts, rate: Rate, worth: Floats | float = 1.0) -> Ra
     return RateTotals(before, in_folds, changes_in_mix(mix, np.array([0, tally.length])))
 
 
-def rate_totals(rows: ScoredRows, rate: Rate) -> RateTotals:
-    sample = rows.of(rate)
-    counted = counted_totals(rows.tally(rate.needs_labels), rate, sample.worth)
-    cuts = counted.required
-    size, bias = choose_blocks(sample, cuts, rows.n_groups)
-    if sample.is_plain and not size:
+def cut_for_ratio(totals: RateTotals, tally: Counts, rate: Rate, worth: float = 1.0) -> RateTotals:
+    """A ratio also depends on the common rate, so that may not change within a segment either."""
+
+    def outcomes(rows: Ints) -> Floats:
+        accepted, total = rate.events(tally.before(rows)).sum(axis=1)
+        return np.stack([accepted, total - accepted]) * worth
+
+    return replace(totals, required=changes_in_mix(outcomes, totals.required))
+
+
+def adjusted_totals(
+    rows: ScoredRows, rate: Rate, counted: RateTotals, size: int | None, bias: Estimate
+) -> RateTotals:
+    """The counted totals, allowing for weights, repeats and blocks of neighbours of this size."""
+    if rows.of(rate).is_plain and not size:
         return counted
     step = -(-rows.length // max(_TABLE_CELLS // rows.n_groups, 1_024))
     folds = _table(rows, rate, counted, size, step)
@@ -124,7 +122,7 @@ def rate_totals(rows: ScoredRows, rate: Rate) -> RateTotals:
     return RateTotals(
         lambda at: whole.take(-(-at // step), axis=-1),
         lambda at: list(folds.take(-(-at // step), axis=-1)),
-        cuts,
+        counted.required,
         size,
         bias,
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share_or_zero
 from fairstream_eval.scores.metrics.intervals import TAIL, Estimate, Evidence, normal_quantile
 from fairstream_eval.scores.metrics.noise import noise_floor, overestimate
@@ -13,7 +14,7 @@ from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.scorecard import Cell
 from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.adaptive.totals import Totals, as_events
-from fairstream_eval.scores.segmentation.search import union
+from fairstream_eval.scores.segments import Segments
 
 _MOST_CELLS = 2**20  # positions times groups
 _CANDIDATES = 256  # of each length, that are worth the cost of a bound
@@ -27,82 +28,83 @@ def worst_stretch(rows: ScoredRows, totals: Totals, least_rows: int, bias: float
     metric, length = totals.metric, rows.length
     step = max(-(-least_rows // constants.STRETCH_STEPS), length * rows.n_groups // _MOST_CELLS)
     positions = np.append(np.arange(0, max(length - step + 1, 1), step), length)
-    running, common = _against_segments(totals, positions)
-    sizes = as_events(running[..., -1])[1]
+    running = _above_common_rates(totals, positions)
+    first, after, tried = _candidates(running, -(-least_rows // step))
+    starts, stops = positions[first], positions[after]
+    counted = metric.events(totals.tally.before(stops) - totals.tally.before(starts))
+    found = _centred(running[..., after] - running[..., first])
+    found[0] += found[1] * share_or_zero(*counted.sum(axis=2, keepdims=True))
+    found[0] = np.clip(found[0].round(9), 0, found[1])
+    events = as_events(found)
+    bounds = prove(metric, events, TAIL / max(tried, 1), as_events(running[..., -1])[1]).bounds
+    if np.isnan(bounds).all():
+        return no_stretch(rows, metric)
+    best = [np.nanargmax(bounds)]
+    parts = replace(rows.segments(metric, starts[best], stops[best]), effective=events[..., best])
+    return _cell(rows, metric, parts, float(bounds[best][0]) - bias)
 
-    def events(starts: Ints | slice, stops: Ints | slice) -> Floats:
-        found = running[..., stops] - running[..., starts]
-        rate = share_or_zero(common[..., stops] - common[..., starts], found[1].sum(axis=1))
-        found[0] += found[1] * rate[:, None]
-        return np.clip(as_events(found), 0, None)
 
-    starts, stops, tried = [], [], 0
-    for span in _spans(-(-least_rows // step), len(positions) - 1) if length >= least_rows else ():
+def no_stretch(rows: ScoredRows, metric: Metric) -> Cell:
+    nothing, parts = Estimate(math.nan, math.nan), rows.segments(metric, *np.zeros((2, 0), int))
+    return Cell(metric.name, "worst", math.nan, 0, Evidence(nothing, nothing), parts, metric)
+
+
+def _cell(rows: ScoredRows, metric: Metric, parts: Segments, proven: float) -> Cell:
+    events, z = parts.events(metric), normal_quantile(TAIL)
+    over, (segment,) = overestimate(metric, events, np.ones(1)), parts.describe(metric)
+    value = over.value
+    if rows.n_groups > 2 and segment.higher and segment.lower:  # not that of the noisiest groups
+        pair = [[segment.rates[segment.higher]], [segment.rates[segment.lower]]]
+        value = float(metric.value(np.array([pair]))[0])
+    error = min(max(value - proven, 0), 1) / z
+    return Cell(
+        metric=metric.name,
+        segmentation="worst",
+        value=metric.shown(value),
+        coverage=rows.coverage(metric, parts),
+        evidence=Evidence(Estimate(proven + z * error, error), over, metric.most),
+        parts=parts,
+        definition=metric,
+        noise_floor=metric.shown(noise_floor(metric, events, np.ones(1))),
+    )
+
+
+def _candidates(running: Floats, shortest: int) -> tuple[Ints, Ints, int]:
+    """The most surprising stretches of each length, as positions; and how many were tried."""
+    longest = running.shape[-1] - 1
+    count = math.ceil(math.log(max(longest / shortest, 1), constants.STRETCH_GROWTH))
+    spans = np.rint(shortest * constants.STRETCH_GROWTH ** np.arange(count)).astype(int)
+    found, tried = [np.zeros((2, 0), int)], 0
+    for span in sorted({*spans[spans < longest].tolist(), longest}) if longest >= shortest else ():
         stride = max(span // constants.STRETCH_STEPS, 1)
-        first = np.arange((len(positions) - 1 - span) % stride, len(positions) - span, stride)
+        first = np.arange((longest - span) % stride, longest - span + 1, stride)
         tried += len(first)
         if len(first) > _CANDIDATES:
-            found = (
-                running[..., first[0] + span :: stride] - running[..., first[0] : -span : stride]
-            )
-            surprise = (found[0] ** 2 / np.maximum(found[-1], 1e-9)).max(axis=(0, 1))
+            ends = running[..., first[0] + span :: stride], running[..., first[0] : -span : stride]
+            totals = _centred(np.subtract(*ends))
+            surprise = (totals[0] ** 2 / np.maximum(totals[-1], 1e-9)).max(axis=(0, 1))
             first = first[np.argpartition(surprise, -_CANDIDATES)[-_CANDIDATES:]]
-        starts.append(first)
-        stops.append(first + span)
-    best = np.zeros(0, int)
-    first, after = np.concatenate([best, *starts]), np.concatenate([best, *stops])
-    found = np.minimum((found := events(first, after)), found[1])
-    bounds = prove(metric, found, TAIL / max(tried, 1), sizes).bounds
-    if not np.isnan(bounds).all():
-        best = np.array([np.nanargmax(bounds)])
-    parts = rows.segments(metric, positions[first[best]], positions[after[best]])
-    parts = replace(parts, effective=found[..., best])
-    if not len(best):
-        nothing = Estimate(math.nan, math.nan)
-        return Cell(metric.name, "worst", math.nan, 0, Evidence(nothing, nothing), parts, metric)
-    over, proven = overestimate(metric, found[..., best], np.ones(1)), bounds[best[0]] - bias
-    (segment,) = parts.describe(metric)
-    # Of many groups, the value is that of the two that prove the gap.
-    pair = [[segment.rates[name or parts.groups[0]]] for name in (segment.higher, segment.lower)]
-    value = (
-        over.value
-        if rows.n_groups == 2 or not segment.higher
-        else float(metric.value(np.array([pair]))[0])
-    )
-    error = min(max(value - proven, 0), 1) / normal_quantile(TAIL)
-    under = Estimate(proven + normal_quantile(TAIL) * error, error)
-    floor = noise_floor(metric, found[..., best], np.ones(1))
-    coverage = rows.coverage(metric, parts)
-    evidence = Evidence(under, over, metric.most)
-    return Cell(
-        metric.name,
-        "worst",
-        metric.shown(value),
-        coverage,
-        evidence,
-        parts,
-        metric,
-        metric.shown(floor),
-    )
+        found.append(np.stack([first, first + span]))
+    starts, stops = np.hstack(found)
+    return starts, stops, tried
 
 
-def _against_segments(totals: Totals, positions: Ints) -> tuple[Floats, Floats]:
-    """Totals whose acceptances are those above each segment's common rate; and all acceptances.
+def _centred(totals: Floats) -> Floats:
+    """The same array, with the acceptances above each stretch's common rate."""
+    totals[0] -= totals[1] * share_or_zero(*totals[:2].sum(axis=2, keepdims=True))
+    return totals
+
+
+def _above_common_rates(totals: Totals, positions: Ints) -> Floats:
+    """Totals whose acceptances are those above the common rate of each required segment.
 
     A stretch may then span a change in the groups' shares without showing a false gap.
     """
-    cuts = union(*(rate.required for rate in totals.rates))
+    cuts = totals.required
     at_cuts, running = totals.before(cuts), totals.before(positions).astype(float)
     pieces = np.diff(at_cuts)
     rates = share_or_zero(*pieces[:2].sum(axis=2, keepdims=True))
     expected = (pieces[1] * rates).cumsum(axis=-1) - at_cuts[1, ..., 1:] * rates
-    common = running[0].sum(axis=1)
     lengths = np.diff(np.append(positions.searchsorted(cuts[:-1]), len(positions)))
     running[0] -= np.repeat(expected, lengths, -1) + running[1] * np.repeat(rates, lengths, -1)
-    return running, common
-
-
-def _spans(shortest: int, longest: int) -> list[int]:
-    count = math.ceil(math.log(max(longest / shortest, 1), constants.STRETCH_GROWTH))
-    spans = np.rint(shortest * constants.STRETCH_GROWTH ** np.arange(count)).astype(int)
-    return sorted({*spans[spans < longest].tolist(), longest})
+    return running
