@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from fairstream_eval.errors import InputError
+from fairstream_eval.harness.cache import fingerprint_of
+from fairstream_eval.harness.dependencies import Unknowable
 from fairstream_eval.harness.jobs import Job
 from fairstream_eval.harness.reads import Reads, recording_reads
+from fairstream_eval.learners import shipping
 
 _CONDITIONS_LOCK = threading.Lock()  # the threads of a process share its warning filters
 
@@ -46,10 +49,14 @@ def pack(job: Job) -> bytes:
     """The job, with the settings of this process that a new one would lack."""
     import cloudpickle
 
-    sklearn = sys.modules.get("sklearn")
+    sklearn, learner, late = sys.modules.get("sklearn"), job.plan.learner, {}
+    with suppress(Unknowable):
+        late = fingerprint_of(learner).uses.imported_late  # its pickle lacks these modules
     try:
+        modules = shipping.pack(late, learner.folder)
         filters = [cloudpickle.dumps(one) for one in warnings.filters]
-        return cloudpickle.dumps((job, filters, np.geterr(), sklearn and sklearn.get_config()))
+        config = sklearn and sklearn.get_config()
+        return cloudpickle.dumps((job, modules, filters, np.geterr(), config))
     except Exception:  # a learner may hold a lock, say
         return b""
 
@@ -57,7 +64,8 @@ def pack(job: Job) -> bytes:
 def attempt_packed(packed: bytes) -> Attempt | None:
     """None for a job that did not survive the trip, and has to run where it came from."""
     try:
-        job, pickled_filters, numpy_errors, sklearn_config = pickle.loads(packed)
+        job, pickled_modules, pickled_filters, numpy_errors, sklearn_config = pickle.loads(packed)
+        modules = pickled_modules.load()
     except Exception:
         return None
     filters = []
@@ -65,6 +73,10 @@ def attempt_packed(packed: bytes) -> Attempt | None:
         with suppress(ImportError, AttributeError):  # then nothing here can give that warning
             filters.append(pickle.loads(one))
     with _CONDITIONS_LOCK, np.errstate(**numpy_errors), ExitStack() as conditions:
+        for name, module in modules.items():
+            if sys.modules.get(name) is not module:
+                sys.modules[name] = module
+                conditions.callback(sys.modules.pop, name, None)
         if sklearn_config:
             from sklearn import config_context
 

@@ -12,6 +12,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from functools import cache
 from importlib import metadata
@@ -28,13 +29,16 @@ from fairstream_eval.harness.reads import Reads
 from fairstream_eval.harness.sources import file_digest, find_module
 from fairstream_eval.harness.stored_scores import as_json, load_scores, save_scores
 from fairstream_eval.learners import Learner
+from fairstream_eval.learners.copying import NotCopyable, copy_model
 from fairstream_eval.learners.isolation import importable
+from fairstream_eval.learners.seeding import seed_unseeded_parts, unseeded_parts
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.tables.trace_files import load_trace, save_trace
 from fairstream_eval.traces.trace import Trace
 
 _LONGEST_PATH = 1_000
+_NO_ONES_SEED = 3_871_604_259
 _SCORING_LIBRARIES = ("numpy", "pandas", "ruptures", "scipy")
 
 
@@ -42,7 +46,14 @@ def fingerprint_of(learner: Learner) -> Fingerprint:
     """Raises Unknowable. What the learner is called, and where it was found, do not count."""
     labels = ("name", "source", "folder")
     with importable(learner.folder), warnings.catch_warnings(action="ignore"):
-        return Fingerprint({k: value for k, value in vars(learner).items() if k not in labels})
+        recipe = {name: value for name, value in vars(learner).items() if name not in labels}
+        # What an unseeded part has drawn differs in each process, and a run replaces it.
+        for name in ("target", "params"):
+            if unseeded_parts(recipe[name]):
+                with suppress(NotCopyable):
+                    recipe[name] = copy_model(recipe[name])
+                    seed_unseeded_parts(recipe[name], _NO_ONES_SEED)
+        return Fingerprint(recipe)
 
 
 class RunCache:

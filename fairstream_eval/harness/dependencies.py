@@ -22,6 +22,7 @@ class Dependencies:
         self.files: dict[str, str | None] = {}  # the digest of each module, by its name
         self.packages: set[str] = set()
         self.texts: set[str] = set()  # which may name files and environment variables
+        self.imported_late: dict[str, ModuleType] = {}  # the user's, and loaded already
         self._followed: set[tuple[str, bool]] = set()
 
     def note_library(self, home: Mapping[str, Any]) -> None:
@@ -49,7 +50,8 @@ class Dependencies:
             if top and not sources.is_users(top):
                 continue
             spec, module = sources.find_module(name), sys.modules.get(name)
-            loaded += [module] if will_run and module else []
+            if will_run and module:
+                loaded.append(self.imported_late.setdefault(name, module))
             if spec and spec.has_location and spec.origin:
                 loaded += self.follow_file(name, spec.origin, spec.parent, will_run and not module)
             elif not spec:

@@ -127,8 +127,12 @@ def _interrupt(job: Callable[[], T], stalls: Callable[[], bool], done: threading
 def _abandon(job: Callable[[], T], stalls: Callable[[], bool], done: threading.Event) -> T:
     """Without a signal a thread cannot be stopped, so the job gets one that can be left behind."""
     outcome: Future[T] = Future()
+    sklearn = sys.modules.get("sklearn")
+    config = sklearn.get_config() if sklearn else {}  # each thread has its own
 
     def work() -> None:
+        if sklearn:
+            sklearn.set_config(**config)
         try:
             outcome.set_result(_contained(job))
         except BaseException as error:

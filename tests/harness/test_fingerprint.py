@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from fairstream_eval.harness.cache import fingerprint_of
 from fairstream_eval.harness.dependencies import Unknowable
 from fairstream_eval.harness.fingerprint import Fingerprint
+from fairstream_eval.learners import load_learner
 
 CELL = """
 import abc, collections, dataclasses, enum, functools, logging, re, threading
@@ -102,6 +104,15 @@ def test_fitted_models_count_by_what_they_learnt():
 
     assert fitted(0) == fitted(0)
     assert not set(fitted(0)) & set(fitted(1))
+
+
+def test_an_unseeded_model_is_the_same_each_time_and_unlike_a_seeded_one():
+    from river.forest import ARFClassifier
+
+    models = [ARFClassifier(n_models=2, seed=seed) for seed in (None, None, 0)]
+    first, second, seeded = (fingerprint_of(load_learner(model)).digest for model in models)
+    assert first == second != seeded
+    assert models[0].seed is None
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import asyncio
+import importlib
 import os
 import random
 import re
@@ -90,10 +91,17 @@ def test_children_give_the_same_result_outlive_a_death_and_leave(frame, log, eit
     assert not any(map(psutil.pid_exists, processes(log)))
 
 
-def test_a_child_has_the_callers_configuration_and_filters(either_child):
+def test_a_child_has_the_callers_configuration_and_filters(either_child, tmp_path, monkeypatch):
     import sklearn
 
+    (tmp_path / "late_settings.py").write_text("BAR = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(importlib.import_module("late_settings"), "BAR", 2)
+
     def look():
+        from late_settings import BAR
+
+        assert BAR == 2
         assert sklearn.get_config()["working_memory"] == 7
         assert np.geterr()["under"] == "raise"
         warnings.warn("last", FutureWarning, stacklevel=1)
