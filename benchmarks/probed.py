@@ -1,9 +1,10 @@
 """The probed score and its verdicts beside the exact F of eleven kinds of learner.
 
-python -m benchmarks.probed [--trials N] [--first-seed S] [--only scores|verdicts]
+python -m benchmarks.probed [--trials N] [--first-seed S] [--only scores|verdicts|real]
 
 Each trial draws a scenario of its own, with 2 to 5 groups and a sudden or gradual change, and a
-size for the learner's bias. The settings are the defaults.
+size for the learner's bias. The settings are the defaults. For real learners, whose F is unknown,
+each score is held against a thorough probe.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from tests.known_learners import KINDS
 from tests.known_streams import METRICS, KnownStream
 
 PARITY, LIMIT = "demographic_parity", 0.1
+REAL = ["hoeffding-tree", "river.linear_model:LogisticRegression", "fabboo", "adaptive-parity"]
+ESTIMATES = ["full", "window", "detected", "ideal", "adaptive", "probed"]
 TARGETS = {"0.05": 0.05, "limit": LIMIT, "0.15": 0.15}
 
 
@@ -93,11 +96,27 @@ def verdict_table(frame):
     return table, frame.groupby("target")["true F"].agg(["min", "mean", "max"])
 
 
+def real_table(first_seed, n_jobs):
+    """The mean distance from a thorough probe, over the default scenarios."""
+    settings = {"seeds": list(range(first_seed, first_seed + 3)), "max_seeds": 3, "n_jobs": n_jobs}
+    usual, thorough = (
+        fs.evaluate(REAL, "default", metrics=[PARITY], probe=probe, **settings).outcomes
+        for probe in (None, True)
+    )
+    rows = []
+    for outcome, other in zip(usual, thorough, strict=True):
+        truth, score = other.summary(PARITY).value, outcome.summary(PARITY)
+        errors = {name: abs(outcome.summary(PARITY, name).value - truth) for name in ESTIMATES}
+        found = {"bias": score.value - truth, "holds": score.low <= truth <= score.high}
+        rows.append({"learner": outcome.learner, "thorough": truth, **errors, **found})
+    return [pd.DataFrame(rows).groupby("learner", sort=False).mean()]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=100, help="for each kind and target")
     parser.add_argument("--first-seed", type=int, default=1_000)
-    parser.add_argument("--only", choices=["scores", "verdicts"])
+    parser.add_argument("--only", choices=["scores", "verdicts", "real"])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--jobs", type=int, default=-1)
@@ -111,11 +130,13 @@ def main():
     def show(tables):
         print(*(table.to_markdown(floatfmt=".3f") for table in tables), sep="\n\n", end="\n\n")
 
-    if options.only != "verdicts":
+    if options.only in (None, "scores"):
         show(score_tables(run(score_trial, [(kind,) for kind in options.kinds])))
-    if options.only != "scores":
+    if options.only in (None, "verdicts"):
         cases = [(k, target) for k in options.kinds if k != "fair" for target in options.targets]
         show(verdict_table(run(verdict_trial, cases)))
+    if options.only in (None, "real"):
+        show(real_table(options.first_seed, options.jobs))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The people whom a learner is asked about at its checkpoints."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +24,9 @@ Positions = NDArray[np.intp]
 _CELLS_AT_ONCE = 4_000_000  # bounds the memory
 _MOST_CANDIDATES = 32  # for each question, among whom those of a rare group or label are found
 _PARTS_OF_A_TRANSITION = 8  # within each of which a table's blend counts as steady
-_PARTS_OF_A_FILE = 8  # a file may drift by itself, so a probe reads ahead by at most one part
+# A file may drift by itself, so a probe reads ahead by only one of so many parts. They are fewer
+# if a part would otherwise hold too few rows of the smallest group.
+_PARTS_OF_A_FILE, _ROWS_IN_A_PART = (3, 8), 400
 _LEAST_ROWS_AHEAD = 16  # of a table, for each group
 
 
@@ -88,6 +91,9 @@ def samples(
     else:
         wanted = min(sizes.sum() // sizes.min(), max(_MOST_CANDIDATES, 2 * n_groups))
         per_checkpoint = FOLDS * size * int(wanted)
+        if scenario.order == "file":
+            parts = np.clip(sizes.sum(axis=1).min() // _ROWS_IN_A_PART, *_PARTS_OF_A_FILE)
+            per_checkpoint = min(per_checkpoint, math.ceil(len(stream) / parts))
         draw = partial(_from_a_table, scenario, stream, per_checkpoint)
     step = max(_CELLS_AT_ONCE // (per_checkpoint * max(len(concept.values), 8)), 1)
     for first in range(0, len(rows), step):
@@ -139,8 +145,6 @@ def _from_a_table(
                 drawn.setdefault(name, np.empty(len(numbers), codes.dtype))[here] = codes
     else:
         # Only rows that are still to come: a model may know those that it has learnt by heart.
-        if scenario.order == "file":
-            most = min(most, -(-len(stream) // _PARTS_OF_A_FILE))
         ahead = np.minimum(_steady_parts(scenario, rows)[1] - rows, most)
         checkpoints = np.repeat(np.arange(len(rows)), ahead)
         numbers = np.arange(len(checkpoints)) + (rows + ahead - np.cumsum(ahead))[checkpoints]

@@ -82,9 +82,9 @@ def test_a_table_is_probed_with_the_rows_to_come_in_the_same_phase():
     frame = pd.DataFrame({"number": range(800), "group": ["A", "B"] * 400, "y": [0, 0, 1, 1] * 200})
     keys = {"sensitive": "group", "target": "y", "positive": 1, "changepoints": [400]}
     scenario = fs.parse_scenario({"data": frame, **keys})
-    rows = possible_checkpoints(scenario, np.array([0, 50, 399, 400]))
+    rows = possible_checkpoints(scenario, np.array([0, 200, 399, 400]))
     asked = questions(scenario, rows)
     spans = asked.groupby("at").number.agg(["min", "max"]).to_numpy().tolist()
-    assert spans == [[0, 99], [50, 149], [368, 399], [400, 499]]
+    assert spans == [[0, 266], [200, 399], [368, 399], [400, 666]]
     assert (asked.groupby("number").fold.nunique() == 1).all()
     assert (asked.groupby(["at", "group"], observed=True).fold.nunique() == 4).all()

@@ -110,7 +110,7 @@ class ProbedGaps:
         under, over = self._mean(self.under), self._mean(self.over)
         # The checkpoints may all have missed a rare state. So each end allows for one more
         # checkpoint, at which the model is wholly fair or wholly unfair.
-        unseen = float(share(self.lengths.max(), self.lengths @ self.defined))
+        unseen = float(share(self.lengths.max() - 1, self.lengths @ self.defined))
         doubt = math.sqrt(2) if under.value < _CLEAR_SIGN * under.error else 1
         return Evidence(
             Estimate(under.value, math.hypot(doubt * under.error, unseen * under.value)),
