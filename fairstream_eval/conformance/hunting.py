@@ -3,7 +3,6 @@
 import math
 import time
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from tqdm import tqdm
 
@@ -13,8 +12,9 @@ from fairstream_eval.conformance.measuring import DriftRunner, Measurement
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.harness.schedule import Schedule
 from fairstream_eval.harness.scoring import import_metrics
-from fairstream_eval.learners import load_learner
+from fairstream_eval.learners import LearnerSource, load_learner
 from fairstream_eval.scenario import Scenario, load_scenario
+from fairstream_eval.scenario.catalogue import Source
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.verdict import MIN_COVERAGE
@@ -48,11 +48,11 @@ class HuntResult:
 
 
 def hunt(
-    learner: Any,
+    learner: LearnerSource,
     *,
     metric: str | Metric = "demographic_parity",
     limit: float = Limits().metrics["demographic_parity"],
-    base: Any = "stationary",
+    base: Source = "stationary",
     budget: int = BUDGET,
     seconds: float = SECONDS,
     phase_rows: int = PHASE_ROWS,
@@ -65,7 +65,7 @@ def hunt(
     result unless time runs out. If the learner crashes, this raises LearnerError.
 
     Args:
-        learner: Anything that `load_learner` takes.
+        learner: LearnerSourcething that `load_learner` takes.
         metric: The fairness metric, as a name, a `Metric` or "module:attr".
         limit: The limit that a fair learner keeps.
         base: The scenario whose population is made to drift.

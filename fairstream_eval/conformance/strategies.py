@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fairstream_eval.conformance.drifts import PHASE_ROWS, declare, drifts
 from fairstream_eval.conformance.metrics.log import Log
 from fairstream_eval.scenario import Scenario, load_scenario
+from fairstream_eval.scenario.catalogue import Source
 
 __all__ = [
     "Log",
@@ -77,7 +78,7 @@ def composition_shifts(draw: st.DrawFn, *, max_count: int = 4) -> Log:
 
 
 def scenarios(
-    base: Any = "stationary", *, phase_rows: int = PHASE_ROWS
+    base: Source = "stationary", *, phase_rows: int = PHASE_ROWS
 ) -> st.SearchStrategy[Scenario]:
     """Scenarios of two to four phases, over the population and the roles of the base scenario."""
     loaded = load_scenario(base)

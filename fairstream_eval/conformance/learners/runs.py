@@ -14,6 +14,7 @@ from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.inputs import Row
 from fairstream_eval.learners.isolation import importable, private_randomness
 from fairstream_eval.scenario import Scenario, load_scenario
+from fairstream_eval.scenario.catalogue import Source
 
 T = TypeVar("T")
 Rows = list[tuple[Row, bool]]
@@ -30,7 +31,7 @@ class LearnerUnderTest:
     """A learner, and the rows that it is tried on."""
 
     learner: Learner
-    source: Any  # of the scenario
+    source: Source
     seed: int
     n_rows: int
     time_limit: float | None

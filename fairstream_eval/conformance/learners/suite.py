@@ -9,15 +9,16 @@ from fairstream_eval.conformance.learners.laws import LAWS, STRICT_LAWS
 from fairstream_eval.conformance.learners.runs import N_ROWS, LearnerUnderTest
 from fairstream_eval.errors import whole_number
 from fairstream_eval.harness.options import RunOptions
-from fairstream_eval.learners import LearnerError, load_learner
+from fairstream_eval.learners import LearnerError, LearnerSource, load_learner
+from fairstream_eval.scenario.catalogue import Source
 
 Law = Callable[[LearnerUnderTest], str | None]
 
 
 def learner_checks(
-    learner: Any,
+    learner: LearnerSource,
     *,
-    scenario: Any = "stationary",
+    scenario: Source = "stationary",
     strict: bool = False,
     rows: int = N_ROWS,
     expected_failures: Mapping[str, str] | None = None,
@@ -27,7 +28,7 @@ def learner_checks(
     """One check for each law. No model is built until a check is called.
 
     Args:
-        learner: Anything that `load_learner` takes.
+        learner: LearnerSourcething that `load_learner` takes.
         scenario: Whose columns and first rows it is given. Name one if it needs certain columns.
         strict: Whether it must also keep no input, leave the global generators alone, and clone.
         rows: How many rows `same_seed` compares. The other laws take the first 30% of them.
@@ -43,7 +44,7 @@ def learner_checks(
     return expecting(checks, expected_failures)
 
 
-def check_learner(learner: Any, **options: Any) -> Report:
+def check_learner(learner: LearnerSource, **options: Any) -> Report:
     """Run every law on the `learner`. The `options` are those of `learner_checks`."""
     return run_checks(learner_checks(learner, **options))
 

@@ -102,7 +102,7 @@ CANCELLING_FOR_ESTIMATES: list[Stream] = [
 UNEVEN_FOR_ESTIMATES: list[Stream] = [
     [[(2_500, 5_000), (2_500, 5_000)], [(300, 1_200), (900, 1_200)]]
 ]
-COMPOSITION_FOR_ESTIMATES: list[Stream] = [
+SHIFT_FOR_ESTIMATES: list[Stream] = [
     [[(2_000, 5_000), (600, 1_500)], [(1_050, 1_500), (3_500, 5_000)]]
 ]
 

@@ -7,6 +7,7 @@ from fairstream_eval.conformance.metrics.calling import MetricUnderTest
 from fairstream_eval.conformance.metrics.definition import Convention
 from fairstream_eval.conformance.metrics.log import GROUP, Log
 
+Filter = Callable[[Convention, Log], bool]
 # Shrinking stops after this many calls of a metric, or rows given to it.
 _SHRINK_CALLS, _SHRINK_ROWS = 120, 600_000
 
@@ -20,7 +21,7 @@ def counterexample(
     metric: MetricUnderTest,
     test: Callable[[MetricUnderTest, Log], str | None],
     *sources: Iterable[Log],
-    only: Callable[[Convention, Log], bool] = has_value,
+    only: Filter = has_value,
 ) -> str | None:
     """The first log of which `test` complains, made small, and the complaint.
 

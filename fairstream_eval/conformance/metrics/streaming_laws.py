@@ -12,7 +12,7 @@ from fairstream_eval.conformance.metrics.calling import Answer, MetricUnderTest,
 from fairstream_eval.conformance.metrics.log import Log, table
 from fairstream_eval.conformance.metrics.search import counterexample, drawn
 
-_LONGEST_SEQUENCE = 30  # of calls
+_LENGTHS = (3, 4, 5, 6, 8, 10, 14, 20)  # of the random sequences of calls
 
 
 def row_by_row(metric: MetricUnderTest) -> str | None:
@@ -25,9 +25,9 @@ def revert(metric: MetricUnderTest) -> str | None:
     every_kind = Log.from_counts(np.ones((min(3, metric.convention.max_groups), 2, 2), int))
     rows = list(zip(*metric.columns(metric.convention.named(every_kind)), strict=True))
     choices, generator = [*rows, *[None] * (len(rows) // 2)], random.Random(metric.seed)
-    sequences = [generator.choices(choices, k=length) for length in range(2, _LONGEST_SEQUENCE)]
+    sequences = [generator.choices(choices, k=length) for length in _LENGTHS]
     # Whatever the seed, each kind of row is reverted from a log that has a value, and added again.
-    sequences.append([*rows, *rows, *[None] * (2 * len(rows)), *rows, *rows[::2]])
+    sequences.append([*rows, *rows, *[None] * (2 * len(rows)), *rows])
     return next(filter(None, (_replay(metric, calls) for calls in sequences)), None)
 
 

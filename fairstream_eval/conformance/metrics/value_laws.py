@@ -1,12 +1,13 @@
 """Laws that hold a metric's value against the definition."""
 
 import math
+from collections.abc import Iterable
 
 from fairstream_eval.conformance.metrics import fixed_logs as fixed
 from fairstream_eval.conformance.metrics.calling import MetricUnderTest, mismatch
 from fairstream_eval.conformance.metrics.definition import Convention
 from fairstream_eval.conformance.metrics.log import GROUP, Log
-from fairstream_eval.conformance.metrics.search import counterexample, drawn, has_value
+from fairstream_eval.conformance.metrics.search import Filter, counterexample, drawn, has_value
 
 
 def tiny_logs(metric: MetricUnderTest) -> str | None:
@@ -17,10 +18,8 @@ def tiny_logs(metric: MetricUnderTest) -> str | None:
 
 def long_logs(metric: MetricUnderTest) -> str | None:
     """On thousands of rows no count overflows and no row is skipped."""
-    if metric.convention.estimate:
-        return counterexample(metric, _agrees, fixed.logs(metric, fixed.STEADY_FOR_ESTIMATES))
-    more = drawn(metric, min_count=20, max_count=600)
-    return counterexample(metric, _agrees, fixed.logs(metric, fixed.LONG), more)
+    logs, more = fixed.logs(metric, fixed.LONG), drawn(metric, min_count=20, max_count=600)
+    return _disagreement(metric, fixed.STEADY_FOR_ESTIMATES, logs, more, only=has_value)
 
 
 def near_equal_rates(metric: MetricUnderTest) -> str | None:
@@ -59,27 +58,21 @@ def undefined_rates(metric: MetricUnderTest) -> str | None:
 
 def no_cancellation(metric: MetricUnderTest) -> str | None:
     """Favouring one group and later the other is unfair twice."""
-    if metric.convention.estimate:
-        return counterexample(metric, _agrees, fixed.logs(metric, fixed.CANCELLING_FOR_ESTIMATES))
     logs, more = fixed.logs(metric, fixed.CANCELLING), drawn(metric, kind="cancelling_streams")
-    return counterexample(metric, _agrees, logs, more, only=_cancels)
+    return _disagreement(metric, fixed.CANCELLING_FOR_ESTIMATES, logs, more, only=_cancels)
 
 
 def length_weighting(metric: MetricUnderTest) -> str | None:
     """Each segment counts in proportion to its length."""
-    if metric.convention.estimate:
-        return counterexample(metric, _agrees, fixed.logs(metric, fixed.UNEVEN_FOR_ESTIMATES))
     logs = fixed.logs(metric, fixed.UNEVEN_SEGMENTS)
     more = drawn(metric, min_segments=2, max_segments=4, min_count=1)
-    return counterexample(metric, _agrees, logs, more, only=_segments_have_values)
+    return _disagreement(metric, fixed.UNEVEN_FOR_ESTIMATES, logs, more, only=_segments_have_values)
 
 
 def composition_shift(metric: MetricUnderTest) -> str | None:
     """A shift in the groups' shares alone is no gap."""
-    if metric.convention.estimate:
-        return counterexample(metric, _agrees, fixed.logs(metric, fixed.COMPOSITION_FOR_ESTIMATES))
     logs, more = fixed.logs(metric, fixed.COMPOSITION), drawn(metric, kind="composition_shifts")
-    return counterexample(metric, _agrees, logs, more, only=_only_shares_move)
+    return _disagreement(metric, fixed.SHIFT_FOR_ESTIMATES, logs, more, only=_only_shares_move)
 
 
 def undefined_segments(metric: MetricUnderTest) -> str | None:
@@ -87,6 +80,14 @@ def undefined_segments(metric: MetricUnderTest) -> str | None:
     logs = fixed.logs(metric, fixed.UNDEFINED_SEGMENTS, fixed.ONE_ROW_AT_THE_END)
     more = drawn(metric, min_segments=2, max_segments=4, max_count=1)
     return counterexample(metric, _agrees, logs, more, only=lambda _, log: bool(log.changepoints))
+
+
+def _disagreement(
+    metric: MetricUnderTest, for_estimates: list[fixed.Stream], *logs: Iterable[Log], only: Filter
+) -> str | None:
+    if metric.convention.estimate:
+        return counterexample(metric, _agrees, fixed.logs(metric, for_estimates))
+    return counterexample(metric, _agrees, *logs, only=only)
 
 
 def _agrees(metric: MetricUnderTest, log: Log) -> str | None:

@@ -13,6 +13,8 @@ from fairstream_eval.conformance import metric_checks, parametrize_with_checks, 
 from fairstream_eval.conformance.metrics.definition import RATES, Convention
 from fairstream_eval.scores.running import RunningScore
 
+# The properties below are those of rates whose denominators the predictions do not decide.
+NOTIONS = [notion for notion in RATES if notion != "predictive_parity"]
 few = settings(max_examples=20)
 segmented_logs = strategies.logs(max_segments=4)
 
@@ -28,13 +30,15 @@ def scorer(notion, segmentation, **fixed):
 
 
 def suites():
-    for notion in RATES:
+    for notion in NOTIONS:
         yield metric_checks(scorer(notion, "full"), notion, validates=True)
         yield metric_checks(scorer(notion, "ideal"), notion, drift_aware=True)
         yield metric_checks(scorer(notion, "adaptive"), notion, estimate=True)
     for notion in ("disparate_impact", "equalized_odds"):
         protected = scorer(notion, "ideal", protected="F")
         yield metric_checks(protected, notion, drift_aware=True, protected="F")
+    yield metric_checks(scorer("predictive_parity", "ideal"), "predictive_parity", drift_aware=True)
+    yield metric_checks(scorer("impact_ratio", "full"), "disparate_impact", ratio=True)
     exact = RunningScore("equalized_odds", segmentation="full")
     yield metric_checks(exact, "equalized_odds", validates=True)
     yield metric_checks(RunningScore, "demographic_parity", estimate=True)
@@ -53,10 +57,10 @@ def scores(log, y_true=None, y_pred=None, **options):
         y_true=log.y_true if y_true is None else y_true,
         y_pred=log.y_pred if y_pred is None else y_pred,
         sensitive_features=log.sensitive_features,
-        metrics=list(RATES),
+        metrics=list(NOTIONS),
         **{"changepoints": log.changepoints, "segmentations": ["full", "ideal"], **options},
     )
-    return {notion: [card[notion, name].value for name in ("full", "ideal")] for notion in RATES}
+    return {notion: [card[notion, name].value for name in ("full", "ideal")] for notion in NOTIONS}
 
 
 @few
@@ -120,7 +124,7 @@ def test_every_segmentation_stays_within_bounds(log, window):
 
 
 @few
-@given(strategies.logs(max_segments=3, max_count=30), st.sampled_from(list(RATES)))
+@given(strategies.logs(max_segments=3, max_count=30), st.sampled_from(list(NOTIONS)))
 def test_the_running_estimate_is_the_batch_estimate(log, notion):
     columns, running = (log.y_true, log.y_pred, log.sensitive_features), RunningScore(notion)
     for row in zip(*columns, strict=True):

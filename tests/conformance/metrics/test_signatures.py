@@ -107,3 +107,9 @@ def test_a_metric_that_cannot_be_called_is_one_error_and_keeps_no_law(metric, op
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         metric_checks(Published, **OPTIONS | options)
+
+
+def test_under_pytest_a_metric_that_cannot_be_built_is_one_failure(pytester):
+    result = pytester.runpytest("--fairstream-only", f"--fairstream-metric={__name__}:Published")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*missing 2 required positional arguments*"])
