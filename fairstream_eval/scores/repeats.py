@@ -30,8 +30,8 @@ def may_repeat(kinds: Ints) -> bool:
     return near - far > math.sqrt(near + far)
 
 
-def correlation_in_runs(groups: Ints, hits: Ints, n_groups: int) -> Floats:
-    """For each class, the correlation of two rows in one run, or none if they show no repeats.
+def correlation_in_runs(groups: Ints, hits: Ints, n_groups: int) -> tuple[Floats, float]:
+    """Each class's correlation within a run, and the share of a run's rows that are copies.
 
     A run is set against its group's next and last one, so a gap or a drift is no correlation.
     """
@@ -47,8 +47,8 @@ def correlation_in_runs(groups: Ints, hits: Ints, n_groups: int) -> Floats:
     # A few long runs would pass for noise among their own squares, so the count bounds those.
     variance = min(lacking @ lacking, 4 * expected.sum())
     if lacking.sum() <= constants.REPEATS_Z * math.sqrt(variance):
-        return INDEPENDENT
-    return _correlation(own, sizes, accepted, differing, n_groups)
+        return INDEPENDENT, 0.0
+    return _correlation(own, sizes, accepted, differing, n_groups), lacking.sum() / expected.sum()
 
 
 def correlation_in_people(groups: Ints, hits: Ints, first: Ints, person: Ints) -> Floats:

@@ -140,7 +140,7 @@ class RateSample:
 
     @property
     def has_repeats(self) -> bool:
-        return bool(len(self._in_runs if self._rows.trace.ids is None else self._people[0]))
+        return bool(len(self._in_runs[0] if self._rows.trace.ids is None else self._people[0]))
 
     @property
     def is_plain(self) -> bool:
@@ -149,7 +149,7 @@ class RateSample:
 
     def unit_edges(self, some: RateRows) -> Ints:
         """Where the rows can be split without splitting a person's consecutive repeats."""
-        if some.people is None and self.has_repeats:
+        if some.people is None and self._in_runs[1] > constants.MANY_COPIES:
             return repeats.run_edges(some.groups)
         return np.arange(len(some.groups) + 1)
 
@@ -158,9 +158,9 @@ class RateSample:
         if not self.has_repeats:
             return some.weights
         if some.people is None:
-            starts, sizes = (edges := self.unit_edges(some))[:-1], np.diff(edges)
+            starts, sizes = (edges := repeats.run_edges(some.groups))[:-1], np.diff(edges)
             totals = np.add.reduceat(some.weights, starts)
-            correlations = self._in_runs[repeats.class_of(some.groups[starts], sizes)]
+            correlations = self._in_runs[0][repeats.class_of(some.groups[starts], sizes)]
             person = np.repeat(np.arange(len(starts)), sizes)
         else:
             people, totals, correlations = self._people
@@ -178,9 +178,9 @@ class RateSample:
         return np.nan_to_num(worth, nan=float(share(some.weights.sum(), squares.sum())))
 
     @cached_property
-    def _in_runs(self) -> Floats:
+    def _in_runs(self) -> tuple[Floats, float]:
         if not (self._rows.may_repeat and len((some := self.examined).groups)):
-            return repeats.INDEPENDENT
+            return repeats.INDEPENDENT, 0.0
         return repeats.correlation_in_runs(some.groups, some.hits, self._rows.n_groups)
 
     @cached_property

@@ -59,6 +59,9 @@ CYCLE_Z = 2.8
 MOVING_Z = 2.7
 # The same for taking consecutive rows of a group for one person.
 REPEATS_Z = 3
+# A fast cycle also makes a run's rows alike, as if up to this share were copies. With fewer, rows
+# are still compared one by one, which follows the cycle more closely.
+MANY_COPIES = 0.2
 # How many recent rows a learner may be steering by, besides all of them. A quota shows only in a
 # window close to its own.
 STEERING_WINDOWS = (1, 3, *(round(8 * 1.25**step) for step in range(22)), 2_000, 4_000)
