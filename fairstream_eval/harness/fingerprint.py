@@ -36,7 +36,12 @@ class Fingerprint:
 
     def __init__(self, value: object) -> None:
         self.uses = Dependencies()
-        own = self._digest(value, ChainMap())
+        try:
+            own = self._digest(value, ChainMap())
+        except Unknowable:
+            raise
+        except Exception as error:  # looking inside a user's objects runs their code
+            raise Unknowable(f"looking at it raised {error!r}") from error
         variables = {name: os.environ[name] for name in sorted(self.uses.texts & os.environ.keys())}
         whole = ascii([own, sorted(self.uses.files.items()), variables])
         self.digest = hashlib.sha256(whole.encode()).hexdigest()

@@ -21,7 +21,7 @@ def can_fork(learner: Learner) -> bool:
     others = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
     return (
         sys.platform == "linux"
-        and all(type(thread).__module__.startswith("tqdm") for thread in others)
+        and all(map(_is_dispensable, others))
         and not any(name in sys.modules for name in _BROKEN_BY_FORK)
         and not ("polars" in sys.modules and _may_use("polars", learner))
     )
@@ -36,6 +36,11 @@ def import_ahead(learner: Learner) -> None:
         if name.partition(".")[0] in _SLOW_TO_IMPORT and name not in sys.modules:
             with suppress(Exception):  # it names a class, or the run will report the error
                 importlib.import_module(name)
+
+
+def _is_dispensable(thread: threading.Thread) -> bool:
+    """A progress bar's, or Python's stand-in for a compiled library's, which outlasts that."""
+    return type(thread).__module__.startswith("tqdm") or thread.name.startswith("Dummy-")
 
 
 def _may_use(package: str, learner: Learner) -> bool:
