@@ -1,6 +1,8 @@
 import json
 
-OPTIONS = "+only +seeds=2 +baseline=b.json -k baseline +scenario=group-switch"
+OPTIONS = (
+    "+only +seeds=2 +baseline=b.json -k baseline +scenario=group-switch +metrics=demographic_parity"
+)
 
 
 def test_record_pass_and_fail(run):

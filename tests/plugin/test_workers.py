@@ -9,7 +9,7 @@ import pytest
 
 from tests.plugin.models import logged_runs
 
-TWO = "+scenario=stationary +scenario=group-switch +seeds=2"
+TWO = "+scenario=stationary +scenario=group-switch +seeds=2 +metrics=demographic_parity"
 
 
 def test_xdist_and_workers_run_each_seed_once_and_give_the_serial_result(run, project):
