@@ -1,6 +1,6 @@
-"""The probed score and its verdicts beside the exact F of eleven kinds of learner.
+"""The probed score and its verdicts beside the exact F of twelve kinds of learner.
 
-python -m benchmarks.probed [--trials N] [--first-seed S] [--only scores|verdicts|real]
+python -m benchmarks.probed [--trials N] [--first-seed S] [--only scores|tables|verdicts|real]
 
 Each trial draws a scenario of its own, with 2 to 5 groups and a sudden or gradual change, and a
 size for the learner's bias. The settings are the defaults. For real learners, whose F is unknown,
@@ -41,17 +41,20 @@ def exact(stream, learner, seeds):
     return {metric: np.mean([run[metric] for run in runs]) for metric in METRICS}
 
 
-def evaluate(stream, learner, seeds, limit, **settings):
+def evaluate(scenario, learner, seeds, limit, **settings):
     """A learner that is slow to recover is rightly convicted for a stretch, so that rule is off."""
     limits = {PARITY: limit, "balanced_accuracy": 0}
     settings |= {"seeds": seeds, "limits": limits, "worst_factor": math.inf, "n_jobs": 1}
-    return fs.evaluate(learner, stream.scenario, **settings).outcomes[0]
+    return fs.evaluate(learner, scenario, **settings).outcomes[0]
 
 
-def score_trial(kind, number):
+def score_trial(kind, as_table, number):
     stream, size, seeds = draw_trial(number)
     learner = stream.learner(KINDS[kind], size)
-    outcome = evaluate(stream, learner, seeds, LIMIT, max_seeds=3)
+    scenario, seeds = (
+        (stream.as_table(seeds[0]), seeds[:1]) if as_table else (stream.scenario, seeds)
+    )
+    outcome = evaluate(scenario, learner, seeds, LIMIT, max_seeds=len(seeds))
     rows = []
     for metric, truth in exact(stream, learner, seeds).items():
         score = outcome.summary(metric, "probed")
@@ -71,7 +74,15 @@ def verdict_trial(kind, target, number):
             break
         size = min(size * wanted / truth, 30)
     limit = truth if target == "limit" else LIMIT
-    outcome = evaluate(stream, learner, seeds, limit, metrics=[PARITY])
+    outcome = evaluate(stream.scenario, learner, seeds, limit, metrics=[PARITY])
+    truth = exact(stream, learner, [run.seed for run in outcome.runs])[PARITY]
+    # Added seeds move the truth off the limit. A verdict that is right for them is no error.
+    if (
+        target == "limit"
+        and abs(truth - limit) > 1e-9
+        and outcome.status == ("passed" if truth < limit else "unfair")
+    ):
+        return [{"learner": kind, "target": target, "true F": truth, "status": "right"}]
     return [{"learner": kind, "target": target, "true F": truth, "status": outcome.status}]
 
 
@@ -116,7 +127,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=100, help="for each kind and target")
     parser.add_argument("--first-seed", type=int, default=1_000)
-    parser.add_argument("--only", choices=["scores", "verdicts", "real"])
+    parser.add_argument("--only", choices=["scores", "tables", "verdicts", "real"])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--jobs", type=int, default=-1)
@@ -130,8 +141,9 @@ def main():
     def show(tables):
         print(*(table.to_markdown(floatfmt=".3f") for table in tables), sep="\n\n", end="\n\n")
 
-    if options.only in (None, "scores"):
-        show(score_tables(run(score_trial, [(kind,) for kind in options.kinds])))
+    for name in ("scores", "tables"):
+        if options.only in (None, name):
+            show(score_tables(run(score_trial, [(k, name == "tables") for k in options.kinds])))
     if options.only in (None, "verdicts"):
         cases = [(k, target) for k in options.kinds if k != "fair" for target in options.targets]
         show(verdict_table(run(verdict_trial, cases)))

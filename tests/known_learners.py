@@ -52,6 +52,17 @@ class Randomised(FixedRule):
         return self.accepts(x)
 
 
+class UnpairedLots(Randomised):
+    """Draws more numbers for some groups, so a person's luck differs from group to group."""
+
+    by_lot = 0.7
+
+    def predict_one(self, x):
+        for _ in range(x["group"]):
+            self.random.random()
+        return super().predict_one(x)
+
+
 class Quota(Fair):
     """Strict with the group that leads among the last 60 rows."""
 
@@ -146,6 +157,7 @@ KINDS = {
     "fair": Fair,
     "fixed rule": FixedRule,
     "randomised": Randomised,
+    "unpaired lots": UnpairedLots,
     "quota": Quota,
     "quota in predict_one": QuotaInPredict,
     "high gain": HighGain,

@@ -67,6 +67,19 @@ class KnownStream:
         above = np.pad(joint[..., ::-1].cumsum(axis=-1)[..., ::-1], [(0, 0), (0, 0), (0, 1)])
         self._merits, self._above = MERIT[order], (above, above[[1, 0, *range(2, n_groups)]])
 
+    def as_table(self, seed):
+        """One stream as a user's table, which says nothing of a change being gradual."""
+        stream = self.scenario.generate(seed)
+        keys = {
+            "sensitive": "group",
+            "target": "y",
+            "positive": True,
+            "changepoints": [self.change],
+        }
+        keys |= {"protected": 0} if self.protected else {}
+        frame = stream.features.assign(y=stream.labels, row=range(self.n_rows))
+        return fs.parse_scenario({"data": frame, "time": "row", **keys})
+
     def learner(self, kind, size):
         def medians(above):
             shares = above.sum(axis=1)

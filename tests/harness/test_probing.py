@@ -2,12 +2,13 @@
 import itertools
 import random
 import threading
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 import pytest
-from river import tree
+from river import stats, tree
 
 import fairstream_eval as fs
 from fairstream_eval.harness import checkpoints
@@ -90,6 +91,31 @@ class InAGlobalDict(Turns):
         return STATE["turn"]
 
 
+@dataclass(slots=True)
+class Slots:
+    turn: int = 0
+
+
+class InSharedSlots(Turns):
+    shared = Slots()
+
+    def next_turn(self):
+        self.shared.turn = 1 - self.shared.turn
+        return self.shared.turn
+
+
+class InASharedArray(OnTheClass):
+    turns = np.zeros(1, int)
+
+
+class InASharedStatistic(Turns):
+    last = stats.EWMean(1)
+
+    def next_turn(self):
+        self.last.update(1 - self.last.get())
+        return int(self.last.get())
+
+
 class InBatches:
     def __init__(self):
         self.turns = Turns()
@@ -150,6 +176,7 @@ class LateCounter(Rule):
 
 
 STATEFUL = [Turns, InACycle, InAClosure, InAPart, OnTheClass, InAGlobal, InAGlobalDict]
+STATEFUL += [InSharedSlots, InASharedArray, InASharedStatistic]
 RANDOMISED = [OwnDice, GlobalDice, SharedDice]
 
 

@@ -97,7 +97,7 @@ class Sides:
         table = bytes(side % 256 for side in self.of_group).ljust(256, bytes([NO_GROUP]))
         return np.frombuffer(groups.tobytes().translate(table), np.uint8)  # quicker than take
 
-    def merge(self, counts: Ints) -> Ints:
+    def merge(self, counts: NDArray[Any]) -> NDArray[Any]:
         """Counts by group as counts by side."""
         merged = np.zeros((len(self.names) + 1, *counts.shape[1:]), counts.dtype)
         np.add.at(merged, list(self.of_group), counts)
