@@ -17,7 +17,7 @@ from fairstream_eval.scores.metrics.intervals import TAIL
 from fairstream_eval.scores.probed.gaps import ProbedGaps
 from fairstream_eval.scores.probed.stretches import suspected_gap
 from fairstream_eval.scores.scorecard import Scorecard
-from fairstream_eval.scores.verdict import Verdict, judge
+from fairstream_eval.scores.verdict import MIN_COVERAGE, Verdict, judge
 
 # The first look uses the plain 95% interval, and all later ones share twice this. So a wrong
 # "unfair" (4.9%) and a wrong pass (2.1%) each stay below 5% in all.
@@ -108,7 +108,9 @@ class Plan:
         if not may_probe or any(cell.obstacle for _, cell in cells):
             return False
         if not verdict.passed:  # a small probe may just have missed a rare label
-            return not any(cell.as_refusals for _, cell in cells)
+            return any(
+                min(c.compared.values()) < MIN_COVERAGE for _, c in cells if not c.as_refusals
+            )
         # A few checkpoints can point to a bad stretch that only more of them can prove.
         return any(
             suspected_gap(ProbedGaps(metric, card.trace, card.sides), self.settings.worst_rows)
