@@ -104,7 +104,8 @@ class Fingerprint:
         except Exception:
             raise Unknowable(f"it holds a {type(value).__name__}, which has no pickle") from None
         if not isinstance(reduced, str):
-            call, arguments, state, items, pairs, *_ = *reduced, None, None, None
+            padded = [*reduced, None, None, None]
+            call, arguments, state, items, pairs = padded[:5]
             return [call, arguments, state, list(items or ()), list(pairs or ())]
         wrapped = getattr(value, "__wrapped__", None)
         remembers = hasattr(value, "cache_info") and value.cache_info().currsize

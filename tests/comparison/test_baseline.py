@@ -79,7 +79,7 @@ def baseline(tmp_path, fair):
     ids=["one seed", "one stretch", "withheld from a group", "undefined", "inaccurate"],
 )
 def test_each_kind_of_regression_fails(baseline, fault, named):
-    assert named in complaint(baseline, *run(fault=fault))
+    assert named in complaint(baseline, *run(fault=fault, limits={"demographic_parity": 1}))
 
 
 def test_other_limits_and_more_seeds_leave_the_scores_exactly_as_they_were(baseline, fair):

@@ -40,7 +40,7 @@ def frame(log):
 
     def frame(*others, **options):
         learners = [*others, fs.load_learner(Coin, params={"log": log})]
-        return fs.evaluate(learners, SHORT, seeds=2, **QUICK, **options).to_frame()
+        return fs.evaluate(learners, SHORT, seeds=[5], **QUICK, **options).to_frame()
 
     return frame
 
