@@ -1,7 +1,6 @@
 """Adapters for models that take many rows at once, as scikit-learn's do."""
 
 import copy
-from collections import deque
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,11 +10,14 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, listing
 from fairstream_eval.learners.adapters import Adapter, group_parameter
 from fairstream_eval.learners.arguments import named_parameters
-from fairstream_eval.learners.copying import copy_model
 from fairstream_eval.learners.inputs import Inputs, Row
-from fairstream_eval.learners.parts import is_from_library, package_of
-from fairstream_eval.learners.recognition import fitted_estimator, last_step
-from fairstream_eval.learners.refit import Refit
+from fairstream_eval.learners.parts import is_from_library, is_model, parts_of
+from fairstream_eval.learners.recognition import (
+    fitted_estimator,
+    fitted_labels,
+    has_learnt,
+    last_step,
+)
 from fairstream_eval.scenario.data import MISSING_TEXT
 
 
@@ -32,6 +34,7 @@ class BatchAdapter(Adapter):
         self._chunk: list[tuple[Row, bool]] = []
         self._columns, self._as_array = list(inputs.raw_schema.columns), False
         self._fitted = self.frozen
+        self._labels: tuple[Any, ...] = (0, 1)  # what the model calls negative and positive
         # Fairlearn's mitigators draw as they predict, by default from the global generator.
         draws = "random_state" in named_parameters(estimator.predict)
         self._draws = {"random_state": np.random.RandomState(seed % 2**32)} if draws else {}
@@ -52,7 +55,8 @@ class BatchAdapter(Adapter):
                 f"predict must give one label per row, but for {len(rows):,} rows it gave an"
                 f" array of shape {predictions.shape}."
             )
-        return predictions.ravel().tolist()
+        meaning = {label: position for position, label in enumerate(self._labels)}
+        return [meaning.get(label, label) for label in predictions.ravel().tolist()]
 
     def probabilities(self, rows: list[Row]) -> list[float]:
         """Each row's probability of the positive class, or NaN if the model gives none."""
@@ -60,7 +64,8 @@ class BatchAdapter(Adapter):
             return [np.nan] * len(rows)
         method = self.model.predict_proba
         by_label = method(self._table(rows), **self._apart(group_parameter(method, 1), rows))
-        return np.asarray(by_label, float).reshape(len(rows), -1)[:, -1].tolist()
+        positive = -1 if self._labels[1] > self._labels[0] else 0  # the classes are sorted
+        return np.asarray(by_label, float).reshape(len(rows), -1)[:, positive].tolist()
 
     def learn_one(self, x: Row, y: bool) -> None:
         self._chunk.append((x, y))
@@ -80,7 +85,7 @@ class BatchAdapter(Adapter):
         raise NotImplementedError
 
     def _fit(self, method: Callable[..., Any], chunk: list[tuple[Row, bool]], **more: Any) -> None:
-        rows, labels = [x for x, _ in chunk], np.array([y for _, y in chunk], dtype=int)
+        rows, labels = [x for x, _ in chunk], np.array([self._labels[y] for _, y in chunk])
         self._learn(method, self._table(rows), labels, self._apart(self._learn_group, rows), **more)
         self._fitted = True
 
@@ -106,6 +111,8 @@ class BatchAdapter(Adapter):
         return {parameter: np.array([self.inputs.group(x) for x in rows])} if parameter else {}
 
     def _numbers_may_help(self, error: BaseException) -> bool:
+        if self.frozen and any(is_model(p) and has_learnt(p) for p in parts_of(self.model)):
+            return False  # they are not what it was fitted on, so its answers would be wrong
         # Code that was written for arrays fails on a DataFrame in too many ways to list.
         return super()._numbers_may_help(error) or not is_from_library(self.model)
 
@@ -116,13 +123,39 @@ class PartialFitAdapter(BatchAdapter):
     def __init__(self, model: Any, inputs: Inputs, chunk_size: int, seed: int) -> None:
         super().__init__(model, inputs, "partial_fit", chunk_size, seed)
         self._chunk_size = chunk_size
-        asks = {} if self.frozen else named_parameters(model.partial_fit)
-        self._classes = {"classes": np.array([0, 1])} if asks.keys() & {"classes", "**"} else {}
         if (estimator := fitted_estimator(model)) is not None:
             self._fitted = True
             self._as_array = not hasattr(estimator, "feature_names_in_")
             self._select(list(getattr(estimator, "feature_names_in_", self._columns)))
+            self._labels = fitted_labels(estimator, inputs.scenario_schema.labels) or self._labels
+            self._check_groups()
+        asks = {} if self.frozen else named_parameters(model.partial_fit)
+        self._classes = (
+            {"classes": np.sort(self._labels)} if asks.keys() & {"classes", "**"} else {}
+        )
         self.rows_before_first_fit = 0 if self._fitted else chunk_size
+
+    def notes(self) -> list[str]:
+        negative, positive = self._labels
+        read = f"the model's {positive!r} was read as positive, and its {negative!r} as negative"
+        return super().notes() + [read] * (self._labels != (0, 1))
+
+    def remedy(self, error: BaseException) -> list[str]:
+        if type(error).__name__ == "NotFittedError" and self.frozen:
+            return ["fit it first, or have it fitted along the stream: fs.Refit(estimator)"]
+        if self.inputs.encoder or is_from_library(self.model):
+            return super().remedy(error)
+        return ["X is a DataFrame, of which np.asarray(X) makes an array", *super().remedy(error)]
+
+    def _check_groups(self) -> None:
+        """Fairlearn's thresholds refuse everyone in a group that they were not fitted to."""
+        thresholder = getattr(self.model, "interpolated_thresholder_", self.model)
+        known = getattr(thresholder, "interpolation_dict", None)
+        if known and (new := [g for g in self.inputs.raw_schema.groups if g not in known]):
+            raise InputError(
+                f"the model has no threshold for the group {listing(new)}. Fit it with"
+                f" sensitive_features that hold {listing(self.inputs.raw_schema.groups)}."
+            )
 
     def _select(self, columns: list[str]) -> None:
         absent = [column for column in columns if column not in self._columns]
@@ -142,58 +175,3 @@ class PartialFitAdapter(BatchAdapter):
 
     def _pace(self) -> str:
         return f"in chunks of {self._chunk_size:,} rows" if self._chunk_size > 1 else "row by row"
-
-
-class RefitAdapter(BatchAdapter):
-    """For Refit. Its model is the estimator of the latest fit."""
-
-    def __init__(self, refit: Refit, inputs: Inputs, seed: int) -> None:
-        self.rows_before_first_fit = min(refit.first, refit.every)
-        super().__init__(refit.estimator, inputs, "fit", self.rows_before_first_fit, seed)
-        self._refit = refit
-        self._window: deque[tuple[Row, bool]] = deque(maxlen=refit.window)
-        self._unscaled: list[tuple[Row, bool]] = []
-        self._n_rows = self._skipped = 0
-        prefix, estimator = last_step(refit.estimator)
-        if package_of(estimator) == "fairlearn":  # its reductions hide the name in **kwargs
-            self._learn_group = "sensitive_features"
-        self._learn_group = self._learn_group and prefix + self._learn_group
-
-    def for_answering(self) -> Self:
-        other = super().for_answering()
-        other._window, other._unscaled = deque(), []
-        return other
-
-    def notes(self) -> list[str]:
-        reason = "the window, or a group in it, did not have both labels"
-        skipped = [f"{self._skipped} fits were left out because {reason}"] if self._skipped else []
-        return super().notes() + skipped
-
-    def remedy(self, error: BaseException) -> list[str]:
-        if "unknown categories" in str(error):
-            return ['a category can be new since the last fit: set handle_unknown="ignore"']
-        return super().remedy(error)
-
-    def _learn_chunk(self, chunk: list[tuple[Row, bool]]) -> int:
-        self._window.extend(chunk)
-        self._unscaled += chunk
-        self._n_rows += len(chunk)
-        if self._has_both_labels():
-            self._update_scales(self._unscaled)  # only now, as the last fit rests on the old ones
-            self._unscaled = []
-            self.model = copy_model(self._refit.estimator)
-            self._fit(self.model.fit, list(self._window))
-        else:
-            self._skipped += 1
-        until_due = self._refit.every - self._n_rows % self._refit.every
-        return until_due if self._fitted else min(until_due, self._refit.first)
-
-    def _has_both_labels(self) -> bool:
-        """Classifiers cannot be fitted to one label, nor mitigators to a group that has one."""
-        by_group = self.group_parameter is not None
-        seen = {(by_group and self.inputs.group(x), y) for x, y in self._window}
-        return all((group, not y) in seen for group, y in seen)
-
-    def _pace(self) -> str:
-        refit = self._refit
-        return f"and was fitted every {refit.every:,} rows to the last {refit.window:,}"

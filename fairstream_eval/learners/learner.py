@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.learners.adapters import Adapter, DictAdapter, predicting_method
 from fairstream_eval.learners.arguments import PLACEHOLDERS, fill_arguments, placeholder_values
-from fairstream_eval.learners.batches import PartialFitAdapter, RefitAdapter
+from fairstream_eval.learners.batches import PartialFitAdapter
 from fairstream_eval.learners.copying import copy_model
+from fairstream_eval.learners.group_names import check_group_names, texts_in, texts_in_code
 from fairstream_eval.learners.inputs import Inputs, with_groups
 from fairstream_eval.learners.numbers import NumberEncoder
-from fairstream_eval.learners.parts import contents, is_model, package_of, parts_of
+from fairstream_eval.learners.parts import is_model, package_of, parts_of
 from fairstream_eval.learners.recognition import needs_numbers
-from fairstream_eval.learners.refit import BatchEstimator, Refit
+from fairstream_eval.learners.refit import BatchEstimator, Refit, RefitAdapter
 from fairstream_eval.learners.seeding import seed_unseeded_parts, unseeded_parts
 from fairstream_eval.learners.shared_state import reachable_from
 from fairstream_eval.learners.shipping import PortablePickle, pack
@@ -69,7 +71,7 @@ class Learner:
         inputs = Inputs(schema, hide_sensitive or self.hide_sensitive)
         if schema.sensitive not in schema.columns and not inputs.hide_sensitive:
             given = self.target, self._arguments(inputs.raw_schema, seed)
-            inputs = replace(inputs, add_group=schema.sensitive in _texts_in(given))
+            inputs = replace(inputs, add_group=schema.sensitive in texts_in(given))
         arguments = self._arguments(inputs.raw_schema, seed)
         model = self._make(arguments, seed)
         inputs = replace(inputs, encoder=self._encoder(model, inputs.raw_schema))
@@ -79,7 +81,9 @@ class Learner:
         if inputs.encoder and repr(renamed := self._arguments(seen, seed)) != repr(arguments):
             arguments, model = renamed, self._make(renamed, seed)
             adapter = self._adapt(model, inputs, seed)
-        self._check_group_names((model, arguments), schema, seen)
+        if seen.groups != schema.groups:
+            in_code = texts_in_code(model) if inputs.encoder else set()
+            check_group_names(self.name, texts_in((model, arguments)) | in_code, schema, seen)
         return adapter
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -96,7 +100,9 @@ class Learner:
             # Unlike clone(), which some learners break, a copy keeps what a model has learnt.
             model = copy_model(self.target)
         else:
-            model = self.target(**arguments)
+            # What a partial has bound is the user's, and a model may write into it.
+            make = copy_model(self.target) if isinstance(self.target, partial) else self.target
+            model = make(**arguments)
             if unseeded_parts(model) or _holds_a_model_of(self.target, model):
                 model = copy_model(model, share_uncopyable=True)
         if not is_instance(model):
@@ -109,7 +115,9 @@ class Learner:
             return NumberEncoder(schema, keep_codes=True) if self.encoding == "numbers" else None
         encoder = NumberEncoder(schema)
         estimator = model.estimator if isinstance(model, Refit) else model
-        return encoder if needs_numbers(estimator, schema.nominal, encoder.split_columns) else None
+        in_array = predicting_method(estimator) == "predict"
+        renamed = schema.columns if in_array else encoder.split_columns
+        return encoder if needs_numbers(estimator, schema.nominal, renamed) else None
 
     def _adapt(self, model: object, inputs: Inputs, seed: int) -> Adapter:
         if isinstance(model, Refit):
@@ -117,16 +125,6 @@ class Learner:
         if predicting_method(model) == "predict":
             return PartialFitAdapter(model, inputs, self.chunk_size or DEFAULT_CHUNK_SIZE, seed)
         return DictAdapter(model, inputs)
-
-    def _check_group_names(self, given: object, schema: Schema, seen: Schema) -> None:
-        """Refuse a name that the rows will never hold, as a comparison with it fails silently."""
-        renamed = {n: v for n, v in zip(schema.groups, seen.groups, strict=True) if n != v}
-        if renamed and (stale := sorted(_texts_in(given) & renamed.keys() - {*schema.columns})):
-            raise InputError(
-                f"{self.name} names the group {stale[0]!r}, which reaches it as the number"
-                f' {renamed[stale[0]]!r}. Name its class with "{{protected}}" or "{{other}}" in'
-                " place of the group, which are translated, or give it the value that it will see."
-            )
 
 
 LearnerSource: TypeAlias = (
@@ -141,22 +139,11 @@ def is_instance(target: object) -> bool:
 
 
 def _holds_a_model_of(factory: object, model: object) -> bool:
-    """Whether a function handed out a model that exists already, which learning would change."""
-    if isinstance(factory, type):
-        return False  # what a class shares among its instances is a fault for the laws to find
+    """Whether the new model holds one that existed already, which learning would change."""
     existing = {
         id(part) for part in reachable_from([factory], package_of(factory)) if is_model(part)
     }
     return bool(existing) and any(id(part) in existing for part in parts_of(model))
-
-
-def _texts_in(given: object) -> set[str]:
-    """The text in a model or its arguments, apart from the settings of libraries' estimators."""
-
-    def inside(part: object) -> list[Any]:
-        return [] if package_of(part) in ("river", "sklearn", "fairlearn") else contents(part)
-
-    return {part for part in parts_of(given, inside) if isinstance(part, str)}
 
 
 def _schema_as_seen(adapter: Adapter) -> Schema:

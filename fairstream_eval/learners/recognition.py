@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sized
 from typing import Any
 
+import numpy as np
+
 from fairstream_eval.learners.parts import (
     is_from_library,
     is_model,
@@ -56,7 +58,7 @@ def needs_numbers(model: object, categorical: Collection[str], renamed: Collecti
     Args:
         model: A model of either style.
         categorical: The columns that hold categories.
-        renamed: The columns that encoding would replace by others.
+        renamed: The columns that encoding would replace by others, or leave without a name.
     """
     if package_of(model) not in ("river", "sklearn"):
         return False
@@ -104,6 +106,14 @@ def fitted_estimator(model: object) -> Any:
     records = ("feature_names_in_", "n_features_in_")
     estimators = (part for part in parts if is_model(part))
     return next((part for part in estimators if any(hasattr(part, r) for r in records)), None)
+
+
+def fitted_labels(estimator: object, labels: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The table's negative and positive label, if the estimator was fitted on just these."""
+    classes = np.asarray(getattr(estimator, "classes_", ())).ravel().tolist()
+    # True equals 1, but a model that predicts True where the table has numbers means "positive".
+    own, given = ({(isinstance(one, bool), one) for one in each} for each in (classes, labels))
+    return labels if own == given else ()
 
 
 def last_step(model: Any) -> tuple[str, Any]:

@@ -110,6 +110,8 @@ def _schema(given: Mapping[str, Any], origins: Origins, groups: ScenarioGroups) 
         sensitive += " group"
         while sensitive in values:
             sensitive += "_"
+    outcomes = origins.originals[roles.target]
+    negative_first = select(given["positive"], values[roles.target]).argsort()
     return Schema(
         sensitive=sensitive,
         protected=groups.grouping.protected,
@@ -123,6 +125,7 @@ def _schema(given: Mapping[str, Any], origins: Origins, groups: ScenarioGroups) 
         harmful=given.get("harmful"),
         bands=groups.bands,
         filled=origins.filled,
+        labels=tuple(outcomes[i] for i in negative_first) if len(outcomes) == 2 else (),
     )
 
 

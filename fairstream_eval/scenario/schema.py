@@ -33,6 +33,7 @@ class Schema:
         harmful: Whether a positive prediction is bad news. None if the scenario does not say.
         bands: The bands of those group columns that have them.
         filled: The nominal features in which "?" stands for an empty cell of the table.
+        labels: The target's negative and positive value, if it has just these two.
     """
 
     sensitive: str
@@ -47,6 +48,7 @@ class Schema:
     harmful: bool | None = None
     bands: dict[str, tuple[Band, ...]] = field(default_factory=dict, repr=False)
     filled: tuple[str, ...] = ()
+    labels: tuple[Any, ...] = ()
 
     @property
     def group_values(self) -> tuple[Any, ...]:

@@ -1,0 +1,46 @@
+"""Finding where a learner names a group, since a name that the rows never hold fails silently."""
+
+import dis
+from itertools import pairwise
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.learners.parts import contents, is_from_library, package_of, parts_of
+from fairstream_eval.learners.shared_state import reachable_from
+
+if TYPE_CHECKING:
+    from fairstream_eval.scenario import Schema
+
+
+def check_group_names(learner: str, texts: set[str], schema: "Schema", seen: "Schema") -> None:
+    """Refuse a learner whose texts name a group that it will see as a number."""
+    for name, value in zip(schema.groups, seen.groups, strict=True):
+        if name != value and name in texts and name not in schema.columns:
+            raise InputError(
+                f"{learner} names the group {name!r}, which reaches it as the number {value!r}."
+                ' Give it the group as an argument, "{protected}" or "{other}", which are'
+                " translated, or use the value that it will see."
+            )
+
+
+def texts_in(given: object) -> set[str]:
+    """The text in a model or its arguments, apart from the settings of libraries' estimators."""
+
+    def inside(part: object) -> list[Any]:
+        return [] if package_of(part) in ("river", "sklearn", "fairlearn") else contents(part)
+
+    return {part for part in parts_of(given, inside) if isinstance(part, str)}
+
+
+def texts_in_code(model: object) -> set[str]:
+    """The text on and around the user's classes, and that which their methods compare with."""
+    parts = reachable_from([type(model)], package_of(model))
+    compared = [
+        first.argval
+        for part in parts
+        if isinstance(part, FunctionType) and not is_from_library(part)
+        for first, second in pairwise(dis.get_instructions(part))
+        if first.opname == "LOAD_CONST" and second.opname in ("COMPARE_OP", "CONTAINS_OP")
+    ]
+    return texts_in(compared) | {part for part in parts if isinstance(part, str)}

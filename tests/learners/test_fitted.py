@@ -1,0 +1,113 @@
+"""Fitted models, and objects that the user still holds."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn.postprocessing import ThresholdOptimizer
+from river import linear_model
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+
+from fairstream_eval import LearnerError, Refit, load_learner, parse_scenario
+from tests.learners.small import Rule, balanced_accuracy, run_unprobed
+
+RANDOM = np.random.default_rng(0)
+X = pd.DataFrame({"sex": RANDOM.integers(1, 3, 300), "test": RANDOM.normal(size=300)})
+HIRED = (X["test"] > 0).to_numpy()
+
+
+def table(labels=HIRED, positive=True):
+    keys = {"sensitive": "sex", "target": "y", "positive": positive, "changepoints": []}
+    return parse_scenario({"data": X.assign(y=labels), **keys})
+
+
+@pytest.mark.parametrize("model", [LogisticRegression, GaussianNB])
+@pytest.mark.parametrize(("no", "yes"), [("no", "yes"), ("low", "high"), (2, 1), (-1, 1), (1, 0)])
+def test_a_model_that_was_fitted_on_the_tables_labels_is_read_by_them(model, no, yes):
+    labels = np.where(HIRED, yes, no)
+    trace = run_unprobed(model().fit(X, labels), table(labels, yes), keep_probabilities=True)
+    assert balanced_accuracy(trace) > 0.9
+    assert trace.probabilities[HIRED].mean() > 0.8
+    assert any(f"{yes!r} was read as positive" in note for note in trace.notes)
+
+
+def test_true_means_positive_where_the_table_has_numbers():
+    trace = run_unprobed(LogisticRegression().fit(X, HIRED), table(1 - HIRED, positive=0))
+    assert balanced_accuracy(trace) > 0.9
+
+
+def test_thresholds_for_other_groups_are_refused():
+    model = ThresholdOptimizer(estimator=LogisticRegression())
+    model.fit(X, HIRED * 1, sensitive_features=X["sex"] - 1)
+    with pytest.raises(LearnerError, match="no threshold for the group 2"):
+        run_unprobed(model, table())
+
+
+def test_an_unfitted_batch_estimator_is_pointed_to_refit():
+    with pytest.raises(LearnerError, match=r"fs\.Refit"):
+        run_unprobed(LogisticRegression(), table())
+
+
+def test_scaled_numbers_are_no_remedy_for_a_fitted_model():
+    class ByPosition:
+        def __init__(self):
+            self.model = LogisticRegression().fit(X[["test"]].to_numpy(), HIRED)
+
+        def predict(self, X):
+            return self.model.predict(X[:, 1:])
+
+    with pytest.raises(LearnerError, match="X is a DataFrame") as caught:
+        run_unprobed(ByPosition, table())
+    assert "encoding" not in str(caught.value)
+
+
+def test_an_estimator_that_names_a_column_keeps_the_names():
+    model = HistGradientBoostingClassifier(max_iter=5, categorical_features=["sex"])
+    trace = run_unprobed(Refit(model, every=100), table())
+    assert balanced_accuracy(trace, slice(100, None)) > 0.9
+
+
+class OnTheClass(Rule):
+    favoured = "A"
+
+
+class InTheCode(Rule):
+    def predict_one(self, x):
+        return x["group"] in ("A", "C")
+
+
+class Inherited(InTheCode):
+    pass
+
+
+@pytest.mark.parametrize("learner", [OnTheClass, InTheCode, Inherited])
+def test_code_that_names_a_group_is_not_given_numbers(learner):
+    with pytest.raises(LearnerError, match="names the group 'A'"):
+        run_unprobed(load_learner(learner, encoding="numbers"))
+
+
+def test_a_keyword_is_not_taken_for_a_group():
+    class Keyword(Rule):
+        def predict_one(self, x):
+            return dict(A=x["training"], B=0)["A"] > 0  # noqa: C408
+
+    assert balanced_accuracy(run_unprobed(load_learner(Keyword, encoding="numbers"))) > 0.6
+
+
+def test_neither_a_bound_argument_nor_a_default_model_is_written_into():
+    history, default = [], linear_model.LogisticRegression()
+
+    class Holder(Rule):
+        def __init__(self, history, model=default):
+            self.history, self.model = history, model
+
+        def learn_one(self, x, y):
+            self.history.append(y)
+            self.model.learn_one({"training": x["training"]}, y)
+
+    run_unprobed(partial(Holder, history))
+    assert not history
+    assert not default.weights
