@@ -1,5 +1,6 @@
 """Asking a running model questions, each of which meets it as it stands, and leaves it so."""
 
+import copy
 import random
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -10,12 +11,12 @@ from numpy.typing import NDArray
 
 from fairstream_eval.harness.feeding import Feeder
 from fairstream_eval.learners.adapters import Adapter
-from fairstream_eval.learners.copying import NotCopyable
+from fairstream_eval.learners.copying import NotCopyable, copy_model
 from fairstream_eval.learners.inputs import Row
 from fairstream_eval.learners.isolation import generator_restorer, private_randomness
 from fairstream_eval.learners.parts import package_of
 from fairstream_eval.learners.shared_state import SharedState
-from fairstream_eval.learners.snapshot import PartialSnapshot, Snapshot, reseed
+from fairstream_eval.learners.snapshot import PartialSnapshot, Sharing, Snapshot, reseed
 
 Questions = Sequence[tuple[Row, bool]]
 
@@ -34,7 +35,8 @@ class Freezer:
 
     def __init__(self, adapter: Adapter, watch: Callable[[Feeder, Questions], None]) -> None:
         self._adapter, self._watch = adapter, watch
-        self._share_trees, self._first = True, True
+        self._sharing = Sharing(trees=True, uncopyable=hasattr(type(adapter.model), "__deepcopy__"))
+        self._first = True
         self._own: set[str] = set()  # the attributes that answering changes
         self._shared: set[int] = set()  # the same for state on classes and in modules
 
@@ -69,15 +71,18 @@ class Freezer:
         return answers
 
     def _freeze(self) -> tuple[Snapshot, SharedState]:
-        snapshot = Snapshot(self._adapter.for_answering(), self._share_trees)
+        adapter = copy.copy(self._adapter.for_answering())
+        if self._sharing.uncopyable:  # the model says how to make its lock or file anew
+            adapter.model = copy_model(adapter.model)
+        snapshot = Snapshot(adapter, self._sharing)
         shared = SharedState(snapshot.code, package_of(self._adapter.model))
         if shared.iterator is not None:
             raise NotCopyable(
-                f"it keeps {type(shared.iterator).__name__!r}, an iterator, on a class or in a"
-                " module, where a copy would use it up. Keep that state on self."
+                f"it keeps {type(shared.iterator).__name__!r}, an iterator, where a copy would"
+                " use it up. Keep that state on self, in numbers or lists."
             )
-        if shared.may_learn and self._share_trees:
-            self._share_trees = False
+        if shared.may_learn and self._sharing.trees:
+            self._sharing = self._sharing._replace(trees=False)
             return self._freeze()
         return snapshot, shared
 
@@ -94,7 +99,7 @@ class Freezer:
         frozen: Adapter = snapshot.copy()
         feeder = Feeder(frozen, questions)
         self._watch(feeder, questions)
-        renewed = PartialSnapshot(frozen, self._share_trees, self._own) if self._own else None
+        renewed = PartialSnapshot(frozen, self._sharing, self._own) if self._own else None
         restorers = [shared.restorers[key] for key in self._shared & shared.restorers.keys()]
         comparisons = {len(questions)}
         if self._first or len(snapshot.pickled) < _QUICK_BYTES:

@@ -11,7 +11,7 @@ from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.copying import ModelPickler, NotCopyable
 from fairstream_eval.learners.parts import package_of
 from fairstream_eval.learners.shared_state import SharedState
-from fairstream_eval.learners.snapshot import Snapshot
+from fairstream_eval.learners.snapshot import Sharing, Snapshot
 
 SAME_AT_EVERY_SEED = "the learner drew no random numbers, so one run stands for every seed"
 
@@ -25,7 +25,7 @@ def is_deterministic(trained: Adapter, build: Callable[[int], Adapter]) -> bool:
     """Whether a model has no random generator, and is built the same at two seeds."""
     try:
         # A river tree that draws has its generator from the start, so the two builds show it.
-        snapshot = Snapshot(trained.for_answering(), share_trees=True)
+        snapshot = Snapshot(trained.for_answering(), Sharing(trees=True, uncopyable=False))
         shared = SharedState(snapshot.code, package_of(trained.model), learning=True)
         if snapshot.generators or shared.generators or shared.names_entropy:
             return False

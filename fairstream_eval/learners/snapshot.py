@@ -4,7 +4,7 @@ import copy
 import random
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,29 +15,35 @@ from fairstream_eval.learners.parts import CODE, package_of
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
+class Sharing(NamedTuple):
+    """What the copies may have in common with the model."""
+
+    trees: bool  # river's are slow to copy, and nothing but learning changes them
+    uncopyable: bool  # such as a lock
+
+
 class Snapshot(ModelPickler):
     """Its copies share their random generators, so that each gets draws of its own.
 
     Args:
         model: A model, or its adapter.
-        share_trees: Whether the copies use the model's own river trees. Those are slow to copy,
-            and nothing but learning changes them.
+        sharing: The parts that are not copied.
     """
 
-    def __init__(self, model: object, share_trees: bool) -> None:
-        self.share_trees = share_trees
+    def __init__(self, model: object, sharing: Sharing) -> None:
+        self._sharing = sharing
         self.generators: dict[type, Any] = {}  # one of each kind serves all parts of the copies
-        super().__init__(model)
+        super().__init__(model, sharing.uncopyable)
 
     @property
     def code(self) -> list[Any]:
-        """The classes, functions and modules that the model and its copies have in common."""
-        return [part for part in self.kept if isinstance(part, CODE)]
+        """The classes, functions, modules and iterators that all copies have in common."""
+        return [part for part in self.kept if isinstance(part, (*CODE, Iterator))]
 
     def reducer_override(self, part: Any) -> Any:
         if isinstance(part, _GENERATORS):
             return self._keep(self._generator_for(part))
-        if isinstance(part, Inputs) or (self.share_trees and _is_river_tree(part)):
+        if isinstance(part, Inputs) or (self._sharing.trees and _is_river_tree(part)):
             return self._keep(part)
         return super().reducer_override(part)
 
@@ -56,7 +62,7 @@ class Snapshot(ModelPickler):
         return self.generators[kind]
 
     def _state_of(self, part: object) -> bytes:
-        return _State(part, self.share_trees).pickled
+        return _State(part, self._sharing).pickled
 
     def _differences(self, old: object, new: object, met: set[int]) -> Iterator[str]:
         if id(new) in met or self._state_of(old) == self._state_of(new):
@@ -85,9 +91,9 @@ class _State(Snapshot):
 class PartialSnapshot(Snapshot):
     """Its copies have only the named attributes to themselves, so they are quick to make."""
 
-    def __init__(self, model: object, share_trees: bool, names: Collection[str]) -> None:
+    def __init__(self, model: object, sharing: Sharing, names: Collection[str]) -> None:
         self._shared = {id(part) for part in _other_attributes(model, names, set())}
-        super().__init__(model, share_trees)
+        super().__init__(model, sharing)
 
     def _generator_for(self, original: Any) -> Any:
         return original

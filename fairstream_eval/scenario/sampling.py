@@ -17,7 +17,7 @@ from fairstream_eval.scenario.generation import Scenario
 from fairstream_eval.scenario.network import Network
 from fairstream_eval.scenario.stream import Stream
 from fairstream_eval.scenario.timeline import phases_at
-from fairstream_eval.traces.probes import FOLDS
+from fairstream_eval.traces.probes import FEWEST_PARTS, FOLDS
 
 Positions = NDArray[np.intp]
 
@@ -26,7 +26,7 @@ _MOST_CANDIDATES = 32  # for each question, among whom those of a rare group or 
 _PARTS_OF_A_TRANSITION = 8  # within each of which a table's blend counts as steady
 # A file may drift by itself, so a probe reads ahead by only one of so many parts. They are fewer
 # if a part would otherwise hold too few rows of the smallest group.
-_PARTS_OF_A_FILE, _ROWS_IN_A_PART = (3, 8), 400
+_MOST_PARTS, _ROWS_IN_A_PART = 8, 400
 _LEAST_ROWS_AHEAD = 16  # of a table, for each group
 
 
@@ -91,8 +91,9 @@ def samples(
     else:
         wanted = min(sizes.sum() // sizes.min(), max(_MOST_CANDIDATES, 2 * n_groups))
         per_checkpoint = FOLDS * size * int(wanted)
-        if scenario.order == "file":
-            parts = np.clip(sizes.sum(axis=1).min() // _ROWS_IN_A_PART, *_PARTS_OF_A_FILE)
+        if not scenario.independent_seeds:
+            parts = sizes.sum(axis=1).min() // _ROWS_IN_A_PART if scenario.order == "file" else 0
+            parts = np.clip(parts, FEWEST_PARTS, _MOST_PARTS)
             per_checkpoint = min(per_checkpoint, math.ceil(len(stream) / parts))
         draw = partial(_from_a_table, scenario, stream, per_checkpoint)
     step = max(_CELLS_AT_ONCE // (per_checkpoint * max(len(concept.values), 8)), 1)

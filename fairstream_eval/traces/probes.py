@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 FOLDS = 4
+FEWEST_PARTS = 3  # a probe that reuses a table's rows reads ahead by at most a third of them
 REFUSED, ACCEPTED, UNANSWERED = range(3)
 
 

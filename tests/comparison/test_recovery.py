@@ -1,5 +1,7 @@
 import math
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import fairstream_eval as fs
@@ -36,6 +38,22 @@ def test_each_change_has_its_peak_and_the_rows_until_it_is_over():
     assert recovery(found, "impact_ratio", 0.8).peak.tolist() == pytest.approx([0, 1, 0], abs=0.01)
     with pytest.raises(fs.InputError, match="no limit"):
         recovery(found, "impact_ratio")
+
+
+@pytest.mark.parametrize(("lead", "rows"), [(0, 0), (0.2, math.inf)])
+def test_the_noise_of_a_small_table_is_no_peak_and_no_recovery(lead, rows):
+    class Steady(Rule):
+        def predict_one(self, x):
+            return x["test"] < 0.4 + lead * x["group"]
+
+    keys = {"sensitive": "group", "target": "y", "positive": 1, "changepoints": [1_000]}
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        frame = pd.DataFrame(random.integers(0, 2, (2_500, 2)), columns=["group", "y"])
+        scenario = fs.parse_scenario({"data": frame.assign(test=random.random(2_500)), **keys})
+        found = fs.evaluate(Steady, scenario, metrics=["demographic_parity"], n_jobs=1).recovery()
+        assert found.rows.tolist() == [rows]
+        assert found.peak[0] == pytest.approx(lead, abs=0.08)
 
 
 def test_it_needs_probes():

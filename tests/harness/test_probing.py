@@ -274,6 +274,17 @@ def test_a_learner_that_cannot_be_probed_does_not_pass(source, remedy):
     assert remedy in verdict.findings[0].advice
 
 
+def test_a_learner_that_says_how_to_copy_it_is_probed():
+    class Careful(Turns):
+        def __init__(self, turn=0):
+            self.turn, self.lock = turn, threading.Lock()
+
+        def __deepcopy__(self, memo):
+            return Careful(self.turn)
+
+    assert probed(Careful).value == 1
+
+
 def test_its_log_can_still_convict_it():
     class Unfair(Locked):
         predict_one = Rule.predict_one

@@ -11,7 +11,7 @@ from fairstream_eval.scores.metrics.intervals import Estimate, Evidence
 from fairstream_eval.scores.metrics.noise import overestimate
 from fairstream_eval.scores.probed.denoising import denoised
 from fairstream_eval.scores.segments import Segments
-from fairstream_eval.traces.probes import ACCEPTED, FOLDS, REFUSED, UNANSWERED
+from fairstream_eval.traces.probes import ACCEPTED, FEWEST_PARTS, FOLDS, REFUSED, UNANSWERED
 from fairstream_eval.traces.trace import Trace
 
 # Half of the folds less the other half, in three independent ways. Each is as noisy as all folds.
@@ -45,7 +45,7 @@ class ProbedGaps:
         self._counts = self.answers[:, :, :UNANSWERED].copy()
         refusal = ACCEPTED if trace.harmful else REFUSED  # a flag that does harm is the refusal
         self._counts[:, :, refusal] += as_refusals * self.answers[:, :, UNANSWERED]
-        self._asked = sides.merge(self.probes.asked.T)
+        self.asked = sides.merge(self.probes.asked.T)
         self._folds = np.moveaxis(metric.events(self._counts), 3, 1)  # 2 x fold x rate x side x ...
         self._events = self._folds.sum(axis=1)
         self.rates = share(*self._events)
@@ -72,7 +72,7 @@ class ProbedGaps:
         A wrong choice can only lower the result.
         """
         gaps = np.zeros(len(self.lengths))
-        rows = np.maximum(self._asked / 2, 1)  # a cautious count, as the weights are uneven
+        rows = np.maximum(self.asked / 2, 1)  # a cautious count, as the weights are uneven
         for fold in range(FOLDS):
             rates, errors = _rates_and_errors(np.delete(self._folds, fold, axis=1))
             signs = self._gap.signs(self._smoothed(rates, errors))
@@ -96,8 +96,10 @@ class ProbedGaps:
         tally = tally_trace(self._trace, self._sides)
         events = self.metric.events(tally.before(np.array([tally.length])))
         error = overestimate(self.metric, events, np.ones(1)).error
-        # Only rows still to come are asked about, so late ones count more. That can double it.
-        return 2 * error**2 if math.isfinite(error) else 1.0
+        # Only rows still to come are asked about, so those late in a phase count more. The mean
+        # square of a row's weight grows by 7/6 of the share that is read ahead, and at most to 2.
+        uneven = min(1 + 7 / 6 * (len(self.phases) + 1) / FEWEST_PARTS, 2)
+        return uneven * error**2 if math.isfinite(error) else 1.0
 
     def noise_floor(self) -> float:
         """What noise would add to a fair model's plain score."""
@@ -123,7 +125,7 @@ class ProbedGaps:
     def segments(self) -> Segments:
         """The stretches, with each side's counts scaled to the questions that it was asked."""
         weights = self.answers.sum(axis=(1, 2, 3))
-        scale = np.nan_to_num(share(self._asked, weights))[:, None, None]
+        scale = np.nan_to_num(share(self.asked, weights))[:, None, None]
         counts = np.rint(self._counts.sum(axis=3) * scale).astype(np.int64)
         edges = self.probes.edges
         return Segments(edges[:-1], edges[1:], counts, self._sides.names, self._trace.harmful)
