@@ -32,9 +32,8 @@ class KnownLog:
         """The mean over rows of the metric at each row's true rates."""
         labels = np.stack([1 - self.label_rates, self.label_rates], axis=1)
         cells = np.stack([labels * (1 - self.acceptance), labels * self.acceptance], axis=2)
-        notion = FAIRNESS[metric].for_sides(self.trace.protected is not None)
-        accepted, rows = notion.events(cells)
-        return float(notion.value(accepted / rows).mean())
+        definition = FAIRNESS[metric].for_sides(self.trace.protected is not None)
+        return definition.shown(float(definition.plain(cells).mean()))
 
 
 def phases(rng, n_rows, fewest, most):
@@ -93,8 +92,8 @@ def draw(kind, n_rows, seed, share=None, groups=2, size=None, most_changes=4):
     group = (rng.random(n_rows) > shares.cumsum(axis=0)[:-1]).sum(axis=0)
     label = rng.random(n_rows) < label_rates[group, rows]
     prediction = rng.random(n_rows) < acceptance[group, label.astype(int), rows]
-    names = tuple("ABCDEFGH"[:groups])
-    protected = "A" if groups == 2 else None
+    names = tuple(f"group {index}" for index in range(groups))
+    protected = names[0] if groups == 2 else None
     trace = Trace(group.astype(np.uint8), label, prediction.astype(np.int8), names, protected)
     return KnownLog(trace, shares, label_rates, acceptance)
 

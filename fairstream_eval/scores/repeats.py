@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share
 from fairstream_eval.scores.segmentation.adaptive import constants
@@ -21,13 +22,13 @@ def run_edges(groups: Ints) -> Ints:
     return np.flatnonzero(np.concatenate([[True], groups[1:] != groups[:-1], [True]]))
 
 
-def may_repeat(kinds: Ints) -> bool:
+def may_repeat(kinds: NDArray[np.int16]) -> bool:
     """A quick first look: whether neighbouring rows are alike more often than distant ones."""
     lag = min(257, len(kinds) // 2)
     if lag < 2:
         return False
     near, far = (np.count_nonzero(kinds[k : k - lag or None] == kinds[:-lag]) for k in (1, lag))
-    return near - far > math.sqrt(near + far)
+    return bool(near - far > math.sqrt(near + far))
 
 
 def correlation_in_runs(groups: Ints, hits: Ints, n_groups: int) -> tuple[Floats, float]:

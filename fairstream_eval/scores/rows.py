@@ -184,7 +184,7 @@ class RateSample:
         return repeats.correlation_in_runs(some.groups, some.hits, self._rows.n_groups)
 
     @cached_property
-    def _people(self) -> tuple[NDArray[Any], Floats, Floats]:
+    def _people(self) -> tuple[NDArray[Any], NDArray[Any], Floats]:
         """Everyone, with the weight and the correlation of their rows; or nobody, if none repeat."""
         every = self.take(np.arange(self._rows.length))
         assert every.people is not None

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from tests.scores.metrics.test_intervals import runs
-from tests.scores.test_verdict import verdict
 
 import fairstream_eval as fs
 from fairstream_eval.scores.metrics.intervals import interval
+from tests.scores.metrics.test_intervals import runs
+from tests.scores.test_verdict import verdict
 from tests.simulated import cell, simulate
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn import metrics as fairlearn
+from scipy.stats import binomtest
 
 import fairstream_eval as fs
 from tests.simulated import DP, cell, simulate
@@ -72,8 +73,8 @@ def test_an_undefined_segment_is_left_out_and_lowers_the_coverage():
 
 def test_a_segment_tells_its_rows_counts_rates_and_signed_gap():
     first, second = tiny([1, 0, 1, 0], [1, 0, 0, 1], "abab", changepoints=[2])[DP, "ideal"].segments
-    assert (first.start, first.stop, first.gap, first.harmed) == (0, 2, 1, "b")
-    assert (second.rows, second.gap, second.favoured) == (2, -1, "b")
+    assert (first.start, first.stop, first.gap, first.lower) == (0, 2, 1, "b")
+    assert (second.rows, second.gap, second.higher) == (2, -1, "b")
     assert second.counts["b"] == {"tn": 0, "fp": 1, "fn": 0, "tp": 0}
 
 
@@ -102,7 +103,7 @@ def test_ideal_needs_the_true_change_points():
     log = simulate(np.zeros(100))
     frame = fs.score(**log).to_frame()
     assert list(frame) == ["metric", "segmentation", "value", "low", "high", "coverage"]
-    assert set(frame.segmentation) == {"full", "window", "detected", "adaptive"}
+    assert set(frame.segmentation) == {"full", "window", "detected", "adaptive", "worst"}
     with pytest.raises(fs.InputError, match="needs the true changepoints"):
         cell(log, segmentation="ideal")
     with pytest.raises(KeyError, match="was not scored"):
@@ -128,6 +129,72 @@ def test_the_full_interval_is_the_usual_one_for_two_rates():
     (segment,) = found.segments
     variance = sum(r * (1 - r) / sum(segment.counts[g].values()) for g, r in segment.rates.items())
     margin = 1.96 * math.sqrt(variance)
-    assert (found.low, found.high) == pytest.approx(
-        (found.value - margin, found.value + margin), abs=1e-4
+    assert found.high == pytest.approx(found.value + margin, abs=1e-4)
+    # The lower end is Newcombe's, which also holds for a group of a few rows.
+    own, other = (
+        binomtest(round(segment.rates[g] * n), n).proportion_ci(method="wilson")
+        for g, n in segment.sizes.items()
     )
+    margin = math.hypot(segment.rates["a"] - own.low, other.high - segment.rates["b"])
+    assert found.low == pytest.approx(found.value - margin, abs=1e-6)
+
+
+def test_weighted_values_agree_with_fairlearn():
+    rng = np.random.default_rng(0)
+    y, p, s, w = *rng.integers(2, size=(2, 900)), rng.integers(3, size=900), rng.lognormal(size=900)
+    card = tiny(y, p, s, weights=w)
+    for metric, oracle in ORACLES.items():
+        expected = oracle(y, p, sensitive_features=s, sample_weight=w)
+        assert card[metric, "full"].value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("segmentation", ["full", "adaptive", "worst"])
+def test_only_the_weights_proportions_matter_and_uneven_ones_widen_the_interval(segmentation):
+    log, uneven = simulate(np.full(4000, 0.2)), np.random.default_rng(1).lognormal(size=4000)
+
+    def width(**weights):
+        found = cell(log, segmentation=segmentation, **weights)
+        return found.high - found.low
+
+    assert width(weights=np.full(4000, 1e3)) == pytest.approx(width(), rel=0.01)
+    assert width(weights=uneven) == pytest.approx(width(weights=uneven / 1e3), rel=1e-6)
+    assert width(weights=uneven) > 1.3 * width()
+
+
+def test_parity_uses_all_rows_and_error_rates_the_labelled_ones():
+    card = tiny([1, None, 1, None, 1, 1], [1, 0, 1, 0, 1, 0], "aaaabb")
+    assert (card[DP, "full"].value, card[DP, "full"].coverage) == (0, 1)
+    found = card["equal_opportunity", "full"]
+    assert (found.value, found.coverage) == pytest.approx((0.5, 4 / 6))
+
+
+@pytest.mark.parametrize(
+    ("period", "lengths"),
+    [("week", [3, 7, 7, 7, 7, 7, 2]), ("month", [3, 31, 6]), ("quarter", [3, 37])],
+)
+def test_windows_follow_the_calendar(period, lengths):
+    days = pd.date_range("2023-12-29", periods=40)  # from a Friday
+    found = cell(simulate(np.zeros(40)), segmentation="window", window=period, time=days)
+    assert [segment.rows for segment in found.segments] == lengths
+
+
+def test_windows_that_cannot_be_made_are_refused():
+    log = simulate(np.zeros(100_000)) | {"sensitive_features": np.arange(100_000) % 50}
+    with pytest.raises(fs.InputError, match="limit for 50 groups is 80,000"):
+        cell(log, segmentation="window", window=1)
+    with pytest.raises(fs.InputError, match="needs each row's date"):
+        cell(log, segmentation="window", window="month")
+
+
+@pytest.mark.parametrize(("harmful", "harmed"), [(None, None), (False, "b"), (True, "a")])
+def test_harm_is_named_only_when_the_good_outcome_is_known(harmful, harmed):
+    card = tiny(
+        [1, 0, 1, 1], [1, 1, 1, 0], "aabb", harmful=harmful, metrics=[DP, "predictive_parity"]
+    )
+    assert card[DP, "full"].segments[0].harmed == harmed
+    assert card["predictive_parity", "full"].segments[0].harmed is None
+
+
+def test_a_noise_floor_is_within_what_the_metric_can_be():
+    card = tiny([1] * 40, [1] + [0] * 39, range(40), metrics=[DP, "disparate_impact"])
+    assert all(0 <= each.noise_floor <= 1 for each in card if each.coverage)

@@ -23,14 +23,14 @@ def test_the_estimate_is_close_and_its_interval_holds_the_truth(kind):
     truth = abs(GAPS[kind]).mean()
     cells = [cell(simulate(GAPS[kind], seed)) for seed in range(60)]
     assert np.mean([abs(each.value - truth) for each in cells]) < 0.018
-    assert np.mean([each.low <= truth <= each.high for each in cells]) >= 0.88
-    assert np.mean([each.high - each.low for each in cells]) < 0.09
+    assert np.mean([each.low <= truth <= each.high for each in cells]) >= 0.93
+    assert np.mean([each.high - each.low for each in cells]) < 0.099
 
 
 def test_it_finds_a_flip_in_the_model_alone():
     found = cell(simulate(np.repeat([0.3, -0.3], [12_345, 7_655])))
     assert found.changepoints == pytest.approx([12_345], abs=50)
-    assert [segment.harmed for segment in found.segments] == ["b", "a"]
+    assert [segment.lower for segment in found.segments] == ["b", "a"]
     assert found.resolution < 2_500
 
 
@@ -38,7 +38,12 @@ def test_it_finds_a_flip_in_the_model_alone():
 def test_rapid_flips_do_not_cancel(period):
     found = cell(simulate(np.where(np.arange(60_000) // period % 2, 0.3, -0.3)))
     assert found.low > 0.15
-    assert found.high > 0.3 or period < 4 * found.resolution
+    assert found.high > 0.3
+
+
+@pytest.mark.parametrize("period", [20, 5])
+def test_flips_within_the_shortest_blocks_leave_no_upper_end(period):
+    assert cell(simulate(np.where(np.arange(60_000) // period % 2, 0.3, -0.3))).high == 1
 
 
 def test_a_shift_in_composition_is_no_gap():

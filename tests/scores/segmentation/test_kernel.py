@@ -61,11 +61,14 @@ def test_a_short_burst_in_a_long_stream_is_found(length):
     assert burst == pytest.approx([654_321, 654_321 + length], abs=10)
 
 
-@pytest.mark.parametrize(
-    "signal", [np.zeros((1000, 2)), [1], [[0, 1], [1, 0], [1, 1]], [0, 1] * 10]
-)
+@pytest.mark.parametrize("signal", [np.zeros((1000, 2)), [1], [[0, 1], [1, 0], [1, 1]]])
 def test_constant_and_very_short_input_has_none(signal):
     assert fs.detect_changepoints(signal) == []
+
+
+@pytest.mark.parametrize("n_rows", [100, 1_000])
+def test_an_alternating_signal_has_none(n_rows):
+    assert fs.detect_changepoints(np.arange(n_rows) % 2) == []
 
 
 def test_text_columns_are_unordered_categories():

@@ -31,8 +31,6 @@ from fairstream_eval.scores.segmentation.adaptive.totals import (
 from fairstream_eval.scores.segmentation.adaptive.worst import no_stretch, worst_stretch
 from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION
 
-_FEW_MISSING = 0.002  # of a group's rows: adding that much to the bound is quicker than a new fit
-
 
 class AdaptiveScores:
     """Scores one trace. Metrics with the same rate share the work on it."""
@@ -92,7 +90,7 @@ class AdaptiveScores:
             return None
         sizes = metric.events(fit.totals.tally.before(np.array([rows.length])))[1, ..., 0]
         missing = float((self._missing / np.maximum(sizes, 1e-12)).max())
-        if missing < _FEW_MISSING:
+        if missing < constants.FEW_MISSING:
             over = _moved(over, fit.in_units(missing))
         else:
             over, _ = overestimate_and_resolution(self._with_refusals.fit(metric))

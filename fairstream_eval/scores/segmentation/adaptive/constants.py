@@ -55,9 +55,13 @@ BLOCK_SIZES = (2, 4, 8, 16, 32, 64, 128, 256)
 # Standard errors by which finer blocks must change the gap to be used. Using them needlessly costs
 # little, and missing a cycle gives a wrong verdict, so this is low.
 CYCLE_Z = 2.8
+# Once there is a cycle, less is enough to rule out a block size.
+BLOCK_SIZE_Z = 2
+# A cycle's bias may reverse and cancel, so it is also looked for in this many parts of the log.
+CYCLE_PARTS = 4
 # A cycle needs both the shares and the common rate to move. It is looked for if either seems to.
 MOVING_Z = 2.7
-# The same for taking consecutive rows of a group for one person.
+# Standard errors for taking consecutive rows of a group for one person.
 REPEATS_Z = 3
 # A fast cycle also makes a run's rows alike, as if up to this share were copies. With fewer, rows
 # are still compared one by one, which follows the cycle more closely.
@@ -68,7 +72,24 @@ STEERING_WINDOWS = (1, 3, *(round(8 * 1.25**step) for step in range(22)), 2_000,
 # These windows overlap so much that this keeps a false sign of steering at about 1%.
 STEERING_Z = 3.5
 # The same for gaps that reverse between short blocks, which are tried at a few lengths.
-REVERSALS_Z = 2.4
+REVERSALS_Z = 2.8
+# And by the blocks' own spread, which a single burst does not reach.
+WIDESPREAD_Z = 2.2
+# The rows that tell a group's share just now. Fewer add noise, and more lag behind a cycle.
+ROWS_AHEAD = 8
+# Steering and reversals are sought in so many of the largest groups. Smaller ones cannot show them.
+LARGEST_GROUPS = 4
+
+# --- Missing answers, and an order that may not be time
+
+# If fewer of a group's answers are missing, adding that share to the bound is quicker than a fit.
+FEW_MISSING = 0.002
+# Fewer rows with one time are compared as neighbours, whatever their order.
+SHORTEST_TIE = 4
+# Rows with equal times are also pooled in so many windows, since their gaps may reverse.
+TIE_WINDOWS = (4, 16)
+# With so many rows of each value, a sorted column is no accident.
+SORTED_ROWS = 30
 
 # --- The worst stretch
 

@@ -16,7 +16,6 @@ from fairstream_eval.scores.rows import RateSample
 from fairstream_eval.scores.segmentation.adaptive import constants
 
 NO_BIAS = Estimate(0.0, 0.0)
-_PARTS = 4  # of the log, each tested too, since a bias may reverse and cancel
 
 
 def within_blocks(
@@ -53,12 +52,14 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
             rows.weights * sample.shared_weights(rows),
         )
     )
-    parts = units * _PARTS // len(units)
+    parts = units * constants.CYCLE_PARTS // len(units)
     cells = parts * n_groups + groups
     rate = float(share(accepted.sum(), weights.sum()))
 
     def by_part(values: Floats) -> Floats:
-        sums = np.bincount(cells, values, _PARTS * n_groups).reshape(_PARTS, n_groups)
+        sums = np.bincount(cells, values, constants.CYCLE_PARTS * n_groups).reshape(
+            constants.CYCLE_PARTS, n_groups
+        )
         return np.vstack([sums.sum(axis=0), sums])
 
     @cache
@@ -86,7 +87,9 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
         return coarser - finer, rate * (1 - rate) * variance + 1e-12
 
     def contradicts(fine: int, coarse: int, z: float) -> bool:
-        tests = np.array([[1], *[[2 * _PARTS]] * _PARTS]) * max(n_groups - 1, 1)
+        tests = np.array([[1], *[[2 * constants.CYCLE_PARTS]] * constants.CYCLE_PARTS]) * max(
+            n_groups - 1, 1
+        )
         difference, variance = change(fine, coarse)
         return bool((difference**2 > (z**2 + 2 * np.log(tests)) * variance).any())
 
@@ -97,7 +100,9 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
     # The bias grows with the block. It goes unnoticed up to the first size that a shorter one
     # contradicts, so stay well below that.
     refuted = (
-        k for k, size in enumerate(sizes) if any(contradicts(fine, size, 2) for fine in sizes[:k])
+        k
+        for k, size in enumerate(sizes)
+        if any(contradicts(fine, size, constants.BLOCK_SIZE_Z) for fine in sizes[:k])
     )
     level = next(refuted, len(sizes))
     size = sizes[0 if level == 1 else max(level - 3, 1 if len(sizes) > 2 else 0)]

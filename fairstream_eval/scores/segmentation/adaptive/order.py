@@ -7,13 +7,11 @@ from fairstream_eval.scores.metrics.counts import Ints, share, share_or_zero
 from fairstream_eval.scores.metrics.intervals import Estimate, Evidence
 from fairstream_eval.scores.metrics.noise import fixed_evidence, noise_floor
 from fairstream_eval.scores.rows import ScoredRows
+from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.search import grid
 from fairstream_eval.traces.trace import NO_PREDICTION, Trace
 
-_SHORTEST_TIE = 4  # fewer rows are compared as neighbours in any order
 _MOST_CELLS = 2**17  # ties times groups, past which a sample of the ties is enough
-_WINDOWS = (4, 16)  # in which the ties are pooled too, since their gaps may reverse
-_SORTED_ROWS = 30  # of each value, after which a sorted column is no accident
 
 
 def ties(trace: Trace) -> tuple[Ints, Ints]:
@@ -21,7 +19,7 @@ def ties(trace: Trace) -> tuple[Ints, Ints]:
     if trace.times is None:
         stops = np.array([] if trace.in_order else [len(trace) - trace.warmup], int)
         return 0 * stops, stops
-    times, lag = trace.times[trace.warmup :], _SHORTEST_TIE - 1
+    times, lag = trace.times[trace.warmup :], constants.SHORTEST_TIE - 1
     edges = np.flatnonzero(np.diff(times[lag:] == times[:-lag], prepend=False, append=False))
     return edges[::2], edges[1::2] + lag
 
@@ -50,7 +48,9 @@ def pooled_evidence(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints)
         weights = total.sum(axis=(0, 1))
         return fixed_evidence(metric, events, weights, noise_floor(metric, events, weights))
 
-    found = [evidence(windows) for windows in (1, *_WINDOWS) if windows <= sizes.shape[-1]]
+    found = [
+        evidence(windows) for windows in (1, *constants.TIE_WINDOWS) if windows <= sizes.shape[-1]
+    ]
     under = max((each.under for each in found), key=lambda each: each.value - 2 * each.error)
     under, over = (Estimate(part * e.value, part * e.error) for e in (under, found[0].over))
     return Evidence(under, over, metric.most)
@@ -65,6 +65,9 @@ def sorted_by(trace: Trace) -> str | None:
         if np.count_nonzero(column[1:] != column[:-1]) <= 2:
             known = column[column != NO_PREDICTION]
             sizes = np.count_nonzero(known), np.count_nonzero(known == 0)
-            if min(sizes) >= _SORTED_ROWS and np.count_nonzero(known[1:] != known[:-1]) == 1:
+            if (
+                min(sizes) >= constants.SORTED_ROWS
+                and np.count_nonzero(known[1:] != known[:-1]) == 1
+            ):
                 return name
     return None

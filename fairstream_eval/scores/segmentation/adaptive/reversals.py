@@ -10,8 +10,6 @@ from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
 from fairstream_eval.scores.segmentation.search import grid, union
 
-_MOST_GROUPS = 4  # the largest ones are each set against the rest
-
 
 def hidden_reversals(fit: AdaptiveFit, windows: Ints) -> Estimate | None:
     """An upper estimate, if short blocks show gaps that cancel within these windows.
@@ -19,34 +17,47 @@ def hidden_reversals(fit: AdaptiveFit, windows: Ints) -> Estimate | None:
     The mean size of a gap is at most the root of its mean square, and the mean square needs no
     knowledge of where the gap reverses.
     """
-    length, sizes = int(windows[-1]), fit.whole[1].sum(axis=(0, 2))
-    groups = np.argsort(-sizes, kind="stable")[: _MOST_GROUPS if len(sizes) > 2 else 1]
-    threshold = math.sqrt(constants.REVERSALS_Z**2 + 2 * math.log(len(groups) * len(fit.whole[1])))
-    found, blocks = None, constants.BLOCKS
-    while blocks <= fit.finest:
-        edges, blocks = union(windows, grid(0, length, blocks)), 2 * blocks
-        accepted, rows = fit.totals.events(edges)
-        total = rows.sum(axis=1, keepdims=True)
-        rate = share_or_zero(accepted.sum(axis=1, keepdims=True), total)
-        surplus = accepted[:, groups] - rows[:, groups] * rate
-        information = rows[:, groups] * (1 - share_or_zero(rows[:, groups], total))
-        noise = information * rate * (1 - rate) * share_or_zero(total, total - 1)
-        firsts = edges.searchsorted(windows)
+    sizes = fit.whole[1].sum(axis=(0, 2))
+    groups = np.argsort(-sizes, kind="stable")[: constants.LARGEST_GROUPS if len(sizes) > 2 else 1]
+    counts = constants.BLOCKS << np.arange((fit.finest // constants.BLOCKS).bit_length())
+    if not len(counts):
+        return None
+    levels = [_mean_squares(fit, groups, windows, count) for count in counts]
+    shown, hidden, errors, spreads = np.stack(levels, axis=-1).reshape(4, -1, len(counts))
+    threshold = math.sqrt(constants.REVERSALS_Z**2 + 2 * math.log(len(hidden)))
+    # A single burst makes its own square large, and is not what this is about.
+    z = hidden / np.maximum(errors, 1e-15) * (hidden > constants.WIDESPREAD_Z * spreads)
+    which, level = np.unravel_index(z.argmax(), z.shape)
+    if z[which, level] <= threshold:
+        return None
+    # If the shortest blocks show it beyond doubt, still shorter ones may hide any amount more.
+    if level == len(counts) - 1 and z[which, level] > constants.FINER_BLOCKS_Z:
+        return Estimate(fit.metric.most, 0)
+    # The clearest blocks are about half as long as a reversal, and many straddle one.
+    root = math.sqrt(shown[which, level] + 2 * hidden[which, level])
+    return Estimate(fit.in_units(root), fit.in_units(errors[which, level] / root))
 
-        def in_window(values: Floats, firsts: Ints = firsts) -> Floats:
-            return np.repeat(np.add.reduceat(values, firsts[:-1], -1), np.diff(firsts), -1)
 
-        gaps = share_or_zero(in_window(surplus), in_window(information))
-        noise *= 1 - share_or_zero(information, in_window(information))
-        excess = (surplus - gaps * information) ** 2 - noise
-        weight = (information**2).sum(axis=-1)
-        hidden = share_or_zero(excess.sum(axis=-1), weight)
-        errors = share_or_zero(np.sqrt((excess**2).sum(axis=-1)), weight)
-        z = share_or_zero(hidden, errors)
-        if z.max() > threshold:
-            best, threshold = z.argmax(), z.max()
-            shown = np.average(gaps**2, axis=-1, weights=np.diff(edges)).flat[best]
-            # The clearest blocks are about half as long as a reversal, and many straddle one.
-            root = math.sqrt(shown + 2 * hidden.flat[best])
-            found = Estimate(fit.in_units(root), fit.in_units(errors.flat[best] / root))
-    return found
+def _mean_squares(fit: AdaptiveFit, groups: Ints, windows: Ints, blocks: int) -> Floats:
+    """Of each group's gap to the rest: between windows, and between the blocks within them.
+
+    Then the latter's standard error if it is 0, and its standard error by the blocks' own spread.
+    """
+    edges = union(windows, grid(0, int(windows[-1]), blocks))
+    firsts, (accepted, rows) = edges.searchsorted(windows), fit.totals.events(edges)
+
+    def in_window(values: Floats) -> Floats:
+        return np.repeat(np.add.reduceat(values, firsts[:-1], -1), np.diff(firsts), -1)
+
+    total = rows.sum(axis=1, keepdims=True)
+    rate = share_or_zero(accepted.sum(axis=1, keepdims=True), total)
+    surplus = accepted[:, groups] - rows[:, groups] * rate
+    information = rows[:, groups] * (1 - share_or_zero(rows[:, groups], total))
+    gaps = share_or_zero(in_window(surplus), in_window(information))
+    noise = information * rate * (1 - rate) * share_or_zero(total, total - 1)
+    noise *= 1 - share_or_zero(information, in_window(information))
+    excess = (surplus - gaps * information) ** 2 - noise
+    # A squared normal has twice its squared mean as its variance.
+    sums = excess.sum(axis=-1), *np.sqrt(np.sum([2 * noise**2, excess**2], axis=-1))
+    shown = np.average(gaps**2, axis=-1, weights=np.diff(edges))
+    return np.stack([shown, *share_or_zero(np.array(sums), (information**2).sum(axis=-1))])

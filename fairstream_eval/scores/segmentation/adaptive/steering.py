@@ -7,27 +7,27 @@ import math
 
 import numpy as np
 
-from fairstream_eval.scores.metrics.counts import Ints
+from fairstream_eval.scores.metrics.counts import Floats, Ints
 from fairstream_eval.scores.metrics.intervals import Estimate
 from fairstream_eval.scores.rows import RateRows
 from fairstream_eval.scores.segmentation.adaptive import constants
 
-_AHEAD = 8  # rows that tell a group's share just now
-_MOST_GROUPS = 4  # the largest ones are each set against the rest
+_FEWEST_ROWS = 100  # for the sums to be nearly normal
+_LEAST_SPREAD = 0.02  # of a group's share: a rare group's rows would otherwise swamp the sums
 NOTHING = Estimate(0.0, math.inf)
 
 
 def foretold_gaps(rows: RateRows, cuts: Ints) -> tuple[Estimate, Estimate]:
     """The clearest mean gap that runs against the recent one, and the clearest that follows it."""
-    n_rows = len(rows.groups) - _AHEAD
-    if n_rows < 100:
+    ahead = constants.ROWS_AHEAD
+    if (n_rows := len(rows.groups) - ahead) < _FEWEST_ROWS:
         return NOTHING, NOTHING
     sizes = np.bincount(rows.groups)
-    largest = np.argsort(-sizes, kind="stable")[: _MOST_GROUPS if len(sizes) > 2 else 1]
+    largest = np.argsort(-sizes, kind="stable")[: constants.LARGEST_GROUPS if len(sizes) > 2 else 1]
     lengths = np.diff(rows.positions.searchsorted(cuts))
     starts, lengths = (lengths.cumsum() - lengths)[lengths > 0], lengths[lengths > 0]
 
-    def in_segment(values: Ints) -> Ints:
+    def in_segment(values: Ints) -> Floats:
         return np.repeat(np.add.reduceat(values, starts, dtype=float) / lengths, lengths)[:n_rows]
 
     outcomes = rows.hits[:n_rows] - in_segment(rows.hits)
@@ -35,14 +35,26 @@ def foretold_gaps(rows: RateRows, cuts: Ints) -> tuple[Estimate, Estimate]:
     for group in largest:
         member = rows.groups == group
         shares, seen = in_segment(member), member.cumsum()
-        past = np.concatenate([[0], ((member[:n_rows] - shares) * outcomes)[:-1].cumsum()])
+        past = ((member[:n_rows] - shares) * outcomes).cumsum()
         # Later rows cannot depend on this decision, and their share follows any cycle.
-        gaps = (member[:n_rows] - (seen[_AHEAD:] - seen[:-_AHEAD]) / _AHEAD) * outcomes
-        gaps /= np.maximum(shares * (1 - shares), 0.02) * n_rows
-        total, error = gaps.sum(), math.sqrt(gaps @ gaps)
-        found.append(Estimate(2 * float(gaps @ (past > 0)) - total, error))
-        for window in (w for w in constants.STEERING_WINDOWS if w < n_rows):
-            ahead = gaps[window:] @ (past[window:] > past[:-window])
-            found.append(Estimate(float(2 * ahead - gaps[window:].sum()), error))
+        gaps = (member[:n_rows] - (seen[ahead:] - seen[:-ahead]) / ahead) * outcomes
+        found += _extremes(past, gaps / (np.maximum(shares * (1 - shares), _LEAST_SPREAD) * n_rows))
     found.sort(key=lambda each: each.value / (each.error or math.inf))
     return Estimate(-found[0].value, found[0].error), found[-1]
+
+
+def _extremes(past: Floats, gaps: Floats) -> list[Estimate]:
+    """The least and the greatest sum of the gaps, when each is signed as the recent gap was."""
+    n_rows, total, error = len(gaps), gaps.sum(), math.sqrt(gaps @ gaps)
+    padded = np.concatenate([np.zeros(n_rows + 1), past[:-1]])  # the total in front of each row
+
+    def signed(window: int) -> float:
+        return float(2 * (gaps @ (padded[n_rows:] > padded[n_rows - window : -window])) - total)
+
+    sums = {w: signed(w) for w in (*constants.STEERING_WINDOWS, n_rows) if w <= n_rows}
+    best = min(sums, key=sums.__getitem__)
+    if sums[best] < -constants.STEERING_Z * error:  # it steers, so find its very window
+        for step in 2 ** np.arange((best // 8).bit_length())[::-1]:
+            sums |= {w: signed(w) for w in (best - step, min(best + step, n_rows))}
+            best = min(sums, key=sums.__getitem__)
+    return [Estimate(sums[best], error), Estimate(max(sums.values()), error)]

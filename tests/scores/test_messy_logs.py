@@ -1,0 +1,161 @@
+"""Verdicts on logs that break an assumption. benchmarks/accuracy.py measures their error rates."""
+
+import math
+
+import numpy as np
+import pytest
+
+import fairstream_eval as fs
+from benchmarks import messy_logs
+from tests.simulated import DP, card, cell
+
+pytestmark = pytest.mark.filterwarnings("error")
+# Their rows cannot show the truth: the order or the answers are lost, or the gap keeps reversing.
+NEVER_CLEARED = {
+    "cycle without times",
+    "sorted by score",
+    "sorted by label",
+    "group in a batch of its own",
+    "stray groups",
+    "one of many groups ahead",
+}
+NEVER_PROVEN = {"sorted within each day", "refusals left blank", "group in a batch of its own"}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def finding(log, limits=None, **options):
+    return fs.judge([card(log, **options)], limits or fs.Limits(balanced_accuracy=0)).findings[0]
+
+
+@pytest.mark.parametrize("kind", messy_logs.KINDS)
+def test_a_fair_log_passes_if_its_rows_can_tell(kind, rng):
+    found = finding(messy_logs.KINDS[kind](rng, 50_000, 0))
+    assert found.status != "unfair" if kind in NEVER_CLEARED else found.status == "passed"
+
+
+@pytest.mark.parametrize("kind", messy_logs.KINDS)
+def test_an_unfair_log_never_passes(kind, rng):
+    found = finding(messy_logs.KINDS[kind](rng, 50_000, 0.3))
+    assert found.status == ("inconclusive" if kind in NEVER_PROVEN else "unfair")
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [
+        ("sorted by score", "sorted by prediction"),
+        ("sorted within each day", "Rows with equal times"),
+        ("refusals left blank", "Too few rows of a group"),
+        ("group in a batch of its own", "were compared (2, "),
+        ("quota", "swings back"),
+    ],
+)
+def test_the_advice_names_the_cause(kind, words, rng):
+    assert words in finding(messy_logs.KINDS[kind](rng, 20_000, 0.3)).advice
+
+
+def test_a_pass_must_hold_when_blanks_count_as_refusals(rng):
+    groups = rng.integers(2, size=50_000)
+    log = messy_logs.decide(rng, groups, 0.8)
+    log["y_pred"][(groups == 1) & (rng.random(50_000) < 0.15)] = np.nan
+    assert "count as refusals" in finding(log).advice
+    assert finding(log, harmful=True).status == "passed"  # a blank is then a flag, as most rows are
+
+
+def test_a_pooled_gap_blocks_a_pass_unless_the_order_is_time(rng):
+    groups = (rng.random(20_000) < np.repeat([0.2, 0.8], 10_000)) * 1
+    log = messy_logs.decide(rng, groups, np.repeat([0.2, 0.7], 10_000))
+    assert "no times" in finding(log).advice
+    assert finding(log, time=np.arange(20_000) // 100).status == "passed"
+
+
+def test_people_with_many_rows_count_as_far_as_their_rows_are_alike(rng):
+    ids = rng.integers(200, size=20_000)
+    alike = messy_logs.reordered(messy_logs.steady(rng, 200, 0), ids)
+    fresh = messy_logs.decide(rng, alike["sensitive_features"], 0.5)
+    assert finding(alike, ids=ids).status == "inconclusive"
+    assert finding(fresh, ids=ids).status == "passed"
+
+
+class TestWorstStretch:
+    def test_it_makes_a_log_unfair_whose_average_is_within_the_limit(self, rng):
+        groups, shut_out = rng.integers(2, size=12_000), np.arange(12_000) // 1_000 == 7
+        log = messy_logs.decide(rng, groups, np.where(shut_out & (groups == 1), 0, 0.5))
+        found = finding(log)
+        assert (found.status, found.score.high < 0.1) == ("unfair", True)
+        (stretch,) = found.stretch.segments
+        assert 6_900 < stretch.start < stretch.start + 500 <= stretch.stop < 8_100
+        assert stretch.rates == pytest.approx({"0": 0.5, "1": 0}, abs=0.06)
+        assert cell(log, "disparate_impact", "worst").value > 0.85
+        assert finding(log, fs.Limits(balanced_accuracy=0, worst_factor=5)).status == "passed"
+        assert finding(log, worst_rows=3_000).status == "passed"
+
+    def test_its_lower_end_allows_for_the_search(self, rng):
+        cells = [cell(messy_logs.steady(rng, 6_000, 0.2), segmentation="worst") for _ in range(40)]
+        assert np.mean([each.value for each in cells]) > 0.21
+        assert max(each.low for each in cells) < 0.2
+
+    def test_a_change_in_the_groups_shares_is_no_bad_stretch(self, rng):
+        groups = (rng.random(20_000) < np.repeat([0.1, 0.9], 10_000)) * 1
+        log = messy_logs.decide(rng, groups, np.repeat([0.1, 0.9], 10_000))
+        assert cell(log, segmentation="worst").low == 0
+
+    def test_a_short_log_has_none(self, rng):
+        assert math.isnan(cell(messy_logs.steady(rng, 499, 0.5), segmentation="worst").value)
+
+
+class TestSmallGroups:
+    @staticmethod
+    def with_strays(rng, gap):
+        log = messy_logs.steady(rng, 20_000, gap)
+        log["sensitive_features"][[3_000, 9_000, 9_500, 17_000]] = 7
+        log["y_pred"][log["sensitive_features"] == 7] = 1
+        return log
+
+    @pytest.mark.parametrize("segmentation", ["full", "adaptive", "worst"])
+    def test_they_erase_no_proven_gap(self, rng, segmentation):
+        found = cell(self.with_strays(rng, 0.3), segmentation=segmentation)
+        assert found.low > 0.25
+        assert (found.segments[0].higher, found.segments[0].lower) == ("1", "0")
+
+    def test_they_do_not_drive_the_value(self, rng):
+        assert cell(self.with_strays(rng, 0.1)).value == pytest.approx(0.1, abs=0.02)
+
+    @pytest.mark.parametrize("least", [5, 0.001])
+    def test_they_are_named_and_can_be_left_out(self, rng, least):
+        log = self.with_strays(rng, 0)
+        advice = finding(log).advice
+        assert "clear 7 (4 rows" in advice
+        assert "min_group_size=5" in advice
+        assert "a limit of" not in advice
+        assert finding(log, min_group_size=least).status == "passed"
+        assert "7 (4 rows)" in card(log, min_group_size=least).notes[-1]
+
+    def test_the_protected_group_is_never_left_out(self, rng):
+        with pytest.raises(fs.InputError, match="nothing to compare"):
+            card(self.with_strays(rng, 0), protected=7, min_group_size=5)
+
+    def test_a_group_without_answers_blocks_a_pass_but_erases_no_gap(self, rng):
+        groups = rng.integers(3, size=20_000)
+        for gap, status in [(0, "inconclusive"), (0.2, "unfair")]:
+            log = messy_logs.decide(rng, groups, 0.4 + gap * groups)
+            log["y_pred"][groups == 2] = np.nan
+            assert finding(log).status == status
+
+
+def test_a_log_without_labels_is_judged_on_parity_alone(rng):
+    log = messy_logs.steady(rng, 20_000, 0) | {"y_true": None}
+    verdict = fs.judge([scored := fs.score(**log)], fs.Limits())
+    assert verdict
+    assert verdict.notes == ("the log has no labels, so accuracy was not judged",)
+    assert {each.metric for each in scored} == {DP, "disparate_impact"}
+    with pytest.raises(fs.InputError, match="needs labels"):
+        fs.judge([scored], fs.Limits({"equal_fpr": 0.1}))
+
+
+def test_only_a_pass_is_true(rng):
+    for n_rows, gap in [(300, 0), (5_000, 0.3)]:
+        assert not fs.judge([card(messy_logs.steady(rng, n_rows, gap))], fs.Limits())
