@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.comparison.criterion import Results, outcomes_of
 from fairstream_eval.errors import InputError
+from fairstream_eval.harness.scoring import import_metrics
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.scorecard import Cell
 from fairstream_eval.scores.scoring import score_trace
@@ -96,7 +97,7 @@ def _values(name: str, given: Any) -> list[Any]:
 
 
 def _metrics(given: Iterable[str | Metric]) -> list[Metric]:
-    return [find_metric(metric) for metric in _values("metrics", given)]
+    return list(map(find_metric, import_metrics(_values("metrics", given))))
 
 
 def _runs(source: Results | Trace) -> Iterator[tuple[dict[str, Any], Trace, float | None]]:

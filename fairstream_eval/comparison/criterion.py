@@ -8,12 +8,14 @@ from typing import Any, Protocol, Self
 
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome
+from fairstream_eval.harness.scoring import import_metrics
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.performance import PERFORMANCE, Measure, definition_of
 from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.scores.verdict import MIN_COVERAGE
 
-_ALWAYS_SCORED = PERFORMANCE["balanced_accuracy"]
+# A scorecard has these as attributes, whether or not they were asked for.
+_ALWAYS_SCORED = {name: PERFORMANCE[name] for name in ("accuracy", "balanced_accuracy")}
 
 
 class HasOutcomes(Protocol):
@@ -39,10 +41,12 @@ class Criterion:
         segmentation: str | None = None,
     ) -> Self:
         """By default the first judged metric, under the segmentation that was judged."""
-        scored = scored_definitions(outcomes)
+        scored = scored_definitions(outcomes) | _ALWAYS_SCORED
         if metric is None:
             verdicts = (o.verdict for o in outcomes if o.verdict is not None)
             metric = next((verdict.findings[0].metric for verdict in verdicts), next(iter(scored)))
+        if isinstance(metric, str) and ":" in metric:
+            (metric,) = import_metrics(metric)
         name = metric.name if isinstance(metric, Metric) else metric
         if not isinstance(name, str) or name not in scored:
             raise unknown("scored metric", name, scored)
@@ -72,12 +76,12 @@ class Criterion:
         return -1 if self.definition.higher_is_better else 1
 
     def is_in(self, card: Scorecard) -> bool:
-        always = (self.definition, self.segmentation) == (_ALWAYS_SCORED, "full")
+        always = self.name in _ALWAYS_SCORED and self.segmentation == "full"
         return always or (self.name, self.segmentation) in card
 
     def value(self, card: Scorecard) -> float:
         cell = card.cells.get((self.name, self.segmentation))
-        return card.balanced_accuracy if cell is None else cell.value
+        return float(getattr(card, self.name)) if cell is None else cell.value
 
     def mean(self, outcome: Outcome | None) -> float:
         """Over the seeds, or NaN if any of them crashed or is undefined.
@@ -104,7 +108,7 @@ def scored_definitions(outcomes: Sequence[Outcome]) -> dict[str, Metric | Measur
     if not cards:
         raise InputError("there is nothing to compare: no run finished.")
     found = {cell.metric: definition_of(cell) for card in cards for cell in card}
-    return found | {_ALWAYS_SCORED.name: _ALWAYS_SCORED}
+    return found | {"balanced_accuracy": PERFORMANCE["balanced_accuracy"]}
 
 
 def outcomes_of(result: Results) -> list[Outcome]:

@@ -38,13 +38,15 @@ from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.performance import Measure
 from fairstream_eval.scores.verdict import MIN_COVERAGE, Verdict
 
+_MOST_MEASURES = 4  # side by side
+
 
 def score_tables(items: Sequence[Reported]) -> list[TextTable]:
     """Each log's scorecard; for learners, a table for each metric and the comparison."""
     outcomes = outcomes_in(items)
     tables = [scorecard_table(audit, scored_metrics([audit])) for audit in audits_in(items)]
     tables += [_metric_table(outcomes, metric) for metric in scored_metrics(outcomes)]
-    tables += [measures_table(outcomes), comparison_table(outcomes)]
+    tables += [*measures_tables(outcomes), comparison_table(outcomes)]
     return [table for table in tables if table.rows]
 
 
@@ -127,10 +129,16 @@ def scorecard_table(audit: Audit, fairness: Sequence[Metric]) -> TextTable:
     return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows, defined)
 
 
-def measures_table(outcomes: Sequence[Outcome]) -> TextTable:
-    """The figures beside fairness. It has no rows unless some were asked for."""
-    measures, rows = scored_measures(outcomes), list[Row]()
-    for learner, group in by_learner(outcomes).items() if measures else ():
+def measures_tables(outcomes: Sequence[Outcome]) -> list[TextTable]:
+    """The figures beside fairness that were asked for, in tables that fit a page."""
+    measures = scored_measures(outcomes)
+    starts = range(0, len(measures), _MOST_MEASURES)
+    return [_measures_table(outcomes, measures[start:][:_MOST_MEASURES]) for start in starts]
+
+
+def _measures_table(outcomes: Sequence[Outcome], measures: Sequence[Measure]) -> TextTable:
+    rows: list[Row] = []
+    for learner, group in by_learner(outcomes).items():
         rows.append(learner)
         rows += [
             [o.scenario, *(score_entry(o, m, m.segmentations[0], sd=True) for m in measures)]

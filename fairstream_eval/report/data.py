@@ -10,7 +10,7 @@ from fairstream_eval.comparison.versions import library_versions
 from fairstream_eval.report import contents
 from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.explanation import notes
-from fairstream_eval.report.selection import findings, outcomes_in
+from fairstream_eval.report.selection import findings, leading_metrics, outcomes_in
 from fairstream_eval.report.wording import moment
 from fairstream_eval.scores.scorecard import COLUMNS, Cell, Scorecard, Summary
 from fairstream_eval.scores.verdict import Finding
@@ -74,7 +74,9 @@ def _outcome(item: Reported) -> dict[str, Any]:
             for key in keys
             if all(key in card for card in item.cards)
         ],
-        "runs": list(map(_run, _seeds(item), item.cards)),
+        "runs": [
+            _run(seed, card, item) for seed, card in zip(_seeds(item), item.cards, strict=True)
+        ],
     }
 
 
@@ -94,8 +96,10 @@ def _finding(finding: Finding, item: Reported) -> dict[str, Any]:
     }
 
 
-def _run(seed: int | None, card: Scorecard) -> dict[str, Any]:
+def _run(seed: int | None, card: Scorecard, item: Reported) -> dict[str, Any]:
     trace = card.trace
+    # A window's edges tell nothing, and the probes' are the same for every metric.
+    leading = {metric.name for metric in leading_metrics([item])}
     return {
         "seed": seed,
         "rows": card.n_rows,
@@ -109,15 +113,18 @@ def _run(seed: int | None, card: Scorecard) -> dict[str, Any]:
         "accuracy": card.accuracy,
         "balanced_accuracy": card.balanced_accuracy,
         "notes": card.notes,
-        "scores": [_cell(cell, trace) for cell in card],
+        "scores": [
+            _cell(cell, trace, ("window",) if cell.metric in leading else ("window", "probed"))
+            for cell in card
+        ],
     }
 
 
-def _cell(cell: Cell, trace: Trace) -> dict[str, Any]:
+def _cell(cell: Cell, trace: Trace, unlisted: Sequence[str] = ()) -> dict[str, Any]:
     record = {name: getattr(cell, name) for name in (*COLUMNS, "noise_floor", "resolution")}
     count = record["n_segments"] = len(cell.parts.starts)
     too_many = count > _MOST_SEGMENTS or count * len(cell.parts.groups) > _MOST_RATES
-    if too_many or cell.segmentation == "window":  # whose edges tell nothing
+    if too_many or cell.segmentation in unlisted:
         return record | {"segments": None}
     segments = [dict(vars(segment)) for segment in cell.segments]
     for segment in segments if trace.times is not None else ():

@@ -9,13 +9,15 @@ from fairstream_eval.report.selection import (
     findings,
     has_score,
     judged_metrics,
+    proven_gap,
     worst_run,
 )
-from fairstream_eval.report.stretches import Stretch, named_stretches, proven_gap, rows_in_rate
+from fairstream_eval.report.stretches import Stretch, named_stretches, rows_in_rate
 from fairstream_eval.report.wording import (
     bounds,
     counted,
     definitions,
+    group_name,
     limit_text,
     limit_word,
     metric_name,
@@ -157,9 +159,9 @@ def _details(item: Reported, finding: Finding) -> Iterator[str]:
 
 
 def _phrase(stretch: Stretch, metric: Metric, card: Scorecard) -> str:
-    part, (higher, lower) = stretch.pooled, stretch.pair
+    part, (higher, lower) = stretch.pooled, map(group_name, stretch.pair)
     what = (
-        f"favour {part.favoured} over {part.harmed}"
+        f"favour {group_name(str(part.favoured))} over {group_name(part.harmed)}"
         if part.harmed
         else f"have {higher} above {lower}"
     )
@@ -180,9 +182,10 @@ def _describe(stretch: Stretch, metric: Metric, card: Scorecard) -> str:
     sizes = rows_in_rate(card, metric, part) if card.trace.probes is None else {}
     among = {name: f" of {counted(size, 'row')}" for name, size in sizes.items()}
     higher, lower = (
-        f"{name} ({number(part.rates[name])}{among.get(name, '')})" for name in stretch.pair
+        f"{group_name(name)} ({number(part.rates[name])}{among.get(name, '')})"
+        for name in stretch.pair
     )
-    harm = f" harm {part.harmed}" if part.harmed else ""
+    harm = f" harm {group_name(part.harmed)}" if part.harmed else ""
     return f"{rows}{harm}: the {part.rate} is higher for {higher} than for {lower}{stretch.proviso}"
 
 

@@ -55,7 +55,7 @@ def _about_log(audit: Audit) -> Iterator[str]:
         yield from where
     else:
         groups = counted(len(audit.groups), "group")
-        yield f"{groups} were compared, {_when(audit.trace, audit.trace.warmup, len(audit.trace))}."
+        yield f"They concern {groups}, {_when(audit.trace, audit.trace.warmup, len(audit.trace))}."
     if not audit.has_labels:
         yield "The true outcomes are not known, so accuracy was not judged."
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.scores.metrics import DEFAULT_METRICS, Metric
+from fairstream_eval.scores.metrics.intervals import TAIL, interval
 from fairstream_eval.scores.performance import PERFORMANCE, Measure, definition_of
 from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.segmentations import SEGMENTATIONS
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from fairstream_eval.harness.results import Outcome
 
 WORST = "worst"
-_NEARLY_ALL = 0.9
 # Every scorecard has these, and reports show them beside the fairness metrics.
 ACCURACY, BALANCED_ACCURACY = PERFORMANCE["accuracy"], PERFORMANCE["balanced_accuracy"]
 
@@ -94,10 +94,15 @@ def convicting_stretch(item: Reported, metric: Metric) -> Cell | None:
     finding = findings(item).get(metric.name)
     if finding is None or finding.stretch is None:
         return None
-    whole = finding.stretch.parts.lengths.sum() > _NEARLY_ALL * item.cards[finding.run].n_rows
     score = item.summary(metric.name, finding.segmentation)
     proven = min(map(metric.shown, (score.low, score.high))) > metric.shown(finding.limit)
-    return None if whole and proven else finding.stretch
+    usual = proven_gap(finding.stretch, len(item.cards)) <= metric.shown(score.value)
+    return None if usual and proven else finding.stretch
+
+
+def proven_gap(cell: Cell, runs: int) -> float:
+    """The least unfairness that a `worst` cell allows, if it was chosen among so many runs."""
+    return interval([cell.evidence], cell.evidence.over.value, TAIL / runs)[0]
 
 
 def worst_run(item: Reported, metric: Metric) -> int:

@@ -1,12 +1,11 @@
 """Where the unfairness lies, as a few stretches of rows that a person can read."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairstream_eval.report.audit import Reported
-from fairstream_eval.report.selection import WORST, findings, telling_cell, worst_run
+from fairstream_eval.report.selection import WORST, findings, proven_gap, telling_cell, worst_run
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import (
     Floats,
@@ -16,7 +15,6 @@ from fairstream_eval.scores.metrics.counts import (
     tally_kinds,
     weighted_mean,
 )
-from fairstream_eval.scores.metrics.intervals import TAIL, interval
 from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.segments import Segment, Segments
 
@@ -27,6 +25,7 @@ _TURNS = 0.75
 # Rows without a gap count this much more, so that a stretch spans only brief lulls.
 _LULL = 3
 _ALIKE = 0.75  # of the worst stretch's gap, for another one to tell the same
+_NOTICEABLE = 0.005  # a difference between rates that are printed in per cent
 _MOST_PAIRS = 8
 _LARGEST_GAP = 10.0  # an infinite ratio would leave nothing else worth naming
 
@@ -72,11 +71,6 @@ def named_stretches(item: Reported, metric: Metric, most: int) -> list[Stretch]:
         if not any(each.gap >= grave and _overlap(each.pooled, own.pooled) for each in found)
     ]
     return [*untold, *found][:most]
-
-
-def proven_gap(cell: Cell, runs: int) -> float:
-    """The least unfairness that a `worst` cell allows, if it was chosen among so many runs."""
-    return interval([cell.evidence], cell.evidence.over.value, TAIL / runs)[0]
 
 
 def merged_stretches(cell: Cell, metric: Metric, limit: float) -> list[Stretch]:
@@ -154,13 +148,10 @@ def _stretch(one: Segments, metric: Metric, gap: float, steady: bool) -> Stretch
     (pooled,) = one.describe(metric)
     if not steady or pooled.higher is None or pooled.lower is None:
         return Stretch(pooled, gap, False, "")
-    plain = share(*metric.events(one.counts))[metric.rates.index(pooled.rate), :, 0]
-    counted = replace(pooled, rates=dict(zip(one.groups, plain.tolist(), strict=True)))
-    # A reader can check the counted rates. Under a daily cycle, say, they would hide the gap.
-    gaps = (each.rates[pooled.higher] - each.rates[pooled.lower] for each in (pooled, counted))
-    if math.isclose(*gaps, rel_tol=1 - _ALIKE):
-        return Stretch(counted, gap, True, "")
-    return Stretch(pooled, gap, True, ", among rows that are close in time")
+    # Under a daily cycle, say, the rates that a reader would count hide the gap or make one.
+    counted = share(*metric.events(one.counts))[metric.rates.index(pooled.rate), :, 0]
+    differ = np.abs(counted - [pooled.rates[name] for name in one.groups]) > _NOTICEABLE
+    return Stretch(pooled, gap, True, ", among rows that are close in time" * bool(differ.any()))
 
 
 def _overlap(one: Segment, other: Segment) -> bool:

@@ -10,6 +10,7 @@ from fairstream_eval.report.wording import one_line
 Entry = str | tuple[str, str]
 Row = Sequence[Entry] | str  # a string is a heading for the rows below it
 
+WIDTH = 100  # of a terminal
 _ROWS_PER_PAGE = 24
 _WIDE = 8  # columns
 _SYMBOLS = {"%": r"\%", "± ": r"$\pm$", "inf": r"$\infty$", "-": "$-$", "†": r"$^\dagger$"}
@@ -38,7 +39,8 @@ class TextTable:
         """The header and then one aligned line for each row."""
         rows = [row for row in self.rows if not isinstance(row, str)]
         columns = [_aligned(name, [row[i] for row in rows]) for i, name in enumerate(self.header)]
-        aligned = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+        space = "  " if sum(len(column[0]) + 2 for column in columns) - 2 <= WIDTH else " "
+        aligned = (space.join(cells).rstrip() for cells in zip(*columns, strict=True))
         return [
             f"{one_line(row)}:" if isinstance(row, str) else next(aligned)
             for row in (self.header, *self.rows)

@@ -28,7 +28,7 @@ from fairstream_eval.report.selection import (
     scored_segmentations,
 )
 from fairstream_eval.report.stretches import named_stretches
-from fairstream_eval.report.table import Row, TextTable
+from fairstream_eval.report.table import WIDTH, Row, TextTable
 from fairstream_eval.report.wording import (
     definitions,
     limit_text,
@@ -41,7 +41,6 @@ from fairstream_eval.report.wording import (
 )
 from fairstream_eval.scores.metrics import Metric
 
-WIDTH = 100
 _MOST_GROUPS = 10
 
 
@@ -75,7 +74,7 @@ def _learner_blocks(outcomes: Sequence[Outcome], verbose: bool) -> Iterator[list
     metrics = (scored_metrics if verbose else requested_metrics)(outcomes)
     measures = [*scored_measures(outcomes), *contents.accuracies(outcomes)]
     yield _wrapped(*definitions(metrics), *definitions(measures), *_notes(outcomes))
-    yield _table(contents.measures_table(outcomes))
+    yield from map(_table, contents.measures_tables(outcomes))
     yield _table(contents.comparison_table(outcomes)) if verbose else []
     groups = by_learner(outcomes)
     for group in groups.values():

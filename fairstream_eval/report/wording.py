@@ -39,6 +39,11 @@ def metric_name(metric: str) -> str:
     return metric.replace("_", " ").replace("fpr", "FPR").replace("roc auc", "ROC AUC")
 
 
+def group_name(name: str) -> str:
+    """A group that is coded as a number would read as a figure."""
+    return f"group {name}" if name.lstrip("-").replace(".", "").isdigit() else name
+
+
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 

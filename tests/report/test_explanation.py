@@ -184,3 +184,11 @@ def test_a_pass_still_shows_a_stretch_that_is_proven_beyond_the_limit():
     message = judged(trace, Limits(worst_factor=5))
     assert message.startswith("passed")
     assert stretches(message)[0][0] == pytest.approx(18_000, abs=600)
+
+
+def test_a_steady_gap_is_not_put_down_to_one_stretch_and_codes_read_as_groups():
+    weights = np.random.default_rng(0).lognormal(size=20_000)
+    trace = make_trace([0.3], rows=20_000, names=("1", "2"), weights=weights)
+    headline, where, *_ = explain(log_of(trace, Limits())).splitlines()
+    assert headline.startswith("UNFAIR: demographic parity is 0.")
+    assert re.search(r"higher for group 1 \(.*\) than for group 2 \(.*rows\)$", where)

@@ -7,6 +7,7 @@ import pytest
 from fairstream_eval.comparison.over_time import over_time
 from fairstream_eval.comparison.tradeoff import tradeoff
 from fairstream_eval.report.paper import plot_over_time, plot_tradeoff, score_table
+from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.verdict import Limits
 from tests.report.outcomes import AWKWARD, crashed, make_trace, outcome_of, quick
 
@@ -46,3 +47,13 @@ def test_the_figures_fit_a_column_and_show_their_frames(outcomes, pyplot):
         figure.savefig(io.BytesIO(), format="png", dpi=20)  # as mathematics, $\frac$ would raise
         assert figure.get_figwidth() <= 3.5
         assert [text.get_text() for text in figure.legends[0].texts][:2] == [AWKWARD[3], "_fair"]
+
+
+MISSED = Metric("missed", rate=lambda tp, fp, fn, tn: (fn, tn + fn))
+
+
+def test_a_metric_is_found_as_it_was_named_and_accuracy_is_always_there():
+    outcome = quick(0.2, "Tree", metrics=[MISSED])
+    assert score_table([outcome], f"{__name__}:MISSED").caption.startswith("Missed")
+    mean = sum(card.accuracy for card in outcome.cards) / 2
+    assert score_table([outcome], "accuracy").rows[0][1][0] == f"{mean:.3f}"

@@ -138,3 +138,13 @@ def test_a_row_gives_the_graver_of_the_verdicts_on_fairness_and_accuracy():
     outcome = outcome_of([make_trace([0.1], rows=400)], limits=limits)
     assert [f.status for f in outcome.verdict.findings] == ["inconclusive", "inaccurate"]
     assert row(summary_table([outcome]), "switch").endswith("INACCURATE")
+
+
+def test_long_names_and_many_figures_fit_the_terminal():
+    figures = ["kappa", "kappa_temporal", "g_mean", "recall", "precision", "f1", "accuracy"]
+    traces = [make_trace([0.1], seed, rows=1_000) for seed in range(2)]
+    metrics = ["demographic_parity", *figures]
+    outcome = outcome_of(traces, scenario="student-grade-adjustment-later", metrics=metrics)
+    text = summary_table([outcome])
+    assert "INCONCLUSIVE" in text
+    assert max(map(len, text.splitlines())) <= 100

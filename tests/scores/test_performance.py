@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from river import metrics as river_metrics
+from river.dummy import NoChangeClassifier
 from sklearn import metrics
 
 from fairstream_eval.scores.performance import PERFORMANCE
@@ -123,3 +124,15 @@ def test_the_flip_rate_is_averaged_over_the_probed_stretches():
     trace = draw(probes=SimpleNamespace(flips=np.array([[50, 100], [0, 100]])))
     assert cell("flip_rate", trace, [0, 120, 600], "probed").value == pytest.approx(0.1)
     assert cell("flip_rate", trace) is None
+
+
+def test_kappa_temporal_agrees_with_rivers_no_change_classifier():
+    trace = draw(warmup=1)
+    naive, accuracies = NoChangeClassifier(), (river_metrics.Accuracy(), river_metrics.Accuracy())
+    naive.learn_one({}, trace.labels[0])
+    for label, prediction in zip(trace.labels[1:], trace.predictions[1:], strict=True):
+        accuracies[0].update(label, prediction == 1)
+        accuracies[1].update(label, naive.predict_one({}))
+        naive.learn_one({}, label)
+    own, repeating = (accuracy.get() for accuracy in accuracies)
+    assert cell("kappa_temporal", trace).value == pytest.approx((own - repeating) / (1 - repeating))
