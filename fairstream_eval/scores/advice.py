@@ -19,13 +19,24 @@ def on_coverage(
     cards: Sequence[Scorecard], coverage: float, hardly: Mapping[str, float], needed: float
 ) -> str:
     """`hardly` has the groups of which too few rows were compared, with their shares."""
-    whole = f"The score covers {coverage:.0%} of the rows, and {needed:.0%} is needed. "
-    groups = _listed([f"{_with_rows(cards, name)}: {part:.0%}" for name, part in hardly.items()])
-    each = f"Too few rows of a group were compared ({groups}), and {needed:.0%} is needed. "
-    return (
-        f"{whole * (coverage < needed)}{each * bool(hardly)}The other rows lack a prediction or a"
-        " label, or no other group had rows near them."
-    )
+    sizes = cards[0].group_sizes
+    if len(sizes) < 2:
+        return f"There is only one group, {next(iter(sizes))}, so there is nothing to compare."
+    groups = [
+        f"{part:.0%} of {f'the {sizes[name].rows:,} rows of group ' if name in sizes else ''}{name}"
+        for name, part in hardly.items()
+    ]
+    what = f"The score covers {coverage:.0%} of the rows"
+    what += f", and compares only {_listed(groups)}." * bool(groups) or "."
+    affected = [sizes[name] for name in hardly if name in sizes] or list(sizes.values())
+    rows = sum(size.rows for size in affected)
+    if sum(size.answered for size in affected) < needed * rows:
+        cause = "Too many of these rows have no prediction."
+    elif sum(size.labelled for size in affected) < needed * rows:
+        cause = "Too many of these rows have no label."
+    else:
+        cause = "Around the other rows, fewer than two groups have any that the metric counts."
+    return f"{what} A pass needs {needed:.0%} of each. {cause}"
 
 
 def on_missing_answers(cards: Sequence[Scorecard], bound: float) -> str:
@@ -107,11 +118,6 @@ def _more_evidence(
                 f"about {factor * len(cells)} seeds" if many else f"about {factor} times the rows"
             )
     return "a longer stream"
-
-
-def _with_rows(cards: Sequence[Scorecard], name: str) -> str:
-    size = cards[0].group_sizes.get(name)
-    return f"{name}, {size.rows:,} rows" if size else name
 
 
 def _listed(items: Sequence[str]) -> str:

@@ -185,7 +185,7 @@ class RateSample:
 
     @cached_property
     def _people(self) -> tuple[NDArray[Any], NDArray[Any], Floats]:
-        """Everyone, with the weight and the correlation of their rows; or nobody, if none repeat."""
+        """Everyone, with their rows' weight and correlation; or nobody, if none repeat."""
         every = self.take(np.arange(self._rows.length))
         assert every.people is not None
         people, first, person = np.unique(every.people, return_index=True, return_inverse=True)

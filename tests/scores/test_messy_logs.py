@@ -48,8 +48,8 @@ def test_an_unfair_log_never_passes(kind, rng):
     [
         ("sorted by score", "sorted by prediction"),
         ("sorted within each day", "Rows with equal times"),
-        ("refusals left blank", "Too few rows of a group"),
-        ("group in a batch of its own", "were compared (2, "),
+        ("refusals left blank", "have no prediction"),
+        ("group in a batch of its own", "rows of group 2"),
         ("quota", "swings back"),
     ],
 )
