@@ -11,7 +11,6 @@ from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.traces.classes import encode_classes
 from fairstream_eval.traces.columns import MISSING, Column, require_few_values
 from fairstream_eval.traces.groups import Bands, band_starts, find_groups, require_unambiguous
-from fairstream_eval.traces.merges import refuse_hidden_gap
 from fairstream_eval.traces.ordering import MAX_EXPANDED_ROWS, expanded, in_time_order
 from fairstream_eval.traces.selection import in_bands
 from fairstream_eval.traces.spelling import doubtful_names, is_missing, tidy
@@ -153,7 +152,7 @@ def _with_groups(
 ) -> Trace:
     starts = band_starts([column.heading for column in features], protected, bands)
     columns = [
-        in_bands(raw, cuts) if cuts else _named_groups(raw, trace.predictions)
+        in_bands(raw, cuts) if cuts else _named_groups(raw)
         for raw, cuts in zip(features, starts, strict=True)
     ]
     for column in columns if missing_groups == "error" else ():
@@ -179,10 +178,9 @@ def _with_groups(
     )
 
 
-def _named_groups(raw: Column, predictions: NDArray[np.int8]) -> Column:
+def _named_groups(raw: Column) -> Column:
     require_few_values(raw)
     column = tidy(raw)
-    refuse_hidden_gap(raw, column, predictions)
     names = sorted(map(str, column.values))
     positions = [names.index(str(value)) for value in column.values]
     return replace(column, codes=column.translate(positions, MISSING, np.int16), values=names)

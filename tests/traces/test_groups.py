@@ -96,13 +96,7 @@ def test_each_merge_is_told_and_so_are_letters_that_stay_apart():
     )
 
 
-def test_a_merge_that_would_hide_a_gap_is_refused_but_drift_is_no_such_gap():
-    random = np.random.default_rng(0)
-    groups = random.choice(["ab", "AB", "cd"], 6_000)
-    rates = np.select([groups == "ab", groups == "AB"], [0.35, 0.65], 0.5)
-    with pytest.raises(InputError, match="differ by at least"):
-        trace_from_arrays(None, random.random(6_000) < rates, groups)
-    assert len(trace_from_arrays(None, random.random(6_000) < 0.5, groups).group_names) == 2
-    late = np.arange(6_000) >= 3_010
-    respelt = np.where(groups == "cd", "cd", np.where(late, "AB", "ab"))
-    assert len(trace_from_arrays(None, late, respelt).group_names) == 2
+def test_spellings_are_one_group_whatever_their_rates():
+    found = trace_from_arrays(None, [1, 0, 1, 0] * 500, ["ab", "AB", "ab", "cd"] * 500)
+    assert found.group_names == ("ab", "cd")
+    assert found.notes == ("in sensitive_features, 'ab' also stands for 'AB'",)
