@@ -11,8 +11,8 @@ from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario.generation import Scenario
 from fairstream_eval.scenario.parsing import parse_scenario
 from fairstream_eval.scenario.population import is_path
-from fairstream_eval.scenario.sources import is_frame
 from fairstream_eval.scenario.stream import Stream
+from fairstream_eval.tables.sources import is_frame
 
 _PAPER = (
     "adult-gender-switch",

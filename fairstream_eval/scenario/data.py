@@ -29,9 +29,7 @@ class EncodedColumn:
     codes: draws.Codes  # each row's position in `values`
     originals: tuple[Any, ...]  # each value as it stands in the table, such as True for "True"
     notes: tuple[str, ...] = ()
-    filled: bool = (
-        False  # whether MISSING_TEXT was put into its gaps, and is none of its own values
-    )
+    filled: bool = False  # whether MISSING_TEXT marks its gaps, and is none of its own values
 
 
 def encode(sources: Sequence[DataSource], heading: str, role: Role) -> EncodedColumn:
@@ -57,8 +55,8 @@ def check_categories(name: str, values: Sequence[Value], advice: str) -> None:
     odd = words or [text for text in texts if not (text.isascii() and text.isdigit())]
     if odd and len(texts) - len(words) > max(MOST_LEVELS, 4 * len(words)):
         raise InputError(
-            f"column {name!r} looks like numbers, but holds {odd[0]!r}. Write them plainly, as in"
-            f" 1234.5, or {advice}."
+            f"column {name!r} looks like numbers, but holds {odd[0]!r} as text. Write them plainly,"
+            f" as in 1234.5, convert a frame's column with pandas.to_numeric, or {advice}."
         )
 
 
@@ -84,8 +82,7 @@ def _measurements(sources: Sequence[DataSource], heading: str, role: Role) -> En
         _require_complete(source, heading, source.frame[heading].isna().to_numpy())
     joined = pd.concat([source.frame[heading] for source in sources])
     codes, distinct = pd.factorize(joined, use_na_sentinel=False)
-    whole = distinct.dtype.kind in "iu" and not distinct.hasnans
-    found = distinct.to_numpy(int) if whole else distinct.to_numpy(float, na_value=np.nan)
+    found = distinct.to_numpy() if distinct.dtype.kind in "iu" else distinct.to_numpy(float)
     ascending, positions = np.unique(found, return_inverse=True)
     values = tuple(ascending.tolist())
     return EncodedColumn(values, positions.astype(draws.code_type(len(values)))[codes], values)
@@ -126,4 +123,7 @@ def _categories(sources: Sequence[DataSource], heading: str, role: Role) -> Enco
 
 def _require_complete(source: DataSource, heading: str, missing: Any) -> None:
     if missing.any():
-        raise InputError(f"{source.title} has no {heading!r} in row {missing.argmax()} (from 0).")
+        raise InputError(
+            f"{source.title} has no {heading!r} in row {missing.argmax()} (from 0). Leave out or"
+            " fill in the rows that have none."
+        )

@@ -21,10 +21,10 @@ from fairstream_eval.scenario.sources import (
     PAIR_TARGET,
     DataSource,
     frame_of_pairs,
-    is_frame,
     is_pairs,
     read_sources,
 )
+from fairstream_eval.tables.sources import files_at, is_frame
 from fairstream_eval.traces.arrays import as_long_column
 from fairstream_eval.traces.selection import one_or_more
 
@@ -63,21 +63,20 @@ def resolve_origin(given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         return {**given, "population": (folder / source).as_posix() if is_path(source) else source}
     resolved = dict(given)
 
-    def resolve(source: object) -> Any:
+    def resolve(source: object) -> list[Any]:
         if isinstance(source, str | os.PathLike):
-            return (folder / source).as_posix()
+            return [Path(file).as_posix() for file in files_at(folder / source)]
+        if is_frame(source):
+            return [source]
         if is_pairs(source):
-            return frame_of_pairs(source, resolved.setdefault("target", PAIR_TARGET))
-        if not is_frame(source):
-            raise d.expected("a path, a pandas or polars DataFrame, or a river data set", source)
-        return source
+            return [frame_of_pairs(source, resolved.setdefault("target", PAIR_TARGET))]
+        if isinstance(source, list | tuple):
+            return [part for one in source for part in resolve(one)]
+        raise d.expected("a path, a pandas or polars DataFrame, or a river data set", source)
 
     with d.at("data"):
         named = given["data"] if isinstance(given["data"], Mapping) else {BASE: given["data"]}
-        resolved["data"] = data = {
-            concept: [resolve(one) for one in ([parts] if is_pairs(parts) else one_or_more(parts))]
-            for concept, parts in d.mapping(named).items()
-        }
+        resolved["data"] = data = {name: resolve(one) for name, one in d.mapping(named).items()}
         if not data or not all(data.values()):
             raise d.expected("one or more files", named)
     return resolved

@@ -17,8 +17,8 @@ from fairstream_eval.scenario.order import parse_order
 from fairstream_eval.scenario.origins import BASE, DATA_KEYS, Origins, load_origins, resolve_origin
 from fairstream_eval.scenario.rows import Rows
 from fairstream_eval.scenario.schema import Schema
-from fairstream_eval.scenario.sources import is_frame
 from fairstream_eval.scenario.timeline import Phase, parse_timeline
+from fairstream_eval.tables.sources import is_frame
 from fairstream_eval.traces.selection import one_or_more, select
 from fairstream_eval.traces.trace import check_changepoints
 

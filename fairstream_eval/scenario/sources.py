@@ -11,6 +11,7 @@ from fairstream_eval.errors import InputError, listing
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import limits
 from fairstream_eval.tables import read_table
+from fairstream_eval.tables.sources import is_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,11 +26,6 @@ class DataSource:
     title: str  # what messages call it
     frame: "pd.DataFrame"
     in_memory: bool
-
-
-def is_frame(data: object) -> bool:
-    """Whether this is a pandas or polars frame, without importing either."""
-    return hasattr(type(data), "columns") and hasattr(type(data), "shape")
 
 
 def is_pairs(data: object) -> bool:
@@ -80,11 +76,7 @@ def read_sources(
     tables: list[DataSource] = []
     for source in sources:
         in_memory = is_frame(source)
-        frame = (
-            read_table(source, keep=named)
-            if in_memory
-            else read_table(source, header, codec, named)
-        )
+        frame = read_table(source, header, codec, named)
         title = "the data" if in_memory else str(source)
         with d.in_file(title):
             limits.check(len(frame), "rows", limits.ROWS)

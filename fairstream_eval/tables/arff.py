@@ -1,6 +1,7 @@
 """ARFF, the format of Weka and MOA. Every value is held to its attribute's declaration."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -13,7 +14,7 @@ from fairstream_eval.traces.spelling import NO_VALUE, alike, plain
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _UNCOMMENTED = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
-_SPECIAL = re.compile(r"""['"%{?\s]""")
+_SIMPLE_CELL = r""" *+(?:'[^',\\]*+' *+|"[^",\\]*+" *+|[^'"%{,\t]*+)"""  # commas alone end it
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _JAVA_FIELDS = {
     **{"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "E": "%a"},
@@ -32,6 +33,7 @@ class Attribute:
 
     def read(self, cell: str) -> object:
         """What the `cell` means under this declaration. A missing value is empty text."""
+        cell = _unquoted(cell.strip())
         try:
             if self.date_format and cell:
                 return datetime.strptime(cell, _strptime_format(self.date_format))
@@ -56,6 +58,7 @@ class Arff(LineTable):
         for self.skip, line in enumerate(map(str.strip, text.preview()), 1):
             if line.lower().startswith("@data") and self.attributes:
                 self.names = [attribute.name for attribute in self.attributes]
+                self._zeros = [quoted(a.values[0]) if a.values else "0" for a in self.attributes]
                 return
             if line.lower().startswith("@attribute"):
                 with in_line(self.skip):
@@ -66,35 +69,36 @@ class Arff(LineTable):
         return not self.attributes[position].numeric
 
     def rows(self, lines: list[str]) -> list[list[str]]:
-        width, special = len(self.names), _SPECIAL.search
-        rows = [
-            self._cells(line) if special(line) or not line.strip(",") else line.split(",")
-            for line in lines
-        ]
-        for cells in rows:
-            if len(cells) == width + 1 and not cells[-1]:  # MOA ends each row with a comma
-                cells.pop()
-            if cells and len(cells) != width:
-                raise InputError(wrong_width(len(cells), self.names))
-        return rows
+        # MOA ends each row with a comma.
+        row = rf"(?![\s,]*$){_SIMPLE_CELL}(?:,{_SIMPLE_CELL}){{{len(self.names) - 1}}},?"
+        is_simple = re.compile(row).fullmatch
+        return [line.split(",") if is_simple(line) else self._cells(line) for line in lines]
 
-    def column(self, rows: list[list[str]], position: int) -> Cells:
-        codes, cells = distinct([row[position] for row in rows])
-        return codes, list(map(self.attributes[position].read, cells))
+    def columns(self, rows: list[list[str]], positions: Sequence[int]) -> list[Cells]:
+        columns = []
+        for position in positions:
+            codes, cells = distinct([row[position] for row in rows])
+            columns.append((codes, list(map(self.attributes[position].read, cells))))
+        return columns
 
     def _cells(self, line: str) -> list[str]:
-        line = _uncommented(line)
+        """The values of any line, still in their quotes."""
+        line, width = _uncommented(line), len(self.names)
         if not line.strip(", "):
             return []
         if re.search(r"[\s,}]\{[^{}]*\}$", line):
             raise InputError("ends with a row's weight. Put weights in a column, and name it.")
-        if not line.startswith("{"):
-            return [_unquoted(cell) for cell in _split(line)]
-        cells = [attribute.values[0] if attribute.values else "0" for attribute in self.attributes]
+        cells = self._sparse_cells(line) if line.startswith("{") else _split(line)
+        if len(cells) != width and cells[width:] != [""]:
+            raise InputError(wrong_width(len(cells), self.names))
+        return cells
+
+    def _sparse_cells(self, line: str) -> list[str]:
+        cells = self._zeros.copy()
         try:
             for entry in filter(None, _split(line[1 : line.rindex("}")], separator=",")):
                 position, value = entry.split(maxsplit=1)
-                cells[range(len(cells)).index(int(position))] = _unquoted(value)
+                cells[range(len(cells)).index(int(position))] = value
         except ValueError as error:
             raise InputError("is not a sparse row such as {0 a, 2 b}.") from error
         return cells

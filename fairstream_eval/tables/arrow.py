@@ -18,6 +18,12 @@ def to_numpy(array: pa.Array) -> NDArray[Any]:
     )
 
 
+def from_numpy(numbers: NDArray[Any]) -> pa.Array:
+    """The `numbers`, which lie next to each other in memory, without a copy."""
+    kind = pa.from_numpy_dtype(numbers.dtype)
+    return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
+
+
 def to_arrow(values: pa.Array | Sequence[object]) -> pa.Array:
     """The `values` as they are if they are Arrow's, and otherwise as text."""
     if isinstance(values, pa.Array):

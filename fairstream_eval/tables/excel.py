@@ -3,13 +3,14 @@
 import csv
 import io
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import IO
 
 from fairstream_eval.errors import InputError, listing
 from fairstream_eval.tables.delimited import Delimited
 from fairstream_eval.tables.table import Table
 from fairstream_eval.tables.text import Text
+from fairstream_eval.traces.spelling import plain
 
 
 def open_sheet(file: IO[bytes], names: Sequence[str] | None, wanted: Sequence[str]) -> Table:
@@ -22,22 +23,21 @@ def open_sheet(file: IO[bytes], names: Sequence[str] | None, wanted: Sequence[st
         for title, content in _as_csv(file).items()
         if content.strip()
     }
-    fitting = [title for title, sheet in sheets.items() if _has(sheet, wanted)]
     if not sheets:
         raise InputError("it is empty.")
-    if len(fitting) > 1:
+    found = {title: _n_found(sheet, wanted) for title, sheet in sheets.items()}
+    if len(fitting := [title for title in sheets if found[title] == len(wanted)]) > 1:
         raise InputError(
             f"the rows may be in any of the sheets {listing(fitting)}. Save one alone."
         )
-    title = (fitting or list(sheets))[0]
+    title = max(sheets, key=found.__getitem__)
     sheets[title].place = f"row {{}} of sheet {title!r}"
     return sheets[title]
 
 
-def _has(sheet: Table, wanted: Sequence[str]) -> bool:
-    with suppress(InputError):
-        return all(map(sheet.positions, wanted))
-    return False
+def _n_found(sheet: Table, wanted: Sequence[str]) -> int:
+    names = set(map(plain, sheet.names))
+    return sum(plain(name) in names for name in wanted)
 
 
 def _as_csv(file: IO[bytes]) -> dict[str, str]:

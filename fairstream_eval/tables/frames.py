@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.files import StrPath
 from fairstream_eval.tables.gathering import Places, Values
+from fairstream_eval.tables.sources import Source
 from fairstream_eval.tables.table import Table
 from fairstream_eval.traces.columns import MISSING, Column
 from fairstream_eval.traces.numbers import numbers
@@ -17,11 +17,9 @@ from fairstream_eval.traces.spelling import canonical, plain
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fairstream_eval.tables.typed import Frame
-
 
 def read_table(
-    source: "StrPath | Frame",
+    source: Source,
     names: Sequence[str] | None = None,
     encoding: str | None = None,
     keep: Sequence[str] = (),

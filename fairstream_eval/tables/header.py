@@ -10,7 +10,7 @@ from fairstream_eval.traces.spelling import plain, unescaped
 
 SEPARATORS = "\t;,|"
 HEAD_LINES = 200
-Head = list[tuple[int, list[str]]]  # rows that are not empty, each with its last line's number
+Head = list[tuple[range, list[str]]]  # rows that are not empty, each after its lines (from 0)
 
 
 def find_layout(
@@ -33,26 +33,28 @@ def find_layout(
         raise InputError("it is empty.")
     if names is not None:
         names = names or list(map(str, range(_reach(head[0][1]))))
-        rows = (line for line, cells in head if len(cells) > 1 or len(names) == 1)
-        return separator, next(rows, 1) - 1, list(names)
-    line, cells = _line_with(wanted, head) or _first_full(head)
+        starts = (span.start for span, cells in head if len(cells) > 1 or len(names) == 1)
+        return separator, next(starts, 0), list(names)
+    span, cells = _line_with(wanted, head) or _first_full(head)
     headings = _headings(cells[1:] if separator == " " and cells[0] == "#" else cells)
-    if {_reach(cells) for number, cells in head if number > line} == {len(headings) + 1}:
+    widths = [_reach(cells) for later, cells in head if later.start >= span.stop]
+    if widths.count(len(headings) + 1) > len(widths) / 2:
         raise InputError(
-            f"its header in line {line} has one name fewer than the rows have values. R's"
+            f"its header in line {span.stop} has one name fewer than the rows have values. R's"
             " write.table starts each row with its name: save it with row.names = FALSE, or add"
             " the missing name."
         )
-    return separator, line, headings
+    return separator, span.stop, headings
 
 
 def _split(lines: list[str], separator: str) -> Head:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    head = []
+    head, start = [], 0
     with suppress(csv.Error):  # a very long cell, before which there is enough to go by
         for cells in reader:
             if _reach(cells):
-                head.append((reader.line_num, cells))
+                head.append((range(start, reader.line_num), cells))
+            start = reader.line_num
     return head
 
 
@@ -74,13 +76,13 @@ def _fit(head: Head, names: Sequence[str] | None, wanted: Sequence[str]) -> tupl
     return expected, n_rows, width
 
 
-def _line_with(wanted: Sequence[str], head: Head) -> tuple[int, list[str]] | None:
+def _line_with(wanted: Sequence[str], head: Head) -> tuple[range, list[str]] | None:
     sought = set(map(plain, wanted))
     wide = (row for row in head if 0 < len(sought) <= len(row[1]))
     return next((row for row in wide if sought <= set(map(plain, _headings(row[1])))), None)
 
 
-def _first_full(head: Head) -> tuple[int, list[str]]:
+def _first_full(head: Head) -> tuple[range, list[str]]:
     """The first row that is too full to be a title or a note such as "Exported, Monday"."""
     usual = Counter(_reach(cells) for _, cells in reversed(head)).most_common(1)[0][0]
     return next(row for row in head if _reach(row[1]) >= min(usual, max(3, usual // 2 + 1)))

@@ -50,15 +50,22 @@ class JsonLines(LineTable):
             raise InputError("is not a JSON object. Put one on each line.")
         return rows
 
-    def column(self, rows: list[dict[str, Any]], position: int) -> Cells:
-        name = plain(self.names[position])
-        key, *others = sorted(key for key in set().union(*rows) if plain(key) == name) or [name]
-        cells = [row.get(key) for row in rows]
-        for other in others:
-            if any(other in row for row, cell in zip(rows, cells, strict=True) if cell is not None):
-                raise InputError(f"has the key {other!r} in two spellings.")
-            cells = [row.get(other, cell) for row, cell in zip(rows, cells, strict=True)]
-        return distinct([cell if type(cell) is str else _as_text(cell) for cell in cells])
+    def columns(self, rows: list[dict[str, Any]], positions: Sequence[int]) -> list[Cells]:
+        spellings: dict[str, list[str]] = {}
+        for key in sorted(set().union(*rows)):
+            spellings.setdefault(plain(key), []).append(key)
+        names = (self.names[position] for position in positions)
+        return [_column(rows, *spellings.get(plain(name), [name])) for name in names]
+
+
+def _column(rows: list[dict[str, Any]], key: str, *others: str) -> Cells:
+    """The cells under a key, which some rows may spell in other ways."""
+    cells = [row.get(key) for row in rows]
+    for other in others:
+        if any(other in row for row, cell in zip(rows, cells, strict=True) if cell is not None):
+            raise InputError(f"has the key {other!r} in two spellings.")
+        cells = [row.get(other, cell) for row, cell in zip(rows, cells, strict=True)]
+    return distinct([cell if type(cell) is str else _as_text(cell) for cell in cells])
 
 
 def _as_text(value: object) -> str:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
 from fairstream_eval.tables.gathering import Gatherer, Places, Values, gather
+from fairstream_eval.tables.identifiers import Identifiers
 from fairstream_eval.tables.numbers import Numbers
 from fairstream_eval.tables.opening import naming, open_table
 from fairstream_eval.tables.prediction_files import read_predictions
-from fairstream_eval.tables.sources import describe, log_files
+from fairstream_eval.tables.sources import Frame, Source, describe, log_sources
 from fairstream_eval.tables.times import Times
-from fairstream_eval.tables.typed import Frame
 from fairstream_eval.traces.columns import Column
 from fairstream_eval.traces.encoding import MissingGroups, build_trace
 from fairstream_eval.traces.groups import Bands, band_starts
@@ -20,7 +20,7 @@ from fairstream_eval.traces.trace import Trace
 
 
 def read_log(
-    source: StrPath | Iterable[StrPath] | Frame,
+    source: StrPath | Frame | Iterable[StrPath | Frame],
     *,
     group: str | Sequence[str],
     prediction: str | None = None,
@@ -45,8 +45,8 @@ def read_log(
     """Read a log of predictions, and check and encode its rows.
 
     Args:
-        source: A CSV, TSV, Parquet, JSON Lines, ARFF or Excel file, a folder of them, a list of
-            either, "-" for standard input, or a pandas or polars frame.
+        source: A CSV, TSV, Parquet, JSON Lines, ARFF or Excel file, a folder of them, "-" for
+            standard input, a pandas or polars frame, or a list of any of these.
         group: The column of groups, or several columns for their intersections.
         prediction: The column of predicted labels or, with a threshold, of scores.
         label: The column of true labels, if there is one. Some rows may have none.
@@ -84,10 +84,10 @@ def read_log(
     predictions = Values(name, few=True) if threshold is None else Numbers(name)
     labels = None if label is None else Values(label, few=True)
     times = None if time is None else Times(time, time_format)
-    people = None if ids is None else Values(ids)
+    people = None if ids is None else Identifiers(ids)
     weighting, counting = (None if one is None else Numbers(one) for one in (weights, counts))
 
-    sources = [source] if isinstance(source, Frame) else log_files(source)
+    sources = log_sources(source)
     optional = [
         None if prediction_file else predictions,
         labels,
@@ -128,7 +128,7 @@ def read_log(
 
 
 def _read(
-    sources: Sequence[StrPath | Frame],
+    sources: Sequence[Source],
     gatherers: Sequence[Gatherer],
     names: Sequence[str] | None,
     encoding: str | None,

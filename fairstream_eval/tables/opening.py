@@ -1,6 +1,7 @@
 """From a path, a pipe or standard input to a table of the right format."""
 
 import gzip
+import os
 import re
 import sys
 import zlib
@@ -14,22 +15,21 @@ from typing import IO, Any
 import pyarrow as pa
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.files import StrPath
 from fairstream_eval.tables import text
 from fairstream_eval.tables.arff import Arff
 from fairstream_eval.tables.delimited import Delimited
 from fairstream_eval.tables.excel import open_sheet
 from fairstream_eval.tables.json_lines import JsonLines
-from fairstream_eval.tables.sources import STANDARD_INPUT, describe
+from fairstream_eval.tables.sources import STANDARD_INPUT, Source, describe
 from fairstream_eval.tables.table import NoRows, Table
-from fairstream_eval.tables.typed import Frame, FrameTable, Parquet
+from fairstream_eval.tables.typed import FrameTable, Parquet
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 @contextmanager
 def open_table(
-    source: StrPath | Frame,
+    source: Source,
     wanted: Sequence[str] = (),
     names: Sequence[str] | None = None,
     encoding: str | None = None,
@@ -46,7 +46,7 @@ def open_table(
     """
     _check_encoding(encoding)
     with naming(source), ExitStack() as stack:
-        if isinstance(source, Frame):
+        if not isinstance(source, str | os.PathLike):
             yield FrameTable(source)
             return
         opener: Any = gzip.open if Path(source).suffix.lower() == ".gz" else open
@@ -64,18 +64,19 @@ def open_table(
 
 
 @contextmanager
-def naming(source: StrPath | Frame) -> Iterator[None]:
+def naming(source: Source) -> Iterator[None]:
     """Turn what goes wrong in the block into an InputError that names the `source`."""
     name = describe(source)
     try:
         yield
-    except (InputError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+    except (InputError, pa.ArrowException) as error:
         raise InputError(f"{name}: {error}") from error
     except UnicodeError as error:
         raise InputError(
             f"{name}: it is not {getattr(error, 'encoding', 'such').upper()} text. Spreadsheets"
             " often save as Windows-1252 or UTF-16: give the encoding, such as --encoding cp1252"
-            " or --encoding utf-16, or save the file as CSV UTF-8."
+            " or --encoding utf-16, or save the file as CSV UTF-8. If it is compressed, unpack it"
+            " first, unless its name ends in .gz."
         ) from error
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error

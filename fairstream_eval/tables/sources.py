@@ -1,9 +1,11 @@
 """The files of a log that is spread over several files or folders."""
 
+import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, Protocol
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
@@ -11,24 +13,47 @@ from fairstream_eval.files import StrPath
 STANDARD_INPUT = "-"
 
 
-def log_files(source: StrPath | Iterable[StrPath]) -> list[StrPath]:
-    """The files that `source` names in the order given, and each folder's in the order of names."""
-    given = source if isinstance(source, Iterable) and not isinstance(source, str) else [source]
-    files: list[StrPath] = []
-    for path in given:
-        if not isinstance(path, str | os.PathLike):
+class Frame(Protocol):
+    """A pandas or polars DataFrame."""
+
+    @property
+    def columns(self) -> Iterable[object]:
+        """The headings."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+
+
+Source = StrPath | Frame
+
+
+def is_frame(data: object) -> bool:
+    """Whether `data` is a pandas or polars frame, without importing either."""
+    return all(hasattr(type(data), name) for name in ("columns", "dtypes", "shape"))
+
+
+def log_sources(given: Any) -> list[Source]:
+    """The frames and files that are `given`, in order, and each folder's in the order of names."""
+    single = is_frame(given) or isinstance(given, str | bytes | Mapping | io.IOBase)
+    sources: list[Source] = []
+    for source in [given] if single or not isinstance(given, Iterable) else given:
+        if is_frame(source):
+            sources.append(source)
+        elif isinstance(source, str | os.PathLike):
+            sources += files_at(source)
+        else:
             raise InputError(
-                f"expected a path, several paths or a frame, not a {type(path).__name__}."
+                f"expected a path, several paths or a frame, not a {type(source).__name__}."
             )
-        files += _within(Path(path)) if path != STANDARD_INPUT and os.path.isdir(path) else [path]
-    if not files:
+    if not sources:
         raise InputError("no file is named.")
     seen: set[Path] = set()
-    for path in files:
+    for path in (source for source in sources if isinstance(source, str | os.PathLike)):
         if (resolved := Path(path).resolve()) in seen:
             raise InputError(f"{path} is named twice, so its rows would count twice.")
         seen.add(resolved)
-    return files
+    return sources
 
 
 def describe(source: object) -> str:
@@ -38,8 +63,10 @@ def describe(source: object) -> str:
     return "standard input" if source == STANDARD_INPUT else os.fspath(source)
 
 
-def _within(folder: Path) -> list[Path]:
-    """Names that start with a dot or an underscore, such as Spark's _SUCCESS, hold no rows."""
+def files_at(given: StrPath) -> Sequence[StrPath]:
+    """The `given` file, or those below a folder, except such as .DS_Store and Spark's _SUCCESS."""
+    if given == STANDARD_INPUT or not (folder := Path(given)).is_dir():
+        return [given]
     files = [
         path
         for path in folder.rglob("*")

@@ -3,6 +3,7 @@
 import codecs
 import io
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, count
@@ -32,7 +33,8 @@ class Text:
     ) -> None:
         self.growing = growing
         self.ends_abruptly = False  # once it is read: whether its last line had no end
-        self._rest = self._decode(chunks, encoding or "utf-8-sig")
+        codec = codecs.lookup(encoding or "utf-8").name
+        self._rest = self._decode(chunks, "utf-8-sig" if codec == "utf-8" else codec)
         self._seen: list[str] = []
 
     def preview(self) -> Iterator[str]:
@@ -88,8 +90,8 @@ class LineTable(TextTable):
         """What each of the `lines` holds, which is empty if it is no row."""
 
     @abstractmethod
-    def column(self, rows: list[Any], position: int) -> Cells:
-        """The cells of the `rows` at `position`."""
+    def columns(self, rows: list[Any], positions: Sequence[int]) -> list[Cells]:
+        """The cells of the `rows` at each of the `positions`."""
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         first = self.skip + 1
@@ -114,7 +116,7 @@ class LineTable(TextTable):
     ) -> tuple[NDArray[np.bool_], list[Cells]]:
         parsed = self.rows(lines)
         rows = list(filter(None, parsed))
-        return np.fromiter(map(bool, parsed), bool), [self.column(rows, p) for p in positions]
+        return np.fromiter(map(bool, parsed), bool), self.columns(rows, positions)
 
 
 @contextmanager
@@ -128,5 +130,5 @@ def in_line(number: int) -> Iterator[None]:
 
 def distinct(cells: Sequence[object]) -> Cells:
     """The position of each of the `cells` among the distinct ones, and those."""
-    codes = dict(zip(dict.fromkeys(cells), count()))
-    return np.fromiter(map(codes.get, cells), np.int32, len(cells)), list(codes)
+    codes: defaultdict[object, int] = defaultdict(count().__next__)
+    return np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)), list(codes)

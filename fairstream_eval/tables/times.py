@@ -102,7 +102,7 @@ def _end_in_years(numbers: NDArray[Any]) -> bool:
 
 
 def _advice(text: str) -> str:
-    if zone := re.search(r":\d\d.* ([A-Z]{3,5})$", text):
+    if zone := re.search(r":\d\d.* (?!UTC|GMT)([A-Z]{3,5})$", text):
         return f"A name such as {zone[1]} can mean several zones. Write an offset, such as +01:00."
     return (
         "Every row needs a number, or a date in one spelling such as 2024-12-31 23:59:00. For"

@@ -1,8 +1,8 @@
 """Tables whose columns have types of their own."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any, Protocol, runtime_checkable
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +13,6 @@ from fairstream_eval.tables.table import Batch, Cells, Table
 from fairstream_eval.traces.columns import MISSING, unwrapped
 
 BATCH_ROWS = 2**17
-
-
-@runtime_checkable
-class Frame(Protocol):
-    """A pandas or polars DataFrame."""
-
-    @property
-    def columns(self) -> Iterable[object]:
-        """The headings."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The numbers of rows and columns."""
 
 
 class TypedTable(Table):
@@ -40,9 +27,7 @@ class TypedTable(Table):
 
     def series(self, positions: Sequence[int]) -> list[Any]:
         """The whole columns at `positions`, as pandas Series in which empty text is missing."""
-        parts = zip(*self.arrays(positions), strict=True)
-        whole = (pa.chunked_array(list(map(simplified, own))).to_pandas() for own in parts)
-        return [column.mask(column == "") for column in whole]
+        return list(map(_series, zip(*self.arrays(positions), strict=True)))
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         first = 0
@@ -119,6 +104,13 @@ def simplified(array: pa.Array) -> pa.Array:
         unwrapped(value) if isinstance(value, bytes) else value for value in array.to_pylist()
     )
     return to_arrow(["" if value is None else value for value in values])
+
+
+def _series(parts: Sequence[pa.Array]) -> Any:
+    column = pa.chunked_array(list(map(simplified, parts))).to_pandas()
+    column = column.mask(column == "")
+    # The numbers in a categorical column are codes, and no measurements.
+    return column.astype("category") if pa.types.is_dictionary(parts[0].type) else column
 
 
 def _distinct(array: pa.Array) -> Cells:

@@ -1,6 +1,7 @@
 """From labels, predictions and scores to the positive class and the rest."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,23 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, listing
 from fairstream_eval.traces.columns import MISSING, Column, require_few_values
 from fairstream_eval.traces.numbers import numbers_by_row
-from fairstream_eval.traces.selection import finite_number, in_range, is_list, parse_range, select
+from fairstream_eval.traces.selection import (
+    finite_number,
+    in_range,
+    is_list,
+    one_or_more,
+    parse_range,
+    select,
+)
 from fairstream_eval.traces.spelling import canonical, no_class, tidy
 from fairstream_eval.traces.trace import NO_PREDICTION, Trace
 
 Class = float | str  # as `canonical` spells it
-_TELLING_ROWS = 100  # if so many scores all lie on one side, the threshold is on another scale
+_EACH_COLUMN = (
+    "If labels and predictions use different words, list the positive values of both (on the"
+    " command line, repeat --positive)."
+)
+_TELLING_ROWS = 100  # so many scores show whether they are probabilities
 
 
 def encode_classes(
@@ -30,7 +42,17 @@ def encode_classes(
         require_few_values(column)
     absent = no_class(given[0].values if given else (), two_classes=not _names_several(pos_label))
     labels, predicted = (column and tidy(column, absent) for column in (labels, predicted))
-    is_positive = _positive_rule(labels, predicted, pos_label)
+    columns = [column for column in (labels, predicted) if column is not None]
+    notes = [note for column in columns for note in column.notes]
+    if columns and (_names_several(pos_label) or _is_multiclass(labels, predicted, pos_label)):
+        positive = _several_classes(columns, pos_label)
+        notes += _negative_classes(columns, positive)
+    else:
+        positive = {_one_class(columns, pos_label)}
+
+    def is_positive(column: Column) -> list[bool]:
+        return [canonical(value) in positive for value in column.values]
+
     if predicted is not None:
         scores, accepted = None, predicted.translate(is_positive(predicted), NO_PREDICTION, np.int8)
     elif threshold is None:
@@ -38,15 +60,15 @@ def encode_classes(
     else:
         scores = numbers_by_row(predictions) if isinstance(predictions, Column) else predictions
         accepted = _apply_threshold(scores, threshold)
-    positive = labelled = np.zeros(len(accepted), bool)
+        notes += _check_scale(scores, accepted, threshold)
+    true = labelled = np.zeros(len(accepted), bool)
     if labels is not None:
-        positive = labels.translate(is_positive(labels), False, np.bool_)
+        true = labels.translate(is_positive(labels), False, np.bool_)
         labelled = labels.codes != MISSING
-    notes = [note for column in (labels, predicted) if column for note in column.notes]
     return Trace(
         groups=np.empty(0, np.uint8),
         group_names=(),
-        labels=positive,
+        labels=true,
         labelled=None if labelled.all() else labelled,
         predictions=accepted,
         probabilities=None if scores is None else scores.astype(float, copy=False),
@@ -59,19 +81,19 @@ def _names_several(pos_label: object) -> bool:
     return is_list(pos_label) or isinstance(pos_label, Mapping)
 
 
-def _positive_rule(
-    labels: Column | None, predictions: Column | None, pos_label: object
-) -> Callable[[Column], list[bool]]:
-    """A function that tells which of a column's values are positive. The columns are tidy."""
-    columns = [column for column in (labels, predictions) if column is not None]
-    positive = (
-        _several_classes(columns, pos_label)
-        if columns and _names_several(pos_label)
-        else {_one_class(columns, pos_label)}
-    )
-    if labels is not None and predictions is not None and _names_several(pos_label):
-        _require_same_scale(labels, predictions, positive)
-    return lambda column: [canonical(value) in positive for value in column.values]
+def _is_multiclass(labels: Column | None, predictions: Column | None, pos_label: object) -> bool:
+    """Whether one named class stands against several that the model predicts.
+
+    A third value in only one of the columns is more likely a fault, such as "pending" or "error".
+    """
+    if pos_label is None or predictions is None:
+        return False
+    predicted = _classes(predictions)
+    return len(predicted) > 2 and (labels is None or predicted <= _classes(labels))
+
+
+def _classes(column: Column) -> set[Class]:
+    return set(map(canonical, column.values))
 
 
 def _apply_threshold(scores: NDArray[Any], threshold: float) -> NDArray[np.int8]:
@@ -81,15 +103,23 @@ def _apply_threshold(scores: NDArray[Any], threshold: float) -> NDArray[np.int8]
         accepted = (scores >= finite_number(threshold)).view(np.int8)
     except InputError as error:
         raise InputError(f"threshold: {error}") from None
-    unscored = np.isnan(scores)
-    n_scored = len(scores) - np.count_nonzero(unscored)
-    if n_scored >= _TELLING_ROWS and np.count_nonzero(accepted) in (0, n_scored):
-        raise InputError(
-            f"the threshold {threshold:g} gives every row the same prediction, since the scores"
-            f" run from {np.nanmin(scores):g} to {np.nanmax(scores):g}."
-        )
-    accepted[unscored] = NO_PREDICTION
+    accepted[np.isnan(scores)] = NO_PREDICTION
     return accepted
+
+
+def _check_scale(scores: NDArray[Any], accepted: NDArray[np.int8], threshold: float) -> list[str]:
+    """A note if all predictions are alike. A model may do that, but a wrong scale is refused."""
+    n_scored = np.count_nonzero(accepted != NO_PREDICTION)
+    if n_scored < _TELLING_ROWS or 0 < np.count_nonzero(accepted == 1) < n_scored:
+        return []
+    low, high = np.nanmin(scores), np.nanmax(scores)
+    remark = (
+        f"the threshold {threshold:g} gives every row the same prediction, since the scores run"
+        f" from {low:g} to {high:g}"
+    )
+    if 0 <= low <= high <= 1 < threshold or 0 < threshold < 1 <= low < high:
+        raise InputError(f"{remark}. Give it on their scale.")
+    return [remark]
 
 
 def _is_binary(classes: set[Class]) -> bool:
@@ -102,6 +132,8 @@ def _several_classes(columns: Sequence[Column], pos_label: Any) -> set[Class]:
         chosen = in_range(parse_range(pos_label), list(spelt))
     else:
         _whole_classes(columns[-1])
+        if len(spelt) < 2:  # such as a model that refuses everyone, in a log without labels
+            return set(map(canonical, one_or_more(pos_label)))
         try:
             chosen = select(pos_label, list(spelt.values()))
         except InputError as error:
@@ -111,19 +143,31 @@ def _several_classes(columns: Sequence[Column], pos_label: Any) -> set[Class]:
             f"the positive label {pos_label!r} does not divide the classes, which are"
             f" {listing(spelt.values())}."
         )
-    return {spelling for spelling, inside in zip(spelt, chosen, strict=True) if inside}
+    positive = {spelling for spelling, inside in zip(spelt, chosen, strict=True) if inside}
+    for column, other in permutations(columns, 2):
+        _require_divided(column, other, positive)
+    return positive
 
 
-def _require_same_scale(labels: Column, predictions: Column, positive: set[Class]) -> None:
-    """Predictions of 0 and 1 for labels such as "late" would otherwise all count as negative."""
-    true, predicted = (set(map(canonical, column.values)) for column in (labels, predictions))
-    foreign = _is_binary(predicted) or predicted.isdisjoint(true)
-    if len(predicted) > 1 and foreign and len({one in positive for one in predicted}) == 1:
+def _require_divided(column: Column, other: Column, positive: set[Class]) -> None:
+    """Labels of 0 and 1 for predictions such as "High" would otherwise all count as negative."""
+    own = _classes(column)
+    foreign = _is_binary(own) or own.isdisjoint(_classes(other))
+    if len(own) > 1 and foreign and (own <= positive or own.isdisjoint(positive)):
         raise InputError(
-            f"{predictions.name} holds {listing(predictions.values, most=6)}, which the positive"
-            f" labels of {labels.name} do not divide. If 1 is a positive prediction, give a"
-            " threshold of 1."
+            f"{column.name} holds {listing(column.values, most=6)}, which the positive labels of"
+            f" {other.name} do not divide. {_EACH_COLUMN} If the predictions are numbers, give a"
+            " threshold instead, such as a threshold of 1 for 0 and 1."
         )
+
+
+def _negative_classes(columns: Sequence[Column], positive: set[Class]) -> list[str]:
+    """A note on each column in which several classes count as negative, since one may be a typo."""
+    return [
+        f"in {column.name}, {listing(rest, most=6)} count as negative"
+        for column in columns
+        if len(rest := [v for v in column.values if canonical(v) not in positive]) > 1
+    ]
 
 
 def _whole_classes(column: Column) -> dict[Class, int]:
@@ -168,6 +212,7 @@ def _one_class(columns: Sequence[Column], pos_label: object) -> Class:
                 raise InputError(
                     f"{column.name} has a third value, {column.values[code]!r}, in"
                     f" {column.where(code)}: {columns[0].name} holds {listing(columns[0].values)}."
+                    f" {_EACH_COLUMN}"
                 )
     if pos_label is None:
         raise InputError(

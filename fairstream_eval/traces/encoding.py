@@ -13,7 +13,7 @@ from fairstream_eval.traces.columns import MISSING, Column, require_few_values
 from fairstream_eval.traces.groups import Bands, band_starts, find_groups, require_unambiguous
 from fairstream_eval.traces.ordering import MAX_EXPANDED_ROWS, expanded, in_time_order
 from fairstream_eval.traces.selection import in_bands
-from fairstream_eval.traces.spelling import doubtful_names, is_missing, tidy
+from fairstream_eval.traces.spelling import NO_IDENTIFIER, doubtful_names, tidy
 from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION, Trace, check_changepoints
 
 MissingGroups = Literal["error", "drop"]
@@ -59,7 +59,7 @@ def build_trace(
     """
     if missing_groups not in ("error", "drop"):
         raise unknown("missing_groups", missing_groups, ["error", "drop"])
-    if not isinstance(harmful, bool | None):
+    if not isinstance(harmful, bool | np.bool_ | None):
         raise InputError(f"harmful must be True, False or None, not {harmful!r}.")
     arrays = {"time": times, "weights": weights, "counts": counts}
     _require_rows([labels, predictions, *features, ids], arrays)
@@ -89,7 +89,7 @@ def build_trace(
             trace if ids is None else _with_ids(trace, ids),
             times=times,
             weights=None if weights is None else weights.astype(float, copy=False),
-            harmful=harmful,
+            harmful=None if harmful is None else bool(harmful),
             changepoints=None if changepoints is None else check_changepoints(changepoints, n_rows),
         )
     )
@@ -189,7 +189,8 @@ def _named_groups(raw: Column) -> Column:
 def _with_ids(trace: Trace, ids: Column) -> Trace:
     """Identifiers are compared as they stand, since "aB" and "Ab" can be two people."""
     codes = ids.codes.astype(np.int32)
-    blank = [code for code, value in enumerate(ids.values) if is_missing(value)]
+    texts = (str(value).strip().lower() for value in ids.values)
+    blank = [code for code, text in enumerate(texts) if text in NO_IDENTIFIER]
     unknown_rows = np.flatnonzero(np.isin(codes, [MISSING, *blank]))
     if not len(unknown_rows):
         return replace(trace, ids=codes)

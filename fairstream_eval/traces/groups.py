@@ -90,6 +90,8 @@ def find_groups(columns: Sequence[Column], protected: object = None) -> Grouping
     ]
     if len(set(names)) < len(names):
         raise InputError(f"two groups of {title} would have one name, since a value holds '&'.")
+    if isinstance(protected, tuple) and not any(_AND in name for name in names):
+        protected = list(protected)  # there is no intersection that it could name
     chosen = _protected_cells(protected, columns, cells, names, title)
     joined = " or ".join(name for name, inside in zip(names, chosen, strict=True) if inside)
     names = [joined if inside else name for name, inside in zip(names, chosen, strict=True)]

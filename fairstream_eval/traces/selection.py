@@ -36,13 +36,12 @@ class Band:
 
 def finite_number(value: object) -> float:
     """The value, if it is a number that sums and products cannot overflow."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not abs(cast(float, value)) < 1e100
+    number: Any = value.item() if isinstance(value, np.generic) else value
+    if isinstance(number, bool) or not (
+        isinstance(number, Real) and abs(cast(float, number)) < 1e100
     ):
         raise InputError(f"expected a finite number, not {value!r:.60}.")
-    return value if isinstance(value, int) else float(value)
+    return number if isinstance(number, int) else float(number)
 
 
 def is_list(declared: object) -> bool:

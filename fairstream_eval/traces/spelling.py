@@ -27,6 +27,7 @@ NO_VALUE = frozenset(
     }
 )
 _NEVER_A_NAME = ("nan", "NaN", "-nan", "\\N")  # the last is PostgreSQL's and MySQL's null
+NO_IDENTIFIER = NO_VALUE | {"", "-nan"}  # in lower case
 _SHOWN_MERGES = 20  # of one column
 FORMULA_START = ("=", "+", "-", "@")
 _INVISIBLE = re.compile(r"[\x00\u200b\ufeff]|\x1b\[[\d;]*m")  # padding, marks and terminal colours
@@ -75,11 +76,12 @@ def is_missing(value: object) -> bool:
 def no_class(labels: Sequence[object], two_classes: bool) -> frozenset[str]:
     """The plain spellings that are missing among labels and predictions.
 
-    "None" is a level of many scales, so it is missing only beside two classes, if two is all
-    that there can be.
+    "None" is a level of many scales. So it is missing only beside several numbers, or beside two
+    words if two is all that there can be.
     """
     classes = set(map(plain, labels)) - (NO_VALUE - {"none"}) - {""}
-    is_class = "none" in classes and not (two_classes and len(classes) > 2)
+    numbered = all(isinstance(canonical(one), float) for one in classes - {"none"})
+    is_class = "none" in classes and not ((two_classes or numbered) and len(classes) > 2)
     return NO_VALUE - {"none"} if is_class else NO_VALUE
 
 
@@ -118,10 +120,9 @@ def tidy(
         values.append(value)
         for code in codes:
             table[code] = position
-        merged = codes if str(value) != str(own) else codes[1:]
-        if merged:
-            others = listing((column.values[code] for code in merged), most=5)
-            notes.append(f"in {column.name}, {value!r} also stands for {others}")
+        if len(codes) > 1 or str(value) != str(own):
+            others = (column.values[c] for c in codes if repr(column.values[c]) != repr(value))
+            notes.append(f"in {column.name}, {value!r} also stands for {listing(others, most=5)}")
     if len(notes) > _SHOWN_MERGES:
         notes[_SHOWN_MERGES:] = [f"{column.name} has {len(notes) - _SHOWN_MERGES:,} more merges"]
     if table != list(range(len(table))):

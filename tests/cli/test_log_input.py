@@ -61,7 +61,7 @@ def test_bands_make_groups_of_numbers():
     [
         (f"{LOG} --group age --bands 25,000", "rising numbers"),
         (f"{LOG} --group age --group g --bands 25", "whose bands"),
-        ("log.csv --prediction risk --group g --positive mid", "third value"),
+        ("log.csv --prediction risk --group g", "third value"),
         ("log.csv --group g", "columns with --prediction"),
     ],
 )

@@ -161,3 +161,14 @@ def test_an_identifier_is_refused_as_a_feature_and_many_dates_sort(n_rows):
     with pytest.raises(InputError, match="categories in 'id' are past the limit"):
         rows(people, time="at")
     assert rows(people, time="at", hide="id")[0]["n"] == n_rows - 1
+
+
+def test_a_folder_is_one_table(frame, tmp_path):
+    frame[:2].to_csv(tmp_path / "part-2.csv")
+    frame[2:].to_parquet(tmp_path / "part-10.parquet")
+    assert rows(tmp_path) == rows(frame)
+
+
+def test_a_categorical_column_of_numbers_is_nominal(frame):
+    schema = parse_scenario({"data": frame.astype({"age": "category"}), **KEYS}).schema
+    assert schema.nominal["age"] == (20, 24, 25, 30, 50, 61)

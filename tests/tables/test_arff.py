@@ -12,6 +12,8 @@ pytestmark = pytest.mark.usefixtures("any_size")
         ("01,b", ("1", "b")),
         ("1\tb", ("1", "b")),
         ("1 \t 'c d'", ("1", "c d")),
+        ("1, 'c d' ,", ("1", "c d")),
+        ('? ,"c d"', (None, "c d")),
         ("1 'c d'", ("1", "c d")),
         ("1,\tc d,", ("1", "c d")),
         ("?,? % it's 5, {or} 6", (None, None)),

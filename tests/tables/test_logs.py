@@ -204,3 +204,28 @@ def test_a_growing_log_is_read_up_to_its_last_whole_line(tmp_path, any_size, end
     trace = read_log(tmp_path / "log.csv", **COLUMNS, growing=True)
     assert rows(trace) == ROWS
     assert ["unfinished" in note for note in trace.notes] == [True] * bool(ending)
+
+
+def test_ids_are_one_person_across_formats_and_missing_ones_are_not(tmp_path):
+    log = pd.DataFrame({"sex": ["F", "M"], "p": [1, 0], "who": [7.0, np.nan]})
+    (tmp_path / "later.csv").write_text("sex,p,who\nF,1, 7\nM,0,NA\nM,1,NA\nF,0,07\n")
+    sources = [log, tmp_path / "later.csv"]
+    trace = read_log(sources, group="sex", prediction="p", ids="who")
+    assert pd.factorize(trace.ids)[0].tolist() == [0, 1, 0, 2, 3, 4]
+    assert "3 rows have no value in column 'who', and count as one person each" in trace.notes
+
+
+def test_a_byte_order_mark_is_ignored_when_utf_8_is_named(read):
+    content = '\ufeff{"sex":"F","y":1,"p":0}\n'
+    assert rows(read(content, encoding="UTF8")) == [("F", True, 0)]
+
+
+def test_a_file_without_a_header_may_start_with_a_value_of_several_lines(read):
+    trace = read('"a\nb",F,1,1\nc,M,0,0\n', names=["note", "sex", "y", "p"])
+    assert rows(trace) == [("F", True, 1), ("M", False, 0)]
+
+
+@pytest.mark.parametrize("source", [{"p": [1]}, io.StringIO("p\n1\n")])
+def test_columns_and_open_files_are_not_taken_for_lists_of_paths(source):
+    with pytest.raises(InputError, match="expected a path"):
+        read_log(source, **COLUMNS)

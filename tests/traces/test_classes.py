@@ -36,10 +36,36 @@ def test_listed_classes_stand_against_the_rest():
     assert trace([9, 10, 15], [12, 8, 10], pos_label={"at_least": 10}).labels.tolist() == [0, 1, 1]
 
 
+@pytest.mark.parametrize("labels", [None, ["low", "high", "mid"]])
+def test_one_class_stands_against_the_others_that_a_model_predicts(labels):
+    found = trace(labels, ["low", "mid", "high"], pos_label="high")
+    assert found.predictions.tolist() == [0, 0, 1]
+    assert "in y_pred, 'low', 'mid' count as negative" in found.notes
+
+
+def test_labels_and_predictions_may_use_different_words():
+    found = trace([1, 0, "None"], ["low", "mid", "high"], pos_label=["mid", "high", 1])
+    assert (found.labels.tolist(), found.predictions.tolist()) == ([1, 0, 0], [0, 1, 1])
+    assert found.labelled.tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize(("top", "threshold"), [(0.4, np.float32(0.5)), (570, 600)])
+def test_a_model_may_refuse_everyone(top, threshold):
+    found = trace(None, np.linspace(0, top, 200), threshold=threshold)
+    assert not found.predictions.any()
+    assert "gives every row the same prediction" in found.notes[0]
+    assert not trace(None, ["no", "no"], pos_label=["yes", "maybe"]).predictions.any()
+
+
 @pytest.mark.parametrize(
     ("labels", "predictions", "options", "message"),
     [
-        (LOANS, LOANS, {"pos_label": "paid"}, "list the positive ones"),
+        (LOANS, ["paid", "late"] * 2, {"pos_label": "paid"}, "list the positive ones"),
+        (["y", "n", "y"], ["y", "n", "error"], {"pos_label": "y"}, "third value, 'error'"),
+        ([0, 1, 1], ["low", "mid", "high"], {"pos_label": ["mid", "high"]}, "values of both"),
+        ([0, 1, 1], [1, 5, 9], {"pos_label": [5, 9]}, "give a threshold"),
+        ([0, 1], ["no", "yes"], {"pos_label": "yes"}, "values of both"),
+        (None, np.arange(200) % 10 + 1, {"threshold": 0.5}, "run from 1 to 10"),
         (LOANS, LOANS, {"pos_label": ["paid", "lte"]}, "Did you mean 'late'"),
         (LOANS, LOANS, {"pos_label": LOANS}, "does not divide"),
         (LOANS, [0, 1, 0, 1], {"pos_label": ["late"]}, "threshold of 1"),

@@ -96,6 +96,14 @@ def test_each_merge_is_told_and_so_are_letters_that_stay_apart():
     )
 
 
+def test_a_tuple_joins_values_where_there_are_no_intersections():
+    assert trace(["a", "b", "c"] * 2, protected=("a", "c")).group_names == ("a or c", "b")
+
+
+def test_a_merge_names_the_spelling_that_was_changed():
+    assert trace(["a ", "a", "b"] * 2).notes[0].endswith("'a' also stands for 'a '")
+
+
 def test_spellings_are_one_group_whatever_their_rates():
     found = trace_from_arrays(None, [1, 0, 1, 0] * 500, ["ab", "AB", "ab", "cd"] * 500)
     assert found.group_names == ("ab", "cd")
