@@ -36,7 +36,9 @@ def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Ce
         )
     gaps = ProbedGaps(metric, trace, sides)
     evidence = gaps.evidence()
-    value = float(np.clip(weighted_mean(gaps.values, gaps.lengths), 0, evidence.over.value))
+    # Shrinking takes too much from a small gap that lasts, which the held-out folds show plainly.
+    least = evidence.under.value if interval([evidence], math.inf)[0] > 0 else 0
+    value = float(np.clip(weighted_mean(gaps.values, gaps.lengths), least, evidence.over.value))
     explanation = _explanation(gaps, value, logged)
     if _proven(logged, _REFUTED) > interval([evidence], value, _REFUTED)[1]:
         evidence, value = replace(logged.evidence, of_seeds_run=True), metric.shown(logged.value)
