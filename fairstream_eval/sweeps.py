@@ -1,7 +1,8 @@
 """How much a score depends on the window, and on the number of change points."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from fairstream_eval.comparison.criterion import Results, outcomes_of
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.scoring import import_metrics
 from fairstream_eval.scores.metrics import Metric, find_metric
-from fairstream_eval.scores.scorecard import Cell
+from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.scoring import score_trace
 from fairstream_eval.traces.trace import Trace
 
@@ -36,21 +37,14 @@ def sweep_windows(
     """
     import pandas as pd
 
-    metrics, overlaps = _metrics(metrics), _values("overlaps", overlaps)
+    overlaps = _values("overlaps", overlaps)
     chosen = None if windows is None else _values("windows", windows)
     records = []
-    for names, trace, least in _runs(source):
+    for names, trace, score in _runs(source, metrics):
         rows = len(trace) - trace.warmup
         lengths = chosen or sorted({max(round(part * rows), 1) for part in _WINDOW_SHARES})
         for window, overlap in product(lengths, overlaps):
-            card = score_trace(
-                trace,
-                metrics=metrics,
-                segmentations=["window"],
-                window=window,
-                overlap=overlap,
-                min_group_size=least,
-            )
+            card = score(segmentations=["window"], window=window, overlap=overlap)
             records += [names | {"window": window, "overlap": overlap} | _score(c) for c in card]
     return pd.DataFrame(records)
 
@@ -72,18 +66,10 @@ def sweep_changepoints(
     """
     import pandas as pd
 
-    metrics, counts = _metrics(metrics), _values("counts", counts)
     records = []
-    for (names, trace, least), count in product(_runs(source), counts):
+    for (names, trace, score), count in product(_runs(source, metrics), _values("counts", counts)):
         true = [row for row in trace.changepoints or () if row > trace.warmup]
-        card = score_trace(
-            trace,
-            metrics=metrics,
-            segmentations=["detected"],
-            n_changepoints=count,
-            min_group_size=least,
-        )
-        for cell in card:
+        for cell in score(segmentations=["detected"], n_changepoints=count):
             distance = {"distance": _furthest(true, cell.changepoints)}
             records.append(names | {"n_changepoints": count} | _score(cell) | distance)
     return pd.DataFrame(records)
@@ -96,22 +82,23 @@ def _values(name: str, given: Any) -> list[Any]:
     return values
 
 
-def _metrics(given: Iterable[str | Metric]) -> list[Metric]:
-    return list(map(find_metric, import_metrics(_values("metrics", given))))
-
-
-def _runs(source: Results | Trace) -> Iterator[tuple[dict[str, Any], Trace, float | None]]:
-    """Each trace with its names, and with the `min_group_size` that it was scored with."""
+def _runs(
+    source: Results | Trace, metrics: Iterable[str | Metric]
+) -> Iterator[tuple[dict[str, Any], Trace, Callable[..., Scorecard]]]:
+    """Each trace with its names, and a function that scores it on the same groups as before."""
+    chosen = list(map(find_metric, import_metrics(_values("metrics", metrics))))
+    score = partial(score_trace, metrics=chosen)
     if isinstance(source, Trace):
-        yield {}, source, None
+        yield {}, source, partial(score, source)
         return
     outcomes = outcomes_of(source)
     if not any(outcome.runs for outcome in outcomes):
         raise InputError("there is nothing to sweep: no run finished.")
     for outcome in outcomes:
-        names = {"learner": outcome.learner, "scenario": outcome.scenario}
         least = outcome.settings.min_group_size if outcome.settings else None
-        yield from (({**names, "seed": run.seed}, run.trace, least) for run in outcome.runs)
+        for run in outcome.runs:
+            names = {"learner": outcome.learner, "scenario": outcome.scenario, "seed": run.seed}
+            yield names, run.trace, partial(score, run.trace, min_group_size=least)
 
 
 def _score(cell: Cell) -> dict[str, Any]:

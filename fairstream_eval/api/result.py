@@ -14,7 +14,7 @@ from fairstream_eval.comparison.recovery import recovery
 from fairstream_eval.comparison.tradeoff import tradeoff
 from fairstream_eval.files import StrPath
 from fairstream_eval.harness.results import Outcome
-from fairstream_eval.report import notebook_html, plot, summary_table, write_report
+from fairstream_eval.report import summary_table, write_report
 from fairstream_eval.scores.scorecard import COLUMNS
 
 if TYPE_CHECKING:
@@ -144,7 +144,9 @@ class Result:
         metric: The fairness metric to draw.
         seed: The run to draw. By default, the worst.
         """
-        return plot(self.outcomes, metric, seed)
+        from fairstream_eval.report.figures import plot_runs
+
+        return plot_runs(self.outcomes, metric, seed)
 
     def report(self, path: StrPath) -> None:
         """Write the scores and verdicts to a file.
@@ -172,6 +174,8 @@ class Result:
         return summary_table(self.outcomes)
 
     def _repr_html_(self) -> str:
+        from fairstream_eval.report.page import notebook_html
+
         return notebook_html(self.outcomes)
 
 

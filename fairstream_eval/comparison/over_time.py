@@ -1,12 +1,13 @@
 """Several learners' scores on one time axis."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairstream_eval.comparison.criterion import Criterion, Results, by_scenario, outcomes_of
+from fairstream_eval.comparison.criterion import Criterion, by_scenario
 from fairstream_eval.errors import InputError, whole_number
-from fairstream_eval.harness.results import Run
+from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Floats, Ints, weighted_mean
 from fairstream_eval.scores.performance import Measure
@@ -19,25 +20,18 @@ _MOST_POINTS = 2_000
 
 
 def over_time(
-    result: Results,
+    outcomes: Sequence[Outcome],
     metric: str | Metric | None = None,
     scenario: str | None = None,
     points: int = POINTS,
 ) -> "pd.DataFrame":
     """Each learner's score in equal stretches of the stream, as a mean over the seeds.
 
-    Args:
-        result: What `evaluate` returned, or some of its outcomes.
-        metric: Any that was scored; by default the first that was judged.
-        scenario: The name of one; by default all.
-        points: How many stretches to cut the stream into.
-
     The columns are `learner`, `scenario`, `start`, `stop`, `value` and `sd`, which is the standard
     deviation between seeds. A learner that crashed has no rows.
     """
     import pandas as pd
 
-    outcomes = outcomes_of(result)
     criterion = Criterion.among(outcomes, metric)
     whole_number("points", points, 1, _MOST_POINTS)
     frames = []

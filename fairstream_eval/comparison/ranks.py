@@ -1,14 +1,16 @@
 """Learners ranked over scenarios, with the tests that Demšar (2006) recommends."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairstream_eval.comparison.criterion import Criterion, Results, by_scenario, outcomes_of
+from fairstream_eval.comparison.criterion import Criterion, by_scenario
 from fairstream_eval.errors import InputError
+from fairstream_eval.harness.results import Outcome
 from fairstream_eval.scores.metrics import Metric
 
 if TYPE_CHECKING:
@@ -64,21 +66,15 @@ class Ranks:
 
 
 def rank_learners(
-    result: Results, metric: str | Metric | None = None, segmentation: str | None = None
+    outcomes: Sequence[Outcome], metric: str | Metric | None = None, segmentation: str | None = None
 ) -> Ranks:
     """Rank the learners on each scenario by their mean score, and test the mean ranks.
-
-    Args:
-        result: What `evaluate` returned, or some of its outcomes.
-        metric: Any that was scored; by default the first that was judged.
-        segmentation: By default the judged one, or the full stream for a figure such as kappa.
 
     A learner ranks last on a scenario where it crashed, did not run or has an undefined score.
     """
     import pandas as pd
     from scipy import stats
 
-    outcomes = outcomes_of(result)
     criterion, grid = Criterion.among(outcomes, metric, segmentation), by_scenario(outcomes)
     means = {name: {k: criterion.mean(o) for k, o in row.items()} for name, row in grid.items()}
     ranks = (criterion.sign * pd.DataFrame(means).T).rank(axis=1, na_option="bottom")

@@ -1,12 +1,14 @@
 """Fairness against accuracy, and the learners that no other beats in both."""
 
+from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairstream_eval.comparison.criterion import Criterion, Results, by_scenario, outcomes_of
+from fairstream_eval.comparison.criterion import Criterion, by_scenario
 from fairstream_eval.errors import InputError
+from fairstream_eval.harness.results import Outcome
 from fairstream_eval.scores.metrics import Metric
 
 if TYPE_CHECKING:
@@ -14,25 +16,18 @@ if TYPE_CHECKING:
 
 
 def tradeoff(
-    result: Results,
+    outcomes: Sequence[Outcome],
     metric: str | Metric | None = None,
     performance: str = "balanced_accuracy",
     scenario: str | None = None,
 ) -> "pd.DataFrame":
     """A row for each learner: its name, its two mean scores, and whether it is on the Pareto front.
 
-    Args:
-        result: What `evaluate` returned, or some of its outcomes.
-        metric: The fairness metric; by default the first that was judged.
-        performance: What to set against it, such as "kappa" or "run_time".
-        scenario: The name of one; by default the scores are averaged over all.
-
     The columns are `learner`, the two metrics' names and `pareto`. A learner that crashed or has an
     undefined score on any of the scenarios gets NaN, and is not on the front.
     """
     import pandas as pd
 
-    outcomes = outcomes_of(result)
     criteria = [Criterion.among(outcomes, name) for name in (metric, performance)]
     if criteria[0].name == criteria[1].name:
         raise InputError(f"a trade-off needs two metrics, not {criteria[0].name} twice.")

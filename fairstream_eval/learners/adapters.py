@@ -12,6 +12,10 @@ from fairstream_eval.learners.inputs import Inputs, Row
 _GROUP_PARAMETERS = ("sensitive_features", "sensitive_feature", "sensitive", "group")
 _LABEL_PARAMETERS = ("y", "Y", "y_true", "label", "labels", "target")
 _LEARNING_METHODS = {"predict_one": "learn_one", "predict": "partial_fit"}
+NUMBERS = (
+    'if it takes only numbers, set encoding="numbers" in load_learner, or'
+    " --fairstream-encoding=numbers"
+)
 
 
 def predicting_method(model: object) -> str | None:
@@ -82,15 +86,9 @@ class Adapter:
             for column in (schema.sensitive, *schema.group_columns):
                 if column in error.args:
                     return [f"it needs {column!r}, so it cannot run with hide_sensitive"]
-        if not self.inputs.encoder and self._numbers_may_help(error):
-            return [
-                'if it takes only numbers, set encoding="numbers" in load_learner, or'
-                " --fairstream-encoding=numbers"
-            ]
+        if not self.inputs.encoder and is_about_text(error):
+            return [NUMBERS]
         return []
-
-    def _numbers_may_help(self, error: BaseException) -> bool:
-        return is_about_text(error)
 
     def _pace(self) -> str:
         return "row by row"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, listing
-from fairstream_eval.learners.adapters import Adapter, group_parameter
+from fairstream_eval.learners.adapters import NUMBERS, Adapter, group_parameter
 from fairstream_eval.learners.arguments import named_parameters
 from fairstream_eval.learners.inputs import Inputs, Row
 from fairstream_eval.learners.parts import is_from_library, is_model, parts_of
@@ -110,11 +110,16 @@ class BatchAdapter(Adapter):
     def _apart(self, parameter: str | None, rows: list[Row]) -> dict[str, NDArray[Any]]:
         return {parameter: np.array([self.inputs.group(x) for x in rows])} if parameter else {}
 
-    def _numbers_may_help(self, error: BaseException) -> bool:
-        if self.frozen and any(is_model(p) and has_learnt(p) for p in parts_of(self.model)):
-            return False  # they are not what it was fitted on, so its answers would be wrong
-        # Code that was written for arrays fails on a DataFrame in too many ways to list.
-        return super()._numbers_may_help(error) or not is_from_library(self.model)
+    def remedy(self, error: BaseException) -> list[str]:
+        if type(error).__name__ == "NotFittedError" and self.frozen:
+            return ["fit it first, or have it fitted along the stream: fs.Refit(estimator)"]
+        lines = super().remedy(error)
+        if not (self.inputs.encoder or is_from_library(self.model)):
+            # Code that was written for arrays fails on a DataFrame in too many ways to list.
+            lines = lines or ["X is a DataFrame, of which np.asarray(X) makes an array", NUMBERS]
+        # A model that was fitted on raw values would give wrong answers on scaled ones.
+        fitted = self.frozen and any(is_model(p) and has_learnt(p) for p in parts_of(self.model))
+        return [line for line in lines if not (fitted and line == NUMBERS)]
 
 
 class PartialFitAdapter(BatchAdapter):
@@ -139,13 +144,6 @@ class PartialFitAdapter(BatchAdapter):
         negative, positive = self._labels
         read = f"the model's {positive!r} was read as positive, and its {negative!r} as negative"
         return super().notes() + [read] * (self._labels != (0, 1))
-
-    def remedy(self, error: BaseException) -> list[str]:
-        if type(error).__name__ == "NotFittedError" and self.frozen:
-            return ["fit it first, or have it fitted along the stream: fs.Refit(estimator)"]
-        if self.inputs.encoder or is_from_library(self.model):
-            return super().remedy(error)
-        return ["X is a DataFrame, of which np.asarray(X) makes an array", *super().remedy(error)]
 
     def _check_groups(self) -> None:
         """Fairlearn's thresholds refuse everyone in a group that they were not fitted to."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.learners.adapters import Adapter, DictAdapter, predicting_method
-from fairstream_eval.learners.arguments import PLACEHOLDERS, fill_arguments, placeholder_values
+from fairstream_eval.learners.arguments import fill_arguments, placeholder_values
 from fairstream_eval.learners.batches import PartialFitAdapter
 from fairstream_eval.learners.copying import copy_model
 from fairstream_eval.learners.group_names import check_group_names, texts_in, texts_in_code
@@ -48,17 +48,6 @@ class Learner:
     chunk_size: int | None = None
     folder: str | None = field(default=None, repr=False)  # where its own imports are found
     hide_sensitive: bool = False
-
-    @property
-    def takes_seed(self) -> bool:
-        """Whether its class or function is handed the run's seed."""
-        if is_instance(self.target):
-            return False
-        seed = object()
-        known = dict.fromkeys(PLACEHOLDERS, 0) | {"seed": seed}
-        return any(
-            part is seed for part in parts_of(fill_arguments(self.target, self.params, known))
-        )
 
     def build(self, schema: Schema, seed: int, *, hide_sensitive: bool = False) -> Adapter:
         """A fresh model whose predict_one and learn_one take the scenario's raw rows.

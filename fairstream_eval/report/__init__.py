@@ -3,26 +3,17 @@
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.files import StrPath, write_text
 from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.explanation import explain
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from fairstream_eval.harness.results import Outcome
-    from fairstream_eval.scores.metrics import Metric
-
 __all__ = [
     "FORMATS",
     "Audit",
     "check_report_path",
     "explain",
-    "notebook_html",
-    "plot",
     "render",
     "summary_table",
     "write_report",
@@ -85,25 +76,3 @@ def write_report(outcomes: Sequence[Reported], path: StrPath) -> None:
         path: The file, whose extension chooses the format.
     """
     write_text(path, render(outcomes, check_report_path(path), verbose=True))
-
-
-def notebook_html(outcomes: Sequence[Reported]) -> str:
-    """The page's content for these outcomes, with styles that reach nothing around it."""
-    from fairstream_eval.report.page import content
-
-    return content(outcomes)
-
-
-def plot(
-    outcomes: Sequence["Outcome"], metric: "str | Metric | None" = None, seed: int | None = None
-) -> "Figure":
-    """The groups' rates and their gap over time.
-
-    Args:
-        outcomes: Each gets a row of charts.
-        metric: A fairness metric that was scored; by default the first that was judged.
-        seed: By default that of the least fair run.
-    """
-    from fairstream_eval.report.figures import plot_runs
-
-    return plot_runs(outcomes, metric, seed)

@@ -30,7 +30,6 @@ from fairstream_eval.report.wording import (
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.scorecard import Scorecard, Summary
 from fairstream_eval.scores.verdict import Finding
-from fairstream_eval.traces.trace import NO_PREDICTION
 
 _MOST_STRETCHES = 4
 # No learner can answer before its first labels, so a few such rows are not worth a note.
@@ -190,16 +189,8 @@ def _describe(stretch: Stretch, metric: Metric, card: Scorecard) -> str:
 
 
 def _acceptance(item: Reported) -> str:
-    accepted = answered = positive = labelled = 0
-    for trace in (card.trace for card in item.cards):
-        scored = slice(trace.warmup, None)
-        accepted += (trace.predictions[scored] == 1).sum()
-        answered += (trace.predictions[scored] != NO_PREDICTION).sum()
-        positive += trace.labels[scored].sum()
-        labelled += (
-            len(trace) - trace.warmup if trace.labelled is None else trace.labelled[scored].sum()
-        )
-    return (
-        f"{accepted / answered:.1%} of its predictions are positive,"
-        f" and {positive / labelled:.1%} of the labels"
-    )
+    sizes = [size for card in item.cards for size in card.group_sizes.values()]
+    accepted = sum(size.accepted for size in sizes) / sum(size.answered for size in sizes)
+    positive = sum(card.trace.labels[card.trace.warmup :].sum() for card in item.cards)
+    labels = positive / sum(size.labelled for size in sizes)
+    return f"{accepted:.1%} of its predictions are positive, and {labels:.1%} of the labels"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fairstream_eval.comparison.criterion import Criterion
 from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report.chart import GRID, MUTED, PLAIN_STROKE, STROKES, Chart, Series
@@ -16,29 +17,29 @@ from fairstream_eval.scores.metrics import Metric
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from matplotlib.legend import Legend
 
 # A name such as "$x" is not mathematics, whatever the user's settings say.
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def plot_runs(
-    outcomes: Sequence[Outcome], chosen: str | Metric | None, seed: int | None
+    outcomes: Sequence[Outcome], metric: str | Metric | None = None, seed: int | None = None
 ) -> "Figure":
-    scored = [metric.name for metric in scored_metrics(outcomes)]
+    """A row of charts for each outcome that has this seed, or else for its least fair run."""
+    scored = [each.name for each in scored_metrics(outcomes)]
     if not scored:
         raise InputError("there is nothing to plot: no run has a fairness score.")
-    name = getattr(chosen, "name", chosen) or leading_metrics(outcomes)[0].name
-    if name not in scored:
-        raise unknown("scored metric", name, scored)
+    chosen = Criterion.among(outcomes, metric or leading_metrics(outcomes)[0]).name
+    if chosen not in scored:
+        raise unknown("fairness metric", chosen, scored)
     rows = []
     for outcome in outcomes:
         seeds = [run.seed for run in outcome.runs]
-        for metric in scored_metrics([outcome]) if seed in (None, *seeds) else ():
-            if metric.name == name:
-                run = worst_run(outcome, metric) if seed is None else seeds.index(seed)
-                heading = f"{outcome.name}, seed {seeds[run]}: {outcome.status}"
-                rows.append((heading, run_charts(outcome, run, metric)))
+        own = next((each for each in scored_metrics([outcome]) if each.name == chosen), None)
+        if own and seed in (None, *seeds):
+            run = worst_run(outcome, own) if seed is None else seeds.index(seed)
+            heading = f"{outcome.name}, seed {seeds[run]}: {outcome.status}"
+            rows.append((heading, run_charts(outcome, run, own)))
     if not rows:
         ran = dict.fromkeys(run.seed for outcome in outcomes for run in outcome.runs)
         raise InputError(f"no run has the seed {seed!r}. There is {listing(ran)}.")
@@ -57,10 +58,19 @@ def new_figure(width: float, height: float) -> "Figure":
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
-def name_entries(legend: "Legend", labels: Sequence[str]) -> None:
-    """Afterwards, because some versions of matplotlib drop a label that starts with "_"."""
+def add_legend(
+    owner: "Figure | Axes", artists: Sequence[Any], labels: Sequence[str], **look: Any
+) -> None:
+    """The labels are set afterwards, as some versions of matplotlib drop one that starts with _."""
+    legend = owner.legend(list(artists), ["."] * len(labels), frameon=False, **look)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=one_line(label), **AS_TEXT)
+
+
+def add_grid(axes: "Axes") -> None:
+    axes.grid(axis="y", color=GRID)
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
 
 
 def _figure(rows: list[tuple[str, list[Chart]]]) -> "Figure":
@@ -80,22 +90,12 @@ def _draw(axes: "Axes", chart: Chart) -> None:
     for axis, spec in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
         axis.set_ticks(list(spec.ticks), list(spec.ticks.values()), fontsize="small")
         axis.set_label_text(spec.label)
-    axes.set(xlim=(chart.x.low, chart.x.high), ylim=(chart.y.low, chart.y.high), axisbelow=True)
-    axes.grid(axis="y", color=GRID)
+    axes.set(xlim=(chart.x.low, chart.x.high), ylim=(chart.y.low, chart.y.high))
+    add_grid(axes)
     axes.axhline(0, color=MUTED, linewidth=0.6)
-    axes.spines[["top", "right"]].set_visible(False)
-    keys = [(artist, label) for artist, label in drawn if label]
-    if keys:
-        legend = axes.legend(
-            [artist for artist, _ in keys],
-            ["."] * len(keys),
-            loc="upper left",
-            bbox_to_anchor=(0, -0.25),
-            ncols=3,
-            frameon=False,
-            fontsize="small",
-        )
-        name_entries(legend, [label for _, label in keys])
+    if keys := {artist: label for artist, label in drawn if label}:
+        place = {"loc": "upper left", "bbox_to_anchor": (0, -0.25)}
+        add_legend(axes, list(keys), list(keys.values()), ncols=3, fontsize="small", **place)
 
 
 def _artist(axes: "Axes", series: Series, chart: Chart) -> Any:

@@ -49,12 +49,12 @@ def as_html(items: Sequence[Reported]) -> str:
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
         f"<title>fairstream: {_tally(items)}</title></head>"
-        f'<body style="margin:0">\n{content(items, linked=True)}\n</body></html>\n'
+        f'<body style="margin:0">\n{notebook_html(items, linked=True)}\n</body></html>\n'
     )
 
 
-def content(items: Sequence[Reported], linked: bool = False) -> str:
-    """Links are for a page of its own: in a notebook, several reports would share their targets."""
+def notebook_html(items: Sequence[Reported], linked: bool = False) -> str:
+    """The page's body. In a notebook it has no links, as reports would share their targets."""
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     parts = [
         f'<style>{style}</style><div class="fairstream tex2jax_ignore mathjax_ignore">',

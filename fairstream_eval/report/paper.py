@@ -6,13 +6,13 @@ from itertools import cycle
 from statistics import stdev
 from typing import TYPE_CHECKING, Any
 
-from fairstream_eval.comparison.criterion import Criterion, Results, by_scenario, outcomes_of
+from fairstream_eval.comparison.criterion import Criterion, by_scenario
 from fairstream_eval.comparison.over_time import POINTS, over_time
 from fairstream_eval.comparison.tradeoff import tradeoff
 from fairstream_eval.harness.results import Outcome
-from fairstream_eval.report.chart import COLOURS, GRID, MUTED
+from fairstream_eval.report.chart import COLOURS, MUTED
 from fairstream_eval.report.contents import averaging
-from fairstream_eval.report.figures import AS_TEXT, name_entries, new_figure
+from fairstream_eval.report.figures import AS_TEXT, add_grid, add_legend, new_figure
 from fairstream_eval.report.selection import BALANCED_ACCURACY, findings
 from fairstream_eval.report.table import Bold, Entry, TextTable
 from fairstream_eval.report.wording import capitalised, metric_name, number, one_line
@@ -33,16 +33,9 @@ _INACCURATE = "†"
 
 
 def score_table(
-    result: Results, metric: str | Metric | None = None, segmentation: str | None = None
+    outcomes: Sequence[Outcome], metric: str | Metric | None = None, segmentation: str | None = None
 ) -> TextTable:
-    """A row for each scenario and a column for each learner, with the best mean in bold.
-
-    Args:
-        result: What `evaluate` returned, or some of its outcomes.
-        metric: Any that was scored; by default the first that was judged.
-        segmentation: By default the judged one, or the full stream for a figure such as kappa.
-    """
-    outcomes = outcomes_of(result)
+    """A row for each scenario and a column for each learner, with the best mean in bold."""
     criterion, grid = Criterion.among(outcomes, metric, segmentation), by_scenario(outcomes)
     rows = [[name, *_entries(list(row.values()), criterion)] for name, row in grid.items()]
     caption = (
@@ -56,20 +49,12 @@ def score_table(
 
 
 def plot_tradeoff(
-    result: Results,
+    outcomes: Sequence[Outcome],
     metric: str | Metric | None = None,
     performance: str = BALANCED_ACCURACY.name,
     scenario: str | None = None,
 ) -> "Figure":
-    """Fairness against accuracy, with a step line through the learners on the Pareto front.
-
-    Args:
-        result: What `evaluate` returned, or some of its outcomes.
-        metric: The fairness metric; by default the first that was judged.
-        performance: What to set against it, such as "kappa" or "run_time".
-        scenario: The name of one; by default the scores are averaged over all.
-    """
-    outcomes = outcomes_of(result)
+    """Fairness against accuracy, with a step line through the learners on the Pareto front."""
     frame = tradeoff(outcomes, metric, performance, scenario)
     y, x = (Criterion.among(outcomes, name) for name in (metric, performance))
     labels = [
@@ -83,26 +68,18 @@ def plot_tradeoff(
     steps: Any = "pre" if x.definition.higher_is_better else "post"
     axes.step(front[x.name], front[y.name], where=steps, color=MUTED, linewidth=0.8, zorder=1)
     axes.set_xlabel(metric_name(x.name), fontsize=_FONT, **AS_TEXT)
-    axes.set_ylabel(_axis_label(y), fontsize=_FONT, **AS_TEXT)
+    axes.set_ylabel(f"{metric_name(y.name)} ({y.segmentation})", fontsize=_FONT, **AS_TEXT)
     _legend(figure, axes.lines, [*labels, "Pareto front"])
     return figure
 
 
 def plot_over_time(
-    result: Results,
+    outcomes: Sequence[Outcome],
     metric: str | Metric | None = None,
     scenario: str | None = None,
     points: int = POINTS,
 ) -> "Figure":
-    """A line for each learner on one time axis, with dotted rules at the true changes.
-
-    Args:
-        result: What `evaluate` returned, or some of its outcomes.
-        metric: Any that was scored; by default the first that was judged.
-        scenario: The name of one; by default each gets a panel.
-        points: How many stretches to cut the stream into.
-    """
-    outcomes = outcomes_of(result)
+    """A line for each learner on one time axis, with dotted rules at the true changes."""
     frame = over_time(outcomes, metric, scenario, points)
     learners, scenarios = (list(frame[name].unique()) for name in ("learner", "scenario"))
     figure, panels = _column(learners, len(scenarios), 1.8)
@@ -140,10 +117,6 @@ def _entries(row: Sequence[Outcome | None], criterion: Criterion) -> Iterator[En
         yield Bold((figure, spread)) if criterion.sign * mean == best else (figure, spread)
 
 
-def _axis_label(criterion: Criterion) -> str:
-    return f"{metric_name(criterion.name)} ({criterion.segmentation})"
-
-
 def _legend_columns(labels: Sequence[str]) -> int:
     return max(_LEGEND_LETTERS // (max(map(len, labels)) + 7), 1)
 
@@ -155,20 +128,10 @@ def _column(labels: Sequence[str], panels: int, height: float) -> tuple["Figure"
     each = list(figure.subplots(panels, squeeze=False)[:, 0])
     for axes in each:
         axes.tick_params(labelsize=_FONT - 1)
-        axes.grid(axis="y", color=GRID)
-        axes.set_axisbelow(True)
-        axes.spines[["top", "right"]].set_visible(False)
+        add_grid(axes)
     return figure, each
 
 
 def _legend(figure: "Figure", artists: Sequence[Any], labels: Sequence[str]) -> None:
-    legend = figure.legend(
-        list(artists),
-        ["."] * len(labels),
-        loc="outside lower center",
-        ncols=_legend_columns(labels),
-        frameon=False,
-        fontsize=_FONT - 1,
-        columnspacing=1,
-    )
-    name_entries(legend, labels)
+    look = {"ncols": _legend_columns(labels), "fontsize": _FONT - 1, "columnspacing": 1}
+    add_legend(figure, artists, labels, loc="outside lower center", **look)

@@ -67,9 +67,3 @@ def test_a_fitted_pipeline_keeps_the_hashes_that_it_learnt_on():
         model.learn_one(x, y)
     copy, x = load_learner(model).build(SHORT.schema, 0).model, rows[0][0]
     assert copy.predict_proba_one(x) == model.predict_proba_one(x)
-
-
-def test_it_is_known_whether_the_seed_reaches_the_constructor():
-    assert load_learner("fabboo").takes_seed
-    assert not load_learner("fabboo(seed=1)").takes_seed
-    assert not load_learner(Rule).takes_seed

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.report import plot, svg
+from fairstream_eval.report import svg
 from fairstream_eval.report.curves import run_charts
+from fairstream_eval.report.figures import plot_runs
 from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import AWKWARD, awkward, crashed, log_of, make_trace, switch
 
@@ -86,13 +87,13 @@ def test_a_stretch_without_a_group_breaks_its_line():
 
 
 def test_matplotlib_draws_the_same_curves(pyplot):
-    lines = plot([switch()], seed=1).axes[0].lines
+    lines = plot_runs([switch()], seed=1).axes[0].lines
     expected = charts_of(switch(), run=1)[0].series[0]
     np.testing.assert_array_equal(lines[0].get_ydata(), expected.y)
 
 
 def test_names_stay_text_in_matplotlib(pyplot):
-    figure = plot([awkward()[3], *awkward()[4:7], crashed()], metric="disparate_impact")
+    figure = plot_runs([awkward()[3], *awkward()[4:7], crashed()], metric="disparate_impact")
     figure.savefig(io.BytesIO(), format="png", dpi=20)  # as mathematics, $\frac$ would raise
     labels = [text.get_text() for axes in figure.axes for text in axes.get_legend().get_texts()]
     assert {*AWKWARD[:4], "_<b> 0"} <= {label.rpartition(" (")[0] for label in labels}
@@ -100,11 +101,11 @@ def test_names_stay_text_in_matplotlib(pyplot):
 
 def test_plot_names_what_is_missing(monkeypatch):
     with pytest.raises(InputError, match="nothing to plot"):
-        plot([crashed()])
+        plot_runs([crashed()])
     with pytest.raises(InputError, match="no run has the seed 9"):
-        plot([switch()], seed=9)
+        plot_runs([switch()], seed=9)
     with pytest.raises(InputError, match="Did you mean 'equal_fpr'"):
-        plot([switch()], metric="equal_fp")
+        plot_runs([switch()], metric="equal_fp")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(InputError, match="needs matplotlib"):
-        plot([switch()])
+        plot_runs([switch()])

@@ -14,6 +14,7 @@ import fairstream_eval as fs
 from fairstream_eval import report
 from fairstream_eval.errors import InputError
 from fairstream_eval.report.escaping import latex_text, markdown_text
+from fairstream_eval.report.page import notebook_html
 from fairstream_eval.report.table import TextTable
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric
@@ -161,7 +162,7 @@ def test_the_page_does_not_grow_with_the_rows():
 
 
 def test_a_notebook_keeps_its_own_styles():
-    text = report.notebook_html([switch()])
+    text = notebook_html([switch()])
     rules = re.findall(r"^([^@\n]*) \{", text.partition("</style>")[0], re.MULTILINE)
     assert len(rules) > 10
     assert all(part.startswith(".fairstream") for rule in rules for part in rule.split(", "))

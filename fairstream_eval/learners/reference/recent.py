@@ -13,8 +13,5 @@ class RecentScores:
     def add(self, score: float) -> None:
         self._arrivals.append(score)
         insort(self.ordered, score)
-        self.keep_last(self._size)
-
-    def keep_last(self, count: int) -> None:
-        while len(self._arrivals) > count:
+        if len(self._arrivals) > self._size:
             del self.ordered[bisect_left(self.ordered, self._arrivals.popleft())]
