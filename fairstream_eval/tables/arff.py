@@ -1,20 +1,23 @@
 """ARFF, the format of Weka and MOA. Every value is held to its attribute's declaration."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
 from fairstream_eval.errors import InputError, listing
-from fairstream_eval.tables.table import Cells, wrong_width
-from fairstream_eval.tables.text import LineTable, Text, distinct, in_line
+from fairstream_eval.tables.delimited import Delimited
+from fairstream_eval.tables.table import Batch, Cells
+from fairstream_eval.tables.text import Text, in_line
 from fairstream_eval.traces.spelling import NO_VALUE, alike, plain
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _UNCOMMENTED = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
-_SIMPLE_CELL = r""" *+(?:'[^',\\]*+' *+|"[^",\\]*+" *+|[^'"%{,\t]*+)"""  # commas alone end it
+# Any number of lines that are CSV already, and then one that is not.
+_LINES = re.compile(r"""((?:(?=[^,\n]*+,)(?:[^'"%{\t\n]++|'[^'",\\\n]*+')*+\n)*+)(.*\n)?""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _JAVA_FIELDS = {
     **{"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "E": "%a"},
@@ -49,49 +52,42 @@ class Attribute:
         return cell
 
 
-class Arff(LineTable):
-    """Dense or sparse rows under a header of attributes."""
+class Arff(Delimited):
+    """Dense or sparse rows under a header of attributes. Each line is read as a line of CSV."""
 
     def __init__(self, text: Text) -> None:
-        self.text = text
-        self.attributes: list[Attribute] = []
-        for self.skip, line in enumerate(map(str.strip, text.preview()), 1):
-            if line.lower().startswith("@data") and self.attributes:
-                self.names = [attribute.name for attribute in self.attributes]
-                self._zeros = [quoted(a.values[0]) if a.values else "0" for a in self.attributes]
-                return
-            if line.lower().startswith("@attribute"):
-                with in_line(self.skip):
-                    self.attributes.append(_attribute(_uncommented(line)))
-        raise InputError("an ARFF file needs @attribute lines and then a @data line.")
+        self.attributes, skip = _header(text)
+        super().__init__(text, ",", skip, [attribute.name for attribute in self.attributes])
+        self._zeros = [quoted(one.values[0]) if one.values else "0" for one in self.attributes]
 
     def is_text(self, position: int) -> bool:
         return not self.attributes[position].numeric
 
-    def rows(self, lines: list[str]) -> list[list[str]]:
-        # MOA ends each row with a comma.
-        row = rf"(?![\s,]*$){_SIMPLE_CELL}(?:,{_SIMPLE_CELL}){{{len(self.names) - 1}}},?"
-        is_simple = re.compile(row).fullmatch
-        return [line.split(",") if is_simple(line) else self._cells(line) for line in lines]
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        attributes = [self.attributes[position] for position in positions]
+        for lines, columns in super().batches(positions):
+            pairs = zip(attributes, columns, strict=True)
+            yield Batch(lines, [_declared(attribute, cells, lines) for attribute, cells in pairs])
 
-    def columns(self, rows: list[list[str]], positions: Sequence[int]) -> list[Cells]:
-        columns = []
-        for position in positions:
-            codes, cells = distinct([row[position] for row in rows])
-            columns.append((codes, list(map(self.attributes[position].read, cells))))
-        return columns
+    def _blocks(self) -> Iterator[str]:
+        number = self.skip
+        for block in super()._blocks():
+            parts, as_csv = [], cache(self._as_csv)  # logs repeat their lines
+            for simple, other in _LINES.findall(block):
+                number += simple.count("\n") + bool(other)
+                try:
+                    parts += [simple, other and as_csv(other)]
+                except InputError as error:
+                    raise InputError(f"line {number} {error}") from error
+            yield "".join(parts)
 
-    def _cells(self, line: str) -> list[str]:
-        """The values of any line, still in their quotes."""
-        line, width = _uncommented(line), len(self.names)
-        if not line.strip(", "):
-            return []
+    def _as_csv(self, line: str) -> str:
+        """The line's values, each still as ARFF spells it."""
+        line = _uncommented(line)
         if re.search(r"[\s,}]\{[^{}]*\}$", line):
             raise InputError("ends with a row's weight. Put weights in a column, and name it.")
         cells = self._sparse_cells(line) if line.startswith("{") else _split(line)
-        if len(cells) != width and cells[width:] != [""]:
-            raise InputError(wrong_width(len(cells), self.names))
-        return cells
+        return ",".join(map(_csv_cell, cells)) + "\n"
 
     def _sparse_cells(self, line: str) -> list[str]:
         cells = self._zeros.copy()
@@ -111,6 +107,33 @@ def quoted(text: str) -> str:
     for letter, character in {"\\": "\\", "'": "'", **_ESCAPES}.items():
         text = text.replace(character, "\\" + letter)
     return f"'{text}'"
+
+
+def _header(text: Text) -> tuple[list[Attribute], int]:
+    """The attributes, and how many lines come before the rows."""
+    attributes: list[Attribute] = []
+    for number, line in enumerate(map(str.strip, text.preview()), 1):
+        if line.lower().startswith("@data") and attributes:
+            return attributes, number
+        if line.lower().startswith("@attribute"):
+            with in_line(number):
+                attributes.append(_attribute(_uncommented(line)))
+    raise InputError("an ARFF file needs @attribute lines and then a @data line.")
+
+
+def _declared(attribute: Attribute, cells: Cells, lines: Any) -> Cells:
+    codes, texts = cells
+    values: list[object] = []
+    try:
+        for text in texts.to_pylist():
+            values.append(attribute.read(text))
+    except InputError as error:
+        raise InputError(f"line {lines[(codes == len(values)).argmax()]} {error}") from error
+    return codes, values
+
+
+def _csv_cell(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"' if '"' in cell or "," in cell else cell
 
 
 def _attribute(line: str) -> Attribute:

@@ -11,7 +11,7 @@ from pyarrow import csv
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.arrow import to_numpy
 from fairstream_eval.tables.header import HEAD_LINES, find_layout
-from fairstream_eval.tables.table import Batch, Cells, wrong_width
+from fairstream_eval.tables.table import Batch, Cells, Table, wrong_width
 from fairstream_eval.tables.text import MAX_LINE, Text, TextTable
 from fairstream_eval.traces.columns import MAX_SPELLINGS
 
@@ -19,18 +19,21 @@ _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 _IN_QUOTES = r'"[^"]*+(?:""[^"]*+)*+"?'
 
 
-class Delimited(TextTable):
-    """Rows of values between separators. `names` and `wanted` are as for `find_layout`."""
+def open_delimited(text: Text, names: Sequence[str] | None, wanted: Sequence[str]) -> Table:
+    """The table in a CSV or TSV `text`. `names` and `wanted` are as for `find_layout`."""
+    return Delimited(text, *find_layout(list(islice(text.preview(), HEAD_LINES)), names, wanted))
 
-    def __init__(self, text: Text, names: Sequence[str] | None, wanted: Sequence[str]) -> None:
-        self.text = text
-        head = list(islice(text.preview(), HEAD_LINES))
-        self.separator, self.skip, self.names = find_layout(head, names, wanted)
-        self._cell_start = rf"(?<![^{self.separator}\n])"
+
+class Delimited(TextTable):
+    """Rows of values between separators, after `skip` lines."""
+
+    def __init__(self, text: Text, separator: str, skip: int, names: list[str]) -> None:
+        self.text, self.separator, self.skip, self.names = text, separator, skip, names
+        self._cell_start = rf"(?<![^{separator}\n])"
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         first, pending = self.skip + 1, ""
-        for block in self.text.blocks(self.skip):
+        for block in self._blocks():
             pending += block
             text = self._without_padding(pending)
             columns, widths = self._parse(text, positions)
@@ -50,6 +53,9 @@ class Delimited(TextTable):
         if pending:
             *_, (line, _) = self._records(self._without_padding(pending), first)
             raise InputError(f"line {line} has a quote that is not closed.")
+
+    def _blocks(self) -> Iterator[str]:
+        return self.text.blocks(self.skip)
 
     def _without_padding(self, text: str) -> str:
         """Arrow takes a quote after a space for text, and two spaces for two separators."""

@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import IO
 
 from fairstream_eval.errors import InputError, listing
-from fairstream_eval.tables.delimited import Delimited
+from fairstream_eval.tables.delimited import open_delimited
 from fairstream_eval.tables.table import Table
 from fairstream_eval.tables.text import Text
 from fairstream_eval.traces.spelling import plain
@@ -19,7 +19,7 @@ def open_sheet(file: IO[bytes], names: Sequence[str] | None, wanted: Sequence[st
     `names` are the columns of a sheet without a header.
     """
     sheets = {
-        title: Delimited(Text([content.encode()]), names, wanted)
+        title: open_delimited(Text([content.encode()]), names, wanted)
         for title, content in _as_csv(file).items()
         if content.strip()
     }

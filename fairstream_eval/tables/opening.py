@@ -17,7 +17,7 @@ import pyarrow as pa
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables import text
 from fairstream_eval.tables.arff import Arff
-from fairstream_eval.tables.delimited import Delimited
+from fairstream_eval.tables.delimited import open_delimited
 from fairstream_eval.tables.excel import open_sheet
 from fairstream_eval.tables.json_lines import JsonLines
 from fairstream_eval.tables.sources import STANDARD_INPUT, Source, describe
@@ -101,7 +101,7 @@ def _text_table(content: text.Text, wanted: Sequence[str], names: Sequence[str] 
         raise InputError("it is a JSON array. JSON Lines has one object on each line.")
     if head[:1] == ["{"] or any(re.match(r"""\{\s*["']""", line) for line in head):
         return JsonLines(content, wanted)
-    return Delimited(content, names, wanted)
+    return open_delimited(content, names, wanted)
 
 
 def _copy(chunks: Iterator[bytes], stack: ExitStack) -> IO[bytes]:

@@ -1,19 +1,13 @@
-"""A text file as blocks of whole lines, and the formats that have one row on each line."""
+"""A text file as blocks of whole lines."""
 
 import codecs
 import io
-from abc import abstractmethod
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, count
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.tables.table import Batch, Cells, Table
+from fairstream_eval.tables.table import Table
 
 BLOCK_BYTES = 2**20
 MAX_LINE = 2**24  # characters
@@ -72,51 +66,13 @@ class Text:
 
 
 class TextTable(Table):
-    """A table whose rows follow `skip` lines of titles and headings."""
+    """A table in a text file."""
 
     text: Text
-    skip = 0
 
     @property
     def ends_abruptly(self) -> bool:
         return self.text.ends_abruptly
-
-
-class LineTable(TextTable):
-    """A format with a row on each line. Logs repeat their lines, so each is parsed only once."""
-
-    @abstractmethod
-    def rows(self, lines: list[str]) -> list[Any]:
-        """What each of the `lines` holds, which is empty if it is no row."""
-
-    @abstractmethod
-    def columns(self, rows: list[Any], positions: Sequence[int]) -> list[Cells]:
-        """The cells of the `rows` at each of the `positions`."""
-
-    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
-        first = self.skip + 1
-        for block in self.text.blocks(self.skip):
-            codes, lines = distinct(block.split("\n")[:-1])
-            try:
-                is_row, columns = self._parse(lines, positions)
-            except InputError:
-                for number, code in enumerate(codes, first):  # only to find the line at fault
-                    with in_line(number):
-                        self._parse([lines[code]], positions)
-                raise
-            kept = np.flatnonzero(is_row[codes])
-            if len(kept):
-                rows = (np.cumsum(is_row) - 1)[codes[kept]]
-                numbers = range(first, first + len(kept)) if is_row.all() else first + kept
-                yield Batch(numbers, [(own[rows], values) for own, values in columns])
-            first += len(codes)
-
-    def _parse(
-        self, lines: list[str], positions: Sequence[int]
-    ) -> tuple[NDArray[np.bool_], list[Cells]]:
-        parsed = self.rows(lines)
-        rows = list(filter(None, parsed))
-        return np.fromiter(map(bool, parsed), bool), self.columns(rows, positions)
 
 
 @contextmanager
@@ -126,9 +82,3 @@ def in_line(number: int) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"line {number} {error}") from error
-
-
-def distinct(cells: Sequence[object]) -> Cells:
-    """The position of each of the `cells` among the distinct ones, and those."""
-    codes: defaultdict[object, int] = defaultdict(count().__next__)
-    return np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)), list(codes)
