@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.comparison.criterion import Results, outcomes_of
 from fairstream_eval.errors import InputError
-from fairstream_eval.harness.scoring import import_metrics
+from fairstream_eval.harness.settings.scoring import import_metrics
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.scoring import score_trace

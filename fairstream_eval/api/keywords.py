@@ -6,8 +6,8 @@ from textwrap import fill
 from typing import Any, TypeVar
 
 from fairstream_eval.errors import unknown
-from fairstream_eval.harness.options import declared
-from fairstream_eval.harness.scoring import import_limits
+from fairstream_eval.harness.settings.options import declared
+from fairstream_eval.harness.settings.scoring import import_limits
 from fairstream_eval.scores.metrics.fairness import DEFINED_NAMES
 
 F = TypeVar("F", bound=Callable[..., object])

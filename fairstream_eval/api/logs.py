@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.api.keywords import gather_limits, listing_options
 from fairstream_eval.errors import InputError, listing
-from fairstream_eval.harness.score_options import ScoreOptions
-from fairstream_eval.harness.scoring import Scoring
+from fairstream_eval.harness.settings.score_options import ScoreOptions
+from fairstream_eval.harness.settings.scoring import Scoring
 from fairstream_eval.report import Audit
 from fairstream_eval.traces.arrays import require_same_index, trace_from_arrays
 from fairstream_eval.traces.trace import Trace

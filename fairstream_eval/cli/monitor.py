@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from fairstream_eval.cli import comma_separated, log_input
 from fairstream_eval.errors import InputError, listing, whole_number
-from fairstream_eval.harness.limits import parse_limits
-from fairstream_eval.harness.scoring import import_limits, import_metrics
+from fairstream_eval.harness.settings.limits import parse_limits
+from fairstream_eval.harness.settings.scoring import import_limits, import_metrics
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.monitor.monitor import Monitor

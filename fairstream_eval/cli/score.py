@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from fairstream_eval.api.logs import log_scoring
 from fairstream_eval.cli import log_input
 from fairstream_eval.errors import printable
-from fairstream_eval.harness.options import declared
-from fairstream_eval.harness.score_options import ScoreOptions
+from fairstream_eval.harness.settings.options import declared
+from fairstream_eval.harness.settings.score_options import ScoreOptions
 from fairstream_eval.report import FORMATS, Audit, check_report_path, render, write_report
 
 

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self
 
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome
-from fairstream_eval.harness.scoring import import_metrics
+from fairstream_eval.harness.settings.scoring import import_metrics
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.performance import PERFORMANCE, Measure, definition_of
 from fairstream_eval.scores.scorecard import Scorecard

@@ -11,7 +11,7 @@ from fairstream_eval.conformance.drifts import PHASE_ROWS, Drift, declare, drift
 from fairstream_eval.conformance.measuring import DriftRunner, Measurement
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.harness.schedule import Schedule
-from fairstream_eval.harness.scoring import import_metrics
+from fairstream_eval.harness.settings.scoring import import_metrics
 from fairstream_eval.learners import LearnerSource, load_learner
 from fairstream_eval.scenario import Scenario, load_scenario
 from fairstream_eval.scenario.catalogue import Source

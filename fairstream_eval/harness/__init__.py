@@ -3,7 +3,7 @@
 # pytest reads this package's options in every run, so the rest loads on first use.
 from typing import TYPE_CHECKING, Any
 
-from fairstream_eval.harness.options import RunOptions
+from fairstream_eval.harness.settings.options import RunOptions
 
 if TYPE_CHECKING:
     from fairstream_eval.harness.run import run_learner

@@ -6,10 +6,10 @@ from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from fairstream_eval.harness.cache import RunCache
+from fairstream_eval.harness.cache.entries import RunCache
+from fairstream_eval.harness.cache.stored_scores import as_json
 from fairstream_eval.harness.results import Run
 from fairstream_eval.harness.run import run_learner
-from fairstream_eval.harness.stored_scores import as_json
 from fairstream_eval.learners import LearnerError
 from fairstream_eval.traces.trace import Trace
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fairstream_eval.harness.checkpoints import plan_checkpoints
 from fairstream_eval.harness.feeding import Feeder
 from fairstream_eval.harness.freezing import Freezer
-from fairstream_eval.harness.options import RunOptions
+from fairstream_eval.harness.settings.options import RunOptions
 from fairstream_eval.learners.copying import NotCopyable
 from fairstream_eval.scenario import Scenario, Stream, draws
 from fairstream_eval.scenario.sampling import Sample, samples, stream_rows

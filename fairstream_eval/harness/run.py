@@ -9,10 +9,10 @@ from fairstream_eval.errors import whole_number
 from fairstream_eval.harness.checkpoints import THOROUGH
 from fairstream_eval.harness.feeding import Feeder
 from fairstream_eval.harness.freezing import Freezer
-from fairstream_eval.harness.options import RunOptions
 from fairstream_eval.harness.probing import Prober
+from fairstream_eval.harness.processes.watchdog import CRASHES, account, supervise
 from fairstream_eval.harness.repetition import SAME_AT_EVERY_SEED, global_draws, is_deterministic
-from fairstream_eval.harness.watchdog import CRASHES, account, supervise
+from fairstream_eval.harness.settings.options import RunOptions
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.copying import pickled_size

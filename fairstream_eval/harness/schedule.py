@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from fairstream_eval.files import unwinding_on_sigterm
-from fairstream_eval.harness.attempts import Attempt
-from fairstream_eval.harness.cache import RunCache, open_cache
+from fairstream_eval.harness.cache.entries import RunCache, open_cache
 from fairstream_eval.harness.jobs import Job
-from fairstream_eval.harness.workers import Finished, check_n_jobs, work_through
+from fairstream_eval.harness.processes.attempts import Attempt
+from fairstream_eval.harness.processes.workers import Finished, check_n_jobs, work_through
 
 
 class Schedule:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from fairstream_eval.harness.options import Option, declared
 from fairstream_eval.harness.settings import Settings
+from fairstream_eval.harness.settings.options import Option, declared
 
 ROOT = "fairstream"
 _SOURCE = "[NAME=]SOURCE[(KEY=VALUE,...)]"

@@ -10,9 +10,9 @@ import pytest
 
 from fairstream_eval.api.evaluation import check_scenario_names
 from fairstream_eval.errors import InputError, unknown
-from fairstream_eval.harness.limits import parse_limits
-from fairstream_eval.harness.options import number
-from fairstream_eval.harness.scoring import import_limits, import_metrics
+from fairstream_eval.harness.settings.limits import parse_limits
+from fairstream_eval.harness.settings.options import number
+from fairstream_eval.harness.settings.scoring import import_limits, import_metrics
 from fairstream_eval.plugin.options import FIELDS, OPTIONS, Given, flag, key, truth
 from fairstream_eval.scenario import Scenario, resolve_scenarios
 

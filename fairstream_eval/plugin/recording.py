@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from fairstream_eval.errors import InputError, printable
-from fairstream_eval.harness.child import DEATH
+from fairstream_eval.harness.processes.child import DEATH
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.plugin.items import OUTCOMES
 from fairstream_eval.plugin.suite import Suite

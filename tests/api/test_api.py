@@ -3,7 +3,7 @@ import inspect
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.harness.options import declared
+from fairstream_eval.harness.settings.options import declared
 from fairstream_eval.learners import LearnerError
 from fairstream_eval.tables.trace_files import load_trace
 from tests.learners.small import switch

@@ -8,7 +8,7 @@ from itertools import count, islice
 from typing import Any, TypeVar
 
 from fairstream_eval.harness.feeding import Feeder
-from fairstream_eval.harness.watchdog import CRASHES, account, supervise
+from fairstream_eval.harness.processes.watchdog import CRASHES, account, supervise
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.inputs import Row

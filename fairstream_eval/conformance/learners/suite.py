@@ -8,7 +8,7 @@ from fairstream_eval.conformance.checks import Check, Report, expecting, run_che
 from fairstream_eval.conformance.learners.laws import LAWS, STRICT_LAWS
 from fairstream_eval.conformance.learners.runs import N_ROWS, LearnerUnderTest
 from fairstream_eval.errors import whole_number
-from fairstream_eval.harness.options import RunOptions
+from fairstream_eval.harness.settings.options import RunOptions
 from fairstream_eval.learners import LearnerError, LearnerSource, load_learner
 from fairstream_eval.scenario.catalogue import Source
 

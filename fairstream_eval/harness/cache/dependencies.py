@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
-from fairstream_eval.harness import sources
+from fairstream_eval.harness.cache import sources
 
 LOADERS = {"__import__", "import_module", "exec_module", "run_module", "run_path", "load_learner"}
 _WAYS_OUT = {"ctypes", "http", "httpx", "requests", "socket", "subprocess", "urllib"}

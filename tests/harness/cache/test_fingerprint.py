@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from fairstream_eval.harness.cache import fingerprint_of
-from fairstream_eval.harness.dependencies import Unknowable
-from fairstream_eval.harness.fingerprint import Fingerprint
+from fairstream_eval.harness.cache.dependencies import Unknowable
+from fairstream_eval.harness.cache.entries import fingerprint_of
+from fairstream_eval.harness.cache.fingerprint import Fingerprint
 from fairstream_eval.learners import load_learner
 
 CELL = """
@@ -82,10 +82,10 @@ def test_what_the_learner_does_not_use_leaves_it_alone():
 
 
 def test_it_is_the_same_in_another_process():
-    code = "from tests.harness.test_fingerprint import *; print(digest(CELL))"
+    code = "from tests.harness.cache.test_fingerprint import *; print(digest(CELL))"
     other = subprocess.check_output(
         [sys.executable, "-c", code],
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[3],
         env=os.environ | {"PYTHONHASHSEED": "123"},
         text=True,
     )

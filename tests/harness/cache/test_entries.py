@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.harness import cache, schedule
+from fairstream_eval.harness import schedule
+from fairstream_eval.harness.cache import entries
 from fairstream_eval.harness.settings import Settings
 from tests.learners.small import switch
 from tests.plugin.models import Fair, Logged, logged_runs
@@ -95,10 +96,12 @@ def test_only_what_decides_a_run_makes_it_run_again():
 
 def test_another_release_of_a_library_or_of_this_package_runs_again(monkeypatch):
     evaluate()
-    release = cache._release
-    monkeypatch.setattr(cache, "_release", lambda name: "new" if name == "numpy" else release(name))
+    release = entries._release
+    monkeypatch.setattr(
+        entries, "_release", lambda name: "new" if name == "numpy" else release(name)
+    )
     assert [evaluate()[1], evaluate()[1]] == [[0], []]
-    monkeypatch.setattr(cache, "_own_source", lambda: "new")
+    monkeypatch.setattr(entries, "_own_source", lambda: "new")
     assert evaluate()[1] == [0]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.harness.options import number
+from fairstream_eval.harness.settings.options import number
 
 
 def parse_limits(lines: Iterable[str]) -> dict[str, float]:

@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fairstream_eval.harness.limits import parse_limits
-from fairstream_eval.harness.options import Option, comma_separated, option
+from fairstream_eval.harness.settings.limits import parse_limits
+from fairstream_eval.harness.settings.options import Option, comma_separated, option
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fairstream_eval.errors import InputError, unknown, whole_number
-from fairstream_eval.harness.options import declared
-from fairstream_eval.harness.score_options import ScoreOptions
+from fairstream_eval.harness.settings.options import declared
+from fairstream_eval.harness.settings.score_options import ScoreOptions
 from fairstream_eval.scores.choice import choose
 from fairstream_eval.scores.group_sizes import too_small
 from fairstream_eval.scores.limits import Limits

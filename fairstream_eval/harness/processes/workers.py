@@ -9,10 +9,10 @@ from multiprocessing import connection, current_process, parent_process
 from typing import Any
 
 from fairstream_eval.errors import whole_number
-from fairstream_eval.harness.attempts import Attempt, attempt, attempt_packed, pack
-from fairstream_eval.harness.child import DEATH, Child
 from fairstream_eval.harness.jobs import Job
-from fairstream_eval.harness.private_joblib import DASK, active_backend, dask_executor
+from fairstream_eval.harness.processes.attempts import Attempt, attempt, attempt_packed, pack
+from fairstream_eval.harness.processes.child import DEATH, Child
+from fairstream_eval.harness.processes.private_joblib import DASK, active_backend, dask_executor
 
 _POLL_SECONDS = 0.2
 

@@ -5,9 +5,9 @@ import sys
 import threading
 from contextlib import suppress
 
-from fairstream_eval.harness.cache import fingerprint_of
-from fairstream_eval.harness.dependencies import Unknowable
-from fairstream_eval.harness.sources import mentions_in_file
+from fairstream_eval.harness.cache.dependencies import Unknowable
+from fairstream_eval.harness.cache.entries import fingerprint_of
+from fairstream_eval.harness.cache.sources import mentions_in_file
 from fairstream_eval.learners import Learner
 from fairstream_eval.learners.parts import is_installed_file, module_of
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.harness.cache import fingerprint_of
-from fairstream_eval.harness.dependencies import Unknowable
+from fairstream_eval.harness.cache.dependencies import Unknowable
+from fairstream_eval.harness.cache.entries import fingerprint_of
+from fairstream_eval.harness.cache.reads import Reads, recording_reads
 from fairstream_eval.harness.jobs import Job
-from fairstream_eval.harness.reads import Reads, recording_reads
 from fairstream_eval.learners import shipping
 
 _CONDITIONS_LOCK = threading.Lock()  # the threads of a process share its warning filters

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from fairstream_eval.errors import InputError, whole_number
-from fairstream_eval.harness.options import (
+from fairstream_eval.harness.settings.options import (
     Option,
     RunOptions,
     comma_separated,
@@ -18,11 +18,11 @@ from fairstream_eval.harness.options import (
     option,
     recorded,
 )
-from fairstream_eval.harness.score_options import ScoreOptions
+from fairstream_eval.harness.settings.score_options import ScoreOptions
 
 if TYPE_CHECKING:
     from fairstream_eval.files import StrPath
-    from fairstream_eval.harness.scoring import Scoring
+    from fairstream_eval.harness.settings.scoring import Scoring
     from fairstream_eval.scenario import Scenario
     from fairstream_eval.scores.limits import Limits
     from fairstream_eval.scores.scorecard import Scorecard
@@ -66,7 +66,7 @@ class Settings(ScoreOptions, RunOptions):
     )
 
     def __post_init__(self) -> None:
-        from fairstream_eval.harness.workers import check_n_jobs
+        from fairstream_eval.harness.processes.workers import check_n_jobs
 
         super().__post_init__()
         check_n_jobs(self.n_jobs)
@@ -111,7 +111,7 @@ class Settings(ScoreOptions, RunOptions):
     @cached_property
     def scoring(self) -> Scoring:
         """The checked metrics, segmentations and limits."""
-        from fairstream_eval.harness.scoring import Scoring
+        from fairstream_eval.harness.settings.scoring import Scoring
 
         return Scoring(self, by_default=True)
 

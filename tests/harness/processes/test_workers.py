@@ -17,12 +17,12 @@ import psutil
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.harness import child, private_joblib, workers
+from fairstream_eval.harness.processes import child, private_joblib, workers
 from tests.learners.small import switch
 from tests.plugin.models import Fair, Killer, Logged, logged_runs
 
 SHORT = switch(100, 100)
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 QUICK = {"probe": False, "segmentations": ["full"]}
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 

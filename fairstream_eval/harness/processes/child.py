@@ -14,11 +14,11 @@ from functools import partial
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
-from fairstream_eval.harness.attempts import Attempt, attempt, attempt_packed, pack
-from fairstream_eval.harness.forking import can_fork, import_ahead
 from fairstream_eval.harness.jobs import Job
-from fairstream_eval.harness.private_joblib import interpreter_process
-from fairstream_eval.harness.watchdog import HEARTBEAT, no_progress
+from fairstream_eval.harness.processes.attempts import Attempt, attempt, attempt_packed, pack
+from fairstream_eval.harness.processes.forking import can_fork, import_ahead
+from fairstream_eval.harness.processes.private_joblib import interpreter_process
+from fairstream_eval.harness.processes.watchdog import HEARTBEAT, no_progress
 
 DEATH = (
     "its process died. It may have called os._exit, crashed in compiled code or run out of memory."

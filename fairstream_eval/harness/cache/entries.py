@@ -23,11 +23,11 @@ import numpy as np
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath, replacing, write_text
-from fairstream_eval.harness.dependencies import Unknowable
-from fairstream_eval.harness.fingerprint import Fingerprint
-from fairstream_eval.harness.reads import Reads
-from fairstream_eval.harness.sources import file_digest, find_module
-from fairstream_eval.harness.stored_scores import as_json, load_scores, save_scores
+from fairstream_eval.harness.cache.dependencies import Unknowable
+from fairstream_eval.harness.cache.fingerprint import Fingerprint
+from fairstream_eval.harness.cache.reads import Reads
+from fairstream_eval.harness.cache.sources import file_digest, find_module
+from fairstream_eval.harness.cache.stored_scores import as_json, load_scores, save_scores
 from fairstream_eval.learners import Learner
 from fairstream_eval.learners.copying import NotCopyable, copy_model
 from fairstream_eval.learners.isolation import importable
@@ -162,7 +162,7 @@ def _digest(value: object) -> str:
 
 @cache
 def _own_source() -> str:
-    return _digest([file_digest(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
+    return _digest([file_digest(path) for path in sorted(Path(__file__).parents[2].rglob("*.py"))])
 
 
 @cache

@@ -9,7 +9,7 @@ from functools import cache
 from importlib.util import source_from_cache
 from typing import Any
 
-from fairstream_eval.harness.sources import file_digest
+from fairstream_eval.harness.cache.sources import file_digest
 from fairstream_eval.learners.parts import is_installed_file
 
 _SYSTEM_FOLDERS = ("/dev/", "/proc/", "/sys/")

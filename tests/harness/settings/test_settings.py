@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.harness.limits import parse_limits
-from fairstream_eval.harness.options import RunOptions, declared
 from fairstream_eval.harness.settings import Settings
+from fairstream_eval.harness.settings.limits import parse_limits
+from fairstream_eval.harness.settings.options import RunOptions, declared
 
 OTHER_VALUES = {bool: True, int: 7, float: 0.5, type(None): True}
 SOME = ["equal_fpr", "equalized_odds", "accuracy"]

@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
-from fairstream_eval.harness.dependencies import LOADERS, Dependencies, Unknowable, refuse
-from fairstream_eval.harness.sources import mentions_of
+from fairstream_eval.harness.cache.dependencies import LOADERS, Dependencies, Unknowable, refuse
+from fairstream_eval.harness.cache.sources import mentions_of
 from fairstream_eval.learners.parts import is_installed_file
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
