@@ -1,6 +1,5 @@
 """How many rows each group has, and which groups are left out for having too few."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 
@@ -35,20 +34,27 @@ def group_sizes(trace: Trace) -> dict[str, GroupSize]:
     }
 
 
-def too_small(
-    sizes: Mapping[str, GroupSize], min_group_size: float | None, protected: str | None
-) -> tuple[list[str], list[str]]:
+def has_labels(trace: Trace) -> bool:
+    return trace.labelled is None or bool(trace.labelled[trace.warmup :].any())
+
+
+def check_min_group_size(size: object) -> None:
+    is_size = isinstance(size, Real) and not isinstance(size, bool) and 0 <= float(size) < np.inf
+    if size is not None and not is_size:
+        raise InputError(f"min_group_size must be rows, or a share below 1, not {size!r}.")
+
+
+def too_small(trace: Trace, min_group_size: float | None) -> tuple[list[str], list[str]]:
     """The groups to leave out, and the note that names them. A size below 1 is a share."""
     if min_group_size is None:
         return [], []
-    given: object = min_group_size
-    if isinstance(given, bool) or not isinstance(given, Real) or not 0 <= min_group_size < np.inf:
-        raise InputError(f"min_group_size must be rows, or a share below 1, not {given!r}.")
+    check_min_group_size(min_group_size)
+    sizes = group_sizes(trace)
     total = sum(size.rows for size in sizes.values())
     least = min_group_size * total if min_group_size < 1 else min_group_size
     small = [name for name, size in sizes.items() if size.rows < least]
     named = ", ".join(f"{name} ({sizes[name].rows:,} rows)" for name in small)
-    if protected in small or (small and len(sizes) - len(small) < 2):
+    if trace.protected in small or (small and len(sizes) - len(small) < 2):
         raise InputError(
             f"min_group_size={min_group_size:g} would leave out {named}, and so leave nothing to"
             " compare. Lower it."

@@ -1,6 +1,7 @@
 """How alike the rows of one person are. Without ids, a run of one group's rows may be a person."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ _SIZE_CLASSES = 32
 INDEPENDENT = np.zeros(0)
 
 
-def class_of(groups: Ints, sizes: Ints) -> Ints:
+def class_of(groups: NDArray[Any], sizes: NDArray[Any]) -> Ints:
     """Correlations are by group and by size, since a long run is more likely several people."""
     return groups.astype(np.int64) * _SIZE_CLASSES + np.frexp(sizes)[1]
 
@@ -52,18 +53,18 @@ def correlation_in_runs(groups: Ints, hits: Ints, n_groups: int) -> tuple[Floats
     return _correlation(own, sizes, accepted, differing, n_groups), lacking.sum() / expected.sum()
 
 
-def correlation_in_people(groups: Ints, hits: Ints, first: Ints, person: Ints) -> Floats:
-    """For each person, the correlation of two of their rows.
-
-    `groups` and `first` are each person's group and first row, and `person` is whose each row is.
-    """
-    sizes, order = np.bincount(person), np.lexsort([first, groups])
-    ordered = groups[order], sizes[order], np.bincount(person, hits)[order]
+def correlation_in_people(groups: NDArray[np.uint8], sizes: Floats, hits: Floats) -> Floats:
+    """For each person, the correlation of two of their rows, from everyone's group and counts."""
+    present = np.flatnonzero(sizes)
+    order = present[np.argsort(groups[present], kind="stable")]
+    ordered = groups[order], sizes[order], hits[order]
     by_class = _correlation(*ordered, _chance_of_differing(*ordered), int(groups.max()) + 1)
     return by_class[class_of(groups, sizes)]
 
 
-def _chance_of_differing(groups: Ints, sizes: Ints, accepted: Ints) -> Floats:
+def _chance_of_differing(
+    groups: NDArray[Any], sizes: NDArray[Any], accepted: NDArray[Any]
+) -> Floats:
     """That a row of each person differs from one of the person before or after, in the group."""
     rates, together = accepted / sizes, groups[1:] == groups[:-1]
     between = (rates[1:] + rates[:-1] - 2 * rates[1:] * rates[:-1]) * together
@@ -75,7 +76,11 @@ def _chance_of_differing(groups: Ints, sizes: Ints, accepted: Ints) -> Floats:
 
 
 def _correlation(
-    groups: Ints, sizes: Ints, accepted: Ints, differing: Floats, n_groups: int
+    groups: NDArray[Any],
+    sizes: NDArray[Any],
+    accepted: NDArray[Any],
+    differing: Floats,
+    n_groups: int,
 ) -> Floats:
     classes, count = class_of(groups, sizes), n_groups * _SIZE_CLASSES
     within = np.bincount(classes, 2.0 * accepted * (sizes - accepted), count)

@@ -1,5 +1,6 @@
 """The rows of a trace that are scored: as counts, and one by one for each rate."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,7 @@ from fairstream_eval.scores.segments import Segments
 from fairstream_eval.traces.trace import Trace
 
 _EXAMINED_STRETCHES = 128
+_ROWS_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +69,8 @@ class ScoredRows:
 
     def segments(self, metric: Metric, starts: Ints, stops: Ints) -> Segments:
         """These stretches, whose rows are numbered as in the trace from here on."""
-        tally, trace = self.tally(metric.needs_labels), self.trace
-        counts = tally.before(stops) - tally.before(starts)
+        totals = self.tally(metric.needs_labels).before(np.stack([starts, stops]))
+        counts, trace = totals[..., 1, :] - totals[..., 0, :], self.trace
         first, after = starts + trace.warmup, stops + trace.warmup
         effective = self.deflated(metric, metric.events(counts))
         return Segments(first, after, counts, self.sides.names, trace.harmful, effective)
@@ -102,6 +104,20 @@ class ScoredRows:
         return (starts[:, None] + np.arange(size)).ravel()
 
     @cached_property
+    def people(self) -> tuple[NDArray[Any], NDArray[np.uint8]] | None:
+        """Each row's person and each person's side, if there are ids."""
+        if self.trace.ids is None:
+            return None
+        person = self.trace.ids[self.trace.warmup :]
+        sides = self.sides.of_rows(self.trace.groups[self.trace.warmup :])
+        side_of = np.zeros(person.max() + 1, np.uint8)
+        side_of[person] = sides
+        if (side_of[person] != sides).any():  # a person who changes sides counts once on each
+            pairs, person = np.unique(person * np.int64(256) + sides, return_inverse=True)
+            side_of = pairs.astype(np.uint8)
+        return person, side_of
+
+    @cached_property
     def may_repeat(self) -> bool:
         return repeats.may_repeat(self.kinds(False))
 
@@ -120,18 +136,23 @@ class RateSample:
     def __init__(self, rows: ScoredRows, rate: Rate) -> None:
         self._rows, self._rate = rows, rate
 
+    def in_chunks(self) -> Iterator[RateRows]:
+        """All of them, in parts that bound the memory."""
+        for start in range(0, self._rows.length, _ROWS_AT_ONCE):
+            some = self.take(np.arange(start, min(start + _ROWS_AT_ONCE, self._rows.length)))
+            if len(some.groups):
+                yield some
+
     def take(self, positions: Ints) -> RateRows:
         """Those at these positions."""
-        rows, trace = self._rows, self._rows.trace
+        rows = self._rows
         kinds = rows.kinds(self._rate.needs_labels)[positions]
         # As bits, one for each kind of row.
         part, whole = (sum(1 << kind for kind in of) for of in (self._rate.part, self._rate.whole))
         inside = np.flatnonzero((kinds >= 0) & ((whole >> (kinds & 3)) & 1).astype(bool))
         positions, kinds = positions[inside], kinds[inside]
         weights = np.ones(len(kinds)) if rows.weights is None else rows.weights[positions]
-        people = None
-        if trace.ids is not None:  # a person who changes groups counts once in each
-            people = trace.ids[trace.warmup + positions] * np.int64(rows.n_groups) + (kinds >> 2)
+        people = None if rows.people is None else rows.people[0][positions]
         return RateRows(positions, kinds >> 2, (part >> (kinds & 3)) & 1, weights, people)
 
     @cached_property
@@ -163,8 +184,7 @@ class RateSample:
             correlations = self._in_runs[0][repeats.class_of(some.groups[starts], sizes)]
             person = np.repeat(np.arange(len(starts)), sizes)
         else:
-            people, totals, correlations = self._people
-            person = people.searchsorted(some.people)
+            person, (totals, correlations) = some.people, self._people
         return some.weights + correlations[person] * (totals[person] - some.weights)
 
     @cached_property
@@ -184,12 +204,14 @@ class RateSample:
         return repeats.correlation_in_runs(some.groups, some.hits, self._rows.n_groups)
 
     @cached_property
-    def _people(self) -> tuple[NDArray[Any], NDArray[Any], Floats]:
-        """Everyone, with their rows' weight and correlation; or nobody, if none repeat."""
-        every = self.take(np.arange(self._rows.length))
-        assert every.people is not None
-        people, first, person = np.unique(every.people, return_index=True, return_inverse=True)
-        if len(people) == len(person):
-            return repeats.INDEPENDENT, repeats.INDEPENDENT, repeats.INDEPENDENT
-        correlations = repeats.correlation_in_people(every.groups[first], every.hits, first, person)
-        return people, np.bincount(person, every.weights), correlations
+    def _people(self) -> tuple[Floats, Floats]:
+        """The weight of each person's rows, and their correlation; or nothing, if none repeat."""
+        assert self._rows.people
+        sides = self._rows.people[1]
+        sizes, hits, weights = totals = np.zeros((3, len(sides)))
+        for some in self.in_chunks():
+            for total, values in zip(totals, (1.0, some.hits * 1.0, some.weights), strict=True):
+                np.add.at(total, some.people, values)  # type: ignore[arg-type]
+        if sizes.max() < 2:
+            return repeats.INDEPENDENT, repeats.INDEPENDENT
+        return weights.copy(), repeats.correlation_in_people(sides, sizes, hits)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fairstream_eval.errors import InputError, listing
-from fairstream_eval.scores.group_sizes import GroupSize
+from fairstream_eval.scores import classification
+from fairstream_eval.scores.group_sizes import GroupSize, group_sizes, has_labels
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Sides
 from fairstream_eval.scores.metrics.intervals import TAIL, Evidence, interval
@@ -70,12 +71,22 @@ class Scorecard:
     """Index it by metric and segmentation, or iterate over its cells."""
 
     cells: dict[tuple[str, str], Cell]
-    accuracy: float
-    balanced_accuracy: float
     trace: Trace
     sides: Sides
-    group_sizes: dict[str, GroupSize]  # of the trace's groups, also those that were left out
     notes: tuple[str, ...]
+
+    @cached_property
+    def accuracy(self) -> float:
+        return self._on_all_rows(classification.accuracy)
+
+    @cached_property
+    def balanced_accuracy(self) -> float:
+        return self._on_all_rows(classification.balanced_accuracy)
+
+    @cached_property
+    def group_sizes(self) -> dict[str, GroupSize]:
+        """Of the trace's groups, also those that were left out."""
+        return group_sizes(self.trace)
 
     @property
     def n_rows(self) -> int:
@@ -93,7 +104,7 @@ class Scorecard:
 
     @property
     def has_labels(self) -> bool:
-        return any(size.labelled for size in self.group_sizes.values())
+        return has_labels(self.trace)
 
     @property
     def judged(self) -> str:
@@ -126,6 +137,10 @@ class Scorecard:
 
     def _repr_html_(self) -> str:
         return self._table("html")
+
+    def _on_all_rows(self, formula: classification.Formula) -> float:
+        starts, stops = np.array([[self.trace.warmup], [len(self.trace)]])
+        return float(classification.estimate(formula, self.trace, starts, stops)[0][0])
 
     def _table(self, style: str) -> str:
         from tabulate import tabulate

@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 
 from fairstream_eval.errors import InputError, unknown, whole_number
 from fairstream_eval.scores.choice import choose
-from fairstream_eval.scores.group_sizes import group_sizes, too_small
+from fairstream_eval.scores.group_sizes import has_labels, too_small
 from fairstream_eval.scores.metrics import DEFAULT_METRICS, FAIRNESS, Metric
 from fairstream_eval.scores.metrics.counts import Sides
 from fairstream_eval.scores.performance import PERFORMANCE, Measure
 from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.segmentation.windows import window_step
-from fairstream_eval.scores.segmentations import FULL, SEGMENTATIONS, Scorer, Segmentation
+from fairstream_eval.scores.segmentations import SEGMENTATIONS, Scorer, Segmentation
 from fairstream_eval.traces.trace import Trace
 
 DEFAULT_WINDOW = 1_000
@@ -38,8 +38,7 @@ def score_trace(
     """
     if not isinstance(window, str):
         window_step(window, overlap)  # a bad window is an error even where none is asked for
-    sizes = group_sizes(trace)
-    left_out, notes = too_small(sizes, min_group_size, trace.protected)
+    left_out, notes = too_small(trace, min_group_size)
     sides = Sides.of(trace.group_names, trace.protected, left_out)
     worst_rows = whole_number("worst_rows", worst_rows, 1)
     scorer = Scorer(ScoredRows(trace, sides), window, overlap, watch, n_changepoints, worst_rows)
@@ -47,7 +46,7 @@ def score_trace(
     # A limit on a further metric adds it to the default ones, which keep their usual cells.
     usual = [metric.name for metric in chosen[: len(DEFAULT_METRICS)]]
     usual = usual if tuple(usual) == DEFAULT_METRICS else []
-    if not any(size.labelled for size in sizes.values()):
+    if not has_labels(trace):
         chosen = [m for m in chosen if m.name not in usual or not getattr(m, "needs_labels", True)]
 
     cells: dict[tuple[str, str], Cell] = {}
@@ -57,13 +56,7 @@ def score_trace(
         else:
             found = list(_measure(scorer, metric, [] if metric.name in usual else ways))
         cells |= {(cell.metric, cell.segmentation): cell for cell in found}
-    accuracy, balanced_accuracy = (
-        (cells.get((name, FULL.name)) or next(_measure(scorer, PERFORMANCE[name], []))).value
-        for name in ("accuracy", "balanced_accuracy")
-    )
-    return Scorecard(
-        cells, accuracy, balanced_accuracy, trace, sides, sizes, (*trace.notes, *notes)
-    )
+    return Scorecard(cells, trace, sides, (*trace.notes, *notes))
 
 
 def find_metrics(given: Iterable[str | Metric] | None) -> list[Metric | Measure]:

@@ -7,7 +7,7 @@ from fairstream_eval.errors import InputError, unknown, whole_number
 from fairstream_eval.harness.settings.options import declared
 from fairstream_eval.harness.settings.score_options import ScoreOptions
 from fairstream_eval.scores.choice import choose
-from fairstream_eval.scores.group_sizes import too_small
+from fairstream_eval.scores.group_sizes import check_min_group_size
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import FAIRNESS, Metric
 from fairstream_eval.scores.scorecard import Scorecard
@@ -40,7 +40,7 @@ class Scoring:
                 limited = [one for one in limits if _name(one) in self._limits[scenario].metrics]
                 self.metrics = _distinct([*self.metrics, *limited])
         Limits(worst_factor=options.worst_factor)
-        too_small({}, options.min_group_size, None)
+        check_min_group_size(options.min_group_size)
         whole_number("worst_rows", options.worst_rows, 1)
         if not isinstance(options.window, str):
             window_step(options.window, options.overlap)

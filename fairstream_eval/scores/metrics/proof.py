@@ -52,8 +52,10 @@ def prove(metric: Metric, events: NDArray[Any], tail: float, sizes: Any = None) 
         higher = np.where(absent, -np.inf, lowest).argmax(axis=1, keepdims=True)
         lower = np.where(absent | (groups == higher), np.inf, highest).argmin(axis=1, keepdims=True)
 
+    each_rate, segments = np.arange(len(rows))[:, None], np.arange(rows.shape[-1])
+
     def of(values: Floats, group: Ints) -> Floats:
-        return np.take_along_axis(values, group, axis=1)[:, 0]
+        return values[each_rate, group[:, 0], segments]
 
     top, bottom = of(rates, higher), of(rates, lower)
     least, most = of(lowest, higher), of(highest, lower)
@@ -63,5 +65,5 @@ def prove(metric: Metric, events: NDArray[Any], tail: float, sizes: Any = None) 
     else:
         bounds = top - bottom - np.sqrt((top - least) ** 2 + (most - bottom) ** 2)
     bounds[(higher == lower)[:, 0]] = np.nan
-    rate, segments = np.nan_to_num(bounds, nan=-np.inf).argmax(axis=0), np.arange(rows.shape[-1])
+    rate = np.fmax(bounds, -np.inf).argmax(axis=0)
     return Proof(bounds[rate, segments], rate, higher[rate, 0, segments], lower[rate, 0, segments])

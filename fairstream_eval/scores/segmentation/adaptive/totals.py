@@ -25,7 +25,6 @@ from fairstream_eval.scores.segmentation.adaptive.neighbours import (
 from fairstream_eval.scores.segmentation.search import union
 
 FOLDS = 8
-_ROWS_AT_ONCE = 2**19
 _TABLE_CELLS = 2**17  # positions times groups, past which positions are several rows apart
 
 
@@ -138,10 +137,7 @@ def _table(
     rest = np.maximum(1 - share_or_zero(sizes, sizes.sum(axis=0)), 1e-9)
     unit = 1.0 if rows.weights is None else rows.weights.mean()
     table = np.zeros((3, FOLDS * n_groups * width))
-    for start in range(0, rows.length, _ROWS_AT_ONCE):
-        some = sample.take(np.arange(start, min(start + _ROWS_AT_ONCE, rows.length)))
-        if not len(some.groups):
-            continue
+    for some in sample.in_chunks():
         edges, weights = sample.unit_edges(some), some.weights / unit
         units = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
         part, whole, shared = weights * some.hits, weights, sample.shared_weights(some) / unit
@@ -156,10 +152,10 @@ def _table(
             whole = weights * kept
             part, shared = surplus + whole * common[segments], weights + (shared - weights) * kept
             together = blocks if block_size <= 8 else together
-        together = together if some.people is None else some.people // n_groups
+        together = together if some.people is None else some.people
         cells = (fold_of(together) * n_groups + some.groups) * width + some.positions // step + 1
         for layer, values in zip(table, (part, whole, whole * shared), strict=True):
-            layer += np.bincount(cells, values, len(layer))
+            np.add.at(layer, cells, values)
     return table.reshape(3, FOLDS, n_groups, width).swapaxes(0, 1).cumsum(axis=-1)
 
 
