@@ -68,9 +68,8 @@ class Delimited(TextTable):
 
     def _without_final_separators(self, text: str) -> str:
         """Some programs end every line with a separator, which is quickest to take off at once."""
-        ending, first = f"{self.separator}\n", text[: text.index("\n") + 1]
-        one_more = '"' not in first and first.count(self.separator) == len(self.names)
-        if one_more and text.count(ending) == text.count("\n"):
+        ending, n_lines = f"{self.separator}\n", text.count("\n")
+        if text.endswith(ending) and text.count(self.separator) == n_lines * len(self.names):
             return text.replace(ending, "\n")
         return text
 

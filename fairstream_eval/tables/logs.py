@@ -11,7 +11,7 @@ from fairstream_eval.tables.identifiers import Identifiers
 from fairstream_eval.tables.numbers import Numbers
 from fairstream_eval.tables.opening import naming, open_table
 from fairstream_eval.tables.prediction_files import read_predictions
-from fairstream_eval.tables.sources import Frame, Source, describe, log_sources
+from fairstream_eval.tables.sources import Frame, Source, describe, is_frame, log_sources
 from fairstream_eval.tables.times import Times
 from fairstream_eval.traces.columns import Column
 from fairstream_eval.traces.encoding import MissingGroups, build_trace
@@ -146,7 +146,7 @@ def _read(
             places.abrupt_ends.append(places.n_rows - 1)
     if not places.n_rows:
         raise InputError(f"{describe(sources[-1])}: there are no rows to score.")
-    if several:
+    if several and not any(map(is_frame, sources)):
         first, last = describe(sources[0]), describe(sources[-1])
         places.notes.append(f"{len(sources):,} files were read in turn, from {first} to {last}")
     return places
