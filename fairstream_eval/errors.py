@@ -1,7 +1,8 @@
 """The error for bad input, and the wording that its messages share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 
 # Control characters, other than tabs and line feeds, and marks that turn the text around.
@@ -13,6 +14,15 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return printable(super().__str__())
+
+
+@contextmanager
+def prefixed(start: str) -> Iterator[None]:
+    """Put `start`, such as a file's name, before the message of an InputError from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{start} {error}") from None
 
 
 def printable(text: str) -> str:

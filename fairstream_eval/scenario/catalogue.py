@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.errors import InputError, prefixed, unknown
 from fairstream_eval.files import StrPath
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario.generation import Scenario
@@ -104,5 +104,5 @@ def _built_in(name: str) -> Scenario:
 
 
 def _load(path: Path, source: str) -> Scenario:
-    with d.in_file(source):
+    with prefixed(f"{source}:"):
         return parse_scenario(d.read(path), name=path.stem, folder=path.parent, source=source)

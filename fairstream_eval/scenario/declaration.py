@@ -14,9 +14,8 @@ import numpy as np
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.files import check_version
 from fairstream_eval.scenario import limits
-from fairstream_eval.tables.table import header_advice
+from fairstream_eval.tables.table import find_columns
 from fairstream_eval.traces.selection import is_list
-from fairstream_eval.traces.spelling import plain
 
 FORMAT = 1
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -39,15 +38,6 @@ def at(key: str) -> Iterator[None]:
         raise _LocatedError(f"{key}{'' if str(error)[0] == '[' else '.'}{error}") from None
     except InputError as error:
         raise _LocatedError(f"{key}: {error}") from None
-
-
-@contextmanager
-def in_file(path: object) -> Iterator[None]:
-    """Put the file's path before the message of an InputError from the block."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def read(path: Path) -> Any:
@@ -124,12 +114,11 @@ def choice(kind: str, value: object, valid: Collection[str]) -> str:
 
 def column(name: object, columns: Collection[str]) -> str:
     """The column of this name, or else the only one that differs from it in spelling."""
-    if isinstance(name, str) and name in columns:
-        return name
-    alike = [known for known in columns if plain(known) == plain(name)]
-    if len(alike) != 1:
-        raise InputError(f"{unknown('column', name, columns)}{header_advice(list(columns))}")
-    return alike[0]
+    headings = list(columns)
+    first, *others = find_columns(name, headings)
+    if others:
+        raise unknown("column", name, columns)
+    return headings[first]
 
 
 def expected(what: str, value: object) -> InputError:

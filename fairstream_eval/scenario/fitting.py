@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairstream_eval.errors import InputError
+from fairstream_eval.errors import InputError, prefixed
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import limits
 from fairstream_eval.scenario.bands import RARE, Banded, band
@@ -32,14 +32,14 @@ def fit_declared(paths: Sequence[Path], structure: Path) -> Fitted:
         paths: Files with the same columns.
         structure: The structure file.
     """
-    with d.in_file(structure):
+    with prefixed(f"{structure}:"):
         given = d.read(structure)
         d.check_format(given)
         d.fields(given, "columns", "format description credit names encoding")
         about = {key: d.text(given[key]) for key in ("description", "credit") if key in given}
     sources = read_sources(paths, given.get("names"), given.get("encoding"))
     columns, parents = {}, {}
-    with d.in_file(structure), d.at("columns"):
+    with prefixed(f"{structure}:"), d.at("columns"):
         for name, declared in d.mapping(given["columns"]).items():
             heading = d.column(name, list(map(str, sources[0].frame)))
             with d.at(name):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairstream_eval.errors import InputError
+from fairstream_eval.errors import InputError, prefixed
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import draws, limits
 from fairstream_eval.scenario.concept import LABEL, Value, Values, is_text
@@ -33,7 +33,7 @@ def load_population(source: object) -> Network:
         files = sorted((d.SHIPPED / "populations").iterdir())
         shipped = {file.stem: file for file in files if file.suffix in SUFFIXES}
         path = shipped[d.choice("population", source, shipped)]
-    with d.in_file(path):
+    with prefixed(f"{path}:"):
         return parse_population(d.read(path))
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairstream_eval.errors import InputError, listing
+from fairstream_eval.errors import InputError, listing, prefixed
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import limits
 from fairstream_eval.tables import read_table
@@ -78,7 +78,7 @@ def read_sources(
         in_memory = is_frame(source)
         frame = read_table(source, header, codec, named)
         title = "the data" if in_memory else str(source)
-        with d.in_file(title):
+        with prefixed(f"{title}:"):
             limits.check(len(frame), "rows", limits.ROWS)
             limits.check(frame.shape[1], "columns", limits.COLUMNS)
             if tables:

@@ -7,10 +7,10 @@ from datetime import datetime
 from functools import cache, lru_cache
 from typing import Any
 
-from fairstream_eval.errors import InputError, listing
+from fairstream_eval.errors import InputError, listing, prefixed
 from fairstream_eval.tables.delimited import Delimited
 from fairstream_eval.tables.table import Batch, Cells
-from fairstream_eval.tables.text import Text, in_line
+from fairstream_eval.tables.text import Text
 from fairstream_eval.traces.spelling import NO_VALUE, alike, plain
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -116,7 +116,7 @@ def _header(text: Text) -> tuple[list[Attribute], int]:
         if line.lower().startswith("@data") and attributes:
             return attributes, number
         if line.lower().startswith("@attribute"):
-            with in_line(number):
+            with prefixed(f"line {number}"):
                 attributes.append(_attribute(_uncommented(line)))
     raise InputError("an ARFF file needs @attribute lines and then a @data line.")
 

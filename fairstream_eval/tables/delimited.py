@@ -69,9 +69,10 @@ class Delimited(TextTable):
     def _without_final_separators(self, text: str) -> str:
         """Some programs end every line with a separator, which is quickest to take off at once."""
         ending, n_lines = f"{self.separator}\n", text.count("\n")
-        if text.endswith(ending) and text.count(self.separator) == n_lines * len(self.names):
-            return text.replace(ending, "\n")
-        return text
+        if '"' in text or not text.endswith(ending) or text.count(ending) < n_lines:
+            return text
+        one_more = text.count(self.separator) == n_lines * len(self.names)
+        return text.replace(ending, "\n") if one_more else text
 
     def _parse(
         self, text: str, positions: Sequence[int]

@@ -1,9 +1,8 @@
 """A table's columns as compact arrays, so that a long file never becomes one object a cell."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import count
 from typing import Any, Protocol
 
@@ -11,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.tables.table import Cells, Table, header_advice
-from fairstream_eval.traces.columns import MISSING, Column, require_few_values
-
-Place = Callable[[int], str]
+from fairstream_eval.tables.table import Cells, Table, find_columns, header_advice
+from fairstream_eval.traces.columns import MISSING, Column, Place, require_few_values
 
 
 class Gatherer(Protocol):
@@ -53,8 +50,8 @@ class Values:
 class Places:
     """Where each row that has been gathered stands in its file."""
 
-    def __init__(self) -> None:
-        self.batches: list[tuple[str, range | NDArray[Any]]] = []
+    def __init__(self, *batches: tuple[str, range | NDArray[Any]]) -> None:
+        self.batches = list(batches)  # each as how messages name a place, and its rows' numbers
         self.abrupt_ends: list[int] = []  # rows whose last value may be cut off
         self.notes: list[str] = []  # on the files, for a reader of the scores
 
@@ -85,11 +82,11 @@ def gather(table: Table, gatherers: Sequence[Gatherer], places: Places, within: 
         places: Is told where the rows are.
         within: Words that tell this table's places from those of others.
     """
-    found = [table.positions(gatherer.heading) for gatherer in gatherers]
+    found = [find_columns(gatherer.heading, table.names) for gatherer in gatherers]
     positions = sorted({position for own in found for position in own})
     for lines, columns in table.batches(positions):
         places.batches.append((table.place + within, lines))
-        place = partial(_place, table, lines)
+        place = Places((table.place, lines))
         by_position = dict(zip(positions, columns, strict=True))
         for gatherer, own in zip(gatherers, found, strict=True):
             cells, *copies = (by_position[position] for position in own)
@@ -99,10 +96,6 @@ def gather(table: Table, gatherers: Sequence[Gatherer], places: Places, within: 
                     f"{len(own)} columns are named {gatherer.heading!r}, and differ.{advice}"
                 )
             gatherer.add(Column(title(gatherer.heading), *cells, place))
-
-
-def _place(table: Table, lines: range | NDArray[Any], row: int) -> str:
-    return table.place.replace("{}", str(lines[row]), 1)
 
 
 def _equal(one: Cells, other: Cells) -> bool:

@@ -5,8 +5,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairstream_eval.tables.arrow import from_numpy, to_arrow, to_numpy
-from fairstream_eval.tables.gathering import Place, title
-from fairstream_eval.traces.columns import MISSING, Column
+from fairstream_eval.tables.gathering import title
+from fairstream_eval.traces.columns import MISSING, Column, Place
 from fairstream_eval.traces.spelling import NO_IDENTIFIER
 
 

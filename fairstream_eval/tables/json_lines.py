@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.errors import InputError
+from fairstream_eval.errors import InputError, prefixed
 from fairstream_eval.tables.table import Batch, Cells
-from fairstream_eval.tables.text import Text, TextTable, in_line
+from fairstream_eval.tables.text import Text, TextTable
 from fairstream_eval.traces.spelling import plain
 
 MOST_SEARCHED = 100_000  # lines, so that a misspelt column is refused quickly
@@ -30,7 +30,7 @@ class JsonLines(TextTable):
         keys: set[str] = set()
         names: dict[str, str] = {}
         for number, line in enumerate(text.preview(), 1):
-            with in_line(number):
+            with prefixed(f"line {number}"):
                 [row] = _objects([line])
             for key in () if row.keys() <= keys else row:
                 if plain(key) in sought and isinstance(row[key], dict | list):
@@ -52,7 +52,7 @@ class JsonLines(TextTable):
                 is_row, columns = _parse(lines, names)
             except InputError:
                 for number, code in enumerate(codes, first):  # only to find the line at fault
-                    with in_line(number):
+                    with prefixed(f"line {number}"):
                         _parse([lines[code]], names)
                 raise
             kept = np.flatnonzero(is_row[codes])

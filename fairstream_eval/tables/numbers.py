@@ -8,8 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairstream_eval.tables.arrow import to_arrow, to_numpy
-from fairstream_eval.tables.gathering import Place, title
-from fairstream_eval.traces.columns import Column
+from fairstream_eval.tables.gathering import title
+from fairstream_eval.traces.columns import Column, Place
 from fairstream_eval.traces.numbers import numeric_values
 
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"

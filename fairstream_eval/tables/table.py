@@ -39,13 +39,6 @@ class Table(ABC):
         """Whether the table declares that the column at `position` holds no numbers."""
         return False
 
-    def positions(self, name: str) -> list[int]:
-        """Where the columns with this `name` are, or else those whose names are spelt like it."""
-        for spell in (str, plain):
-            if found := [i for i, own in enumerate(self.names) if spell(own) == spell(name)]:
-                return found
-        raise InputError(f"{unknown('column', name, self.names)}{header_advice(self.names)}")
-
 
 class NoRows(Table):
     """An empty file, such as a day's log before its first line. It lacks none of the `names`."""
@@ -55,6 +48,14 @@ class NoRows(Table):
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         return iter(())
+
+
+def find_columns(name: object, names: Sequence[str]) -> list[int]:
+    """Where the columns with this `name` are among the `names`, or else those spelt like it."""
+    for spell in (str, plain):
+        if found := [i for i, own in enumerate(names) if spell(own) == spell(name)]:
+            return found
+    raise InputError(f"{unknown('column', name, names)}{header_advice(names)}")
 
 
 def header_advice(names: Sequence[str]) -> str:

@@ -3,7 +3,6 @@
 import codecs
 import io
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain, count
 
 from fairstream_eval.errors import InputError
@@ -73,12 +72,3 @@ class TextTable(Table):
     @property
     def ends_abruptly(self) -> bool:
         return self.text.ends_abruptly
-
-
-@contextmanager
-def in_line(number: int) -> Iterator[None]:
-    """Start the message of an InputError in the block with the `number` of a line."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"line {number} {error}") from error

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.errors import InputError, listing
+from fairstream_eval.errors import InputError, listing, prefixed
 from fairstream_eval.traces.columns import MISSING, Column, require_few_values
 from fairstream_eval.traces.numbers import numbers_by_row
 from fairstream_eval.traces.selection import (
@@ -98,11 +98,9 @@ def _classes(column: Column) -> set[Class]:
 
 def _apply_threshold(scores: NDArray[Any], threshold: float) -> NDArray[np.int8]:
     """A positive prediction for each score at or above the threshold, and none for NaN."""
-    try:
+    with prefixed("threshold:"):
         # A plain number takes the scores' own precision, so 0.7 in 32 bits reaches 0.7.
         accepted = (scores >= finite_number(threshold)).view(np.int8)
-    except InputError as error:
-        raise InputError(f"threshold: {error}") from None
     accepted[np.isnan(scores)] = NO_PREDICTION
     return accepted
 
@@ -134,10 +132,8 @@ def _several_classes(columns: Sequence[Column], pos_label: Any) -> set[Class]:
         _whole_classes(columns[-1])
         if len(spelt) < 2:  # such as a model that refuses everyone, in a log without labels
             return set(map(canonical, one_or_more(pos_label)))
-        try:
+        with prefixed("among the positive labels:"):
             chosen = select(pos_label, list(spelt.values()))
-        except InputError as error:
-            raise InputError(f"among the positive labels: {error}") from None
     if len(spelt) > 1 and (chosen.all() or not chosen.any()):
         raise InputError(
             f"the positive label {pos_label!r} does not divide the classes, which are"

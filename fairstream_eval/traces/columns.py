@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, listing
 
 MISSING = -1
-MAX_SPELLINGS = (
-    1_000  # in a column of groups or classes, which is then refused without a look at each
-)
+MAX_SPELLINGS = 1_000  # in a column of groups or classes; more are refused without a look at each
+Place = Callable[[int], str]  # where the user finds a 0-based row
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +22,7 @@ class Column:
     name: str  # as messages should call it, such as "y_pred" or "column 'sex'"
     codes: NDArray[np.signedinteger[Any]]  # positions in values, or MISSING
     values: Sequence[object]  # each occurs in some row
-    place: Callable[[int], str] = "row {}".format  # where the user finds a 0-based row
+    place: Place = "row {}".format
     heading: str = ""  # its name in its table, by which `bands` and `protected` can refer to it
     notes: tuple[str, ...] = ()  # how its values were read, for a reader of the scores
 
@@ -46,11 +45,13 @@ class Column:
     def subset(self, rows: NDArray[np.intp]) -> "Column":
         """These rows alone, with the values that they have. Messages keep the rows' places."""
         used, codes = np.unique(np.append(self.codes[rows], MISSING), return_inverse=True)
+        values: Any = self.values
+        if isinstance(values, np.ndarray):
+            values = values[used[1:]]
+        elif values:
+            values = [values[code] for code in used[1:]]
         return replace(
-            self,
-            codes=codes[:-1] - 1,
-            values=[self.values[code] for code in used[1:]] if len(self.values) else [],
-            place=lambda row: self.place(int(rows[row])),
+            self, codes=codes[:-1] - 1, values=values, place=lambda row: self.place(int(rows[row]))
         )
 
 
@@ -64,7 +65,7 @@ def require_few_values(column: Column) -> None:
         )
 
 
-def as_column(name: str, data: Any, place: Callable[[int], str] = "row {}".format) -> Column:
+def as_column(name: str, data: Any, place: Place = "row {}".format) -> Column:
     """Encode a list, array, Series or one-column table."""
     sized = hasattr(data, "__len__") and getattr(data, "shape", None) != ()
     if isinstance(data, str | bytes | Mapping | Set) or not sized:

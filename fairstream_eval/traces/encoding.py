@@ -1,6 +1,6 @@
 """Checking the columns of a log, wherever they come from, and encoding them as a trace."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.traces.classes import encode_classes
-from fairstream_eval.traces.columns import MISSING, Column, require_few_values
+from fairstream_eval.traces.columns import MISSING, Column, Place, require_few_values
 from fairstream_eval.traces.groups import Bands, band_starts, find_groups, require_unambiguous
 from fairstream_eval.traces.ordering import MAX_EXPANDED_ROWS, expanded, in_time_order
 from fairstream_eval.traces.selection import in_bands
@@ -17,7 +17,6 @@ from fairstream_eval.traces.spelling import NO_IDENTIFIER, doubtful_names, tidy
 from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION, Trace, check_changepoints
 
 MissingGroups = Literal["error", "drop"]
-Place = Callable[[int], str]
 
 
 def build_trace(
@@ -70,16 +69,13 @@ def build_trace(
         _require(np.isfinite(weights) & (weights >= 0), weights, "weight", "0 or more", place)
         if not weights.any():
             raise InputError("every weight is 0, so there are no rows to score.")
-    if counts is not None:
-        counts = _whole_counts(counts, place)
-    if counts is not None and not counts.all():  # such rows must not add groups or classes
-        kept = np.flatnonzero(counts)
-        labels, predictions, times, ids, weights, counts, *features = (
-            _subset(one, kept)
-            for one in (labels, predictions, times, ids, weights, counts, *features)
+    if counts is not None:  # a row that counts 0 times must not add a group or a class
+        _check_counts(counts, place)
+        kept = np.flatnonzero(counts).astype(np.int32)
+        counts = counts[kept].astype(np.int64)
+        labels, predictions, times, ids, weights, *features = (
+            _subset(one, kept) for one in (labels, predictions, times, ids, weights, *features)
         )
-    else:
-        kept = None
 
     trace = encode_classes(labels, predictions, pos_label, threshold)
     trace = _with_groups(trace, features, protected, bands, missing_groups)
@@ -96,14 +92,10 @@ def build_trace(
     if counts is None:
         return trace
     trace = expanded(trace, counts if trace.source_rows is None else counts[trace.source_rows])
-    return (
-        trace
-        if kept is None
-        else replace(trace, source_rows=kept.astype(np.int32)[trace.source_rows])
-    )
+    return replace(trace, source_rows=kept[trace.source_rows])
 
 
-def _subset(column: Any, rows: NDArray[np.intp]) -> Any:
+def _subset(column: Any, rows: NDArray[Any]) -> Any:
     if column is None:
         return None
     return column.subset(rows) if isinstance(column, Column) else column[rows]
@@ -131,7 +123,7 @@ def _require(
         raise InputError(f"the {what} in {place(row)} is {found}. It must be {wanted}.")
 
 
-def _whole_counts(counts: NDArray[Any], place: Place) -> NDArray[np.int64]:
+def _check_counts(counts: NDArray[Any], place: Place) -> None:
     whole = np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))
     _require(whole, counts, "count", "a whole number of 0 or more", place)
     total = counts.sum(dtype=float)
@@ -140,7 +132,6 @@ def _whole_counts(counts: NDArray[Any], place: Place) -> NDArray[np.int64]:
             f"the counts add up to {total:,.0f} rows, and from 1 to {MAX_EXPANDED_ROWS:,} are"
             " allowed. If they are survey weights, give them as weights."
         )
-    return counts.astype(np.int64)
 
 
 def _with_groups(

@@ -61,6 +61,7 @@ def test_stray_quotes_do_not_join_rows(cells, any_size, separator, end):
 def test_rows_that_all_end_with_a_separator(cells, any_size):
     assert cells("g,x,y\na,0,1,\nb,0,0,\nc,0,,\n", "g", "y") == [*ROWS, ("line 4", "c", None)]
     assert cells("g,x,y\na,0,1,\nb,0,\n", "g", "y") == [ROWS[0], ("line 3", "b", None)]
+    assert cells('g,x,y\na,"Doe, J",\n', "g", "y") == [("line 2", "a", None)]
     with pytest.raises(InputError, match="line 3 should have 3 values"):
         cells("g,x,y\na,0,1,\nb,c,0,0,\n", "g", "y")
 
