@@ -12,6 +12,7 @@ from fairstream_eval.errors import InputError, listing
 
 MISSING = -1
 MAX_SPELLINGS = 1_000  # in a column of groups or classes; more are refused without a look at each
+_FIRST_ROWS = 10_000  # which mostly show every value, so that the rest need no look
 Place = Callable[[int], str]  # where the user finds a 0-based row
 
 
@@ -36,7 +37,7 @@ class Column:
 
     def translate(self, table: Sequence[int], missing: int, dtype: type) -> NDArray[Any]:
         """Each row's entry in `table`, which has one entry per value."""
-        return np.array([*table, missing], dtype=dtype)[self.codes]  # MISSING indexes the last
+        return look_up(np.array([*table, missing], dtype=dtype), self.codes)
 
     def sizes(self) -> NDArray[np.intp]:
         """How many rows have each value."""
@@ -53,6 +54,14 @@ class Column:
         return replace(
             self, codes=codes[:-1] - 1, values=values, place=lambda row: self.place(int(rows[row]))
         )
+
+
+def look_up(table: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
+    """The `table`'s entry for each of the `codes`. MISSING indexes the last."""
+    entries = table[: int(codes.max(initial=0)) + 1]
+    if codes.min(initial=0) >= 0 and (entries == np.arange(len(entries))).all():
+        return codes.astype(table.dtype)  # usual, as for 0 and 1, and ten times as quick
+    return table[codes]
 
 
 def require_few_values(column: Column) -> None:
@@ -102,9 +111,13 @@ def _factorize(data: Any) -> tuple[NDArray[Any], list[Any]]:
         low, high = int(data.min()), int(data.max())
         # Counting beats hashing, and spares the import of pandas.
         if high - low < 2**15 and high < 2**62:
-            offsets = np.subtract(data, low, dtype=np.intp, casting="unsafe")
-            present = np.bincount(offsets) > 0
-            codes = (np.cumsum(present, dtype=np.int16) - 1)[offsets]
+            code_type = np.min_scalar_type(low - high - 1)
+            offsets = np.subtract(data, np.int64(low), dtype=code_type, casting="unsafe")
+            present = np.zeros(high - low + 1, bool)
+            present[offsets[:_FIRST_ROWS]] = True
+            if not present.all():
+                present[offsets] = True
+            codes = look_up((np.cumsum(present) - 1).astype(code_type), offsets)
             return codes, (np.flatnonzero(present) + low).astype(data.dtype).tolist()
     import pandas as pd
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, listing, unknown
-from fairstream_eval.traces.columns import Column
+from fairstream_eval.traces.columns import Column, look_up
 from fairstream_eval.traces.selection import (
     RANGE_KEYS,
     finite_number,
@@ -37,7 +37,7 @@ class Grouping:
 
     def codes(self, columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
         """Each row's position in `names`, or NO_GROUP, given its code in each column."""
-        return self.table[tuple(columns)]
+        return look_up(self.table, *columns) if len(columns) == 1 else self.table[tuple(columns)]
 
 
 def band_starts(headings: Sequence[str], protected: object, bands: object) -> list[list[float]]:

@@ -127,3 +127,12 @@ def test_predictions_may_be_arrays_of_one_as_scikit_learn_gives_them():
 
 def test_single_letters_are_codes_that_keep_their_case():
     assert parity(s=list("aaaAAA")).value == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    "values", [np.int8([-128, 127, 5]), np.uint8([200, 255, 0]), np.array([70_000, 70_002, 70_001])]
+)
+def test_whole_numbers_keep_their_groups_even_if_one_first_occurs_late(values):
+    groups = np.append(np.tile(values[:2], 10_000), values[2:])
+    found = trace_from_arrays(None, np.ones(len(groups), bool), groups)
+    assert np.array_equal(np.array(found.group_names)[found.groups], groups.astype(str))
