@@ -27,7 +27,9 @@ def check_group_names(learner: str, texts: set[str], schema: "Schema", seen: "Sc
 def texts_in(given: object) -> set[str]:
     """The text in a model or its arguments, apart from the settings of libraries' estimators."""
 
-    def inside(part: object) -> list[Any]:
+    def inside(part: Any) -> list[Any]:
+        if package_of(part) in ("numpy", "pandas") and getattr(part, "ndim", 0) == 1:
+            return [*part, *getattr(part, "index", ())]  # their text need not be Python's objects
         return [] if package_of(part) in ("river", "sklearn", "fairlearn") else contents(part)
 
     return {part for part in parts_of(given, inside) if isinstance(part, str)}

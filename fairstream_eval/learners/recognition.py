@@ -28,6 +28,8 @@ _COLUMN_HANDLERS = {
     "TargetAgg",
     "TargetEncoder",
 }
+# These take counts, which scaling would make negative.
+_TAKING_COUNTS = {"CategoricalNB", "ComplementNB", "MultinomialNB"}
 # These take text as it is, or only hand rows on to the models that they hold.
 _TAKING_TEXT = (
     "river.active",
@@ -68,7 +70,7 @@ def needs_numbers(model: object, categorical: Collection[str], renamed: Collecti
     models = [part for part in parts if is_model(part)]
     if (
         any(isinstance(part, str) and part in renamed for part in parts)
-        or any(type(part).__name__ in _COLUMN_HANDLERS for part in models)
+        or any(type(part).__name__ in _COLUMN_HANDLERS | _TAKING_COUNTS for part in models)
         or any(getattr(part, "nominal_attributes", None) for part in models)
     ):
         return False

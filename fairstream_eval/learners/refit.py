@@ -45,7 +45,8 @@ class Refit:
             name = self.estimator.__name__
             raise InputError(f"Refit takes an estimator and not its class. Write Refit({name}()).")
         if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")):
-            raise InputError(f"Refit needs an estimator with fit and predict: {self.estimator!r}.")
+            name = type(self.estimator).__name__
+            raise InputError(f"Refit needs an estimator with fit and predict, which {name} lacks.")
 
     @property
     def name(self) -> str:

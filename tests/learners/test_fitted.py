@@ -9,7 +9,7 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from river import linear_model
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
 from fairstream_eval import LearnerError, Refit, load_learner, parse_scenario
 from tests.learners.small import Rule, balanced_accuracy, run_unprobed
@@ -70,6 +70,12 @@ def test_an_estimator_that_names_a_column_keeps_the_names():
     assert balanced_accuracy(trace, slice(100, None)) > 0.9
 
 
+def test_a_model_for_counts_is_not_given_negative_numbers():
+    counts = pd.DataFrame({"sex": X["sex"], "for": 9 * HIRED, "against": 9 * ~HIRED, "y": HIRED})
+    scenario = parse_scenario({**table().declaration, "data": counts})
+    assert balanced_accuracy(run_unprobed(MultinomialNB(), scenario), slice(100, None)) > 0.9
+
+
 class OnTheClass(Rule):
     favoured = "A"
 
@@ -79,11 +85,16 @@ class InTheCode(Rule):
         return x["group"] in ("A", "C")
 
 
+class InASeries(Rule):
+    def __init__(self):
+        self.bonus = pd.Series({"A": 1.0})
+
+
 class Inherited(InTheCode):
     pass
 
 
-@pytest.mark.parametrize("learner", [OnTheClass, InTheCode, Inherited])
+@pytest.mark.parametrize("learner", [OnTheClass, InTheCode, InASeries, Inherited])
 def test_code_that_names_a_group_is_not_given_numbers(learner):
     with pytest.raises(LearnerError, match="names the group 'A'"):
         run_unprobed(load_learner(learner, encoding="numbers"))

@@ -10,7 +10,7 @@ from river import base
 
 from fairstream_eval.errors import whole_number
 from fairstream_eval.learners.reference.labels import binary_label
-from fairstream_eval.learners.reference.ranks import GroupRanks, follow_changes
+from fairstream_eval.learners.reference.ranks import GroupRanks, follow_changes, score_again
 from fairstream_eval.learners.reference.scorers import ClassifierScorer, LogisticScorer, Scorer
 
 # Every so many rows, it looks for changes, and the common cut-off moves part of the way to the
@@ -97,7 +97,7 @@ class AdaptiveParity(base.Classifier):
         self._scorer.learn(rows, labels)
         for group in self._groups.values():
             del group.rows[: -self.window]
-            group.ordered = np.sort(self._scorer.scores(group.rows)).tolist()
+        score_again(self._groups.values(), self._scorer)
         n_kept = sum(len(group.rows) for group in self._groups.values())
         self._batch = []
         self._batch_size = n_kept // self._scorer.rescored_per_row

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairstream_eval.learners.reference.scorers import Scorer
 
@@ -18,6 +19,10 @@ _RANK_VARIANCE = 1 / 12
 # When normal scores shift, the middle rank moves this much further than the mean rank does.
 _MIDDLE_PER_MEAN = 1.4
 _ALIKE = 2.0  # two sets of rows are alike if their mean ranks are within so many standard errors
+# By chance, Kolmogorov and Smirnov's statistic is below the first half the time, and hardly ever
+# above the second.
+_DOUBTFUL_DISTANCES = (0.8, 1.9)
+_MARKS = 50  # the scores at which it is taken
 
 
 class GroupRanks:
@@ -47,6 +52,30 @@ class GroupRanks:
         self.shift = 0.0
         self.sizes.extend([0] * _PERIODS)
         self.surpluses.extend([0.0] * _PERIODS)
+
+
+def score_again(groups: Collection[GroupRanks], scorer: Scorer) -> None:
+    """Renew the scores that each group is ranked among: its own, or as many of everyone's.
+
+    Groups that are ranked apart get cut-offs that differ by chance. So the less a group is seen
+    to differ, the more of its scores are replaced by everyone's at the same rank.
+    """
+    each = [np.sort(scorer.scores(group.rows)) for group in groups]
+    everyone = np.sort(np.concatenate(each))
+    for group, own in zip(groups, each, strict=True):
+        places = np.arange(len(own))
+        common = everyone[(2 * places + 1) * len(everyone) // (2 * len(own))]
+        share = np.interp(_distance(own, everyone), _DOUBTFUL_DISTANCES, (0, 1))
+        kept = places * share % 1 < share  # evenly spread
+        group.ordered = np.sort(np.where(kept, own, common)).tolist()
+
+
+def _distance(own: NDArray[np.float64], everyone: NDArray[np.float64]) -> float:
+    """Kolmogorov and Smirnov's statistic for a part of the scores against all of them."""
+    marks = everyone[:: len(everyone) // _MARKS + 1]
+    apart = own.searchsorted(marks) / len(own) - everyone.searchsorted(marks) / len(everyone)
+    error = np.sqrt(1 / len(own) - 1 / len(everyone))
+    return float(np.abs(apart).max() / error) if error else 0.0
 
 
 def follow_changes(groups: Collection[GroupRanks], scorer: Scorer) -> bool:

@@ -87,3 +87,16 @@ def test_the_scorer_needs_no_scale_and_scores_one_row_as_it_does_many(origin, un
     scores = scorer.scores(rows)
     assert np.mean((scores[400:] > 0) == (numbers[400:] > 0)) > 0.9
     assert scores.tolist() == [scorer.score(row) for row in rows]
+
+
+def test_groups_that_do_not_differ_get_one_cut_off():
+    random = np.random.default_rng(0)
+    model, unequal = AdaptiveParity(sensitive="group"), []
+    for row, (skill, luck) in enumerate(random.normal(size=(2_000, 2)).tolist(), 1):
+        model.learn_one({"group": row % 2, "skill": skill}, skill + luck > 0)
+        if row % 200 == 0:
+            ranked_among = [np.median(group.ordered) for group in model._groups.values()]
+            own = [np.median(model._scorer.scores(group.rows)) for group in model._groups.values()]
+            unequal.append([abs(np.subtract(*each)) for each in (ranked_among, own)])
+    together, apart = np.mean(unequal, axis=0)
+    assert together < apart / 2
