@@ -2,54 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
-from fairstream_eval.errors import InputError, listing, prefixed
+from fairstream_eval.errors import InputError, prefixed
+from fairstream_eval.tables.arff_values import Attribute, quoted, unquoted
 from fairstream_eval.tables.delimited import Delimited
 from fairstream_eval.tables.table import Batch, Cells
 from fairstream_eval.tables.text import Text
-from fairstream_eval.traces.spelling import NO_VALUE, alike, plain
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _UNCOMMENTED = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
 # Any number of lines that are CSV already, and then one that is not.
 _LINES = re.compile(r"""((?:(?=[^,\n]*+,)(?:[^'"%{\t\n]++|'[^'",\\\n]*+')*+\n)*+)(.*\n)?""")
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_JAVA_FIELDS = {
-    **{"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "E": "%a"},
-    **{"H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "Z": "%z", "X": "%z"},
-}
-
-
-@dataclass(frozen=True)
-class Attribute:
-    """A column's declaration."""
-
-    name: str
-    numeric: bool = False
-    values: tuple[str, ...] = ()  # of a nominal attribute, in their order
-    date_format: str = ""  # as Java writes it
-
-    def read(self, cell: str) -> object:
-        """What the `cell` means under this declaration. A missing value is empty text."""
-        cell = _unquoted(cell.strip())
-        try:
-            if self.date_format and cell:
-                return datetime.strptime(cell, _strptime_format(self.date_format))
-            if self.numeric and cell:
-                return str(int(cell) if cell.lstrip("+-").isdigit() else float(cell))
-            if self.values and cell and cell not in self.values and not alike(cell, self.values):
-                raise ValueError
-        except ValueError:
-            if plain(cell) in NO_VALUE:
-                return ""
-            declared = listing(self.values) or self.date_format or "numeric"
-            raise InputError(f"has {cell!r} for {self.name!r}, declared as {declared}.") from None
-        return cell
 
 
 class Arff(Delimited):
@@ -100,15 +66,6 @@ class Arff(Delimited):
         return cells
 
 
-def quoted(text: str) -> str:
-    """The `text` of a name or value as ARFF spells it."""
-    if re.fullmatch(r"[\w.<>=+-]+", text):
-        return text
-    for letter, character in {"\\": "\\", "'": "'", **_ESCAPES}.items():
-        text = text.replace(character, "\\" + letter)
-    return f"'{text}'"
-
-
 def _header(text: Text) -> tuple[list[Attribute], int]:
     """The attributes, and how many lines come before the rows."""
     attributes: list[Attribute] = []
@@ -139,32 +96,16 @@ def _csv_cell(cell: str) -> str:
 def _attribute(line: str) -> Attribute:
     if not (match := _ATTRIBUTE.match(line)):
         raise InputError("should give an attribute's name and type.")
-    name, kind = _unquoted(match[1]), match[2]
+    name, kind = unquoted(match[1]), match[2]
     if kind.startswith("{"):
-        return Attribute(name, values=tuple(map(_unquoted, _split(kind[1:].rpartition("}")[0]))))
+        return Attribute(name, values=tuple(map(unquoted, _split(kind[1:].rpartition("}")[0]))))
     if kind.lower().startswith("date"):
-        return Attribute(name, date_format=_unquoted(kind[4:].strip()))
+        return Attribute(name, date_format=unquoted(kind[4:].strip()))
     return Attribute(name, numeric=kind.lower().startswith(("numeric", "real", "integer")))
-
-
-@lru_cache
-def _strptime_format(java: str) -> str:
-    def translate(match: re.Match[str]) -> str:
-        if match[0].startswith("'"):
-            return match[0][1:-1]
-        return _JAVA_FIELDS.get(match[0]) or _JAVA_FIELDS.get(match[1], match[0])
-
-    return re.sub(r"'[^']*'|([a-zA-Z])\1*", translate, java)
 
 
 def _uncommented(line: str) -> str:
     return _UNCOMMENTED.findall(line)[0].strip()
-
-
-def _unquoted(cell: str) -> str:
-    if cell.startswith(("'", '"')):
-        return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), cell[1:-1])
-    return "" if cell == "?" else cell
 
 
 def _split(text: str, separator: str = "") -> list[str]:

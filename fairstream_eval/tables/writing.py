@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fairstream_eval.errors import unknown
 from fairstream_eval.files import StrPath, replacing
-from fairstream_eval.tables.arff import quoted
+from fairstream_eval.tables.arff_values import quoted
 from fairstream_eval.traces.spelling import FORMULA_START
 
 if TYPE_CHECKING:

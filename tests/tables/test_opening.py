@@ -1,4 +1,6 @@
 import gzip
+import subprocess
+import sys
 
 import pytest
 
@@ -27,3 +29,8 @@ def test_an_endless_line_is_refused_before_its_end(cells, start):
     megabyte = gzip.compress(b"x" * 2**20)
     with pytest.raises(InputError, match=f"a line of over {text.MAX_LINE:,} characters"):
         cells(gzip.compress(start) + megabyte * 20 + b"damage", "g", name="log.gz")
+
+
+def test_arrow_is_imported_only_to_read_a_table():
+    program = "import sys, fairstream_eval.tables; sys.exit('pyarrow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
