@@ -1,5 +1,6 @@
 """The modules that a learner's code can reach, or why they cannot be known."""
 
+import os
 import sys
 from collections.abc import Iterable, Mapping
 from types import ModuleType
@@ -8,6 +9,7 @@ from typing import Any
 from fairstream_eval.harness.cache import sources
 
 LOADERS = {"__import__", "import_module", "exec_module", "run_module", "run_path", "load_learner"}
+_LONGEST_PATH = 1_000
 _WAYS_OUT = {"ctypes", "http", "httpx", "requests", "socket", "subprocess", "urllib"}
 
 
@@ -22,8 +24,16 @@ class Dependencies:
         self.files: dict[str, str | None] = {}  # the digest of each module, by its name
         self.packages: set[str] = set()
         self.texts: set[str] = set()  # which may name files and environment variables
+        self.folders = {""}  # where such a file may be: the present one, and those of the modules
         self.imported_late: dict[str, ModuleType] = {}  # the user's, and loaded already
         self._followed: set[tuple[str, bool]] = set()
+
+    def named_files(self) -> dict[str, str | None]:
+        """The digest of each file that is named, which compiled code would open unseen."""
+        texts = {*self.texts, *(os.environ[name] for name in self.texts & os.environ.keys())}
+        names = [text for text in texts if len(text) < _LONGEST_PATH and {".", os.sep} & set(text)]
+        paths = {os.path.join(folder, name) for folder in self.folders for name in names}
+        return {path: sources.file_digest(path) for path in paths if os.path.isfile(path)}
 
     def note_library(self, home: Mapping[str, Any]) -> None:
         package = home["__name__"].partition(".")[0]
@@ -52,6 +62,8 @@ class Dependencies:
             spec, module = sources.find_module(name), sys.modules.get(name)
             if will_run and module:
                 loaded.append(self.imported_late.setdefault(name, module))
+            elif will_run and spec and sources.has_stale_bytecode(spec):
+                raise Unknowable(f"Python would not import {name} as it is now. Save it again")
             if spec and spec.has_location and spec.origin:
                 loaded += self.follow_file(name, spec.origin, spec.parent, will_run and not module)
             elif not spec:
@@ -64,6 +76,7 @@ class Dependencies:
         if (file, will_run) in self._followed:
             return []
         self._followed.add((file, will_run))
+        self.folders.add(os.path.dirname(file))
         self.files[name] = sources.file_digest(file)
         return self.follow_imports(sources.mentions_in_file(file), package, will_run)
 

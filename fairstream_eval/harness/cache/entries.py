@@ -11,7 +11,7 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields
 from functools import cache
@@ -37,7 +37,6 @@ from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.tables.trace_files import load_trace, save_trace
 from fairstream_eval.traces.trace import Trace
 
-_LONGEST_PATH = 1_000
 _NO_ONES_SEED = 3_871_604_259
 _SCORING_LIBRARIES = ("numpy", "pandas", "ruptures", "scipy")
 
@@ -64,9 +63,7 @@ class RunCache:
         self._folder = Path(folder).expanduser()
         stream = scenario.fingerprint, repr(scenario.schema), scenario.notes
         self._key = [found.digest, stream, _conditions(found), _own_source(), sys.version]
-        # Compiled code opens files unseen, so one that the learner merely names counts too.
-        paths = (text for text in found.uses.texts if "." in text and len(text) < _LONGEST_PATH)
-        self._named = {path: file_digest(path) for path in paths if os.path.isfile(path)}
+        self._named = found.uses.named_files()
         self._read: dict[str, str | None] = {}
 
     def load(self, details: object) -> Any:
@@ -74,7 +71,7 @@ class RunCache:
         stem = self._stem(details)
         try:
             entry = json.loads(stem.with_suffix(".json").read_bytes())
-            files = {path: file_digest(path) for path in entry["files"]}
+            files = self._inputs(entry["written"]) | {k: file_digest(k) for k in entry["read"]}
             trace, value = stem.with_suffix(".trace"), entry["value"]
             content = value or file_digest(trace)
             if entry["checksum"] != _checksum(stem, files, entry["libraries"], content):
@@ -92,7 +89,7 @@ class RunCache:
         stem = self._stem(details)
         # A process that is used again does not read a second time what it has loaded.
         self._read |= reads.files
-        files = {k: v for k, v in self._named.items() if k not in reads.written} | self._read
+        files = self._inputs(reads.written) | self._read
         libraries = sorted({name for one in reads.packages for name in _providers().get(one, ())})
         value = None if isinstance(result, Trace) else result
         content: object = value
@@ -100,8 +97,13 @@ class RunCache:
             with replacing(stem.with_suffix(".trace")) as draft:
                 save_trace(result, draft)
                 content = file_digest(draft)
-        checksum = _checksum(stem, files, libraries, content)
-        entry = {"files": list(files), "libraries": libraries, "value": value, "checksum": checksum}
+        entry = {
+            "read": list(self._read),
+            "written": sorted(reads.written),
+            "libraries": libraries,
+            "value": value,
+            "checksum": _checksum(stem, files, libraries, content),
+        }
         write_text(stem.with_suffix(".json"), json.dumps(entry))
 
     def scores(self, trace: Trace, options: object, score: Callable[[], Scorecard]) -> Scorecard:
@@ -112,6 +114,10 @@ class RunCache:
         if (card := load_scores(path, trace)) is None:
             save_scores(card := score(), path)
         return card
+
+    def _inputs(self, written: Collection[str]) -> dict[str, str | None]:
+        """The files that the learner names and that exist, without those that the run writes."""
+        return {k: v for k, v in self._named.items() if os.path.abspath(k) not in written}
 
     def _stem(self, details: object) -> Path:
         return self._folder / _digest([self._key, details])[:32]

@@ -14,6 +14,8 @@ import threading
 from collections import ChainMap, deque
 from collections.abc import Mapping
 from functools import reduce
+from io import IOBase
+from pathlib import PurePath
 from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
@@ -80,6 +82,10 @@ class Fingerprint:
                 raise Unknowable("it holds sets within sets")
             return sorted(self._digest(member, met.new_child()) for member in value)
         if kind in _LOCKS or any(value is one for one in _IGNORED):
+            return []
+        if isinstance(value, PurePath):
+            return [kind, str(value)]
+        if isinstance(value, IOBase) and not value.closed and not value.readable():  # a log, say
             return []
         if isinstance(value, ModuleType | type | FunctionType):
             return self._parts_of_code(value)

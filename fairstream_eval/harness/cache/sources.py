@@ -7,9 +7,10 @@ import os
 import pkgutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType
 
@@ -17,8 +18,11 @@ from fairstream_eval.learners.parts import is_installed_file
 
 
 def file_digest(path: str | Path) -> str | None:
-    """None if there is no such file, or it cannot be read."""
+    """Of a file's content or a folder's names. None if there is none, or it cannot be read."""
     try:
+        if os.path.isdir(path):
+            names = sorted(set(os.listdir(path)) - {"__pycache__"})
+            return hashlib.sha256(ascii(names).encode()).hexdigest()
         if not os.path.isfile(path):
             return None
         with open(path, "rb") as file:
@@ -77,6 +81,16 @@ def mentions_in_file(path: str) -> Mentions:
 @lru_cache(maxsize=1_000)
 def _mentions_in_source(source: bytes) -> Mentions:
     return mentions_of(compile(source, "<source>", "exec", dont_inherit=True))
+
+
+def has_stale_bytecode(spec: ModuleSpec) -> bool:
+    """Python misses an edit that keeps the size of a file and the second of its last change."""
+    if not isinstance(loader := spec.loader, SourceFileLoader):
+        return False
+    source = loader.get_data(loader.path)
+    with suppress(SyntaxError):  # an import of it would fail
+        return loader.get_code(spec.name) != loader.source_to_code(source, loader.path)
+    return False
 
 
 def find_module(name: str) -> ModuleSpec | None:

@@ -128,6 +128,62 @@ def test_an_edit_to_anything_that_the_learner_loads_is_a_new_run(top, inside, va
         assert answer(seeds=2) == (written, ran)
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "os.path.exists('data/yes.txt') and Path('data', 'yes' + '.txt').read_text() == '1'",
+        "any(file.read_text() == '1' for file in Path('data').iterdir())",
+        "os.path.exists(os.environ['OWN_FILE']) and os.path.getsize(os.environ['OWN_FILE']) == 1",
+        "open('data/' + YES, 'a').close() or Path('data', YES).read_text() == '1'",
+    ],
+    ids=["named", "in a listed folder", "named in the environment", "appended to"],
+)
+def test_a_file_that_appears_or_changes_is_a_new_run(value, monkeypatch):
+    top = "import os; from pathlib import Path; YES = 'yes.txt'"
+    Path("own_model.py").write_text(MODEL.format(top=top, inside="", answer=value))
+    Path("data").mkdir()
+    monkeypatch.setenv("OWN_FILE", "data/yes.txt")
+    assert answer() == (False, True)
+    for text in ("1", "no"):
+        Path("data/yes.txt").write_text(text)
+        assert [answer(), answer()] == [(text == "1", True), (text == "1", False)]
+
+
+@pytest.mark.parametrize(
+    "counting",
+    [
+        "FILE.write_text(str(int(FILE.read_text()) + 1 if FILE.exists() else 1))",
+        "FILE.write_text((FILE.read_text() if FILE.exists() else '') + 'ran ')",
+        "FILE.mkdir(exist_ok=True); (FILE / str(len(list(FILE.iterdir())))).touch()",
+    ],
+    ids=["number", "marks", "folder"],
+)
+def test_a_learner_that_counts_its_runs_is_still_kept(counting):
+    top = "from pathlib import Path; FILE = Path('count.txt')"
+    Path("own_model.py").write_text(MODEL.format(top=top, inside=counting, answer=True))
+    assert [answer(seeds=2), answer(seeds=2)] == [(True, True), (True, False)]
+
+
+def test_a_file_that_the_learner_reads_and_saves_again_still_counts():
+    inside = "FILE.write_text(text := FILE.read_text())"
+    top = "from pathlib import Path; FILE = Path('weight.txt')"
+    Path("own_model.py").write_text(MODEL.format(top=top, inside=inside, answer="text == '2'"))
+    for text in "121":
+        Path("weight.txt").write_text(text)
+        assert [answer(), answer()] == [(text == "2", True), (text == "2", False)]
+
+
+def test_an_edit_that_python_misses_does_not_file_the_old_result_under_the_new_code(monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    inside = "from own_helper import YES"
+    Path("own_model.py").write_text(MODEL.format(top="", inside=inside, answer="bool(YES)"))
+    for value, second, expected in [(1, 10, True), (0, 10, True), (0, 20, False)]:
+        Path("own_helper.py").write_text(f"YES = {value}")
+        os.utime("own_helper.py", (second, second))
+        forget_modules()
+        assert answer() == (expected, True)
+
+
 def test_a_setting_that_changes_at_run_time_is_a_new_run(monkeypatch):
     value = "own_helper.YES and not os.environ.get('OWN_SWITCH')"
     Path("own_model.py").write_text(
