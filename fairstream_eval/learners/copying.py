@@ -85,6 +85,11 @@ class ModelPickler(pickle.Pickler):
         # A bare object is a marker, which is recognised by its identity.
         if kind is object or isinstance(part, CODE):
             return self._keep(part)
+        if isinstance(getattr(kind, "__getattr__", None), FunctionType):
+            # A wrapper would pass the search for __setstate__ on to a model that it lacks as yet.
+            reduced = part.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+            if len(reduced) == 5 and type(reduced[2]) is dict and not hasattr(kind, "__setstate__"):
+                return *reduced, _set_attributes
         if self._share_uncopyable:
             try:
                 part.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
@@ -138,6 +143,10 @@ def _function(
     function.__kwdefaults__ = keywords
     vars(function).update(attributes)
     return function
+
+
+def _set_attributes(part: object, attributes: dict[str, Any]) -> None:
+    vars(part).update(attributes)
 
 
 def _fill(cell: CellType, held: list[Any]) -> None:

@@ -70,6 +70,14 @@ class InAPart(Turns):
         return self.part.next_turn()
 
 
+class Forwarding:
+    def __init__(self):
+        self.model = Turns()
+
+    def __getattr__(self, name):
+        return getattr(self.model, name)
+
+
 class OnTheClass(Turns):
     turns: ClassVar = [0]
 
@@ -176,7 +184,7 @@ class LateCounter(Rule):
 
 
 STATEFUL = [Turns, InACycle, InAClosure, InAPart, OnTheClass, InAGlobal, InAGlobalDict]
-STATEFUL += [InSharedSlots, InASharedArray, InASharedStatistic]
+STATEFUL += [Forwarding, InSharedSlots, InASharedArray, InASharedStatistic]
 RANDOMISED = [OwnDice, GlobalDice, SharedDice]
 
 
