@@ -76,12 +76,13 @@ def is_missing(value: object) -> bool:
 def no_class(labels: Sequence[object], two_classes: bool) -> frozenset[str]:
     """The plain spellings that are missing among labels and predictions.
 
-    "None" is a level of many scales. So it is missing only beside several numbers, or beside two
-    words if two is all that there can be.
+    "None" is a level of many scales. So it is missing only beside several numbers or, spelt as
+    Python spells it, beside two words if two is all that there can be.
     """
     classes = set(map(plain, labels)) - (NO_VALUE - {"none"}) - {""}
     numbered = all(isinstance(canonical(one), float) for one in classes - {"none"})
-    is_class = "none" in classes and not ((two_classes or numbered) and len(classes) > 2)
+    is_null = two_classes and len(classes) == 3 and "None" in map(_visible, labels)
+    is_class = "none" in classes and not (is_null or (numbered and len(classes) > 2))
     return NO_VALUE - {"none"} if is_class else NO_VALUE
 
 

@@ -43,6 +43,13 @@ def test_one_class_stands_against_the_others_that_a_model_predicts(labels):
     assert "in y_pred, 'low', 'mid' count as negative" in found.notes
 
 
+def test_none_is_a_level_of_a_scale_unless_python_wrote_it_beside_two_classes():
+    levels = ["none", "mild", "severe"]
+    assert trace(levels, levels, pos_label="severe").predictions.tolist() == [0, 0, 1]
+    answers = ["None", "no", "yes"]
+    assert trace(answers, answers, pos_label="yes").predictions.tolist() == [-1, 0, 1]
+
+
 def test_labels_and_predictions_may_use_different_words():
     found = trace([1, 0, "None"], ["low", "mid", "high"], pos_label=["mid", "high", 1])
     assert (found.labels.tolist(), found.predictions.tolist()) == ([1, 0, 0], [0, 1, 1])
