@@ -9,8 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.scores.block_tally import BLOCKS, BlockTally, Kind
 from fairstream_eval.scores.metrics import Metric, find_metric
-from fairstream_eval.scores.metrics.counts import Ints, Sides
+from fairstream_eval.scores.metrics.counts import Counts, Sides
+from fairstream_eval.scores.row_sample import RowSample
+from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.scoring import score_trace
 from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
 from fairstream_eval.scores.segmentation.adaptive.totals import (
@@ -21,23 +24,23 @@ from fairstream_eval.scores.segmentation.adaptive.totals import (
 from fairstream_eval.traces.arrays import untupled
 from fairstream_eval.traces.columns import as_column, unwrapped
 from fairstream_eval.traces.encoding import build_trace
-from fairstream_eval.traces.trace import NO_PREDICTION, Trace
+from fairstream_eval.traces.trace import Trace
 
-_BLOCKS = 2_048  # the score reads between this many and twice as many
-Kind = tuple[Any, Any, Any]  # label, prediction and group, as the user gave them
+_SAMPLE_NOISE = 0.005  # about the standard error of a gap in the sample
 
 
 class RunningScore:
     """The score of the rows so far, in river's manner and in bounded memory.
 
-    Rows are counted in blocks, which double in size as the stream grows. Up to 4,096 rows the
-    value is that of `score`; after that, changes are placed to within 1/2,048 of the stream.
-    `get` takes milliseconds, so call it now and then rather than at every row.
+    Up to 50,000 rows the value is that of `score`. After that it comes from counts in blocks, which
+    place changes to within 1/2,048 of the stream, or from a sample of the rows if that shows cycles
+    or repeats. `get` takes milliseconds, so call it now and then rather than at every row.
 
-    metric: a fairness metric or its name.
-    protected: the group to set against everyone else.
-    pos_label: the positive class, unless the labels are 0/1, -1/1 or booleans.
-    segmentation: "adaptive", or "full" for the usual score of all rows together.
+    Args:
+        metric: A fairness metric or its name.
+        protected: The group to set against everyone else.
+        pos_label: The positive class, unless the labels are 0/1, -1/1 or booleans.
+        segmentation: "adaptive", or "full" for the usual score of all rows together.
     """
 
     def __init__(
@@ -54,6 +57,8 @@ class RunningScore:
         self.metric, self.bigger_is_better = self._metric.name, self._metric.higher_is_better
         self.protected, self.pos_label, self.segmentation = protected, pos_label, segmentation
         self._kinds: Counter[Kind] = Counter()
+        self._known: dict[Kind, Kind] = {}  # so that equal rows share one tuple
+        self._sample = RowSample()
         self._blocks: list[dict[Kind, int]] = []
         self._block_rows = 1
         self._room = 0  # rows that the last block can still take
@@ -63,9 +68,11 @@ class RunningScore:
         kind = self._kind(y_true, y_pred, group)
         if kind not in self._kinds:
             self._encode([*self._kinds, kind])  # a bad row is refused before anything changes
+            self._known[kind] = kind
         self._kinds[kind] += 1
         if self.segmentation == "full":  # which needs no order, and so no blocks
             return
+        self._sample.append(kind)
         if self._room <= 0:
             self._compact()
             self._blocks.append({})
@@ -85,8 +92,10 @@ class RunningScore:
             counts[kind] -= 1
             if not counts[kind]:
                 del counts[kind]
-        if self._blocks and not self._blocks[-1]:
-            self._blocks.pop()
+        if self._blocks:
+            self._sample.pop()
+            if not self._blocks[-1]:
+                self._blocks.pop()
         self._room = self._block_rows - sum(self._blocks[-1].values()) if self._blocks else 0
 
     def merge(self, later: Self) -> Self:
@@ -96,7 +105,9 @@ class RunningScore:
         if later._kinds:
             self._encode([*self._kinds, *later._kinds])
             self._blocks += [dict(block) for block in later._blocks]
+            self._sample.extend(later._sample)
             self._kinds += later._kinds
+            self._known |= later._known
             self._room = 0
             self._compact()
         return self
@@ -111,26 +122,26 @@ class RunningScore:
             try:
                 kinds = self._encode(list(self._kinds), self.protected)
             except InputError:
-                if self._kinds.total() > 2 * _BLOCKS:
+                if self._kinds.total() > 2 * BLOCKS:
                     raise
                 return math.nan
         sides = Sides.of(kinds.group_names, kinds.protected)
         metric = self._metric.for_sides(sides.protected)
-        if (
-            self.segmentation == "adaptive"
-            and len(self._blocks) == self._kinds.total() <= 2 * _BLOCKS
-        ):
-            trace = self._encode([kind for block in self._blocks for kind in block])
-            trace = replace(trace, protected=kinds.protected)
-            card = score_trace(trace, metrics=[self._metric], segmentations=["adaptive"])
-            return card[self.metric, "adaptive"].value
-        tally = _BlockTally(self._blocks or [self._kinds], list(self._kinds), kinds, sides)
+        if self.segmentation == "adaptive":
+            sample = self._sampled(kinds)
+            card = score_trace(sample, metrics=[self._metric], segmentations=["adaptive"])
+            value = card[self.metric, "adaptive"].value
+            if len(sample) == self._sample.n_rows:
+                return value
+            # Counts are the more precise, unless they miss a cycle or repeats in the sample.
+            counted = _fitted(metric, ScoredRows(sample, sides).tally(metric.needs_labels))
+            if abs(value - counted) > _SAMPLE_NOISE:
+                return value
+        blocks = self._blocks or [self._kinds]
+        tally = BlockTally(blocks, list(self._kinds), kinds, sides, metric.needs_labels)
         if self.segmentation == "full":
             return metric.shown(float(metric.plain(tally.before(np.array([tally.length])))[0]))
-        rates = [counted_totals(tally, rate) for rate in metric.shares]
-        if metric.ratio:
-            rates = [cut_for_ratio(rates[0], tally, metric.shares[0])]
-        return metric.shown(AdaptiveFit(Totals(metric, tally, rates)).value)
+        return _fitted(metric, tally)
 
     def __repr__(self) -> str:
         return (
@@ -140,14 +151,12 @@ class RunningScore:
 
     def _kind(self, *row: Any) -> Kind:
         try:
-            if row in self._kinds:  # nearly every row, at little cost
-                return row
-        except TypeError:  # an array, which may hold a single value
-            pass
-        kind: Kind = unwrapped(row)
+            return self._known[row]
+        except (KeyError, TypeError):  # a new kind of row, or values that are wrapped in arrays
+            kind: Kind = unwrapped(row)
         if not all(isinstance(value, Hashable) for value in kind):
             raise InputError(f"expected a label, a predicted label and a group, not {row!r}.")
-        return kind
+        return self._known.get(kind, kind)
 
     def _encode(self, kinds: list[Kind], protected: object = None) -> Trace:
         """Each kind of row, checked and encoded as one row of a log."""
@@ -160,9 +169,21 @@ class RunningScore:
             labels, predictions, untupled(groups), protected=protected, pos_label=self.pos_label
         )
 
+    def _sampled(self, kinds: Trace) -> Trace:
+        """The sample as a log, given the log that has each kind of row once."""
+        position: dict[Hashable, int] = {kind: index for index, kind in enumerate(self._kinds)}
+        rows = np.array([position[kind] for kind in self._sample.rows()])
+        return replace(
+            kinds,
+            groups=kinds.groups[rows],
+            labels=kinds.labels[rows],
+            predictions=kinds.predictions[rows],
+            labelled=None if kinds.labelled is None else kinds.labelled[rows],
+        )
+
     def _compact(self) -> None:
         # Twice as many blocks are kept as are read, so that reverting past a doubling is exact.
-        while len(self._blocks) >= 4 * _BLOCKS:
+        while len(self._blocks) >= 4 * BLOCKS:
             self._block_rows *= 2
             merged: list[Counter[Kind]] = []
             for block in self._blocks:
@@ -172,26 +193,9 @@ class RunningScore:
             self._blocks = [dict(block) for block in merged]
 
 
-class _BlockTally:
-    """Counts in front of a row, rounded down to the edge of a block."""
-
-    def __init__(
-        self, blocks: list[dict[Kind, int]], kinds: list[Kind], encoded: Trace, sides: Sides
-    ) -> None:
-        position = {kind: index for index, kind in enumerate(kinds)}
-        by_kind = np.zeros((len(kinds), len(blocks) + 1), np.int64)
-        for index, block in enumerate(blocks, start=1):
-            for kind, count in block.items():
-                by_kind[position[kind], index] = count
-        by_kind = by_kind.cumsum(axis=1)
-        self._edges = by_kind.sum(axis=0)
-        self.length = int(self._edges[-1])
-        self._totals = np.zeros((len(sides.names), 2, 2, len(self._edges)), np.int64)
-        scored = encoded.predictions != NO_PREDICTION
-        cells = (sides.of_rows(encoded.groups), encoded.labels, encoded.predictions)
-        np.add.at(self._totals, tuple(axis[scored].astype(int) for axis in cells), by_kind[scored])
-
-    def before(self, rows: Ints) -> Ints:
-        step = 1 << (max(self.length - 1, 0) // (2 * _BLOCKS)).bit_length()
-        rounded = np.where(rows < self.length, rows // step * step, rows)
-        return self._totals.take(self._edges.searchsorted(rounded, side="right") - 1, axis=-1)
+def _fitted(metric: Metric, tally: Counts) -> float:
+    """The adaptive score of these counts, as of independent rows without a cycle."""
+    rates = [counted_totals(tally, rate) for rate in metric.shares]
+    if metric.ratio:
+        rates = [cut_for_ratio(rates[0], tally, metric.shares[0])]
+    return metric.shown(AdaptiveFit(Totals(metric, tally, rates)).value)

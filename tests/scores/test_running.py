@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import fairstream_eval as fs
+from fairstream_eval.scores import row_sample
 from tests.simulated import cell, simulate
 
 
@@ -24,6 +25,42 @@ def flip(n_rows):
     return simulate(np.repeat([0.3, -0.2], n_rows // 2))
 
 
+@pytest.fixture
+def small_sample(monkeypatch):
+    monkeypatch.setattr(row_sample, "SAMPLE_ROWS", 5_000)
+
+
+def misleading(kind, gap, n_rows=104_000):
+    """Rows whose counts in blocks do not show their true gap."""
+    random, person = np.random.default_rng(0), np.arange(n_rows)
+    share, rate = 0.5, 0.45
+    if kind == "cycle":
+        share, rate = np.where(person % 256 < 128, [[0.75], [0.6]], [[0.25], [0.3]])
+    else:
+        person //= 50
+    groups = (random.random(n_rows) < share) * 1
+    accepted = random.random(n_rows) < rate - gap * (groups - 0.5)
+    return list(zip(*(c[person].tolist() for c in (accepted, accepted, groups)), strict=True))
+
+
+@pytest.mark.parametrize(("kind", "gap"), [("cycle", 0), ("cycle", 0.15), ("repeats", 0)])
+def test_cycles_and_repeats_mislead_it_neither_after_a_revert_nor_a_merge(kind, gap):
+    stream = misleading(kind, gap)
+    running, earlier = fed(stream), fed(stream[:53_001])
+    assert running.get() == pytest.approx(gap, abs=0.04)
+    for row in reversed(stream[53_001:]):
+        running.revert(*row)
+    assert running.get() == earlier.get()
+    assert earlier.merge(fed(stream[53_001:])).get() == pytest.approx(gap, abs=0.04)
+
+
+@pytest.mark.parametrize("segmentation", ["full", "adaptive"])
+def test_a_row_without_a_label_enters_no_error_rate(segmentation):
+    stream = [(0, 0, "a"), (0, 0, "b"), (None, 1, "a")] * 50
+    assert fed(stream, metric="equal_fpr", segmentation=segmentation).get() == 0
+
+
+@pytest.mark.usefixtures("small_sample")
 @pytest.mark.parametrize(("n_rows", "tolerance"), [(4000, 1e-12), (40_000, 1e-3)])
 def test_it_gives_the_adaptive_score(n_rows, tolerance):
     log = flip(n_rows)
@@ -35,6 +72,7 @@ def test_memory_is_bounded():
     assert len(pickle.dumps(fed(stream * 4))) < 1.5 * len(pickle.dumps(fed(stream)))
 
 
+@pytest.mark.usefixtures("small_sample")
 def test_revert_is_exact_past_a_doubling_of_the_blocks():
     stream = rows(flip(9000))
     running = fed(stream)
@@ -43,6 +81,7 @@ def test_revert_is_exact_past_a_doubling_of_the_blocks():
     assert running.get() == fed(stream[:6001]).get()
 
 
+@pytest.mark.usefixtures("small_sample")
 def test_merge_appends_the_later_rows():
     stream = rows(flip(30_000))
     merged = fed(stream[:21_111]).merge(fed(stream[21_111:]))
