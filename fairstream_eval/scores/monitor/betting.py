@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fairstream_eval.scores.metrics.counts import Floats
 from fairstream_eval.scores.monitor.neighbours import (
+    BIAS_OF_JUMP,
     N_SAMPLES,
     SAMPLE_EVENTS,
     SAMPLE_ROWS,
@@ -21,12 +22,12 @@ from fairstream_eval.scores.monitor.neighbours import (
 )
 
 # Bets for a gap that is slightly, clearly and far beyond the limit, and the money for each.
-_BET_SIZES = np.array([0.15, 0.45, 1.2])
-# A fast cycle leaves a slight bias even between neighbours, on which a small bet would grow.
-_MARGINS = np.array([0.015, 0.0, 0.0])
-_PAID_FIRST = np.array([0.0, 0.17, 0.36])
+_BET_SIZES = np.array([0.12, 0.45, 1.2])
+_PAID_FIRST = np.array([0.0, 0.2, 0.33])
 _PAID_LATER = np.array([0.04, 0.38, 0.05])
 _PAYING_SCALE, _PAYING_POWER = 3_750, 0.8  # the scale is in comparisons
+_JUMP_MEMORY = 2_500  # comparisons
+_JUMP_NOISE = 24  # the standard deviation of a jump where there is no cycle
 _LARGEST_LOSS = 0.9  # of a bet's wealth, in one comparison
 _MAX_LOG_WEALTH = 600.0  # far past any alarm, and short of overflow
 OTHERS = 0  # groups are numbered from 1, and this stands for whichever group was the neighbour
@@ -52,6 +53,7 @@ class Bets:
         self._n_comparisons = 0
         self._many_groups = False
         self._meetings = np.zeros(0, np.int64)  # by pair
+        self._recent: Floats = np.zeros((0, 2))  # each pair's fading sums of jumps and of entries
         self._wealth: Floats = np.zeros((0, 2, len(_BET_SIZES)))
         # The richest of the bets that started at different looks dates the change.
         self._richest: Floats = np.zeros_like(self._wealth)
@@ -69,12 +71,12 @@ class Bets:
             return None
         n_looks = len(per_look)
         looks = np.arange(n_looks, dtype=np.int16).repeat(per_look)
-        pairs, results, looks = self._entries(comparisons, looks)
-        active, entries, gains = self._totals(pairs, results, looks, n_looks)
+        active, entries, jumps, gains = self._totals(self._entries(comparisons, looks), n_looks)
         self._make_room(int(active[-1]) + 1)
         self._meetings[active] += entries.sum(axis=1)
 
         # From here on, the axes are pair, direction, size of bet and look.
+        gains -= self._false_gains(active, entries, jumps, per_look)
         shares = entries / np.maximum(entries.sum(axis=0), 1) / 2
         stakes = shares[:, None, None] * self._pay_in(per_look)
         growth = gains.cumsum(axis=-1)
@@ -104,12 +106,13 @@ class Bets:
         return (table + table.T)[1:, 1:].sum(axis=1)
 
     def _totals(
-        self, pairs: NDArray[Any], results: NDArray[Any], looks: NDArray[Any], n_looks: int
-    ) -> tuple[NDArray[Any], NDArray[np.intp], Floats]:
-        """The pairs that occur, and for each at each look, its entries and their log gains."""
+        self, columns: list[NDArray[Any]], n_looks: int
+    ) -> tuple[NDArray[Any], NDArray[np.intp], Floats, Floats]:
+        """The pairs that occur, and for each at each look, its entries, jumps and log gains."""
+        pairs, looks, results, jumps = columns
         if self._many_groups:
             order = np.lexsort((looks, pairs))
-            pairs, results, looks = pairs[order], results[order], looks[order]
+            pairs, looks, results, jumps = (column[order] for column in columns)
         firsts = np.flatnonzero(np.r_[True, (pairs[1:] != pairs[:-1]) | (looks[1:] != looks[:-1])])
         active, positions = np.unique(pairs[firsts], return_inverse=True)
         entries = np.zeros((len(active), n_looks), np.intp)
@@ -117,21 +120,36 @@ class Bets:
         gains = np.zeros((len(active), self._log_gains.shape[1], n_looks))
         sums = np.add.reduceat(self._log_gains.take(results, axis=0), firsts)
         gains[positions, :, looks[firsts]] = sums
-        return active, entries, gains.reshape(len(active), 2, -1, n_looks)
+        jumped = np.zeros(entries.shape)
+        jumped[positions, looks[firsts]] = np.add.reduceat(jumps, firsts, dtype=np.int16)
+        return active, entries, jumped, gains.reshape(len(active), 2, -1, n_looks)
+
+    def _false_gains(
+        self, active: NDArray[Any], entries: NDArray[Any], jumps: Floats, per_look: NDArray[np.intp]
+    ) -> Floats:
+        """What a cycle may have added to the log gains. Only taking away keeps the guarantee."""
+        weights = np.exp(per_look.cumsum() / _JUMP_MEMORY)
+        sums = (np.stack([jumps, entries], axis=1) * weights).cumsum(axis=-1)
+        sums += self._recent[active, :, None]
+        self._recent[active] = sums[..., -1]
+        self._recent /= weights[-1]
+        total, count = sums[:, :1] / weights, sums[:, 1:] / weights + 1
+        clear = np.maximum(total * [[1], [-1]] - _JUMP_NOISE * np.sqrt(count), 0) / count
+        return (BIAS_OF_JUMP * clear * entries[:, None])[:, :, None] * _BET_SIZES[:, None]
 
     def _entries(self, found: Comparisons, looks: NDArray[np.int16]) -> list[NDArray[Any]]:
-        """The pair that each comparison is about, its result for that pair, and its look."""
+        """Each comparison's pair and look, and its result and jump as seen from that pair."""
         (first, second), (earlier, later) = found.groups, found.samples
         forward = earlier.astype(np.int16) * N_SAMPLES + later
         backward = later.astype(np.int16) * N_SAMPLES + earlier
-        larger = np.maximum(first, second)
-        results = np.where(first > second, forward, backward)
-        entries = [(_pair(larger, np.minimum(first, second)), results, looks)]
+        larger, in_order, jumps = np.maximum(first, second), first > second, found.jumps
+        oriented = np.where(in_order, forward, backward), np.where(in_order, jumps, -jumps)
+        entries = [(_pair(larger, np.minimum(first, second)), looks, *oriented)]
         # Among many groups a given pair seldom meets, so each also plays against all the others.
         if self._many_groups or larger.max() > 2:
             late = slice(0 if self._many_groups else int(np.argmax(larger > 2)), None)
-            entries.append((_pair(first[late], OTHERS), forward[late], looks[late]))
-            entries.append((_pair(second[late], OTHERS), backward[late], looks[late]))
+            entries.append((_pair(first[late], OTHERS), looks[late], forward[late], jumps[late]))
+            entries.append((_pair(second[late], OTHERS), looks[late], backward[late], -jumps[late]))
             self._many_groups = True
         return [np.concatenate(column) for column in zip(*entries, strict=True)]
 
@@ -145,9 +163,10 @@ class Bets:
 
     def _make_room(self, n_pairs: int) -> None:
         if (more := n_pairs - len(self._wealth)) > 0:
-            self._meetings, self._wealth, self._richest, self._since = (
+            tables = self._meetings, self._recent, self._wealth, self._richest, self._since
+            self._meetings, self._recent, self._wealth, self._richest, self._since = (
                 np.concatenate([table, np.zeros((more, *table.shape[1:]), table.dtype)])
-                for table in (self._meetings, self._wealth, self._richest, self._since)
+                for table in tables
             )
 
     def _win(self, look: int) -> Win:
@@ -192,6 +211,5 @@ def _log_gains(limit: float) -> Floats:
     rates = np.minimum(SAMPLE_EVENTS / rows, 1)  # the bounds matter only to codes that never occur
     gaps = (rates[:, None] - rates).ravel()
     precision = (1 / (1 / rows[:, None] + 1 / rows)).ravel()
-    limits = limit + _MARGINS[:, None]
-    bets = np.minimum(_BET_SIZES[:, None] * precision, _LARGEST_LOSS / (1 + limits))
-    return np.column_stack([np.log1p(bets * (sign * gaps - limits)).T for sign in (1, -1)]).copy()
+    bets = np.minimum(_BET_SIZES[:, None] * precision, _LARGEST_LOSS / (1 + limit))
+    return np.column_stack([np.log1p(bets * (sign * gaps - limit)).T for sign in (1, -1)]).copy()

@@ -140,7 +140,7 @@ class Monitor:
         given: dict[str, Any] = {"y_pred": y_pred, "groups": groups, "time": time, "ids": ids}
         if length_hint(y_pred, 1) == length_hint(groups, 1) == 0:
             return
-        require_same_index(list(given.items()))
+        require_same_index([("y_true", y_true), *given.items()])
         rows = self._encoder.encode_many(y_true, y_pred, groups)
         for name in ("time", "ids"):
             if given[name] is not None and np.shape(given[name]) != (len(rows),):

@@ -3,6 +3,9 @@
 A run is a stretch of consecutive rows of one group, and each comparison uses two runs that meet.
 Whatever moves the common rate moves both alike, so cycles cancel. A person's consecutive rows
 fall into one run, so they never count as separate evidence.
+
+Only runs that meet at a jump of both the common rate and the groups' shares show a false gap.
+The same jump shows far more clearly between comparisons that are a little apart, which measures it.
 """
 
 from dataclasses import dataclass
@@ -11,10 +14,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairstream_eval.scores.monitor.rows import looked_up
+
 REACH = 4  # a run counts with at most this many rows, those nearest to the other run
 _BASE = REACH + 1
 N_SAMPLES = _BASE**2  # a sample's code is rows * _BASE + events
-SAMPLE_ROWS, SAMPLE_EVENTS = np.divmod(np.arange(N_SAMPLES), _BASE)
+SAMPLE_ROWS, SAMPLE_EVENTS = np.divmod(np.arange(N_SAMPLES, dtype=np.uint8), _BASE)
+_TWELFTHS = 12 * SAMPLE_EVENTS // np.maximum(SAMPLE_ROWS, 1)  # a sample's rate as a whole number
+_APART = 2  # comparisons, which is the least that leaves one between them to straddle a jump
+# The false gap, times a comparison's precision, for each unit of `Comparisons.jumps`. Simulated
+# days of 30 rows or more, with shares from 0.1 to 0.9, give 0.08 to 0.11, and smooth ones less.
+BIAS_OF_JUMP = 0.11 / 24
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,9 @@ class Comparisons:
     ends: NDArray[np.intp]  # the position, among the new rows, of the first row after each pair
     groups: tuple[NDArray[np.uint8], NDArray[np.uint8]]
     samples: tuple[NDArray[np.uint8], NDArray[np.uint8]]
+    # The recent change in the first group's lead in rows, times that in the sum of both rates.
+    # Without a cycle it averages 0, whatever the gap.
+    jumps: NDArray[np.int16]
 
 
 class Neighbours:
@@ -32,6 +45,7 @@ class Neighbours:
     def __init__(self) -> None:
         self._groups: NDArray[np.uint8] = np.empty(0, np.uint8)
         self._events: NDArray[np.uint8] = np.empty(0, np.uint8)
+        self._latest = np.zeros((4, _APART), np.uint8)  # the last comparisons' groups and samples
 
     def compare(self, groups: NDArray[np.uint8], events: NDArray[np.uint8]) -> Comparisons:
         """The comparisons that these rows complete. An event is 1 if the rate counts the row."""
@@ -53,8 +67,20 @@ class Neighbours:
 
         self._hold(groups, events, edges[whole:])
         lasts = middles - 1
-        pairs = (groups.take(lasts), groups.take(middles))
-        return Comparisons(ends - held, pairs, (ending.take(lasts), starting.take(middles)))
+        pairs = groups.take(lasts), groups.take(middles)
+        samples = ending.take(lasts), starting.take(middles)
+        return Comparisons(ends - held, pairs, samples, self._jumps(*pairs, *samples))
+
+    def _jumps(self, *columns: NDArray[np.uint8]) -> NDArray[np.int16]:
+        recent = np.concatenate([self._latest, columns], axis=1)
+        self._latest = recent[:, -_APART:].copy()
+        first, second, earlier, later = recent
+        lead = (earlier // _BASE - later // _BASE).view(np.int8)
+        level = (looked_up(_TWELFTHS, earlier) + looked_up(_TWELFTHS, later)).view(np.int8)
+        now, before = slice(_APART, None), slice(-_APART)
+        same_groups = (first[now] == first[before]) & (second[now] == second[before])
+        moved = (lead[now] - lead[before]) * same_groups
+        return moved.astype(np.int16) * (level[now] - level[before])
 
     def _hold(self, groups: NDArray[Any], events: NDArray[Any], open_runs: NDArray[Any]) -> None:
         if len(open_runs):

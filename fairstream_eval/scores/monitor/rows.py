@@ -55,8 +55,8 @@ class RowEncoder:
         if (packed := _packed(*columns)) is None:
             return self.encode(trace_from_arrays(*columns, pos_label=self._pos_label))
         # Only the first of each set of equal rows needs to be checked and encoded.
-        firsts = sorted(np.argmax(packed == code) for code in np.flatnonzero(np.bincount(packed)))
-        examples: list[Any] = [None if column is None else column[firsts] for column in columns]
+        firsts = sorted(set(map(packed.tobytes().find, range(int(packed.max()) + 1))) - {-1})
+        examples: list[Any] = [None if one is None else np.asarray(one)[firsts] for one in columns]
         trace = trace_from_arrays(*examples, pos_label=self._pos_label)
         table = np.zeros((256, 2), np.uint8)
         table[packed[firsts]] = self.encode(trace)
@@ -108,6 +108,7 @@ def _packed(labels: Any, predictions: Any, groups: Any) -> NDArray[np.uint8] | N
     """Each row in one byte, if the columns are arrays of small enough whole numbers."""
     packed = np.zeros(getattr(predictions, "size", 0), np.uint8)
     for column, bits in ((groups, 6), (predictions, 1), (labels, 1))[: 2 + (labels is not None)]:
+        column = getattr(column, "values", column)  # a Series holds an array
         is_array = type(column) is np.ndarray and column.shape == packed.shape
         if not (is_array and column.dtype.kind in "biu") or np.bitwise_or.reduce(column) >> bits:
             return None

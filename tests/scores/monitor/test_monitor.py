@@ -93,6 +93,22 @@ def test_false_alarms_keep_their_rate(random, kind):
     assert 0 < np.mean([alarm is not None for alarm in alarms]) <= 0.2
 
 
+@pytest.mark.parametrize("gap", [0.1, -0.1])
+def test_runs_that_meet_at_a_jump_raise_no_false_alarm(random, gap):
+    day = np.arange(30_000) % 50 < 25
+
+    def alarm():
+        groups = (random.random(30_000) < np.where(day, 0.8, 0.2)) * 1
+        accepted = random.random(30_000) < np.where(day, 0.7, 0.3) + gap * (groups - 0.5)
+        return watched(None, accepted, groups).alarm
+
+    assert sum(alarm() is not None for _ in range(40)) <= 2
+
+
+def test_a_gap_just_beyond_the_limit_is_found(random):
+    assert watched(*changing(random, 0, 200_000, gap=0.125, names=(0, 1))).alarm.lower == "0"
+
+
 def test_a_cycle_hides_no_gap(random):
     day = np.arange(20_000) % 100 < 50
     groups = (random.random(20_000) < np.where(day, 0.75, 0.25)) * 1
