@@ -65,7 +65,7 @@ def hunt(
     result unless time runs out. If the learner crashes, this raises LearnerError.
 
     Args:
-        learner: LearnerSourcething that `load_learner` takes.
+        learner: Anything that `load_learner` takes.
         metric: The fairness metric, as a name, a `Metric` or "module:attr".
         limit: The limit that a fair learner keeps.
         base: The scenario whose population is made to drift.
@@ -80,13 +80,13 @@ def hunt(
         raise InputError(f"seconds must be above 0, not {seconds!r}.")
     [named], base, loaded = import_metrics([metric]), load_scenario(base), load_learner(learner)
     definition = find_metric(named)
-    drawn = draw_examples(drifts(base, phase_rows), budget + budget // 2, seed)
-    distinct = list({repr(drift): drift for drift in drawn}.values())[:budget]
     with (
         tqdm(desc="hunting", unit=" runs", disable=None, leave=False) as progress,
         Schedule((), n_jobs, lambda *_: progress.update()) as schedule,
     ):
         runner = DriftRunner(loaded, base, definition, limit, schedule)
+        drawn = draw_examples(drifts(base, phase_rows), budget + budget // 2, seed)
+        distinct = list({repr(drift): drift for drift in drawn}.values())[:budget]
         hunter = _Hunter(runner, 1_000 + seed * (1 + _FRESH_SEEDS), phase_rows, seconds)
         ranked = hunter.screen(distinct)
         suspects = hunter.probe(ranked[:_SHORTLIST])

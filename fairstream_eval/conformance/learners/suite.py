@@ -28,7 +28,7 @@ def learner_checks(
     """One check for each law. No model is built until a check is called.
 
     Args:
-        learner: LearnerSourcething that `load_learner` takes.
+        learner: Anything that `load_learner` takes.
         scenario: Whose columns and first rows it is given. Name one if it needs certain columns.
         strict: Whether it must also keep no input, leave the global generators alone, and clone.
         rows: How many rows `same_seed` compares. The other laws take the first 30% of them.

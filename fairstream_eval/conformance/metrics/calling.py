@@ -7,14 +7,14 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fairstream_eval.conformance.metrics.definition import Convention, Exact
 from fairstream_eval.conformance.metrics.log import Log
-from fairstream_eval.conformance.metrics.signatures import accepts
+from fairstream_eval.conformance.metrics.signatures import Methods, accepts
 from fairstream_eval.errors import InputError
 
 Row = tuple[Any, ...]  # y_true, y_pred and group
@@ -76,13 +76,13 @@ class MetricUnderTest:
     metric: Any
     convention: Convention
     seed: int
-    translate: Callable[[Any], Any]  # gives a streaming metric the usual methods
+    methods: Methods
 
     def __post_init__(self) -> None:
-        metric = self.metric
-        if not (callable(metric) or has_update(metric)):
+        metric, takes_rows = self.metric, self.methods.takes_rows(self.metric)
+        if not (callable(metric) or takes_rows):
             raise InputError(f"{metric!r} is neither a function nor an object with update and get.")
-        self.streams = has_update(metric) or (
+        self.streams = takes_rows or (
             accepts(metric) and not accepts(metric, "y_true", "y_pred", sensitive_features="s")
         )
         extra: dict[str, Any] = {"changepoints": []} if self.convention.drift_aware else {}
@@ -93,8 +93,8 @@ class MetricUnderTest:
 
     def fresh(self) -> Any:
         """An unused streaming metric."""
-        is_instance = hasattr(self.metric, "update") and not inspect.isclass(self.metric)
-        return self.translate(copy.deepcopy(self.metric) if is_instance else self.metric())
+        is_instance = hasattr(self.metric, self.methods.add) and not inspect.isclass(self.metric)
+        return self.methods.translated(copy.deepcopy(self.metric) if is_instance else self.metric())
 
     def on_ordinary_log(self, container: Callable[[Any], Any] | None = None) -> Answer:
         """The answer on a log for which every notion has a value."""
@@ -135,8 +135,3 @@ class MetricUnderTest:
             for row in zip(*columns, strict=True):
                 metric.update(*row)
         return metric
-
-
-def has_update(metric: Any) -> bool:
-    """Whether this is a streaming metric, or the class of one with or without its arguments."""
-    return hasattr(metric.func if isinstance(metric, partial) else metric, "update")

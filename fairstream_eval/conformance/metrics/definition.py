@@ -121,7 +121,8 @@ class Convention:
         if self.reference is not None:
             return replace(log, names=(self.protected, self.reference))
         pool: Any = log.names if isinstance(self.protected, str) else range(MAX_GROUPS)
-        others = (name for name in pool if str(name).lower() != str(self.protected).lower())
+        taken = self.protected.lower() if isinstance(self.protected, str) else self.protected
+        others = (name for name in pool if name != taken)
         return replace(log, names=(self.protected, *others))
 
     def readings(self, log: Log) -> list[Exact]:

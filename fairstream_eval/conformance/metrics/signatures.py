@@ -2,11 +2,14 @@
 
 import inspect
 from collections.abc import Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from fairstream_eval.errors import InputError, listing
 
 USUAL_ORDER = ("y_true", "y_pred", "group")
+_PARTS = (*USUAL_ORDER, "x")
 
 
 def accepts(function: Any, *args: Any, **kwargs: Any) -> bool:
@@ -26,41 +29,51 @@ def parameter_names(function: Any) -> list[str]:
         return []
 
 
-def checked_order(update: object) -> tuple[str, ...]:
-    """The arguments that the option `update` lists."""
-    valid = (*USUAL_ORDER, "x")
-    if isinstance(update, list | tuple) and update and all(name in valid for name in update):
-        return tuple(update)
-    raise InputError(f"update must list some of {listing(valid)} in order, not be {update!r}.")
+@dataclass(frozen=True)
+class Methods:
+    """What a streaming metric calls its methods, and what they take. See `metric_checks`."""
 
+    add: str
+    order: Sequence[str] | None
+    sensitive: str
+    get: str
 
-def translated(instance: Any, order: Sequence[str] | None, sensitive: str, get: str) -> Any:
-    """The instance, or a stand-in that has the usual methods and calls the instance's own."""
-    if order is None:
+    def __post_init__(self) -> None:
+        order = USUAL_ORDER if self.order is None else self.order
+        if not (isinstance(order, list | tuple) and order and all(n in _PARTS for n in order)):
+            raise InputError(f"update must list some of {listing(_PARTS)} in order, not {order!r}.")
+
+    def takes_rows(self, metric: Any) -> bool:
+        """Whether this is a streaming metric, or the class of one with or without its arguments."""
+        return hasattr(getattr(metric, "func", metric), self.add)
+
+    def translated(self, instance: Any) -> Any:
+        """The instance, or a stand-in that has the usual methods and calls the instance's own."""
         # Only these very names say what each argument is.
-        names = [name for name in parameter_names(instance.update) if name != "self"][:3]
-        order = names if set(names) in ({"x", "y_true", "y_pred"}, {"x", "y_pred"}) else USUAL_ORDER
-    if tuple(order) == USUAL_ORDER and get == "get":
-        return instance
-    return _Translated(instance, order, sensitive, get)
+        names = parameter_names(getattr(instance, self.add))[:3]
+        telling = "y_pred" in names and {"x", "group"} & set(names) and set(names) <= set(_PARTS)
+        order = tuple(self.order or (names if telling else USUAL_ORDER))
+        if (self.add, order, self.get) == ("update", USUAL_ORDER, "get"):
+            return instance
 
+        def get() -> Any:
+            value = getattr(instance, self.get)
+            return value() if callable(value) else value
 
-class _Translated:
-    def __init__(self, instance: Any, order: Sequence[str], sensitive: str, get: str) -> None:
-        self._order, self._sensitive = order, sensitive
-        self.get = getattr(instance, get)
-        self.update = self._reordered(instance.update)
+        stand_in = SimpleNamespace(get=get, update=self._given(order, getattr(instance, self.add)))
         if hasattr(instance, "revert"):
-            self.revert = self._reordered(instance.revert)
+            stand_in.revert = self._given(order, instance.revert)
+        return stand_in
 
-    def _reordered(self, method: Any) -> Any:
+    def _given(self, order: Sequence[str], method: Any) -> Any:
+        by_position = accepts(method, *order)
+
         def call(y_true: Any, y_pred: Any, group: Any) -> None:
-            row = {
-                "y_true": y_true,
-                "y_pred": y_pred,
-                "group": group,
-                "x": {self._sensitive: group},
-            }
-            method(*(row[name] for name in self._order))
+            row = dict(zip(_PARTS, (y_true, y_pred, group, {self.sensitive: group}), strict=True))
+            given = {name: row[name] for name in order}
+            if by_position:
+                method(*given.values())
+            else:
+                method(**given)
 
         return call

@@ -12,20 +12,17 @@ from fairstream_eval.conformance.metrics import (
     streaming_laws,
     value_laws,
 )
-from fairstream_eval.conformance.metrics.calling import MetricUnderTest, has_update
+from fairstream_eval.conformance.metrics.calling import MetricUnderTest
 from fairstream_eval.conformance.metrics.definition import RATES, Convention
-from fairstream_eval.conformance.metrics.signatures import (
-    checked_order,
-    parameter_names,
-    translated,
-)
+from fairstream_eval.conformance.metrics.signatures import Methods, parameter_names
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.learners.importing import import_object
 
 _SETUP_REASON = "A metric that gives no value on an ordinary log keeps no law."
 _SETUP_ADVICE = (
-    "Give its arguments as params={...}, the order of update's arguments as update=[...], the"
-    " group's key in x as sensitive=..., and the groups' names as protected=... and reference=..."
+    "Give its arguments as params={...}, its methods' names as add=... and get=..., the order of"
+    " update's arguments as update=[...], the group's key in x as sensitive=..., and the groups'"
+    " names as protected=... and reference=..."
 )
 
 
@@ -36,6 +33,7 @@ def metric_checks(
     params: Mapping[str, object] | None = None,
     update: Sequence[str] | None = None,
     sensitive: str = "group",
+    add: str = "update",
     get: str = "get",
     protected: str | int | None = None,
     reference: str | int | None = None,
@@ -59,9 +57,10 @@ def metric_checks(
         notion: What it measures. By default that is the lowest group against the highest.
         params: Keyword arguments for the class, the factory or the function.
         update: What `update` takes, in order: some of "y_true", "y_pred", "group" and "x". By
-            default the first three, unless its parameters are named x, y_pred and y_true.
+            default the first three, unless its parameters have these very names.
         sensitive: The key under which the dict `x` holds the group.
-        get: The name of the method that gives the value.
+        add: The name of the method that takes a row.
+        get: The name of the method or property that gives the value.
         protected: The group that it sets against everyone else. The logs use this name.
         reference: The name of the one other group, if it knows only that one.
         signed: It gives the protected group's rate minus the others', with the sign.
@@ -82,8 +81,9 @@ def metric_checks(
         if not (isinstance(params, Mapping) and callable(found)):
             raise InputError("params must map names to the arguments of a class or a function.")
         found = partial(found, **params)
+    methods = Methods(add, update, sensitive, get)
     if drift_aware is None:
-        segmented = not (estimate or signed or ratio or has_update(found))
+        segmented = not (estimate or signed or ratio or methods.takes_rows(found))
         drift_aware = segmented and "changepoints" in parameter_names(found)
     convention = Convention(
         notion,
@@ -98,9 +98,7 @@ def metric_checks(
         validates=validates,
         tolerance=tolerance,
     )
-    order = None if update is None else checked_order(update)
-    translate = partial(translated, order=order, sensitive=sensitive, get=get)
-    tested = MetricUnderTest(found, convention, whole_number("seed", seed, 0), translate)
+    tested = MetricUnderTest(found, convention, whole_number("seed", seed, 0), methods)
     if math.isnan((answer := tested.on_ordinary_log()).value):
         problem = f"It could not be built or called: {answer.error or 'it gave no number'}"
         return [Check(title, "setup", _SETUP_REASON, lambda: f"{problem}\n{_SETUP_ADVICE}")]

@@ -40,6 +40,26 @@ class OtherNames(Published):
     value, get = Published.get, None
 
 
+class ByKeyword(Published):
+    update = None
+
+    def add_result(self, *, y_pred, x):
+        self.count(x, y_pred, 1)
+
+    def revert(self, *, x, y_pred):
+        self.count(x, y_pred, -1)
+
+    value = property(Published.get)
+
+
+class PredictionFirst(Published):
+    def update(self, y_pred, y_true, group):
+        self.count({self.column: group}, y_pred, 1)
+
+    def revert(self, y_pred, y_true, group):
+        self.count({self.column: group}, y_pred, -1)
+
+
 class CountsLabels(Published):
     def update(self, x, y_pred, y_true):
         self.count(x, y_true, 1)
@@ -68,6 +88,20 @@ def test_a_published_metric_keeps_the_laws(metric, options):
     report = check_metric(metric, **OPTIONS | options)
     assert report.ok, report
     assert {"tiny_logs", "revert"} <= set(report.passed)
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [
+        (ByKeyword, {"add": "add_result", "get": "value"}),
+        (PredictionFirst, {}),
+        (Published, {"params": {"column": "sex", "deprived": True}, "protected": True}),
+    ],
+)
+def test_other_ways_of_calling_give_the_right_values(metric, options):
+    checks = {check.name: check for check in metric_checks(metric, **OPTIONS | options)}
+    for law in ("tiny_logs", "group_names", "revert"):
+        checks[law]()
 
 
 @pytest.mark.parametrize(
