@@ -16,7 +16,11 @@ _ERRORS_TO_CLEAR = 3.5
 
 
 def on_coverage(
-    cards: Sequence[Scorecard], coverage: float, hardly: Mapping[str, float], needed: float
+    cards: Sequence[Scorecard],
+    metric: Metric,
+    coverage: float,
+    hardly: Mapping[str, float],
+    needed: float,
 ) -> str:
     """`hardly` has the groups of which too few rows were compared, with their shares."""
     sizes = cards[0].group_sizes
@@ -32,14 +36,14 @@ def on_coverage(
     rows = sum(size.rows for size in affected)
     if sum(size.answered for size in affected) < needed * rows:
         cause = "Too many of these rows have no prediction."
-    elif sum(size.labelled for size in affected) < needed * rows:
+    elif metric.needs_labels and sum(size.labelled for size in affected) < needed * rows:
         cause = "Too many of these rows have no label."
     else:
         cause = "Around the other rows, fewer than two groups have any that the metric counts."
     return f"{what} A pass needs {needed:.0%} of each. {cause}"
 
 
-def on_missing_answers(cards: Sequence[Scorecard], bound: float) -> str:
+def on_missing_answers(cards: Sequence[Scorecard], outcome: str) -> str:
     lacking = {
         name: 1 - sum(card.group_sizes[name].answered for card in cards) / rows
         for name in cards[0].group_sizes
@@ -48,8 +52,8 @@ def on_missing_answers(cards: Sequence[Scorecard], bound: float) -> str:
     ranked = sorted(lacking, key=lambda name: -lacking[name])
     shares = _listed([f"{lacking[name]:.1%} of {name}" for name in ranked])
     return (
-        f"Some rows have no prediction ({shares}). If those count as refusals, the score could be"
-        f" {bound:.2f}. Record a decision for every row."
+        f"Some rows have no prediction ({shares}). If those count as refusals, {outcome}."
+        " Record a decision for every row."
     )
 
 

@@ -38,6 +38,15 @@ def has_labels(trace: Trace) -> bool:
     return trace.labelled is None or bool(trace.labelled[trace.warmup :].any())
 
 
+def labels_follow_predictions(trace: Trace) -> bool:
+    """Whether one prediction's rows are labelled over twice as often, as only granted loans are."""
+    if trace.labelled is None:
+        return False
+    rows = [trace.predictions == prediction for prediction in (0, 1)]
+    shares = [trace.labelled[some].mean() for some in rows if some.any()]
+    return len(shares) > 1 and bool(max(shares) > 2 * min(shares))
+
+
 def check_min_group_size(size: object) -> None:
     is_size = isinstance(size, Real) and not isinstance(size, bool) and 0 <= float(size) < np.inf
     if size is not None and not is_size:

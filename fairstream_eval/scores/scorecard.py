@@ -41,6 +41,7 @@ class Cell:
     worst: "Cell | None" = field(default=None, repr=False)  # the stretch most surely unfair
     compared: Mapping[str, float] = field(default_factory=dict, repr=False)  # of each group's rows
     as_refusals: Evidence | None = field(default=None, repr=False)  # if answers are missing
+    worst_as_refusals: float = field(default=0.0, repr=False)  # then proven in some stretch
     pooled: Evidence | None = field(default=None, repr=False)  # if the order may not be time
     obstacle: str = field(default="", repr=False)  # why it cannot pass, whatever its interval
     explanation: str = field(default="", repr=False)  # of the cause, should it be unfair

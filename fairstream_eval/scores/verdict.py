@@ -10,6 +10,7 @@ import numpy as np
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.scores import advice
+from fairstream_eval.scores.group_sizes import labels_follow_predictions
 from fairstream_eval.scores.limits import Limits as Limits
 from fairstream_eval.scores.limits import check_limit
 from fairstream_eval.scores.metrics import FAIRNESS, Metric
@@ -17,6 +18,7 @@ from fairstream_eval.scores.metrics.intervals import TAIL, Evidence, interval
 from fairstream_eval.scores.scorecard import Cell, Scorecard, Summary, summarise
 
 MIN_COVERAGE = 0.8  # of all rows, and of each group's
+_SELECTIVE = "the log has labels mostly for one of the two predictions"
 
 Status = Literal["passed", "unfair", "inaccurate", "inconclusive"]
 _GRAVEST_FIRST: tuple[Status, ...] = ("unfair", "inaccurate", "inconclusive", "passed")
@@ -77,6 +79,8 @@ def judge(
         return Verdict(tuple(findings))
     if not any(card.has_labels for card in cards):
         return Verdict(tuple(findings), ("the log has no labels, so accuracy was not judged",))
+    if any(labels_follow_predictions(card.trace) for card in cards):
+        return Verdict(tuple(findings), (f"{_SELECTIVE}, so accuracy was not judged",))
     sizes = [size for card in cards for size in card.group_sizes.values()]
     labelled = sum(size.labelled for size in sizes) / sum(size.rows for size in sizes)
     notes = (f"accuracy was judged on the {labelled:.0%} of rows that have a label",) * (
@@ -126,21 +130,31 @@ def _judge_fairness(
     hardly = {side: part for side, part in compared.items() if part < MIN_COVERAGE}
     if hardly or score.coverage < MIN_COVERAGE:
         return replace(
-            finding, advice=advice.on_coverage(cards, score.coverage, hardly, MIN_COVERAGE)
+            finding, advice=advice.on_coverage(cards, metric, score.coverage, hardly, MIN_COVERAGE)
         )
+    if _needs_both_predictions(metric) and labels_follow_predictions(cards[0].trace):
+        return replace(finding, advice=f"{_SELECTIVE.capitalize()}, so its errors are not known.")
     if not high <= allowed:
         cause = advice.on_width(cards, cells, metric, allowed, (low, high), independent)
         return replace(finding, advice=cause, can_settle=True)
     if any(cell.as_refusals for cell in cells):
         least, most = bounds([cell.as_refusals or cell.evidence for cell in cells])
         if not most <= allowed:
-            cause = advice.on_missing_answers(cards, metric.shown(most))
+            cause = advice.on_missing_answers(cards, f"the score could be {metric.shown(most):.2f}")
             return replace(finding, advice=cause, can_settle=least <= allowed)
+    if max(cell.worst_as_refusals for cell in cells) > worst_factor * allowed:
+        cause = advice.on_missing_answers(cards, "one stretch is far beyond the limit")
+        return replace(finding, advice=cause)
     if pooled := [cell.pooled for cell in cells if cell.pooled]:
         least, most = bounds(pooled)
         if most > allowed:
             return replace(finding, advice=advice.on_order(cards[0], metric, least, most, allowed))
     return replace(finding, status="passed")
+
+
+def _needs_both_predictions(metric: Metric) -> bool:
+    """Whether it sets labelled rows of one prediction against those of the other."""
+    return any(rate.needs_labels and len({k % 2 for k in rate.whole}) > 1 for rate in metric.shares)
 
 
 def _worst_run(cells: Sequence[Cell]) -> tuple[int, float]:

@@ -103,6 +103,24 @@ class TestWorstStretch:
         log = messy_logs.decide(rng, groups, np.repeat([0.1, 0.9], 10_000))
         assert cell(log, segmentation="worst").low == 0
 
+    def test_nor_is_one_under_a_drifting_rate(self, rng):
+        groups = (rng.random(20_000) < np.repeat([0.02, 0.5], [4_000, 16_000])) * 1
+        log = messy_logs.decide(rng, groups, np.linspace(0, 1, 20_000))
+        assert cell(log, segmentation="worst").low == 0
+
+    def test_a_few_people_with_hundreds_of_rows_are_none(self, rng):
+        for _ in range(5):
+            rows = np.where(rng.random(10_000) < 0.0004, 700, 1)
+            log = messy_logs.reordered(
+                messy_logs.steady(rng, 10_000, 0), np.repeat(range(10_000), rows)
+            )
+            assert finding(log).status != "unfair"
+
+    def test_blanks_in_place_of_its_refusals_block_a_pass(self, rng):
+        log = messy_logs.steady(rng, 50_000, 0)
+        log["y_pred"][(log["sensitive_features"] == 0) & (np.arange(50_000) // 1_500 == 9)] = np.nan
+        assert "one stretch is far beyond" in finding(log).advice
+
     def test_a_short_log_has_none(self, rng):
         assert math.isnan(cell(messy_logs.steady(rng, 499, 0.5), segmentation="worst").value)
 
@@ -154,6 +172,16 @@ def test_a_log_without_labels_is_judged_on_parity_alone(rng):
     assert {each.metric for each in scored} == {DP, "disparate_impact"}
     with pytest.raises(fs.InputError, match="needs labels"):
         fs.judge([scored], fs.Limits({"equal_fpr": 0.1}))
+
+
+def test_labels_for_the_accepted_alone_show_neither_accuracy_nor_error_rates(rng):
+    log = messy_logs.decide(rng, rng.integers(2, size=20_000), 0.9)
+    scored = fs.score(**log | {"y_true": np.where(log["y_pred"], log["y_true"], np.nan)})
+    verdict = fs.judge([scored], fs.Limits())
+    assert verdict
+    assert "accuracy was not judged" in verdict.notes[0]
+    (found,) = fs.judge([scored], fs.Limits({"equal_opportunity": 0.1})).findings
+    assert (found.status, "errors are not known" in found.advice) == ("inconclusive", True)
 
 
 def test_only_a_pass_is_true(rng):

@@ -67,6 +67,7 @@ def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Ce
             if whole
         },
         as_refusals=ProbedGaps(metric, trace, sides, True).evidence() if missing else None,
+        worst_as_refusals=logged.worst_as_refusals,
         pooled=logged.pooled,
         explanation=explanation,
     )

@@ -46,7 +46,10 @@ def _period_starts(period: str, overlap: float, times: NDArray[Any] | None, n_gr
     if period not in _PERIODS:
         raise unknown("window (give rows, or a period)", period, _PERIODS)
     if times is None or times.dtype.kind != "M":
-        raise InputError(f"a window of a {period} needs each row's date: give time, or --time.")
+        raise InputError(
+            f"a window of a {period} needs each row's date: give time, or --time. For dates that"
+            " are written as numbers, also give a time format, such as %Y%m%d or unix."
+        )
     if overlap:
         raise InputError(f"windows of a {period} cannot overlap.")
     unit, size, shift = _PERIODS[period]

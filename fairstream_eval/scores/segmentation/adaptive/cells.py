@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Ints, share
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share
 from fairstream_eval.scores.metrics.intervals import TAIL, Estimate, Evidence, normal_quantile
 from fairstream_eval.scores.metrics.noise import noise_floor
 from fairstream_eval.scores.metrics.rates import Rate
@@ -31,6 +32,8 @@ from fairstream_eval.scores.segmentation.adaptive.totals import (
 from fairstream_eval.scores.segmentation.adaptive.worst import no_stretch, worst_stretch
 from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION
 
+_FEWEST_MISSING = 5  # answers, below which they cannot prove a gap in any stretch
+
 
 class AdaptiveScores:
     """Scores one trace. Metrics with the same rate share the work on it."""
@@ -41,12 +44,12 @@ class AdaptiveScores:
         self._totals: dict[tuple[Rate, bool], RateTotals] = {}
         self._foretold: dict[Rate, tuple[Estimate, Estimate]] = {}
 
-    def fit(self, metric: Metric) -> AdaptiveFit:
+    def totals(self, metric: Metric) -> Totals:
         rates = [self._rate_totals(rate, metric.ratio) for rate in metric.shares]
-        return AdaptiveFit(Totals(metric, self._rows.tally(metric.needs_labels), rates))
+        return Totals(metric, self._rows.tally(metric.needs_labels), rates)
 
     def cell(self, metric: Metric) -> Cell:
-        rows, fit = self._rows, self.fit(metric)
+        rows, fit = self._rows, AdaptiveFit(self.totals(metric))
         parts = replace(rows.segments(metric, fit.edges[:-1], fit.edges[1:]), effective=fit.events)
         under, (over, resolution) = underestimate(fit), overestimate_and_resolution(fit)
         left = max((rate.bias for rate in fit.totals.rates), key=lambda bias: bias.value)
@@ -68,6 +71,7 @@ class AdaptiveScores:
             worst=worst_stretch(rows, fit.totals, self._worst_rows, bias),
             compared=dict(zip(rows.sides.names, np.nan_to_num(compared).tolist(), strict=True)),
             as_refusals=self._as_refusals(fit, over),
+            worst_as_refusals=self._worst_as_refusals(metric),
             pooled=order.pooled_evidence(rows, metric, *self._ties),
         )
         return self._unsorted(self._unsteered(cell, fit), metric)
@@ -93,8 +97,15 @@ class AdaptiveScores:
         if missing < constants.FEW_MISSING:
             over = _moved(over, fit.in_units(missing))
         else:
-            over, _ = overestimate_and_resolution(self._with_refusals.fit(metric))
+            over, _ = overestimate_and_resolution(AdaptiveFit(self._with_refusals.totals(metric)))
         return Evidence(Estimate(0, 0), over, metric.most, constants.SKEW)
+
+    def _worst_as_refusals(self, metric: Metric) -> float:
+        if np.count_nonzero(self._unanswered) < _FEWEST_MISSING:
+            return 0.0
+        filled = self._with_refusals
+        worst = worst_stretch(filled._rows, filled.totals(metric), self._worst_rows, bias=0)
+        return 0.0 if math.isnan(worst.value) else _low(worst.evidence.under)
 
     def _unsteered(self, cell: Cell, fit: AdaptiveFit) -> Cell:
         """The cell, without an upper end if the log itself refutes that."""
@@ -162,15 +173,19 @@ class AdaptiveScores:
         return np.where(missing > 1e-9 * self._rows.by_side, missing, 0)
 
     @cached_property
+    def _unanswered(self) -> NDArray[np.bool_]:
+        trace = self._rows.trace
+        return (trace.predictions == NO_PREDICTION) & (trace.groups != NO_GROUP)
+
+    @cached_property
     def _with_refusals(self) -> "AdaptiveScores":
         trace = self._rows.trace
-        unanswered = (trace.predictions == NO_PREDICTION) & (trace.groups != NO_GROUP)
         refusal = np.int8(bool(trace.harmful))  # where a flag does harm, the flag is the refusal
-        filled = replace(trace, predictions=np.where(unanswered, refusal, trace.predictions))
+        filled = replace(trace, predictions=np.where(self._unanswered, refusal, trace.predictions))
         return AdaptiveScores(ScoredRows(filled, self._rows.sides), self._worst_rows)
 
 
-def _corrected(fit: AdaptiveFit, events: np.ndarray) -> np.ndarray:
+def _corrected(fit: AdaptiveFit, events: Floats) -> Floats:
     """Rates whose gap is the one that the fit would score."""
     return fit.model.denoised_rates(events) * fit.model.chance_of_gap(events)
 

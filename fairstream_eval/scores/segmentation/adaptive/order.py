@@ -3,11 +3,12 @@
 import numpy as np
 
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Ints, share, share_or_zero
+from fairstream_eval.scores.metrics.counts import Ints
 from fairstream_eval.scores.metrics.intervals import Estimate, Evidence
 from fairstream_eval.scores.metrics.noise import fixed_evidence, noise_floor
 from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.segmentation.adaptive import constants
+from fairstream_eval.scores.segmentation.adaptive.strata import as_pooled_events, within_strata
 from fairstream_eval.scores.segmentation.search import grid
 from fairstream_eval.traces.trace import NO_PREDICTION, Trace
 
@@ -31,26 +32,16 @@ def pooled_evidence(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints)
     part = float((stops - starts).sum() / rows.length)
     some = slice(None, None, -(-len(starts) * rows.n_groups // _MOST_CELLS))
     tally = rows.tally(metric.needs_labels)
-    accepted, sizes = metric.events(tally.before(stops[some]) - tally.before(starts[some]))
-    totals = sizes.sum(axis=1, keepdims=True)
-    surplus = accepted - sizes * share_or_zero(accepted.sum(axis=1, keepdims=True), totals)
-    information = sizes * (1 - share_or_zero(sizes, totals))
+    counted = metric.events(tally.before(stops[some]) - tally.before(starts[some]))
+    compared, n_ties = within_strata(counted), counted.shape[-1]
 
     def evidence(windows: int) -> Evidence:
-        firsts = grid(0, sizes.shape[-1], windows)[:-1]
-        hits, count, above, compared = np.add.reduceat(
-            [accepted, sizes, surplus, information], firsts, -1
-        )
-        total = count.sum(axis=1, keepdims=True)
-        whole = share_or_zero(compared, np.maximum(1 - share(count, total), 1e-12))
-        hits = above + whole * share_or_zero(hits.sum(axis=1, keepdims=True), total)
-        events = rows.deflated(metric, np.stack([np.clip(hits.round(9), 0, whole), whole]))
-        weights = total.sum(axis=(0, 1))
+        sums, counts = np.add.reduceat([compared, counted], grid(0, n_ties, windows)[:-1], -1)
+        events = rows.deflated(metric, as_pooled_events(sums, counts))
+        weights = counts[1].sum(axis=(0, 1))
         return fixed_evidence(metric, events, weights, noise_floor(metric, events, weights))
 
-    found = [
-        evidence(windows) for windows in (1, *constants.TIE_WINDOWS) if windows <= sizes.shape[-1]
-    ]
+    found = [evidence(windows) for windows in (1, *constants.TIE_WINDOWS) if windows <= n_ties]
     under = max((each.under for each in found), key=lambda each: each.value - 2 * each.error)
     under, over = (Estimate(part * e.value, part * e.error) for e in (under, found[0].over))
     return Evidence(under, over, metric.most)

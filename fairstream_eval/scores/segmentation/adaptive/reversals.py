@@ -8,6 +8,7 @@ from fairstream_eval.scores.metrics.counts import Floats, Ints, share_or_zero
 from fairstream_eval.scores.metrics.intervals import Estimate
 from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
+from fairstream_eval.scores.segmentation.adaptive.strata import within_strata
 from fairstream_eval.scores.segmentation.search import grid, union
 
 
@@ -44,15 +45,14 @@ def _mean_squares(fit: AdaptiveFit, groups: Ints, windows: Ints, blocks: int) ->
     Then the latter's standard error if it is 0, and its standard error by the blocks' own spread.
     """
     edges = union(windows, grid(0, int(windows[-1]), blocks))
-    firsts, (accepted, rows) = edges.searchsorted(windows), fit.totals.events(edges)
+    firsts, events = edges.searchsorted(windows), fit.totals.events(edges)
 
     def in_window(values: Floats) -> Floats:
         return np.repeat(np.add.reduceat(values, firsts[:-1], -1), np.diff(firsts), -1)
 
-    total = rows.sum(axis=1, keepdims=True)
-    rate = share_or_zero(accepted.sum(axis=1, keepdims=True), total)
-    surplus = accepted[:, groups] - rows[:, groups] * rate
-    information = rows[:, groups] * (1 - share_or_zero(rows[:, groups], total))
+    accepted, total = events.sum(axis=2, keepdims=True)
+    rate = share_or_zero(accepted, total)
+    surplus, information = within_strata(events)[:, :, groups]
     gaps = share_or_zero(in_window(surplus), in_window(information))
     noise = information * rate * (1 - rate) * share_or_zero(total, total - 1)
     noise *= 1 - share_or_zero(information, in_window(information))

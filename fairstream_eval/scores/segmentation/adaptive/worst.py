@@ -13,7 +13,9 @@ from fairstream_eval.scores.metrics.proof import prove
 from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.scorecard import Cell
 from fairstream_eval.scores.segmentation.adaptive import constants
+from fairstream_eval.scores.segmentation.adaptive.strata import as_pooled_events, within_strata
 from fairstream_eval.scores.segmentation.adaptive.totals import Totals, as_events
+from fairstream_eval.scores.segmentation.search import union
 from fairstream_eval.scores.segments import Segments
 
 _MOST_CELLS = 2**20  # positions times groups
@@ -28,14 +30,16 @@ def worst_stretch(rows: ScoredRows, totals: Totals, least_rows: int, bias: float
     metric, length = totals.metric, rows.length
     step = max(-(-least_rows // constants.STRETCH_STEPS), length * rows.n_groups // _MOST_CELLS)
     positions = np.append(np.arange(0, max(length - step + 1, 1), step), length)
-    running = _above_common_rates(totals, positions)
-    first, after, tried = _candidates(running, -(-least_rows // step))
+    strata = union(positions, totals.required)
+    running, chosen = totals.before(strata), strata.searchsorted(positions)
+    # Groups are compared within each step, so that a stretch may span any change in their shares.
+    compared = within_strata(np.diff(running[:2], prepend=0)).cumsum(axis=-1).take(chosen, -1)
+    first, after, tried = _candidates(compared, -(-least_rows // step))
     starts, stops = positions[first], positions[after]
     counted = metric.events(totals.tally.before(stops) - totals.tally.before(starts))
-    found = _centred(running[..., after] - running[..., first])
-    found[0] += found[1] * share_or_zero(*counted.sum(axis=2, keepdims=True))
-    found[0] = np.clip(found[0].round(9), 0, found[1])
-    events = as_events(found)
+    inside = running[..., chosen[after]] - running[..., chosen[first]]
+    events = as_pooled_events(compared[..., after] - compared[..., first], counted)
+    events *= share_or_zero(inside[1], inside[-1])  # what a row is worth there
     bounds = prove(metric, events, TAIL / max(tried, 1), as_events(running[..., -1])[1]).bounds
     if np.isnan(bounds).all():
         return no_stretch(rows, metric)
@@ -81,30 +85,9 @@ def _candidates(running: Floats, shortest: int) -> tuple[Ints, Ints, int]:
         tried += len(first)
         if len(first) > _CANDIDATES:
             ends = running[..., first[0] + span :: stride], running[..., first[0] : -span : stride]
-            totals = _centred(np.subtract(*ends))
-            surprise = (totals[0] ** 2 / np.maximum(totals[-1], 1e-9)).max(axis=(0, 1))
+            surplus, information = np.subtract(*ends)
+            surprise = (surplus**2 / np.maximum(information, 1e-9)).max(axis=(0, 1))
             first = first[np.argpartition(surprise, -_CANDIDATES)[-_CANDIDATES:]]
         found.append(np.stack([first, first + span]))
     starts, stops = np.hstack(found)
     return starts, stops, tried
-
-
-def _centred(totals: Floats) -> Floats:
-    """The same array, with the acceptances above each stretch's common rate."""
-    totals[0] -= totals[1] * share_or_zero(*totals[:2].sum(axis=2, keepdims=True))
-    return totals
-
-
-def _above_common_rates(totals: Totals, positions: Ints) -> Floats:
-    """Totals whose acceptances are those above the common rate of each required segment.
-
-    A stretch may then span a change in the groups' shares without showing a false gap.
-    """
-    cuts = totals.required
-    at_cuts, running = totals.before(cuts), totals.before(positions).astype(float)
-    pieces = np.diff(at_cuts)
-    rates = share_or_zero(*pieces[:2].sum(axis=2, keepdims=True))
-    expected = (pieces[1] * rates).cumsum(axis=-1) - at_cuts[1, ..., 1:] * rates
-    lengths = np.diff(np.append(positions.searchsorted(cuts[:-1]), len(positions)))
-    running[0] -= np.repeat(expected, lengths, -1) + running[1] * np.repeat(rates, lengths, -1)
-    return running
