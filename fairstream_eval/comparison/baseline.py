@@ -36,9 +36,9 @@ class Baseline:
     tolerance: float = TOLERANCE
 
     def __post_init__(self) -> None:
-        if not 0 <= self.tolerance < 1:
+        if isinstance(self.tolerance, str) or not 0 <= self.tolerance < 1:
             raise InputError(
-                f"the tolerance must be a fraction such as 0.01, not {self.tolerance}."
+                f"the tolerance must be a fraction such as 0.01, not {self.tolerance!r}."
             )
 
     def read(self, missing_ok: bool = False) -> dict[tuple[str, str], Entry]:

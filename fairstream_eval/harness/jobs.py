@@ -53,9 +53,7 @@ class SeedRun(Job):
     def __call__(self) -> Trace | str:
         plan = self.plan
         try:
-            return run_learner(
-                plan.learner, plan.scenario, self.seed, plan.settings.run_options, self.effort
-            )
+            return run_learner(plan.learner, plan.scenario, self.seed, plan.settings, self.effort)
         except LearnerError as error:
             return str(error)
 

@@ -129,12 +129,10 @@ def laws_of(plan: Plan, rows: int | None) -> list[Check]:
 
 
 def _baseline(project: Project) -> Baseline | None:
-    mode, tolerance = project.choice("baseline_mode", MODES), project.get("baseline_tolerance")
-    if isinstance(tolerance, str):
-        raise InputError(f"the tolerance must be a fraction such as 0.01, not {tolerance!r}.")
+    mode = project.choice("baseline_mode", MODES)
     if path := project.get("baseline"):
         file = project.folder("baseline") / path
-        return Baseline(file, mode, TOLERANCE if tolerance is None else tolerance)
+        return Baseline(file, mode, project.get("baseline_tolerance", TOLERANCE))
     if project.get("update"):
         raise InputError("--fairstream-update needs a file: add --fairstream-baseline=PATH.")
     return None

@@ -48,6 +48,7 @@ FAIR = "+learner=mymodel:Fair +scenario=stationary"
         (f"{FAIR} +report=r.pdf", "must end in"),
         (f"{FAIR} +update", "--fairstream-baseline=PATH"),
         (f"{FAIR} +baseline=b.json +baseline-tolerance=-1", "tolerance"),
+        (f"{FAIR} +baseline=b.json +baseline-tolerance=1%", "tolerance"),
         (f"{FAIR} -o fairstream_seeds=many", "seeds must be a whole number"),
         (f"{FAIR} -c misspelt.ini", "Did you mean 'fairstream_limit'?"),
         ("+metric='mymodel:logged_runs(sined=True)'", "Did you mean 'signed'?"),

@@ -82,21 +82,20 @@ class RunCache:
 
     def save(self, details: object, result: object, reads: Reads) -> None:
         """Keep a trace, or a dict without complaints. A failure may be due to the machine."""
-        if not (
-            isinstance(result, Trace) or (isinstance(result, dict) and not any(result.values()))
-        ):
-            return
         stem = self._stem(details)
+        content: object
+        if isinstance(result, Trace):
+            with replacing(stem.with_suffix(".trace")) as draft:
+                save_trace(result, draft)
+                value, content = None, file_digest(draft)
+        elif isinstance(result, dict) and not any(result.values()):
+            value = content = result
+        else:
+            return
         # A process that is used again does not read a second time what it has loaded.
         self._read |= reads.files
         files = self._inputs(reads.written) | self._read
         libraries = sorted({name for one in reads.packages for name in _providers().get(one, ())})
-        value = None if isinstance(result, Trace) else result
-        content: object = value
-        if isinstance(result, Trace):
-            with replacing(stem.with_suffix(".trace")) as draft:
-                save_trace(result, draft)
-                content = file_digest(draft)
         entry = {
             "read": list(self._read),
             "written": sorted(reads.written),

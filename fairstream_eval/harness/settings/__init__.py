@@ -4,8 +4,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any, cast
 
 from fairstream_eval.errors import InputError, whole_number
@@ -70,7 +71,7 @@ class Settings(ScoreOptions, RunOptions):
 
         super().__post_init__()
         check_n_jobs(self.n_jobs)
-        if self.cache is not None and not (self.cache and _is_path(self.cache)):
+        if self.cache is not None and not (self.cache and isinstance(self.cache, str | PathLike)):
             raise InputError(f"cache must be the path of a folder, not {self.cache!r}.")
         # Reading these checks them, and imports a module:attr from the present folder.
         _, metrics, named = self.all_seeds, self.scoring.metrics, self.scoring.segmentations
@@ -114,11 +115,6 @@ class Settings(ScoreOptions, RunOptions):
         from fairstream_eval.harness.settings.scoring import Scoring
 
         return Scoring(self, by_default=True)
-
-    @property
-    def run_options(self) -> RunOptions:
-        """Only what decides a run."""
-        return RunOptions(**{one.name: getattr(self, one.name) for one in fields(RunOptions)})
 
     def score_record(self) -> dict[str, Any]:
         """All options that decide the value of a score, as values that JSON can hold."""
@@ -168,10 +164,6 @@ class Settings(ScoreOptions, RunOptions):
             return []
         columns = (*WATCHABLE, *scenario.schema.nominal, *scenario.schema.numeric)
         return choose(f"column to watch in {scenario.name}", cast(list[str], self.watch), columns)
-
-
-def _is_path(value: object) -> bool:
-    return isinstance(value, str) or hasattr(value, "__fspath__")
 
 
 def _seed_cap(seeds: int) -> int:

@@ -93,8 +93,8 @@ def test_a_metric_is_named_by_value_by_name_or_as_module_attr(tmp_path, monkeypa
 
 
 def test_a_run_does_what_the_scores_need_and_no_more():
-    wanted = Settings(metrics=["roc_auc", "flip_rate"]).run_options
-    assert wanted == RunOptions(keep_probabilities=True, measure_flips=True)
+    wanted = Settings(metrics=["roc_auc", "flip_rate"]).run_record()
+    assert wanted == RunOptions(keep_probabilities=True, measure_flips=True).run_record()
     assert Settings(segmentations=["full"]).probe is False
     assert Settings(segmentations=["adaptive"]).probe is None
     with pytest.raises(fs.InputError, match="need probes"):
