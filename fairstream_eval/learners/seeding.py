@@ -7,6 +7,7 @@ import numpy as np
 
 from fairstream_eval.learners.parts import CODE, is_model, package_of, parts_of
 from fairstream_eval.learners.recognition import has_learnt
+from fairstream_eval.learners.snapshot import reseed
 
 
 def unseeded_parts(model: object) -> list[Any]:
@@ -29,10 +30,8 @@ def seed_unseeded_parts(model: object, seed: int) -> None:
             state.update(vars(part.clone()))
             continue
         for value in state.values():
-            if isinstance(value, random.Random | np.random.RandomState):
-                value.seed(number % 2**32)
-            elif isinstance(value, np.random.Generator):
-                value.bit_generator.state = type(value.bit_generator)(number).state
+            if isinstance(value, random.Random | np.random.RandomState | np.random.Generator):
+                reseed(value, number % 2**32)
 
 
 def _seed_name(part: object) -> str:
