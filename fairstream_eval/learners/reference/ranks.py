@@ -63,11 +63,12 @@ def score_again(groups: Collection[GroupRanks], scorer: Scorer) -> None:
     each = [np.sort(scorer.scores(group.rows)) for group in groups]
     everyone = np.sort(np.concatenate(each))
     for group, own in zip(groups, each, strict=True):
-        places = np.arange(len(own))
-        common = everyone[(2 * places + 1) * len(everyone) // (2 * len(own))]
-        share = np.interp(_distance(own, everyone), _DOUBTFUL_DISTANCES, (0, 1))
-        kept = places * share % 1 < share  # evenly spread
-        group.ordered = np.sort(np.where(kept, own, common)).tolist()
+        share = np.interp(_distance(own, everyone), _DOUBTFUL_DISTANCES, (1, 0))
+        if count := int(share * len(own)):
+            places = (np.arange(count) + 0.5) / count  # evenly spread
+            own[(places * len(own)).astype(int)] = everyone[(places * len(everyone)).astype(int)]
+            own.sort()
+        group.ordered = own.tolist()
 
 
 def _distance(own: NDArray[np.float64], everyone: NDArray[np.float64]) -> float:
