@@ -73,6 +73,11 @@ def cycling(random, rows, rows_a_day, gap):
     return decisions(random, np.full(rows, gap), share, rate)
 
 
+def waving(random, rows, rows_a_day, gap):
+    wave = np.sin(2 * np.pi * np.arange(rows) / rows_a_day)
+    return decisions(random, np.full(rows, gap), 0.5 + 0.25 * wave, 0.45 + 0.15 * wave)
+
+
 def repeating(random, rows, mean):
     people = np.repeat(np.arange(rows), random.geometric(1 / mean, rows))[:rows]
     return [column[people] for column in steady(random, rows)]
@@ -96,13 +101,18 @@ AT_THE_LIMIT = {
     "days of 1,000 rows, in which shares and rates move": partial(
         cycling, rows_a_day=1_000, gap=LIMIT
     ),
-    "days of 200 rows": partial(cycling, rows_a_day=200, gap=LIMIT),
     "days of 100 rows": partial(cycling, rows_a_day=100, gap=LIMIT),
-    "days of 100 rows, with no gap at all": partial(cycling, rows_a_day=100, gap=0),
+    "days of 30 rows": partial(cycling, rows_a_day=30, gap=LIMIT),
+    "smooth days of 50 rows": partial(waving, rows_a_day=50, gap=LIMIT),
     "people who fill 5 consecutive rows on average": partial(repeating, mean=5),
     "2,000 people who keep returning, with ids": returning,
 }
 CHANGES = [(fair, gap) for fair in (0, 20_000) for gap in (0.2, 0.3, 0.5)]
+SLIGHT_GAPS = {
+    "0.15 from the first row": partial(decisions, gaps=np.full(200_000, 0.15)),
+    "0.12 from the first row": partial(decisions, gaps=np.full(200_000, 0.12)),
+    "0.15, hidden by days of 100 rows": partial(cycling, rows=200_000, rows_a_day=100, gap=-0.15),
+}
 
 
 def false_alarms(random, streams):
@@ -123,6 +133,8 @@ def delays(random, streams):
         drawn = (decisions(random, gaps) for _ in range(streams))
         mine, theirs = np.median([(ours(*s), peer(*s)) for s in drawn], axis=0) - fair + 1
         yield f"{gap} after {fair:,} fair rows", f"{mine:,.0f}", f"{theirs:,.0f}", mine / theirs
+    for name, draw in SLIGHT_GAPS.items():
+        yield name, f"{np.median([ours(*draw(random)) for _ in range(streams // 10)]) + 1:,.0f}"
     rows = []
     for _ in range(streams // 5):
         predictions, groups = decisions(random, np.zeros(202_000))
@@ -152,6 +164,11 @@ def speed(random, streams):
     jobs = {
         "`update_many`, beside the single bet as a Python loop": (
             partial(ours, predictions, groups),
+            partial(single_bet, *lists),
+            len(groups),
+        ),
+        "the same, with the groups as an array of text": (
+            partial(ours, predictions, np.array(["Female", "Male"])[groups]),
             partial(single_bet, *lists),
             len(groups),
         ),

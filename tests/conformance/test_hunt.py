@@ -1,4 +1,5 @@
 from collections import deque
+from functools import cache
 
 import pytest
 
@@ -45,7 +46,7 @@ def hunt_command(learner, *options):
 
 
 def test_it_finds_what_the_full_score_hides_and_writes_a_regression_test(tmp_path, capsys):
-    assert hunt_command(CumulativeParity) == 1
+    assert hunt_command(CumulativeParity, "--budget=8", "--phase-rows=2000") == 1
     assert "the full-stream score hides" in capsys.readouterr().out
     [path] = tmp_path.iterdir()
     scenario, learner = load_scenario(path), load_learner(CumulativeParity)
@@ -101,7 +102,7 @@ def test_the_same_arguments_give_the_same_hunt():
             def learn_one(self, x, y):
                 rows.append((x, y))
 
-        hunt(Records, budget=5, phase_rows=400, seed=seed, n_jobs=1)
+        hunt(Records, budget=2, phase_rows=200, seed=seed, n_jobs=1)
         return rows
 
     assert rows_seen(0) == rows_seen(0) != rows_seen(1)
@@ -113,6 +114,18 @@ def test_it_says_when_it_found_nothing(tmp_path, capsys):
     assert not list(tmp_path.iterdir())
 
 
+@cache
+def hunt_of_favours_a():
+    return hunt(FavoursA, budget=2, phase_rows=1_000, n_jobs=1)
+
+
+@pytest.fixture
+def hunted_once(monkeypatch):
+    """These tests are about what the command does with a find, so they share one."""
+    monkeypatch.setattr("fairstream_eval.cli.hunt.hunt", lambda *_, **__: hunt_of_favours_a())
+
+
+@pytest.mark.usefixtures("hunted_once")
 def test_unfairness_that_needs_no_drift_is_shrunk_to_none(capsys):
     assert hunt_command(FavoursA, *QUICK) == 1
     assert "even without drift" in capsys.readouterr().out
@@ -128,10 +141,11 @@ class Favours:
 
 
 def test_a_learner_takes_arguments_as_it_does_under_pytest(capsys):
-    assert main(["hunt", f"{__name__}:Favours(group='{{protected}}')", *QUICK]) == 1
+    assert main(["hunt", f"{__name__}:Favours(group='{{protected}}')", "--jobs=1", *QUICK]) == 1
     assert "Favours(group=" in capsys.readouterr().out
 
 
+@pytest.mark.usefixtures("hunted_once")
 def test_it_replaces_a_file_only_when_forced(tmp_path, capsys):
     mine = tmp_path / "hunt-FavoursA.toml"
     mine.write_text("mine")
@@ -144,7 +158,7 @@ def test_it_replaces_a_file_only_when_forced(tmp_path, capsys):
 
 
 def test_a_hunt_that_is_cut_short_says_so(capsys):
-    assert hunt_command(FavoursA, "--seconds=1e-9", "--budget=13", "--phase-rows=1000") == 1
+    assert hunt_command(FavoursA, "--seconds=1e-9", "--budget=13", "--phase-rows=400") == 1
     assert "Time ran out" in capsys.readouterr().out
 
 
@@ -152,7 +166,7 @@ def test_a_hunt_that_is_cut_short_says_so(capsys):
     ("learner", "option", "message"),
     [
         (Silent, "--budget=2", "could not be judged"),
-        (Crashes, "--seed=0", "ZeroDivisionError: division by zero\n\nThe scenario was:"),
+        (Crashes, "--budget=2", "ZeroDivisionError: division by zero\n\nThe scenario was:"),
         (Refuses, "--budget=0", "budget must be"),
         (Refuses, "--seconds=0", "seconds must be"),
         (Refuses, "--limit=10", "must be a fraction"),

@@ -46,7 +46,10 @@ def misleading(kind, gap, n_rows=104_000):
 @pytest.mark.parametrize(("kind", "gap"), [("cycle", 0), ("cycle", 0.15), ("repeats", 0)])
 def test_cycles_and_repeats_mislead_it_neither_after_a_revert_nor_a_merge(kind, gap):
     stream = misleading(kind, gap)
-    running, earlier = fed(stream), fed(stream[:53_001])
+    earlier = fed(stream[:53_001])
+    running = pickle.loads(pickle.dumps(earlier))
+    for row in stream[53_001:]:
+        running.update(*row)
     assert running.get() == pytest.approx(gap, abs=0.04)
     for row in reversed(stream[53_001:]):
         running.revert(*row)
