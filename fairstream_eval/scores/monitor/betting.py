@@ -5,7 +5,6 @@ with a chance of at most alpha (Ville's inequality). One unit of money is paid i
 about half at the start, and the rest little by little, so that a bet can start at any row.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +19,7 @@ from fairstream_eval.scores.monitor.neighbours import (
     SAMPLE_ROWS,
     Comparisons,
 )
+from fairstream_eval.traces.trace import MAX_GROUPS
 
 # Bets for a gap that is slightly, clearly and far beyond the limit, and the money for each.
 _BET_SIZES = np.array([0.12, 0.45, 1.2])
@@ -31,6 +31,7 @@ _JUMP_NOISE = 24  # the standard deviation of a jump where there is no cycle
 _LARGEST_LOSS = 0.9  # of a bet's wealth, in one comparison
 _MAX_LOG_WEALTH = 600.0  # far past any alarm, and short of overflow
 OTHERS = 0  # groups are numbered from 1, and this stands for whichever group was the neighbour
+_PAIRS = np.column_stack(np.tril_indices(MAX_GROUPS + 1, -1))  # the larger and the smaller group
 MOMENT = np.dtype([("row", np.int64), ("time", object)])
 
 
@@ -100,10 +101,9 @@ class Bets:
 
     def n_comparisons(self, n_groups: int) -> NDArray[np.int64]:
         """How many comparisons each of the groups has been in."""
-        table = np.zeros((n_groups + 1, n_groups + 1), np.int64)
-        larger, smaller = np.tril_indices(n_groups + 1, -1)  # the order in which pairs are numbered
-        table[larger[: len(self._meetings)], smaller[: len(self._meetings)]] = self._meetings
-        return (table + table.T)[1:, 1:].sum(axis=1)
+        counts = np.zeros((n_groups + 1, n_groups + 1), np.int64)
+        counts[tuple(_PAIRS[: len(self._meetings)].T)] = self._meetings
+        return (counts + counts.T)[1:, 1:].sum(axis=1)
 
     def _totals(
         self, columns: list[NDArray[Any]], n_looks: int
@@ -171,33 +171,19 @@ class Bets:
 
     def _win(self, look: int) -> Win:
         pair, direction, size = np.unravel_index(self._wealth.argmax(), self._wealth.shape)
-        larger, smaller = _groups_of(int(pair))
-        if smaller == OTHERS:
-            smaller = self._furthest_from(larger, int(direction))
-        higher, lower = (smaller, larger) if direction else (larger, smaller)
+        pairs = _PAIRS[: len(self._wealth)]
+        sides = np.stack([pairs, pairs[:, ::-1]], axis=1)  # higher and lower, by pair and direction
+        higher, lower = sides[pair, direction].tolist()
+        if OTHERS in (higher, lower):  # then name the one against which it has earned the most
+            fits = (sides == (higher, lower)).any(axis=-1) & (sides != OTHERS).all(axis=-1)
+            higher, lower = sides[fits][self._wealth[fits].sum(axis=-1).argmax()].tolist()
         return Win(look, higher, lower, self._since[pair, direction, size].item())
-
-    def _furthest_from(self, group: int, direction: int) -> int:
-        """The other group against which this one's bets in this direction have earned the most."""
-        earned = {}
-        for pair, wealth in enumerate(self._wealth.sum(axis=-1)):
-            larger, smaller = _groups_of(pair)
-            if larger == group and smaller != OTHERS:
-                earned[smaller] = wealth[direction]
-            elif smaller == group:
-                earned[larger] = wealth[1 - direction]
-        return max(earned, key=earned.__getitem__)
 
 
 def _pair(larger: NDArray[np.uint8], smaller: NDArray[np.uint8] | int) -> NDArray[Any]:
-    """Pairs are numbered so that a new group's come after all the others."""
+    """The position in `_PAIRS`, where a new group's come after all the others."""
     wide = larger.astype(np.uint16)
     return wide * (wide - 1) // 2 + smaller
-
-
-def _groups_of(pair: int) -> tuple[int, int]:
-    larger = (1 + math.isqrt(1 + 8 * pair)) // 2
-    return larger, pair - larger * (larger - 1) // 2
 
 
 def _exp(log_wealth: Floats) -> Floats:

@@ -14,7 +14,7 @@ from fairstream_eval.scores.monitor.alarm import Alarm
 from fairstream_eval.scores.monitor.betting import MOMENT
 from fairstream_eval.scores.monitor.looks import FIRST_LOOK, STEP, looks_after
 from fairstream_eval.scores.monitor.people import People
-from fairstream_eval.scores.monitor.rates import enters, watched_rates
+from fairstream_eval.scores.monitor.rates import watched_rates
 from fairstream_eval.scores.monitor.rows import LEFT_OUT, RowEncoder
 from fairstream_eval.traces.arrays import require_same_index
 from fairstream_eval.traces.columns import unwrapped
@@ -63,7 +63,7 @@ class Monitor:
         self._pending.clear()
         self._times: dict[int, object] = {}  # of the pending rows
         self._rates = watched_rates(self.metric, self.limit, self.alpha)
-        self._entered = [enters(self._rates, kind) for kind in range(LEFT_OUT + 1)]
+        self._entered = list(zip(*(rate.enters for rate in self._rates), strict=True))
         self._people = People()
         self._alarm: Alarm | None = None
 

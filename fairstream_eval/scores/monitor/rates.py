@@ -22,6 +22,7 @@ class WatchedRate:
 
     def __init__(self, name: str, events: list[int], limit: float, alpha: float) -> None:
         self.name, self.events = name, np.array(events, np.uint8)
+        self.enters = [event != _OUTSIDE for event in events]
         self._neighbours, self.bets = Neighbours(), Bets(limit, alpha)
         self._waiting = name == ANSWER_RATE
 
@@ -63,11 +64,6 @@ def watched_rates(metric: Metric, limit: float, alpha: float) -> list[WatchedRat
     rates = [WatchedRate(rate.name, _events(rate), limit, each) for rate in metric.shares]
     answered = [{UNANSWERED: 0, LEFT_OUT: _OUTSIDE}.get(kind, 1) for kind in range(LEFT_OUT + 1)]
     return [*rates, WatchedRate(ANSWER_RATE, answered, limit, alpha * _ANSWER_ALPHA)]
-
-
-def enters(rates: list[WatchedRate], kind: int) -> tuple[bool, ...]:
-    """Whether this kind of row enters each of the rates."""
-    return tuple(bool(rate.events[kind] != _OUTSIDE) for rate in rates)
 
 
 def _events(rate: Rate) -> list[int]:
