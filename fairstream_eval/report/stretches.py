@@ -1,5 +1,6 @@
 """Where the unfairness lies, as a few stretches of rows that a person can read."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,7 +26,6 @@ _TURNS = 0.75
 # Rows without a gap count this much more, so that a stretch spans only brief lulls.
 _LULL = 3
 _ALIKE = 0.75  # of the worst stretch's gap, for another one to tell the same
-_NOTICEABLE = 0.005  # a difference between rates that are printed in per cent
 _MOST_PAIRS = 8
 _LARGEST_GAP = 10.0  # an infinite ratio would leave nothing else worth naming
 
@@ -148,10 +148,13 @@ def _stretch(one: Segments, metric: Metric, gap: float, steady: bool) -> Stretch
     (pooled,) = one.describe(metric)
     if not steady or pooled.higher is None or pooled.lower is None:
         return Stretch(pooled, gap, False, "")
-    # Under a daily cycle, say, the rates that a reader would count hide the gap or make one.
-    counted = share(*metric.events(one.counts))[metric.rates.index(pooled.rate), :, 0]
-    differ = np.abs(counted - [pooled.rates[name] for name in one.groups]) > _NOTICEABLE
-    return Stretch(pooled, gap, True, ", among rows that are close in time" * bool(differ.any()))
+    plain = share(*metric.events(one.counts))[metric.rates.index(pooled.rate), :, 0]
+    counted = replace(pooled, rates=dict(zip(one.groups, plain.tolist(), strict=True)))
+    # A reader can check the counted rates. Under a daily cycle, say, they would hide the gap.
+    gaps = (each.rates[pooled.higher] - each.rates[pooled.lower] for each in (pooled, counted))
+    if math.isclose(*gaps, rel_tol=1 - _ALIKE):
+        return Stretch(counted, gap, True, "")
+    return Stretch(pooled, gap, True, ", among rows that are close in time")
 
 
 def _overlap(one: Segment, other: Segment) -> bool:
