@@ -6,6 +6,7 @@ python benchmarks/library_conformance.py docs/library-conformance.md
 
 import argparse
 import inspect
+import textwrap
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
@@ -34,7 +35,7 @@ python benchmarks/library_conformance.py docs/library-conformance.md
 ```
 
 The [laws](conformance.md#the-laws-for-metrics) that a metric breaks fall into three classes. One
-example is shown for each fault, and `check_metric` prints the others.
+example is shown for each fault, with each row of its log as (group, label, prediction).
 
 - **Convention:** the behaviour follows from the library's own formula or docstring, so it is not
   a fault. One such case is `one_group`: a lone group is both the lowest and the highest, and so
@@ -176,6 +177,14 @@ def libraries():
     )
 
 
+def in_words(counterexample):
+    """A counterexample's table and values as one sentence."""
+    _, _, *lines, expected, actual = filter(None, counterexample.splitlines())
+    rows = [f"({', '.join(line.split())})" for line in lines if not line.endswith(":")]
+    expected, actual = (line.partition(":")[2].strip() for line in (expected, actual))
+    return f"On the log {' and '.join(rows)} it gives {actual}, and should be {expected}."
+
+
 def section(library, how, entries):
     rows, findings = [], {}
     for entry in entries:
@@ -187,11 +196,12 @@ def section(library, how, entries):
         for quote in entry.documented.values():
             findings[quote] = f'The docstring of {name} says: "{quote}"'
         for failure in failures["Fault"]:
-            example = "\n".join(filter(None, failure.counterexample.splitlines()))
-            finding = f"{name} breaks `{failure.name}`. {failure.reason}\n\n```text\n{example}\n```"
+            example = in_words(failure.counterexample)
+            finding = f"{name} breaks `{failure.name}`. {failure.reason} {example}"
             findings.setdefault(failure.name, finding)
     table = tabulate(rows, ["Metric", "Declared", "Laws kept", *CLASSES], tablefmt="github")
-    return "\n\n".join([f"## {library} {version(library)}", how, table, *findings.values()])
+    how, *notes = (textwrap.fill(text, 100) for text in (how, *findings.values()))
+    return "\n\n".join([f"## {library} {version(library)}", how, table, *notes])
 
 
 if __name__ == "__main__":
