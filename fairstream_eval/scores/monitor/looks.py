@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 # Looks start every 2 rows, and thin out until they come every STEP.
 FIRST_LOOK, STEP, _STEADY_FROM = 16, 64, 1_024
-_EARLY = np.concatenate([np.arange(16 << k, 32 << k, max(2, 1 << k)) for k in range(6)])
+_EARLY = np.concatenate([np.arange(16 << k, 32 << k, max(2, 2**k // 2)) for k in range(6)])
 
 
 def looks_after(done: int, n_rows: int) -> NDArray[np.int64]:

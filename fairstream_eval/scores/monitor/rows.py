@@ -15,6 +15,7 @@ from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP, NO_PREDICTION, Tr
 
 # The kinds 0 to 3 are 2 * label + prediction, and UNLABELLED + prediction has no label.
 UNLABELLED, UNANSWERED, LEFT_OUT = 4, 6, 7
+_FEW_VALUES = 6  # in each of three columns, which still fits in a byte
 
 
 class RowEncoder:
@@ -58,9 +59,9 @@ class RowEncoder:
         firsts = sorted(set(map(packed.tobytes().find, range(int(packed.max()) + 1))) - {-1})
         examples: list[Any] = [None if one is None else np.asarray(one)[firsts] for one in columns]
         trace = trace_from_arrays(*examples, pos_label=self._pos_label)
-        table = np.zeros((256, 2), np.uint8)
-        table[packed[firsts]] = self.encode(trace)
-        return table.take(packed, axis=0)
+        table = np.zeros((2, 256), np.uint8)
+        table[:, packed[firsts]] = self.encode(trace).T
+        return np.column_stack([looked_up(half, packed) for half in table])
 
     def encode(self, trace: Trace) -> NDArray[np.uint8]:
         """The group and the kind of each of the trace's rows."""
@@ -104,15 +105,20 @@ class RowEncoder:
         return numbers
 
 
-def _packed(labels: Any, predictions: Any, groups: Any) -> NDArray[np.uint8] | None:
-    """Each row in one byte, if the columns are arrays of small enough whole numbers."""
-    packed = np.zeros(getattr(predictions, "size", 0), np.uint8)
-    for column, bits in ((groups, 6), (predictions, 1), (labels, 1))[: 2 + (labels is not None)]:
-        column = getattr(column, "values", column)  # a Series holds an array
+def _packed(*columns: Any) -> NDArray[np.uint8] | None:
+    """Each row in one byte, if the columns are arrays whose few values all occur early on."""
+    packed = np.zeros(getattr(columns[1], "size", 0), np.uint8)
+    for column in (getattr(one, "values", one) for one in columns if one is not None):
         is_array = type(column) is np.ndarray and column.shape == packed.shape
-        if not (is_array and column.dtype.kind in "biu") or np.bitwise_or.reduce(column) >> bits:
+        if not (is_array and column.dtype.kind in "biufU"):
             return None
-        packed = packed * 2 + column.astype(np.uint8)
+        column = column.view(np.uint32) if column.dtype == "U1" else column  # compared far faster
+        codes = np.zeros_like(packed)
+        for code, value in enumerate(np.unique(column[:1_000])[:_FEW_VALUES], start=1):
+            codes += (column == value).view(np.uint8) * code
+        if not codes.all():
+            return None
+        packed = packed * _FEW_VALUES + codes - 1
     return packed
 
 

@@ -68,10 +68,14 @@ def test_the_alarm_is_the_same_however_the_rows_arrive(
     assert rang == whole.row
 
 
-def test_arrays_of_small_numbers_give_the_alarm_of_lists(random):
-    columns = changing(random, 500, 3_000, names=(63, 0, 7))
+@pytest.mark.parametrize("names", [(63, 0, 7), ("c", "a", "b"), ("ab", "a"), (1.5, -1), range(7)])
+@pytest.mark.parametrize("late_group", [False, True])
+def test_arrays_give_the_alarm_of_lists(random, names, late_group):
+    columns = changing(random, 1_500, 6_000, names=names)
+    if late_group:
+        columns[2][:1_200] = names[1]
     alarm = watched(*columns, metric="equal_fpr").alarm
-    assert alarm.lower == "63"
+    assert alarm.lower == str(names[0])
     assert alarm == watched(*(column.tolist() for column in columns), metric="equal_fpr").alarm
 
 
