@@ -83,7 +83,7 @@ class Recording:
         with failures_that_fit(terminalreporter, verdicts, ROOM - len(lines)) as left_out:
             yield
         if left_out:
-            lines.insert(0, "Add -v for each failed verdict in full, and for the other metrics.")
+            lines.insert(0, "Add -v for each failure in full, and for the other metrics.")
         if lines:
             terminalreporter.section("fairstream")
             terminalreporter.write_line("\n".join(lines))

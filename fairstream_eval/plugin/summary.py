@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from fairstream_eval.harness.results import Outcome
+from fairstream_eval.plugin.options import ROOT
 
 # A screen has 60 lines, of which pytest takes some for its header, progress and section rules.
 ROOM = 60 - 15
@@ -15,9 +16,10 @@ ROOM = 60 - 15
 def failures_that_fit(
     terminal: pytest.TerminalReporter, outcomes: Mapping[str, Outcome], room: int
 ) -> Iterator[int]:
-    """Let pytest explain only the failed verdicts that fit, and give the number left out.
+    """Let pytest explain only the failures that fit, and give the number left out.
 
-    The table that follows gives each one's cause in short. `outcomes` are by their item's id.
+    Only those are left out whose cause is told elsewhere: a verdict's is in the table that follows,
+    and one crash explains all of its learner's items. `outcomes` are by their item's id.
     """
     if terminal.verbosity > 0 or terminal.config.getoption("reportchars") != "fE":
         yield 0
@@ -26,11 +28,12 @@ def failures_that_fit(
     for report in failed:
         room -= len(report.longreprtext.splitlines()) + 2  # with its heading and its FAILED line
         outcome = outcomes.get(report.nodeid)
-        in_table = outcome is not None and outcome.status != "passed"
-        if outcome and outcome.error and outcome.learner not in crashed:  # the traceback is needed
-            crashed.add(outcome.learner)
-            in_table = False
-        if room >= 0 or not in_table:
+        told = report.nodeid.startswith(tuple(crashed))
+        if outcome and outcome.error:  # the first traceback is needed
+            crashed.add(f"{ROOT}::{outcome.learner}::")
+        elif outcome and outcome.status != "passed":
+            told = True
+        if room >= 0 or not told:
             shown.append(report)
     if failed:
         terminal.stats["failed"] = shown

@@ -8,12 +8,14 @@ import pytest
 from tests.learners.small import switch
 from tests.plugin.models import logged_runs
 
-TWO = "+scenario=stationary +scenario=group-switch +seeds=1 +law-rows=500"
+ONLY_JUDGED = "+segmentations=probed"  # the others take half of a small run's time
+ALL_SCORES = "+scenario=stationary +scenario=group-switch +seeds=1 +law-rows=500"
+TWO = f"{ALL_SCORES} {ONLY_JUDGED}"
 LAWS = 7
 
 
 def test_a_failure_names_the_harm_and_a_command_that_repeats_it(run):
-    result = run(f"--fairstream +learner='mymodel:Biased(least=5)' {TWO} +warmup=10")
+    result = run(f"--fairstream +learner='mymodel:Biased(least=5)' {ALL_SCORES} +warmup=10")
     result.assert_outcomes(failed=1, passed=1 + LAWS)
     result.stdout.fnmatch_lines(
         [
@@ -65,7 +67,7 @@ def test_collecting_runs_nothing(run, project):
 )
 def test_only_selected_items_are_computed(run, project, selection):
     project.makepyfile(test_own="def test_own(): assert False")
-    run(f"+learner=mymodel:Logged +seeds=2 {selection}").assert_outcomes(passed=1)
+    run(f"+learner=mymodel:Logged +seeds=2 {ONLY_JUDGED} {selection}").assert_outcomes(passed=1)
     assert sorted(seed for seed, _ in logged_runs()) == [0, 1]
 
 
@@ -105,6 +107,14 @@ def test_a_crash_fails_its_own_item_and_is_never_expected(run):
     result.stdout.fnmatch_lines(["Crasher crashed on stationary, seed 0*row 40", "*out of leaves"])
 
 
+def test_a_learner_that_always_crashes_is_not_explained_again_by_each_law(run):
+    options = f"+only +learner=mymodel:Crasher +learner=mymodel:Vandal {TWO}"
+    result = run(f"{options} -k 'Crasher or inputs_unchanged'")
+    result.assert_outcomes(failed=2 + LAWS + 1)
+    assert len(result.outlines) <= 70
+    result.stdout.fnmatch_lines(["Crasher crashed on stationary*", "Vandal breaks *", "Add -v*"])
+
+
 def test_a_hang_is_stopped(run):
     result = run("+learner=mymodel:Sleeper +seeds=1 +time-limit=0.1 fairstream::Sleeper::debiasing")
     result.assert_outcomes(failed=1)
@@ -134,7 +144,7 @@ def test_a_needless_expectation_is_pointed_out(run):
 
 def test_inconclusive_adds_seeds_then_fails_or_skips(run):
     options = "+only +learner=mymodel:Logged +scenario=stationary -k verdict +seeds=1"
-    options += " +limit=demographic_parity=0.001 +no-probe +metrics=demographic_parity"
+    options += " +limit=demographic_parity=0.001 +no-probe +segmentations=adaptive"
     result = run(options)
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["INCONCLUSIVE*4 seeds*", "*To settle it*"])
@@ -166,7 +176,7 @@ def test_two_failing_learners_fit_one_screen_that_ends_with_the_verdicts(run, pr
     project.makefile(".toml", **{f"s{number}": text for number in range(8)})
     scenarios = " ".join(f"+scenario=s{number}.toml" for number in range(8))
     options = f"+only +learner=mymodel:Biased +learner=mymodel:Refuser {scenarios} +seeds=1"
-    options += " +no-probe +max-seeds=1 +metrics=demographic_parity"
+    options += " +no-probe +max-seeds=1"
     result = run(f"{options} -k verdict --junitxml=j.xml")
     result.assert_outcomes(failed=16)
     assert len(result.outlines) <= 60
