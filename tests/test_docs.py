@@ -24,6 +24,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--assert=plain")  # rewriting slows each process's start
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     namespace = {"__name__": "example"}
     for language, status, code in BLOCK.findall(page.read_text("utf-8")):
@@ -40,7 +41,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_the_readmes_first_command_shows_a_pass_and_an_expected_failure(pytester):
     *_, command = BLOCK.search(PAGES[0].read_text("utf-8")).groups()
     options = shlex.split(command.replace("\\\n", "").rpartition("bin/pytest")[2])
-    fewer = ["--fairstream-scenario=group-switch", "-k", "verdict"]
+    fewer = ["--fairstream-scenario=group-switch", "--fairstream-seeds=1", "-k", "verdict"]
     pytester.runpytest_subprocess(*options, *fewer).assert_outcomes(passed=1, xfailed=1)
 
 

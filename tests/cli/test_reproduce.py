@@ -8,8 +8,7 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from fairstream_eval.cli import reproduction
-from fairstream_eval.cli import main
+from fairstream_eval.cli import main, reproduction
 from fairstream_eval.cli.reproduction import paper, tables
 from fairstream_eval.harness import checkpoints, schedule
 from fairstream_eval.scenario import load_scenario, parse_scenario

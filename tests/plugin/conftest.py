@@ -16,6 +16,7 @@ import fairstream_eval.plugin.start  # noqa: F401
 def project(pytester, monkeypatch):
     """A folder that holds only the user's learners, in mymodel.py."""
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--assert=plain")  # rewriting slows each process's start
     monkeypatch.setenv("COLUMNS", "200")
     pytester.makepyfile(mymodel=Path(__file__).with_name("models.py").read_text())
     return pytester

@@ -2,6 +2,7 @@ import json
 
 OPTIONS = (
     "+only +seeds=2 +baseline=b.json -k baseline +scenario=group-switch +metrics=demographic_parity"
+    " +segmentations=full,probed"
 )
 
 

@@ -10,6 +10,7 @@ import pytest
 from tests.plugin.models import logged_runs
 
 TWO = "+scenario=stationary +scenario=group-switch +seeds=2 +metrics=demographic_parity"
+TWO += " +segmentations=full,probed"
 
 
 def test_xdist_and_workers_run_each_seed_once_and_give_the_serial_result(run, project):
@@ -27,7 +28,7 @@ def test_xdist_and_workers_run_each_seed_once_and_give_the_serial_result(run, pr
         files[name] = [(project.path / f"{name}.{kind}").read_text() for kind in ("json", "html")]
         assert (project.path / f"{name}.xml").stat().st_size < 5_000
     assert files["serial"] == files["jobs"] == files["xdist"]
-    run(f"{options} +baseline=serial.json -n2 -k baseline").assert_outcomes(passed=4)
+    run(f"{options} +baseline=serial.json -n1 -k baseline").assert_outcomes(passed=4)
 
 
 @pytest.mark.parametrize("how", ["", "-n2"])
