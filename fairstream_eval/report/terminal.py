@@ -146,7 +146,9 @@ def _remarks(outcome: Outcome, metric: Metric | None, first: bool, advise: bool)
     if first and outcome.error:
         headline, *rest = outcome.error.strip().splitlines()
         exceptions = [line for line in rest if re.match(r"[\w.]+(: |$)", line)]
-        yield from [headline, *(exceptions or rest)[-1:]]
+        # The row names the learner and scenario. Without them, a repeated cause is told once.
+        cause = headline.removeprefix(f"{outcome.learner} crashed on {outcome.scenario}, ")
+        yield from [cause, *(exceptions or rest)[-1:]]
     names = (metric and metric.name, first and BALANCED_ACCURACY.name)
     for name, finding in findings(outcome).items():
         if finding.status != "passed" and name in names:

@@ -108,7 +108,7 @@ class ScoredRows:
         """Each row's person and each person's side, if there are ids."""
         if self.trace.ids is None:
             return None
-        person = self.trace.ids[self.trace.warmup :]
+        person: NDArray[Any] = self.trace.ids[self.trace.warmup :]
         sides = self.sides.of_rows(self.trace.groups[self.trace.warmup :])
         side_of = np.zeros(person.max() + 1, np.uint8)
         side_of[person] = sides

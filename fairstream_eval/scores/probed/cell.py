@@ -14,6 +14,10 @@ from fairstream_eval.traces.probes import UNANSWERED
 from fairstream_eval.traces.trace import Trace
 
 _REFUTED = 0.001  # the chance, at each end, that the log overrules probes that are right
+_REFUTATION = (
+    "Its own predictions prove a larger gap than its frozen copies showed, so the copies do not"
+    " stand for it. Keep all that it answers from in the learner's own attributes."
+)
 _TAKES_TURNS = 0.2  # the share of checkpoints at which another group leads than at the last
 
 
@@ -29,20 +33,15 @@ def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Ce
     metric = logged.definition
     assert metric
     assert trace.probes
-    if trace.probes.obstacle:  # the log still gives a lower end, and nothing gives an upper one
-        evidence = replace(logged.evidence, over=Estimate(metric.most, 0))
-        return replace(
-            logged, segmentation="probed", evidence=evidence, obstacle=trace.probes.obstacle
-        )
+    if trace.probes.obstacle:
+        return _without_upper_end(logged, trace.probes.obstacle)
     gaps = ProbedGaps(metric, trace, sides)
     evidence = gaps.evidence()
     # Shrinking takes too much from a small gap that lasts, which the held-out folds show plainly.
     least = evidence.under.value if interval([evidence], math.inf)[0] > 0 else 0
     value = float(np.clip(weighted_mean(gaps.values, gaps.lengths), least, evidence.over.value))
-    explanation = _explanation(gaps, value, logged)
     if _proven(logged, _REFUTED) > interval([evidence], value, _REFUTED)[1]:
-        evidence, value = replace(logged.evidence, of_seeds_run=True), metric.shown(logged.value)
-        explanation = "Its own predictions prove more than the probes found, so those are judged."
+        return replace(_without_upper_end(logged, _REFUTATION), explanation=_REFUTATION)
     # Each side's rows in each stretch, by their answer.
     rows = (
         gaps.answers.sum(axis=(1, 3)) * gaps.lengths / gaps.answers.sum(axis=(0, 1, 2, 3)).clip(1)
@@ -69,8 +68,16 @@ def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Ce
         as_refusals=ProbedGaps(metric, trace, sides, True).evidence() if missing else None,
         worst_as_refusals=logged.worst_as_refusals,
         pooled=logged.pooled,
-        explanation=explanation,
+        explanation=_explanation(gaps, value, logged),
     )
+
+
+def _without_upper_end(logged: Cell, obstacle: str) -> Cell:
+    """Without probes that can be trusted, the log gives a lower end and nothing an upper one."""
+    assert logged.definition
+    over = Estimate(logged.definition.most, 0)
+    evidence = replace(logged.evidence, over=over, of_seeds_run=True)
+    return replace(logged, segmentation="probed", evidence=evidence, obstacle=obstacle)
 
 
 def _proven(cell: Cell, tail: float) -> float:

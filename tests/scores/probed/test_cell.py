@@ -101,6 +101,14 @@ def test_a_log_that_proves_more_overrules_the_probes():
     assert cell(replace(trace, predictions=trace.groups.astype(np.int8))).low > 0.9
 
 
+def test_probes_that_the_log_refutes_allow_no_pass():
+    trace = simulated(with_gaps([0] * 40))
+    accepted = np.random.default_rng(0).random(len(trace)) < 0.4 + 0.2 * trace.groups
+    found = cell(replace(trace, predictions=accepted.astype(np.int8)))
+    assert (found.low < 0.3, found.high) == (True, 1)
+    assert "do not stand for it" in found.obstacle
+
+
 def test_a_missing_answer_lowers_its_groups_coverage_and_counts_as_a_refusal():
     trace = simulated(with_gaps([0] * 40))
     counts = trace.probes.counts.copy()
