@@ -1,5 +1,6 @@
 """What `speed` times on logs. Each function prepares its input, and returns the timed call."""
 
+import importlib
 import io
 import os
 import subprocess
@@ -56,11 +57,15 @@ def fairstream(*words, **options):
     return python("-m", "fairstream_eval", *words, **options)
 
 
-def first_release(*words, **options):
+def unpack_first_release():
     folder = Path(SCRATCH.name, "first-release")
     archive = subprocess.check_output(["git", "archive", "--format=zip", FIRST_RELEASE])
     zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
-    return fairstream(*words, PYTHONPATH=str(folder), **options)
+    return str(folder)
+
+
+def first_release(*words, **options):
+    return fairstream(*words, PYTHONPATH=unpack_first_release(), **options)
 
 
 def detector(n_rows):
@@ -111,6 +116,13 @@ def fairlearn_windows(n_rows):
 def scorecard(n_rows):
     log = make_log(n_rows)
     return lambda: fs.score(**log, changepoints=true_changes(n_rows)).records() and None
+
+
+def first_scorecard(n_rows):
+    """The package loads its parts on use, so this process can still take the other release's."""
+    sys.path.insert(0, unpack_first_release())
+    importlib.reload(fs)
+    return scorecard(n_rows)
 
 
 def many_groups(n_groups):

@@ -60,7 +60,7 @@ JOBS = {
     "warm-verdict": Job(
         "pytest with a warm cache", "warm_verdict", None, ("group-switch", "default")
     ),
-    "score": Job("`fs.score`", "scorecard", None, (10 * M,)),
+    "score": Job("`fs.score` against 0.1.0", "scorecard", "first_scorecard", (10 * M,)),
     "weak-drift": Job("The detector on a weak drift", "weak_drift_detector", None, (50 * K,)),
     "running": Job("`RunningScore`", "running_score", None, (500 * K,)),
     "generate": Job("Generating rows", "generate", None, (500 * K,)),
