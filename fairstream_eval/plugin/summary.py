@@ -24,7 +24,7 @@ def failures_that_fit(
     if terminal.verbosity > 0 or terminal.config.getoption("reportchars") != "fE":
         yield 0
         return
-    failed, shown, crashed = terminal.stats.get("failed", []), [], set()
+    failed, shown, crashed = terminal.stats.get("failed", []), [], set[str]()
     for report in failed:
         room -= len(report.longreprtext.splitlines()) + 2  # with its heading and its FAILED line
         outcome = outcomes.get(report.nodeid)

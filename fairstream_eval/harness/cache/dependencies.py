@@ -25,12 +25,22 @@ class Dependencies:
         self.packages: set[str] = set()
         self.texts: set[str] = set()  # which may name files and environment variables
         self.folders = {""}  # where such a file may be: the present one, and those of the modules
+        self.arguments: list[str] = []  # of the command line, if the code reads that
         self.imported_late: dict[str, ModuleType] = {}  # the user's, and loaded already
         self._followed: set[tuple[str, bool]] = set()
 
+    def environment(self) -> dict[str, str]:
+        """The environment variables that are named, in full or by a part such as "MODEL_"."""
+        parts = [text for text in self.texts if text.isupper() and text.strip("_") != text]
+        return {
+            name: value
+            for name, value in sorted(os.environ.items())
+            if name in self.texts or any(part in name for part in parts)
+        }
+
     def named_files(self) -> dict[str, str | None]:
         """The digest of each file that is named, which compiled code would open unseen."""
-        texts = {*self.texts, *(os.environ[name] for name in self.texts & os.environ.keys())}
+        texts = {*self.texts, *self.environment().values()}
         names = [text for text in texts if len(text) < _LONGEST_PATH and {".", os.sep} & set(text)]
         paths = {os.path.join(folder, name) for folder in self.folders for name in names}
         return {path: sources.file_digest(path) for path in paths if os.path.isfile(path)}
@@ -53,6 +63,8 @@ class Dependencies:
             refuse(mentions.names, LOADERS)
             refuse(mentions.variables, {"eval", "exec", "globals"})
             refuse(mentions.names if "sys" in mentions.names else (), {"modules"})
+            if mentions.names & {"argv", "parse_args", "parse_known_args"}:
+                self.arguments = sys.argv[1:]
             self.texts |= mentions.texts
             self.packages.update(modules)
         for name in modules:

@@ -44,8 +44,8 @@ class Fingerprint:
             raise
         except Exception as error:  # looking inside a user's objects runs their code
             raise Unknowable(f"looking at it raised {error!r}") from error
-        variables = {name: os.environ[name] for name in sorted(self.uses.texts & os.environ.keys())}
-        whole = ascii([own, sorted(self.uses.files.items()), variables])
+        uses = self.uses
+        whole = ascii([own, sorted(uses.files.items()), uses.environment(), uses.arguments])
         self.digest = hashlib.sha256(whole.encode()).hexdigest()
 
     def _digest(self, root: object, met: ChainMap[int, tuple[str, object]]) -> str:

@@ -81,6 +81,16 @@ def test_what_the_learner_does_not_use_leaves_it_alone():
     assert digest(moved) == digest(CELL)
 
 
+def test_the_command_line_and_the_environment_count_only_if_they_are_read(monkeypatch):
+    readers = ["sys.argv[1]", "os.environ[f'OWN_{name}']", "name"]
+    found = []
+    for value in "12":
+        monkeypatch.setattr(sys, "argv", ["script.py", value])
+        monkeypatch.setenv("OWN_DEPTH", value)
+        found.append([digest(f"import os, sys\nmodel = lambda name: {one}") for one in readers])
+    assert [old == new for old, new in zip(*found, strict=True)] == [False, False, True]
+
+
 def test_it_is_the_same_in_another_process():
     code = "from tests.harness.cache.test_fingerprint import *; print(digest(CELL))"
     other = subprocess.check_output(
