@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,9 +22,9 @@ class Check:
     expected_failure: str | None = None  # why the subject is known to break this law
 
     @classmethod
-    def of(cls, subject: str, law: Callable[[Any], str | None], tested: object) -> Self:
+    def of(cls, subject: str, law: Callable[..., object], find: Callable[[], str | None]) -> Self:
         """A law is a function that gives a counterexample. Its docstring says why it matters."""
-        return cls(subject, law.__name__.rstrip("_"), law.__doc__ or "", partial(law, tested))
+        return cls(subject, law.__name__.rstrip("_"), law.__doc__ or "", find)
 
     def __call__(self) -> None:
         __tracebackhide__ = True

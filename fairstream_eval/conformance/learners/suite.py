@@ -1,7 +1,7 @@
 """The laws for learners, bound to one learner."""
 
 from collections.abc import Callable, Mapping
-from functools import wraps
+from functools import partial
 from typing import Any
 
 from fairstream_eval.conformance.checks import Check, Report, expecting, run_checks
@@ -11,8 +11,6 @@ from fairstream_eval.errors import whole_number
 from fairstream_eval.harness.settings.options import RunOptions
 from fairstream_eval.learners import LearnerError, LearnerSource, load_learner
 from fairstream_eval.scenario.catalogue import Source
-
-Law = Callable[[LearnerUnderTest], str | None]
 
 
 def learner_checks(
@@ -40,7 +38,7 @@ def learner_checks(
     seed, rows = whole_number("seed", seed, 0), whole_number("rows", rows, 100, 1_000_000)
     tested = LearnerUnderTest(loaded, scenario, seed, rows, time_limit)
     laws = (*LAWS, *STRICT_LAWS) if strict else LAWS
-    checks = [Check.of(loaded.name, _broken_by_a_crash(law), tested) for law in laws]
+    checks = [Check.of(loaded.name, law, partial(_tried, law, tested)) for law in laws]
     return expecting(checks, expected_failures)
 
 
@@ -49,13 +47,10 @@ def check_learner(learner: LearnerSource, **options: Any) -> Report:
     return run_checks(learner_checks(learner, **options))
 
 
-def _broken_by_a_crash(law: Law) -> Law:
-    @wraps(law)
-    def tried(learner: LearnerUnderTest) -> str | None:
-        try:
-            learner.predictions()
-            return law(learner)
-        except LearnerError as error:
-            return str(error)
-
-    return tried
+def _tried(law: Callable[[LearnerUnderTest], str | None], learner: LearnerUnderTest) -> str | None:
+    """The law's counterexample. A crash is one for every law."""
+    try:
+        learner.predictions()
+        return law(learner)
+    except LearnerError as error:
+        return str(error)

@@ -102,7 +102,8 @@ def metric_checks(
     if math.isnan((answer := tested.on_ordinary_log()).value):
         problem = f"It could not be built or called: {answer.error or 'it gave no number'}"
         return [Check(title, "setup", _SETUP_REASON, lambda: f"{problem}\n{_SETUP_ADVICE}")]
-    return expecting([Check.of(title, law, tested) for law in _laws(tested)], expected_failures)
+    checks = [Check.of(title, law, partial(law, tested)) for law in _laws(tested)]
+    return expecting(checks, expected_failures)
 
 
 def check_metric(metric: object, notion: str = "demographic_parity", **options: Any) -> Report:
