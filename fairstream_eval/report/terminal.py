@@ -124,10 +124,12 @@ def _metric_block(
         o for o in shown if any(f.status == "unfair" and f.advice for f in findings(o).values())
     ]
     for outcome, line in zip(shown, lines, strict=True):
-        yield line
         remarks = _remarks(outcome, metric, first, advise=outcome not in unfair[1:])
         told = _wrapped(*(f"  {remark}" for remark in remarks))
-        yield from ["  as above"] if len(told) > 1 and told == before else told
+        if len(told) > 1 and told == before:
+            yield f"{line}, as above"
+        else:
+            yield from [line, *told]
         before = told
         failed = outcome.status not in ("passed", "scored") and not outcome.expected_failure
         if verbose and first and failed and outcome.rerun:

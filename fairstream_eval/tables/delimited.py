@@ -12,7 +12,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.tables.arrow import to_numpy
 from fairstream_eval.tables.header import HEAD_LINES, find_layout
 from fairstream_eval.tables.table import Batch, Cells, Table, wrong_width
-from fairstream_eval.tables.text import MAX_LINE, Text, TextTable
+from fairstream_eval.tables.text import MAX_LINE, Text, TextFileTable
 from fairstream_eval.traces.columns import MAX_SPELLINGS
 
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -24,7 +24,7 @@ def open_delimited(text: Text, names: Sequence[str] | None, wanted: Sequence[str
     return Delimited(text, *find_layout(list(islice(text.preview(), HEAD_LINES)), names, wanted))
 
 
-class Delimited(TextTable):
+class Delimited(TextFileTable):
     """Rows of values between separators, after `skip` lines."""
 
     def __init__(self, text: Text, separator: str, skip: int, names: list[str]) -> None:

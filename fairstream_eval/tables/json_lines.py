@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, prefixed
 from fairstream_eval.tables.table import Batch, Cells
-from fairstream_eval.tables.text import Text, TextTable
+from fairstream_eval.tables.text import Text, TextFileTable
 from fairstream_eval.traces.spelling import plain
 
 MOST_SEARCHED = 100_000  # lines, so that a misspelt column is refused quickly
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
 
 
-class JsonLines(TextTable):
+class JsonLines(TextFileTable):
     """The columns are the keys, looked for until all of `wanted` are found, if any are wanted."""
 
     def __init__(self, text: Text, wanted: Sequence[str]) -> None:

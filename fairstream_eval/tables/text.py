@@ -64,7 +64,7 @@ class Text:
             yield rest + "\n"
 
 
-class TextTable(Table):
+class TextFileTable(Table):
     """A table in a text file."""
 
     text: Text
