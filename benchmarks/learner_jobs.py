@@ -13,7 +13,6 @@ from benchmarks.jobs import GAPS, SCRATCH, fairstream, first_release, metric_fra
 from fairstream_eval.harness import RunOptions, run_learner
 from fairstream_eval.scenario import resolve_scenarios
 
-SCENARIOS = {5_000: "student-grade-adjustment", 50_000: "adult-gender-switch"}
 README_RUNS = []
 
 
@@ -23,16 +22,16 @@ def tree(stream):
     return HoeffdingTreeClassifier(nominal_attributes=list(stream.schema.nominal))
 
 
-def evaluate(n_rows):
-    return lambda: fs.evaluate("hoeffding-tree", SCENARIOS[n_rows], seeds=1).outcomes and None
+def evaluate(scenario):
+    return lambda: fs.evaluate("hoeffding-tree", scenario, seeds=1).outcomes and None
 
 
-def evaluate_seeds(n_rows):
-    return lambda: fs.evaluate("hoeffding-tree", SCENARIOS[n_rows], n_jobs=1).outcomes and None
+def evaluate_seeds(scenario):
+    return lambda: fs.evaluate("hoeffding-tree", scenario, n_jobs=1).outcomes and None
 
 
-def bare_loops(n_rows):
-    once = bare_loop(n_rows)
+def bare_loops(scenario):
+    once = bare_loop(scenario)
     return lambda: [once() for _ in range(3)] and None
 
 
@@ -42,8 +41,8 @@ def loop(model, rows):
         model.learn_one(x, y)
 
 
-def bare_loop(n_rows, build=tree):
-    stream = fs.load_scenario(SCENARIOS[n_rows]).generate(0)
+def bare_loop(scenario, build=tree):
+    stream = fs.load_scenario(scenario).generate(0)
     rows = list(stream)
     build(stream)  # its imports are not timed
     return lambda: loop(build(stream), rows)
@@ -55,8 +54,8 @@ def parity(stream):
     return AdaptiveParity(sensitive=stream.schema.sensitive)
 
 
-def parity_loop(n_rows):
-    return bare_loop(n_rows, parity)
+def parity_loop(scenario):
+    return bare_loop(scenario, parity)
 
 
 def verdicts(*options):

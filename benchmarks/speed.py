@@ -1,6 +1,6 @@
 """Times each job beside its peer, each in a process of its own, and prints Markdown tables.
 
-python -m benchmarks.speed [NAME ...]    only these jobs; a size can follow, as in evaluate=5000
+python -m benchmarks.speed [NAME ...]    only these jobs; a size can follow, as in windows=5000
 """
 
 import importlib
@@ -23,11 +23,12 @@ class Job(NamedTuple):
 
 K, M = 1_000, 1_000_000
 COMMANDS = ("score", "scenarios", "generate", "fit", "hunt", "reproduce")
+SHORT, LONG = ("student-boy-support", "student-grade-adjustment"), "adult-gender-switch"
 JOBS = {
     "readme": Job("The README's command against bare loops", "readme_command", "readme_loops"),
-    "evaluate": Job("`fs.evaluate` against a bare loop", "evaluate", "bare_loop", (5 * K, 50 * K)),
-    "three-seeds": Job("The same for three seeds", "evaluate_seeds", "bare_loops", (5 * K, 50 * K)),
-    "parity": Job("`adaptive-parity` against the tree", "parity_loop", "bare_loop", (50 * K,)),
+    "evaluate": Job("`fs.evaluate` against a bare loop", "evaluate", "bare_loop", (*SHORT, LONG)),
+    "three-seeds": Job("The same for three seeds", "evaluate_seeds", "bare_loops", (*SHORT, LONG)),
+    "parity": Job("`adaptive-parity` against the tree", "parity_loop", "bare_loop", (LONG,)),
     "cache": Job("A warm cache against a cold one, seeds", "warm_cache", "cold_cache", (3,)),
     "refit": Job("`fs.Refit` against row by row", "refit", "refit_row_by_row", (10 * K,)),
     "refit-laws": Job(
