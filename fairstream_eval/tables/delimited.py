@@ -1,8 +1,11 @@
 """CSV and TSV, parsed by Arrow a block at a time."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +18,8 @@ from fairstream_eval.tables.table import Batch, Cells, Table, wrong_width
 from fairstream_eval.tables.text import MAX_LINE, Text, TextFileTable
 from fairstream_eval.traces.columns import MAX_SPELLINGS
 
+T = TypeVar("T")
+_THREADS = 2
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 _IN_QUOTES = r'"[^"]*+(?:""[^"]*+)*+"?'
 
@@ -33,10 +38,13 @@ class Delimited(TextFileTable):
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         first, pending = self.skip + 1, ""
-        for block in self._blocks():
-            pending += block
-            text = self._without_padding(pending)
-            columns, widths = self._parse(text, positions)
+
+        def parsed(block: str) -> tuple[str, str, list[Cells], dict[int, int] | None]:
+            text = self._without_padding(block)
+            return block, text, *self._parse(text, positions)
+
+        for found in _map_ahead(parsed, self._blocks()):
+            pending, text, columns, widths = parsed(pending + found[0]) if pending else found
             if widths is None:  # a quoted value goes on in the next block
                 if len(pending) > MAX_LINE:
                     break
@@ -153,6 +161,17 @@ class Delimited(TextFileTable):
             if per_line and per_line in (len(self.names) - 1, len(self.names)) and not is_prose:
                 return True
         return False
+
+
+def _map_ahead(parse: Callable[[str], T], blocks: Iterable[str]) -> Iterator[T]:
+    """As `map`, with the next few blocks under way in threads, since Arrow releases the GIL."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        under_way: deque[Future[T]] = deque()
+        for block in blocks:
+            under_way.append(pool.submit(parse, block))
+            if len(under_way) > _THREADS:
+                yield under_way.popleft().result()
+        yield from (future.result() for future in under_way)
 
 
 def _may_have_blank(column: Cells) -> bool:
