@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fairstream_eval.scores.metrics.counts import Floats, Ints
 
+_CELLS_AT_ONCE = 2**16  # with many groups, so that the work stays in the processor's cache
 _ROWS_AT_ONCE = 48  # of the cost matrix: bounds memory and skips most of the unused triangle
 _PROBES = 256  # positions tried on each side of an edge at each zoom
 _FINEST_BLOCKS = 2**15
@@ -40,9 +41,10 @@ class Search:
         """Entry [j, i] is the cost from edge i to edge j, or infinity if that is no segment."""
         totals = self.before(edges)
         costs = np.empty((len(edges), len(edges)))
+        at_once = min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // totals.size + 1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            for first in range(0, len(edges), _ROWS_AT_ONCE):
-                last = first + _ROWS_AT_ONCE
+            for first in range(0, len(edges), at_once):
+                last = first + at_once
                 spans = totals[..., first:last, None] - totals[..., None, :last]
                 costs[first:last, :last] = self.cost(spans)
         costs[edges[:, None] - edges < self.min_rows] = np.inf

@@ -11,6 +11,7 @@ from fairstream_eval.scores.metrics.proof import peers
 from fairstream_eval.scores.segmentation.adaptive import constants
 
 _TINY = 1e-12
+_CERTAIN = 40  # beside a log factor this large, the prior's other term is lost in rounding
 
 
 def deviations(events: NDArray[Any]) -> tuple[Floats, Floats, Floats]:
@@ -50,10 +51,8 @@ class GapModel:
         log_factors = (fit - np.log1p(signal_to_noise)) / 2
         if self._peers.max(initial=0) > 2:
             prior = 2 / _along(self._peers, events)
-            gain = np.maximum(log_factors, 0)  # taken out, so that no exponential overflows
-            log_factors = gain + np.log(
-                prior * np.exp(log_factors - gain) + (1 - prior) * np.exp(-gain)
-            )
+            capped = np.minimum(log_factors, _CERTAIN)
+            log_factors += np.log(prior * np.exp(capped) + (1 - prior)) - capped
         return -(votes * log_factors).sum(axis=(0, 1))
 
     def chance_of_gap(self, events: NDArray[Any]) -> Floats:
