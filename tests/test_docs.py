@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ BLOCK = re.compile(r"^```(\w*)(?: exit=(\d+))?\n(.*?)^```$", re.MULTILINE | re.D
     [page for page in PAGES if re.search("```(python|sh)", page.read_text("utf-8"))],
     ids=lambda page: page.name,
 )
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
@@ -31,6 +32,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         if named := re.match(r"# file: (\S+)\n", code):
             Path(named[1]).parent.mkdir(exist_ok=True)
             Path(named[1]).write_text(code[named.end() :], "utf-8")
+            # Other pages and tests use the same module names.
+            request.addfinalizer(partial(sys.modules.pop, Path(named[1]).stem, None))
         elif language == "python":
             exec(compile(code, page.name, "exec"), namespace)
         elif language == "sh":

@@ -1,0 +1,1 @@
+"""The scripts behind the manual's figures. A dependency installs a package of this name too."""
