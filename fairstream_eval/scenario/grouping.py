@@ -44,7 +44,7 @@ class ScenarioGroups:
         """Each group's values or bands, in tuples if there are several columns."""
         known = [self.bands.get(name, originals[name]) for name in self.columns]
         members: dict[str, list[Any]] = {name: [] for name in self.grouping.names}
-        for cell in np.argwhere(self.grouping.table != NO_GROUP):
+        for cell in np.argwhere(self.grouping.table != NO_GROUP).tolist():
             parts = tuple(values[code] for values, code in zip(known, cell, strict=True))
             name = self.grouping.names[self.grouping.table[tuple(cell)]]
             members[name].append(parts if len(parts) > 1 else parts[0])

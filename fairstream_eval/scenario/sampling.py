@@ -81,16 +81,16 @@ def samples(
         source: The random numbers.
     """
     n_groups, concept = len(scenario.schema.groups), next(iter(scenario.concepts.values()))
-    sizes = np.bincount(stream.group_codes.astype(np.intp) * 2 + stream.labels, None, 2 * n_groups)
-    sizes = sizes.reshape(-1, 2) + 1
+    kinds = stream.group_codes.astype(np.intp) * 2 + stream.labels
+    sizes = np.bincount(kinds, None, 2 * n_groups).reshape(-1, 2) + 1
     if isinstance(concept, Network):
         rarest = (sizes / sizes.sum(axis=1, keepdims=True)).min()
         wanted = round(1 / (rarest + np.sqrt(rarest * (1 - rarest))))  # see _rarity
         people = FOLDS * size * max(min(wanted, _MOST_CANDIDATES // n_groups), 1)
         draw, per_checkpoint = partial(_paired, scenario, people), people * n_groups
     else:
-        wanted = min(sizes.sum() // sizes.min(), max(_MOST_CANDIDATES, 2 * n_groups))
-        per_checkpoint = FOLDS * size * int(wanted)
+        wanted = min(int(sizes.sum() // sizes.min()), max(_MOST_CANDIDATES, 2 * n_groups))
+        per_checkpoint = FOLDS * size * wanted
         if not scenario.independent_seeds:
             parts = sizes.sum(axis=1).min() // _ROWS_IN_A_PART if scenario.order == "file" else 0
             parts = np.clip(parts, FEWEST_PARTS, _MOST_PARTS)

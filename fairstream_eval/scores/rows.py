@@ -123,11 +123,11 @@ class ScoredRows:
 
     @cached_property
     def _weight_per_row(self) -> float:
-        total = self.length if self.weights is None else self.weights.sum()
+        total = self.length if self.weights is None else float(self.weights.sum())
         if left_out := [group for group, side in enumerate(self.sides.of_group) if side < 0]:
             gone = np.isin(self.trace.groups[self.trace.warmup :], left_out)
-            total -= gone.sum() if self.weights is None else self.weights[gone].sum()
-        return float(total / self.length) or 1.0
+            total -= float(gone.sum() if self.weights is None else self.weights[gone].sum())
+        return total / self.length or 1.0
 
 
 class RateSample:
@@ -210,8 +210,10 @@ class RateSample:
         sides = self._rows.people[1]
         sizes, hits, weights = totals = np.zeros((3, len(sides)))
         for some in self.in_chunks():
-            for total, values in zip(totals, (1.0, some.hits * 1.0, some.weights), strict=True):
-                np.add.at(total, some.people, values)  # type: ignore[arg-type]
+            assert some.people is not None
+            added: list[Any] = [1.0, some.hits * 1.0, some.weights]
+            for total, values in zip(totals, added, strict=True):
+                np.add.at(total, some.people, values)
         if sizes.max() < 2:
             return repeats.INDEPENDENT, repeats.INDEPENDENT
         return weights.copy(), repeats.correlation_in_people(sides, sizes, hits)

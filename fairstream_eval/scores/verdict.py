@@ -173,7 +173,7 @@ def _defined_share(cells: Sequence[Cell], metric: Metric) -> float:
     lengths = np.concatenate([cell.parts.lengths for cell in cells])
     defined = np.concatenate([~np.isnan(cell.parts.values(metric)) for cell in cells])
     return max(
-        float(lengths[defined].sum() / max(lengths.sum(), 1)), fmean(c.coverage for c in cells)
+        float(lengths[defined].sum() / max(int(lengths.sum()), 1)), fmean(c.coverage for c in cells)
     )
 
 

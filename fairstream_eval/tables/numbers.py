@@ -66,6 +66,6 @@ def _parse(column: Column, values: pa.Array) -> NDArray[Any]:
     others = np.flatnonzero(~to_numpy(plain))
     rest = texts.filter(pc.invert(plain)).to_pylist()
     numbers[others] = numeric_values(
-        Column(column.name, np.arange(len(rest)), rest, lambda code: column.where(others[code]))
+        Column(column.name, np.arange(len(rest)), rest, lambda k: column.where(int(others[k])))
     )
     return numbers

@@ -53,7 +53,7 @@ class Times:
         read = {s: _dates(values, s)[batch.codes] if s else as_numbers(batch) for s in self._parts}
         sound = {s: times for s, times in read.items() if np.isfinite(times).all()}
         if not sound:
-            row = max(np.isfinite(times).argmin() for times in read.values())
+            row = max(int(np.isfinite(times).argmin()) for times in read.values())
             raise InputError(f"{cell(row)}. {_advice(text(row))}")
         for one, other in combinations(sound, 2):
             if (differing := sound[one] != sound[other]).any():

@@ -45,7 +45,7 @@ class Column:
 
     def subset(self, rows: NDArray[np.intp]) -> "Column":
         """These rows alone, with the values that they have. Messages keep the rows' places."""
-        used, codes = np.unique(np.append(self.codes[rows], MISSING), return_inverse=True)
+        used, codes = np.unique(np.append(self.codes[rows], [MISSING]), return_inverse=True)
         values: Any = self.values
         if isinstance(values, np.ndarray):
             values = values[used[1:]]

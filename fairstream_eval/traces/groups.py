@@ -85,7 +85,7 @@ def find_groups(columns: Sequence[Column], protected: object = None) -> Grouping
             " For groups of numbers, give bands or a protected range."
         )
     names = [
-        _AND.join(str(column.values[code]) for column, code in zip(columns, cell, strict=True))
+        _AND.join(str(column.values[int(k)]) for column, k in zip(columns, cell, strict=True))
         for cell in cells
     ]
     if len(set(names)) < len(names):

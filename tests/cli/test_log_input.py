@@ -80,7 +80,7 @@ def test_a_file_laid_out_like_compas_takes_one_command(capsys):
     random = np.random.default_rng(0)
     races = random.choice(list("ABCDEF"), 4_000, p=[0.5, 0.34, 0.09, 0.06, 0.005, 0.005])
     scores = np.clip(random.integers(1, 8, 4_000) + 3 * (races == "A"), 1, 10)
-    days = np.datetime64("2013-01-01") + random.integers(730, size=4_000)
+    days = np.datetime64("2013-01-01") + random.integers(730, size=4_000).astype("m8[D]")
     outcomes = (random.random(4_000) < scores / 10).astype(int)
     frame = pd.DataFrame(dict(enumerate([days, races, scores, outcomes, scores])))
     frame.to_csv("compas.csv", header=["day", "race", "decile", "recid", "decile"], index=False)

@@ -107,7 +107,7 @@ def test_fitted_models_count_by_what_they_learnt():
     from sklearn.tree import DecisionTreeClassifier
 
     def fitted(label):
-        stream = HoeffdingTreeClassifier()
+        stream = HoeffdingTreeClassifier(nominal_attributes=["a"])
         stream.learn_one({"a": "text"}, label)  # for a number, river 0.25 keeps an unseeded Random
         batch = DecisionTreeClassifier(random_state=0).fit([[0], [1], [2]], [0, label, 1])
         return Fingerprint(stream).digest, Fingerprint(batch).digest

@@ -23,7 +23,7 @@ def hidden_reversals(fit: AdaptiveFit, windows: Ints) -> Estimate | None:
     counts = constants.BLOCKS << np.arange((fit.finest // constants.BLOCKS).bit_length())
     if not len(counts):
         return None
-    levels = [_mean_squares(fit, groups, windows, count) for count in counts]
+    levels = [_mean_squares(fit, groups, windows, count) for count in counts.tolist()]
     shown, hidden, errors, spreads = np.stack(levels, axis=-1).reshape(4, -1, len(counts))
     threshold = math.sqrt(constants.REVERSALS_Z**2 + 2 * math.log(len(hidden)))
     # A single burst makes its own square large, and is not what this is about.

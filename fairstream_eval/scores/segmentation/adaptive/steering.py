@@ -54,7 +54,7 @@ def _extremes(past: Floats, gaps: Floats) -> list[Estimate]:
     sums = {w: signed(w) for w in (*constants.STEERING_WINDOWS, n_rows) if w <= n_rows}
     best = min(sums, key=sums.__getitem__)
     if sums[best] < -constants.STEERING_Z * error:  # it steers, so find its very window
-        for step in 2 ** np.arange((best // 8).bit_length())[::-1]:
+        for step in (2**power for power in reversed(range((best // 8).bit_length()))):
             sums |= {w: signed(w) for w in (best - step, min(best + step, n_rows))}
             best = min(sums, key=sums.__getitem__)
     return [Estimate(sums[best], error), Estimate(max(sums.values()), error)]
