@@ -64,6 +64,11 @@ def look_up(table: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
     return table[codes]
 
 
+def look_up_bytes(table: NDArray[np.uint8], codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """As `table[codes]`, but a few times faster, since the codes need not be widened."""
+    return np.frombuffer(bytearray(codes.data).translate(table.tobytes().ljust(256)), np.uint8)
+
+
 def require_few_values(column: Column) -> None:
     """Refuse a measurement where groups or classes belong."""
     if len(column.values) > MAX_SPELLINGS:

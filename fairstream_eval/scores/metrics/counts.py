@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fairstream_eval.traces.columns import look_up_bytes
 from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION, Trace
 
 Ints = NDArray[np.int64]
@@ -94,8 +95,9 @@ class Sides:
 
     def of_rows(self, groups: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Each row's side, or NO_GROUP."""
-        table = bytes(side % 256 for side in self.of_group).ljust(256, bytes([NO_GROUP]))
-        return np.frombuffer(groups.tobytes().translate(table), np.uint8)  # quicker than take
+        table = np.full(NO_GROUP + 1, NO_GROUP, np.uint8)
+        table[: len(self.of_group)] = [NO_GROUP if s == LEFT_OUT else s for s in self.of_group]
+        return look_up_bytes(table, groups)
 
     def merge(self, counts: NDArray[Any]) -> NDArray[Any]:
         """Counts by group as counts by side."""

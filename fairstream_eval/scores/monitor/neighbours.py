@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.monitor.rows import looked_up
+from fairstream_eval.traces.columns import look_up_bytes
 
 REACH = 4  # a run counts with at most this many rows, those nearest to the other run
 _BASE = REACH + 1
@@ -76,7 +76,7 @@ class Neighbours:
         self._latest = recent[:, -_APART:].copy()
         first, second, earlier, later = recent
         lead = (earlier // _BASE - later // _BASE).view(np.int8)
-        level = (looked_up(_TWELFTHS, earlier) + looked_up(_TWELFTHS, later)).view(np.int8)
+        level = (look_up_bytes(_TWELFTHS, earlier) + look_up_bytes(_TWELFTHS, later)).view(np.int8)
         now, before = slice(_APART, None), slice(-_APART)
         same_groups = (first[now] == first[before]) & (second[now] == second[before])
         moved = (lead[now] - lead[before]) * same_groups

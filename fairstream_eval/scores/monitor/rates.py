@@ -10,7 +10,8 @@ from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.rates import Rate
 from fairstream_eval.scores.monitor.betting import Bets, Win
 from fairstream_eval.scores.monitor.neighbours import Neighbours
-from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED, looked_up
+from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED
+from fairstream_eval.traces.columns import look_up_bytes
 
 ANSWER_RATE = "share of rows with a prediction"
 _ANSWER_ALPHA = 0.02  # the share of the error rate that is spent on it
@@ -39,7 +40,7 @@ class WatchedRate:
             if not (missing := kinds == UNANSWERED).any():
                 return None
             first, self._waiting = int(missing.argmax()) + 1, False
-        events = looked_up(self.events, kinds)
+        events = look_up_bytes(self.events, kinds)
         events[:first] = _OUTSIDE
         if events.max() == _OUTSIDE:
             rows = np.flatnonzero(events != _OUTSIDE)

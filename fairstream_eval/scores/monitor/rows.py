@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, listing
 from fairstream_eval.scores.metrics.counts import EVERYONE_ELSE
 from fairstream_eval.traces.arrays import trace_from_arrays
-from fairstream_eval.traces.columns import unwrapped
+from fairstream_eval.traces.columns import look_up_bytes, unwrapped
 from fairstream_eval.traces.spelling import name_key
 from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP, NO_PREDICTION, Trace
 
@@ -61,7 +61,7 @@ class RowEncoder:
         trace = trace_from_arrays(*examples, pos_label=self._pos_label)
         table = np.zeros((2, 256), np.uint8)
         table[:, packed[firsts]] = self.encode(trace).T
-        return np.column_stack([looked_up(half, packed) for half in table])
+        return np.column_stack([look_up_bytes(half, packed) for half in table])
 
     def encode(self, trace: Trace) -> NDArray[np.uint8]:
         """The group and the kind of each of the trace's rows."""
@@ -73,7 +73,7 @@ class RowEncoder:
         kinds[trace.predictions == NO_PREDICTION] = UNANSWERED
         kinds[trace.groups == NO_GROUP] = LEFT_OUT
         kinds[: trace.warmup] = LEFT_OUT
-        rows[:, 0], rows[:, 1] = looked_up(self._numbers(trace), trace.groups), kinds
+        rows[:, 0], rows[:, 1] = look_up_bytes(self._numbers(trace), trace.groups), kinds
         return rows
 
     def require_protected(self) -> None:
@@ -120,8 +120,3 @@ def _packed(*columns: Any) -> NDArray[np.uint8] | None:
             return None
         packed = packed * _FEW_VALUES + codes - 1
     return packed
-
-
-def looked_up(table: NDArray[np.uint8], codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """As `table[codes]`, but a few times faster, since the codes need not be widened."""
-    return np.frombuffer(bytearray(codes.data).translate(table.tobytes().ljust(256)), np.uint8)
