@@ -51,9 +51,13 @@ class GeneratedItem(pytest.Item):
         return self.config.rootpath / ROOT, 0, self.nodeid.partition("::")[2]
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        if isinstance(excinfo.value, AssertionError | LearnerError | InputError):
-            return str(excinfo.value) or super().repr_failure(excinfo, style)
-        return super().repr_failure(excinfo, style)
+        text = str(excinfo.value)
+        if not text or not isinstance(excinfo.value, AssertionError | LearnerError | InputError):
+            return super().repr_failure(excinfo, style)
+        shown = excinfo.getrepr(style="value", chain=False)
+        if shown.reprcrash:  # on a CI server, pytest's short summary repeats this message in full
+            shown.reprcrash.message = text.partition("\n")[0]
+        return shown
 
 
 class CaseItem(GeneratedItem):

@@ -22,6 +22,15 @@ def project(pytester, monkeypatch):
     return pytester
 
 
+@pytest.fixture(params=["desk", "ci"])
+def at_a_desk_and_in_ci(request, monkeypatch):
+    """pytest stops shortening its summary when either of these variables is set."""
+    monkeypatch.delenv("BUILD_NUMBER", raising=False)
+    monkeypatch.delenv("CI", raising=False)
+    if request.param == "ci":
+        monkeypatch.setenv("CI", "true")
+
+
 @pytest.fixture
 def run(project):
     """pytest in that folder. In the command, `+x` is short for `--fairstream-x`."""

@@ -107,6 +107,7 @@ def test_a_crash_fails_its_own_item_and_is_never_expected(run):
     result.stdout.fnmatch_lines(["Crasher crashed on stationary, seed 0*row 40", "*out of leaves"])
 
 
+@pytest.mark.usefixtures("at_a_desk_and_in_ci")
 def test_a_learner_that_always_crashes_is_not_explained_again_by_each_law(run):
     options = f"+only +learner=mymodel:Crasher +learner=mymodel:Vandal {TWO}"
     result = run(f"{options} -k 'Crasher or inputs_unchanged'")
@@ -170,6 +171,7 @@ def test_a_metrics_laws_are_items(run, project):
     result.stdout.fnmatch_lines(["zero:equal_opportunity breaks *"])
 
 
+@pytest.mark.usefixtures("at_a_desk_and_in_ci")
 def test_two_failing_learners_fit_one_screen_that_ends_with_the_verdicts(run, project, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     text = re.sub(r"(?m)^name = .*", "", switch(500, 500).to_toml(), count=1)
