@@ -18,6 +18,7 @@ from fairstream_eval.report import explain
 
 WORK = pytest.StashKey[SessionWork]()  # on the config
 OUTCOMES = pytest.StashKey[list[Outcome]]()  # on an item: what it adds to the summary and reports
+_EXPLAINED = (AssertionError, LearnerError, InputError, pytest.xfail.Exception)  # need no traceback
 
 
 class Branch(pytest.Collector):
@@ -52,7 +53,7 @@ class GeneratedItem(pytest.Item):
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         text = str(excinfo.value)
-        if not text or not isinstance(excinfo.value, AssertionError | LearnerError | InputError):
+        if not text or not isinstance(excinfo.value, _EXPLAINED):
             return super().repr_failure(excinfo, style)
         shown = excinfo.getrepr(style="value", chain=False)
         if shown.reprcrash:  # on a CI server, pytest's short summary repeats this message in full

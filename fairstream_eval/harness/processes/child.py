@@ -16,7 +16,7 @@ from queue import SimpleQueue
 
 from fairstream_eval.harness.jobs import Job
 from fairstream_eval.harness.processes.attempts import Attempt, attempt, attempt_packed, pack
-from fairstream_eval.harness.processes.forking import can_fork, import_ahead
+from fairstream_eval.harness.processes.forking import can_fork, import_ahead, limit_threads
 from fairstream_eval.harness.processes.private_joblib import interpreter_process
 from fairstream_eval.harness.processes.watchdog import HEARTBEAT, no_progress
 
@@ -92,13 +92,11 @@ class Child:
 def _fork(
     job: Job, threads: int, requests: Connection, replies: Connection, parents_end: Connection
 ) -> None:
-    from threadpoolctl import threadpool_limits
-
     gc.freeze()  # a collection would touch, and so copy, all the memory that is shared
     parents_end.close()
-    _detach(requests)
     os.environ.update({name: os.environ.get(name, str(threads)) for name in _THREAD_LIMITS})
-    threadpool_limits({"blas": threads, "openmp": 1})  # OpenMP would wait for the parent's threads
+    limit_threads(threads)
+    _detach(requests)
     _reply(partial(attempt, job), replies, reusable=False)
 
 

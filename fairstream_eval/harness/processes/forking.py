@@ -1,9 +1,12 @@
 """When a run can have a fork of this process, and how to spare it work."""
 
 import importlib
+import os
 import sys
 import threading
 from contextlib import suppress
+
+from threadpoolctl import threadpool_limits
 
 from fairstream_eval.harness.cache.dependencies import Unknowable
 from fairstream_eval.harness.cache.entries import fingerprint_of
@@ -36,6 +39,15 @@ def import_ahead(learner: Learner) -> None:
         if name.partition(".")[0] in _SLOW_TO_IMPORT and name not in sys.modules:
             with suppress(Exception):  # it names a class, or the run will report the error
                 importlib.import_module(name)
+
+
+def limit_threads(threads: int) -> None:
+    """In a fork, give the numerical libraries no more than their share of the cores."""
+    threadpool_limits({"blas": threads, "openmp": 1})  # OpenMP would wait for the parent's threads
+    # That call starts OpenBLAS's threads, which each spin for 0.1 s. A fork ends them until needed.
+    if not (pid := os.fork()):
+        os._exit(0)
+    os.waitpid(pid, 0)
 
 
 def _is_dispensable(thread: threading.Thread) -> bool:

@@ -45,11 +45,12 @@ def foretold_gaps(rows: RateRows, cuts: Ints) -> tuple[Estimate, Estimate]:
 
 def _extremes(past: Floats, gaps: Floats) -> list[Estimate]:
     """The least and the greatest sum of the gaps, when each is signed as the recent gap was."""
-    n_rows, total, error = len(gaps), gaps.sum(), math.sqrt(gaps @ gaps)
+    n_rows, total, error = len(gaps), gaps.sum(), math.sqrt(np.square(gaps).sum())
     padded = np.concatenate([np.zeros(n_rows + 1), past[:-1]])  # the total in front of each row
 
     def signed(window: int) -> float:
-        return float(2 * (gaps @ (padded[n_rows:] > padded[n_rows - window : -window])) - total)
+        positive = padded[n_rows:] > padded[n_rows - window : -window]
+        return float(2 * np.einsum("i,i", gaps, positive) - total)  # @ would wake BLAS's threads
 
     sums = {w: signed(w) for w in (*constants.STEERING_WINDOWS, n_rows) if w <= n_rows}
     best = min(sums, key=sums.__getitem__)
