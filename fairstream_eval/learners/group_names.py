@@ -1,8 +1,6 @@
 """Finding where a learner names a group, since a name that the rows never hold fails silently."""
 
-import dis
-from itertools import pairwise
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.errors import InputError
@@ -16,11 +14,13 @@ if TYPE_CHECKING:
 def check_group_names(learner: str, texts: set[str], schema: "Schema", seen: "Schema") -> None:
     """Refuse a learner whose texts name a group that it will see as a number."""
     for name, value in zip(schema.groups, seen.groups, strict=True):
-        if name != value and name in texts and name not in schema.columns:
+        named = {name, f"{schema.sensitive}={name}"} & texts - {*schema.columns}
+        if name != value and named:
             raise InputError(
                 f"{learner} names the group {name!r}, which reaches it as the number {value!r}."
                 ' Give it the group as an argument, "{protected}" or "{other}", which are'
-                " translated, or use the value that it will see."
+                " translated, or use the value that it will see. If that text is no group,"
+                " spell it differently."
             )
 
 
@@ -36,13 +36,10 @@ def texts_in(given: object) -> set[str]:
 
 
 def texts_in_code(model: object) -> set[str]:
-    """The text on and around the user's classes, and that which their methods compare with."""
+    """The text in, on and around the user's classes."""
     parts = reachable_from([type(model)], package_of(model))
-    compared = [
-        first.argval
-        for part in parts
-        if isinstance(part, FunctionType) and not is_from_library(part)
-        for first, second in pairwise(dis.get_instructions(part))
-        if first.opname == "LOAD_CONST" and second.opname in ("COMPARE_OP", "CONTAINS_OP")
-    ]
-    return texts_in(compared) | {part for part in parts if isinstance(part, str)}
+    codes = [p.__code__ for p in parts if isinstance(p, FunctionType) and not is_from_library(p)]
+    for code in codes:  # it grows as nested code is found
+        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    constants = [one for code in codes for one in code.co_consts if not isinstance(one, CodeType)]
+    return texts_in(constants) | {part for part in parts if isinstance(part, str)}

@@ -94,18 +94,22 @@ class Inherited(InTheCode):
     pass
 
 
-@pytest.mark.parametrize("learner", [OnTheClass, InTheCode, InASeries, Inherited])
+class LookedUp(Rule):
+    def predict_one(self, x):
+        return x["training"] > {"A": 1}.get(x["group"], 0)
+
+
+class AsAColumn(Rule):
+    def predict_one(self, x):
+        return any(x.get("group=A") for _ in range(1))
+
+
+@pytest.mark.parametrize(
+    "learner", [OnTheClass, InTheCode, InASeries, Inherited, LookedUp, AsAColumn]
+)
 def test_code_that_names_a_group_is_not_given_numbers(learner):
     with pytest.raises(LearnerError, match="names the group 'A'"):
         run_unprobed(load_learner(learner, encoding="numbers"))
-
-
-def test_a_keyword_is_not_taken_for_a_group():
-    class Keyword(Rule):
-        def predict_one(self, x):
-            return dict(A=x["training"], B=0)["A"] > 0  # noqa: C408
-
-    assert balanced_accuracy(run_unprobed(load_learner(Keyword, encoding="numbers"))) > 0.6
 
 
 def test_neither_a_bound_argument_nor_a_default_model_is_written_into():
