@@ -1,7 +1,6 @@
 """Asking a running model questions, each of which meets it as it stands, and leaves it so."""
 
 import copy
-import random
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -13,10 +12,10 @@ from fairstream_eval.harness.feeding import Feeder
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.copying import NotCopyable, copy_model
 from fairstream_eval.learners.inputs import Row
-from fairstream_eval.learners.isolation import generator_restorer, private_randomness
 from fairstream_eval.learners.parts import package_of
+from fairstream_eval.learners.randomness import global_generators, private_randomness, reseed
 from fairstream_eval.learners.shared_state import SharedState
-from fairstream_eval.learners.snapshot import PartialSnapshot, Sharing, Snapshot, reseed
+from fairstream_eval.learners.snapshot import PartialSnapshot, Sharing, Snapshot
 
 Questions = Sequence[tuple[Row, bool]]
 
@@ -58,12 +57,10 @@ class Freezer:
             NotCopyable: If no faithful copy can be made.
         """
         snapshot, shared = self._freeze()
-        generators = [*snapshot.generators.values(), *shared.generators]
+        generators = [*global_generators(), *snapshot.generators.values(), *shared.generators]
         with ExitStack() as undo:
-            undo.enter_context(private_randomness(seed))
+            undo.enter_context(private_randomness(seed, shared.generators))
             undo.callback(shared.restore)
-            for restorer in filter(None, map(generator_restorer, shared.generators)):
-                undo.callback(restorer)
             answers = None
             while answers is None:  # each attempt that fails has found more that changes
                 answers = self._attempt(snapshot, shared, questions, starts, seed, generators)
@@ -117,7 +114,7 @@ class Freezer:
             if stop in comparisons and self._finds_more(snapshot.changes_in(frozen), shared):
                 return None
             if stop in afresh:
-                for number, generator in enumerate([random, np.random, *generators]):
+                for number, generator in enumerate(generators):
                     reseed(generator, seed + number)
         return feeder.predictions
 

@@ -1,15 +1,12 @@
 """Whether a run on a fixed table would be the same at any other seed."""
 
-# ruff: noqa: NPY002 - a learner may draw from NumPy's global generator.
 import pickle
-import random
 from collections.abc import Callable
-
-import numpy as np
 
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.copying import ModelPickler, NotCopyable
 from fairstream_eval.learners.parts import package_of
+from fairstream_eval.learners.randomness import global_generators, state_of
 from fairstream_eval.learners.shared_state import SharedState
 from fairstream_eval.learners.snapshot import Sharing, Snapshot
 
@@ -18,7 +15,7 @@ SAME_AT_EVERY_SEED = "the learner drew no random numbers, so one run stands for 
 
 def global_draws() -> object:
     """A value that changes whenever a global random generator is used."""
-    return random.getstate(), pickle.dumps(np.random.get_state(legacy=False))
+    return pickle.dumps([state_of(generator) for generator in global_generators()])
 
 
 def is_deterministic(trained: Adapter, build: Callable[[int], Adapter]) -> bool:

@@ -17,7 +17,8 @@ from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.copying import pickled_size
 from fairstream_eval.learners.inputs import Row
-from fairstream_eval.learners.isolation import class_state, importable, private_randomness
+from fairstream_eval.learners.isolation import class_state, importable
+from fairstream_eval.learners.randomness import private_randomness
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.traces.probes import Probes
 from fairstream_eval.traces.trace import Trace

@@ -12,7 +12,8 @@ from typing import Any
 
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.learners.failure import own_traceback
-from fairstream_eval.learners.isolation import importable, private_randomness
+from fairstream_eval.learners.isolation import importable
+from fairstream_eval.learners.randomness import private_randomness
 
 # A source with a colon ends in a name, so brackets in a file's path are not taken for arguments.
 _CALL = re.compile(r"(.*?:\s*[\w.]+|[^(:]+?)\s*(\(.*\))?", re.DOTALL)

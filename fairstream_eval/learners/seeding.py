@@ -1,13 +1,10 @@
 """Seeding the parts of a model that were built without a seed."""
 
-import random
 from typing import Any
 
-import numpy as np
-
 from fairstream_eval.learners.parts import CODE, is_model, package_of, parts_of
+from fairstream_eval.learners.randomness import is_generator, reseed
 from fairstream_eval.learners.recognition import has_learnt
-from fairstream_eval.learners.snapshot import reseed
 
 
 def unseeded_parts(model: object) -> list[Any]:
@@ -30,7 +27,7 @@ def seed_unseeded_parts(model: object, seed: int) -> None:
             state.update(vars(part.clone()))
             continue
         for value in state.values():
-            if isinstance(value, random.Random | np.random.RandomState | np.random.Generator):
+            if is_generator(value):
                 reseed(value, number % 2**32)
 
 

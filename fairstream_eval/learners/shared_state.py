@@ -7,7 +7,6 @@ from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from fairstream_eval.learners.isolation import generator_restorer
 from fairstream_eval.learners.parts import (
     CODE,
     contents,
@@ -17,6 +16,7 @@ from fairstream_eval.learners.parts import (
     package_of,
     parts_of,
 )
+from fairstream_eval.learners.randomness import has_state
 from fairstream_eval.learners.restoring import CONTAINERS, DATA, data_of, restorer_of
 
 _HOLDERS = (*CONTAINERS, tuple, CellType, MethodType, partial, property, staticmethod, classmethod)
@@ -41,8 +41,8 @@ class SharedState:
         self.names_entropy = bool(_ENTROPY & _names_among(parts))
         iterators = (p for p in parts if isinstance(p, Iterator) and not isinstance(p, io.IOBase))
         self.iterator = next(iterators, None)  # it cannot be wound back
-        self.generators = [part for part in parts if generator_restorer(part)]
-        held = (part for part in parts if isinstance(part, DATA) or _has_state(part, package))
+        self.generators = [part for part in parts if has_state(part)]
+        held = (part for part in parts if isinstance(part, DATA) or _may_hold_state(part, package))
         self.restorers = dict(filter(None, map(restorer_of, held)))
 
     def restore(self) -> set[int]:
@@ -67,14 +67,14 @@ def _is_users(part: object, package: str) -> bool:
     return package_of(part) == package or module is None or not is_installed(module)
 
 
-def _has_state(part: object, package: str) -> bool:
+def _may_hold_state(part: object, package: str) -> bool:
     """Whether a learner could keep what it knows here, unlike in a logger or a thread."""
     ours = ("river", "sklearn", "types", "argparse", "fairstream_eval")
     return _is_users(part, package) or (package_of(part) in ours and not isinstance(part, CODE))
 
 
 def _inside(part: Any, package: str, without: str) -> list[Any]:
-    if not (isinstance(part, _HOLDERS) or _has_state(part, package)):
+    if not (isinstance(part, _HOLDERS) or _may_hold_state(part, package)):
         return []
     if isinstance(part, type):
         held = (value for name, value in data_of(part).items() if name != without)

@@ -6,13 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fairstream_eval.learners.copying import ModelPickler
 from fairstream_eval.learners.inputs import Inputs
 from fairstream_eval.learners.parts import CODE, package_of
-
-_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+from fairstream_eval.learners.randomness import is_generator
 
 
 class Sharing(NamedTuple):
@@ -41,7 +38,7 @@ class Snapshot(ModelPickler):
         return [part for part in self.kept if isinstance(part, (*CODE, Iterator))]
 
     def reducer_override(self, part: Any) -> Any:
-        if isinstance(part, _GENERATORS):
+        if is_generator(part):
             return self._keep(self._generator_for(part))
         if isinstance(part, Inputs) or (self._sharing.trees and _is_river_tree(part)):
             return self._keep(part)
@@ -82,6 +79,9 @@ class _State(Snapshot):
     def reducer_override(self, part: Any) -> Any:
         if isinstance(part, defaultdict):  # reading one adds an empty entry, which changes nothing
             return dict, ([item for item in part.items() if not _is_empty(item[1])],)
+        if package_of(part) == "torch" and hasattr(type(part), "to_dense"):
+            # A tensor's own pickle holds its address, which differs in every copy.
+            return list, (part.to_dense().double().numpy(force=True),)
         return super().reducer_override(part)
 
     def _generator_for(self, original: Any) -> Any:
@@ -103,14 +103,6 @@ class PartialSnapshot(Snapshot):
             return None
         self.kept.append(part)
         return len(self.kept) - 1
-
-
-def reseed(generator: Any, seed: int) -> None:
-    """Seed a generator of Python's or of NumPy's in place."""
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = type(generator.bit_generator)(seed).state
-    else:
-        generator.seed(seed)
 
 
 def _attributes(part: object) -> dict[str, Any]:

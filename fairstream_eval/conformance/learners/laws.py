@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairstream_eval.conformance.learners.runs import LearnerUnderTest, TrialRun
-from fairstream_eval.learners.isolation import draws_undone
+from fairstream_eval.learners.randomness import draws_undone
 
 
 def predicts_labels(learner: LearnerUnderTest) -> None:

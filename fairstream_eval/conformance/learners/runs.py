@@ -12,7 +12,8 @@ from fairstream_eval.harness.processes.watchdog import CRASHES, account, supervi
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.inputs import Row
-from fairstream_eval.learners.isolation import importable, private_randomness
+from fairstream_eval.learners.isolation import importable
+from fairstream_eval.learners.randomness import private_randomness
 from fairstream_eval.scenario import Scenario, load_scenario
 from fairstream_eval.scenario.catalogue import Source
 

@@ -73,11 +73,13 @@ class RunCache:
             entry = json.loads(stem.with_suffix(".json").read_bytes())
             files = self._inputs(entry["written"]) | {k: file_digest(k) for k in entry["read"]}
             trace, value = stem.with_suffix(".trace"), entry["value"]
-            content = value or file_digest(trace)
+            content = [value or file_digest(trace), entry["created"]]
             if entry["checksum"] != _checksum(stem, files, entry["libraries"], content):
                 return None
+            if any(file_digest(k) not in (None, left) for k, left in entry["created"].items()):
+                return None
             return value or load_trace(trace)
-        except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
             return None
 
     def save(self, details: object, result: object, reads: Reads) -> None:
@@ -99,9 +101,10 @@ class RunCache:
         entry = {
             "read": list(self._read),
             "written": sorted(reads.written),
+            "created": reads.created,
             "libraries": libraries,
             "value": value,
-            "checksum": _checksum(stem, files, libraries, content),
+            "checksum": _checksum(stem, files, libraries, [content, reads.created]),
         }
         write_text(stem.with_suffix(".json"), json.dumps(entry))
 

@@ -8,7 +8,6 @@ its name. Unlike a pickle, the digest is the same in every process.
 import copyreg
 import hashlib
 import os
-import random
 import sys
 import threading
 from collections import ChainMap, deque
@@ -24,11 +23,10 @@ import numpy as np
 from fairstream_eval.harness.cache.dependencies import LOADERS, Dependencies, Unknowable, refuse
 from fairstream_eval.harness.cache.sources import mentions_of
 from fairstream_eval.learners.parts import is_installed_file
+from fairstream_eval.learners.randomness import global_generators
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
-# A run seeds the global generators, and only the variables that the code names are looked up.
-_IGNORED = (random.random.__self__, np.random.random.__self__, os.environ)  # type: ignore[attr-defined]
 _DEEPEST_SETS = 3
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE, which no class statement sets
 
@@ -38,8 +36,11 @@ class Fingerprint:
 
     def __init__(self, value: object) -> None:
         self.uses = Dependencies()
+        # A run seeds the global generators, and only the variables that the code names count.
+        self._ignored = {id(one) for one in (*global_generators(), os.environ)}
         try:
-            own = self._digest(value, ChainMap())
+            own = [self._digest(value, ChainMap())]
+            own.append(self._digest(_patches(self.uses.packages), ChainMap()))
         except Unknowable:
             raise
         except Exception as error:  # looking inside a user's objects runs their code
@@ -81,7 +82,7 @@ class Fingerprint:
             if len(met.maps) > _DEEPEST_SETS:
                 raise Unknowable("it holds sets within sets")
             return sorted(self._digest(member, met.new_child()) for member in value)
-        if kind in _LOCKS or any(value is one for one in _IGNORED):
+        if kind in _LOCKS or id(value) in self._ignored:
             return []
         if isinstance(value, PurePath):
             return [kind, str(value)]
@@ -163,6 +164,33 @@ def _is_installed(home: Mapping[str, Any]) -> bool:
     package = name.partition(".")[0]
     file = home.get("__file__") or getattr(sys.modules.get(package), "__file__", None)
     return is_installed_file(file) if file else package in sys.stdlib_module_names
+
+
+def _patches(packages: set[str]) -> dict[str, Any]:
+    """The user's functions that have been put into these libraries' modules and classes."""
+    libraries = {name.partition(".")[0] for name in packages} - sys.stdlib_module_names
+    found = {}
+    for name, module in sys.modules.copy().items():
+        home = getattr(module, "__dict__", {})
+        if name.partition(".")[0] not in libraries or not _is_installed(home):
+            continue
+        classes = {k: vars(v) for k, v in home.items() if _is_class_of(v, name)}
+        for owner, members in {"": home, **classes}.items():
+            for key, member in members.items():
+                if type(member) is FunctionType and _is_written_by_user(member):
+                    found[f"{name}:{owner}.{key}"] = member
+    return dict(sorted(found.items()))
+
+
+def _is_class_of(value: object, module: str) -> bool:
+    return issubclass(type(value), type) and vars(value).get("__module__") == module
+
+
+def _is_written_by_user(function: FunctionType) -> bool:
+    """Libraries also make functions from text, as for a dataclass, and those have no file."""
+    file = function.__code__.co_filename
+    from_script = function.__globals__.get("__name__") == "__main__"
+    return from_script or not (is_installed_file(file) or file.startswith("<"))
 
 
 def _lookup(home: Mapping[str, Any], name: str) -> object:

@@ -149,19 +149,35 @@ def test_a_file_that_appears_or_changes_is_a_new_run(value, monkeypatch):
         assert [answer(), answer()] == [(text == "1", True), (text == "1", False)]
 
 
-@pytest.mark.parametrize(
-    "counting",
-    [
-        "FILE.write_text(str(int(FILE.read_text()) + 1 if FILE.exists() else 1))",
-        "FILE.write_text((FILE.read_text() if FILE.exists() else '') + 'ran ')",
-        "FILE.mkdir(exist_ok=True); (FILE / str(len(list(FILE.iterdir())))).touch()",
-    ],
-    ids=["number", "marks", "folder"],
-)
-def test_a_learner_that_counts_its_runs_is_still_kept(counting):
+def test_a_learner_that_answers_by_a_count_in_a_file_runs_every_time():
     top = "from pathlib import Path; FILE = Path('count.txt')"
-    Path("own_model.py").write_text(MODEL.format(top=top, inside=counting, answer=True))
-    assert [answer(seeds=2), answer(seeds=2)] == [(True, True), (True, False)]
+    inside = "FILE.write_text(str(count := int(FILE.read_text()) + 1))"
+    Path("own_model.py").write_text(MODEL.format(top=top, inside=inside, answer="count == 1"))
+    Path("count.txt").write_text("0")
+    assert [answer(), answer()] == [(True, True), (False, True)]
+
+
+def test_an_edit_to_a_file_that_the_run_made_is_a_new_run():
+    top = "from pathlib import Path; FILE = Path('tuned.txt')"
+    inside = "FILE.exists() or FILE.write_text('yes')"
+    value = "FILE.read_text() == 'yes'"
+    Path("own_model.py").write_text(MODEL.format(top=top, inside=inside, answer=value))
+    assert [answer(), answer()] == [(True, True), (True, False)]
+    Path("tuned.txt").write_text("no")
+    assert answer() == (False, True)
+
+
+def test_a_patch_to_a_library_is_a_new_run(monkeypatch):
+    from river.tree import HoeffdingTreeClassifier
+
+    def answers():
+        result, _ = evaluate("hoeffding-tree")
+        return set(result.outcomes[0].runs[0].trace.predictions.tolist())
+
+    assert {0, 1} <= answers()
+    for fixed in (False, True):
+        monkeypatch.setattr(HoeffdingTreeClassifier, "predict_one", lambda s, x, y=fixed: y)
+        assert answers() == {fixed}
 
 
 def test_a_file_that_the_learner_reads_and_saves_again_still_counts():
