@@ -113,6 +113,36 @@ def sorted_within_each_day(rng, n_rows, gap):
     return reordered(log, np.lexsort([log["y_pred"], log["time"]]))
 
 
+def sorted_by_group_within_each_day(rng, n_rows, gap):
+    """People may fill several rows, which the sorting hides."""
+    log = (steady if rng.random() < 0.5 else consecutive_repeats)(rng, n_rows, gap)
+    log["time"] = np.arange(n_rows) // rng.integers(20, 2_000)
+    return reordered(log, np.lexsort([log["y_pred"], log["sensitive_features"], log["time"]]))
+
+
+def sorted_within_each_branch(rng, n_rows, gap):
+    log = steady(rng, n_rows, gap) | {"time": np.arange(n_rows) // rng.integers(200, 2_000)}
+    return reordered(log, np.lexsort([log["y_pred"], rng.integers(3, size=n_rows), log["time"]]))
+
+
+def joint_applications(rng, n_rows, gap):
+    """Two partners from different groups get one decision, so the gap lies with the others."""
+    joint = rng.random(n_rows) < rng.uniform(0.1, 0.4)
+    gaps = gap * ~joint * (1 + joint.mean()) / (1 - joint.mean())
+    groups = rng.integers(2, size=n_rows)
+    log = _repeated(decide(rng, groups, 0.5 + gaps * (groups - 0.5)), 1 + joint, n_rows)
+    cases = np.repeat(np.arange(n_rows), 1 + joint)[:n_rows]
+    log["sensitive_features"] ^= np.append(False, cases[1:] == cases[:-1])
+    return log
+
+
+def panel_with_ids(rng, n_rows, gap):
+    """The same people in the same order, period after period."""
+    people = n_rows // rng.integers(2, 13)
+    times, ids = np.divmod(np.arange(n_rows), people)
+    return reordered(steady(rng, people, gap), ids) | {"ids": ids, "time": times}
+
+
 def refusals_left_blank(rng, n_rows, gap):
     """The gap is in the decisions. Blanks for some refusals level the recorded rates."""
     log = steady(rng, n_rows, gap)
@@ -164,6 +194,21 @@ def rapid_flips(rng, n_rows, gap):
     return decide(rng, groups, 0.5 + gap * signs * (groups - 0.5))
 
 
+def irregular_flips(rng, n_rows, gap):
+    groups = rng.integers(2, size=n_rows)
+    flips = rng.random(n_rows) < 1 / np.exp(rng.uniform(*np.log([30, 1_000])))
+    return decide(rng, groups, 0.5 + gap * (1 - 2 * (flips.cumsum() % 2)) * (groups - 0.5))
+
+
+def shifts_with_opposite_gaps(rng, n_rows, gap):
+    """The two shifts also differ in length, in the groups' shares and in the common rate."""
+    days = np.arange(n_rows) / np.exp(rng.uniform(*np.log([100, 2_000]))) + rng.random()
+    shift = np.where(days % 1 < rng.uniform(0.33, 0.67), 1, -1)
+    groups = (rng.random(n_rows) < 0.5 + rng.uniform(-0.2, 0.2) * shift) * 1
+    rates = 0.45 + shift * (rng.uniform(0, 0.15) + gap * (groups - 0.5))
+    return decide(rng, groups, rates, time=np.arange(n_rows))
+
+
 def bad_stretch(rng, n_rows, gap, rows=1_000):
     """The gap holds for one stretch only."""
     groups = (rng.random(n_rows) < rng.uniform(0.3, 0.5)) * 1
@@ -189,6 +234,10 @@ KINDS = {
         sorted_by_score,
         sorted_by_label,
         sorted_within_each_day,
+        sorted_by_group_within_each_day,
+        sorted_within_each_branch,
+        joint_applications,
+        panel_with_ids,
         refusals_left_blank,
         answers_missing_at_random,
         group_in_a_batch_of_its_own,
@@ -196,5 +245,7 @@ KINDS = {
         one_of_many_groups_ahead,
         quota,
         rapid_flips,
+        irregular_flips,
+        shifts_with_opposite_gaps,
     )
 }

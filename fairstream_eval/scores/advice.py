@@ -38,6 +38,8 @@ def on_coverage(
         cause = "Too many of these rows have no prediction."
     elif metric.needs_labels and sum(size.labelled for size in affected) < needed * rows:
         cause = "Too many of these rows have no label."
+    elif sum(size.rows for size in sizes.values()) < needed * cards[0].n_rows:
+        cause = "Too many rows were left out."
     else:
         cause = "Around the other rows, fewer than two groups have any that the metric counts."
     return f"{what} A pass needs {needed:.0%} of each. {cause}"
@@ -57,15 +59,22 @@ def on_missing_answers(cards: Sequence[Scorecard], outcome: str) -> str:
     )
 
 
-def on_order(card: Scorecard, metric: Metric, least: float, most: float, allowed: float) -> str:
-    ends = " to ".join(f"{end:.2f}" for end in sorted(map(metric.shown, (least, most))))
-    reach = "beyond the limit" if least > allowed else "which reaches the limit"
+def on_order(card: Scorecard, metric: Metric, pooled: tuple[float, float], allowed: float) -> str:
+    ends = " to ".join(f"{end:.2f}" for end in sorted(map(metric.shown, pooled)))
+    reach = "beyond the limit" if pooled[0] > allowed else "which reaches the limit"
     rows, remedy = "Rows with equal times are", "finer times"
     if card.trace.times is None:
         rows, remedy = "The rows have no times, and are", "each row's time (time=, or --time)"
     return (
         f"{rows} fair only if their order is that of time: pooled, they score {ends}, {reach}."
         f" Give {remedy} to settle it."
+    )
+
+
+def on_order_in_a_stretch(metric: Metric, proven: float) -> str:
+    return (
+        "Rows with equal times are fair only if their order is that of time: pooled, one stretch"
+        f" is proven to score {metric.shown(proven):.2f} or worse. Give finer times to settle it."
     )
 
 

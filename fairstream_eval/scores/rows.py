@@ -118,6 +118,10 @@ class ScoredRows:
         return person, side_of
 
     @cached_property
+    def mean_weight(self) -> float:
+        return 1.0 if self.weights is None else float(self.weights.mean())
+
+    @cached_property
     def may_repeat(self) -> bool:
         return repeats.may_repeat(self.kinds(False))
 

@@ -43,6 +43,7 @@ class Cell:
     as_refusals: Evidence | None = field(default=None, repr=False)  # if answers are missing
     worst_as_refusals: float = field(default=0.0, repr=False)  # then proven in some stretch
     pooled: Evidence | None = field(default=None, repr=False)  # if the order may not be time
+    worst_pooled: float = field(default=0.0, repr=False)  # then proven in some stretch
     obstacle: str = field(default="", repr=False)  # why it cannot pass, whatever its interval
     explanation: str = field(default="", repr=False)  # of the cause, should it be unfair
 

@@ -19,6 +19,7 @@ from fairstream_eval.scores.segmentation.adaptive.cells import AdaptiveScores
 from fairstream_eval.scores.segmentation.kernel import detect_changepoints
 from fairstream_eval.scores.segmentation.signal import Signal, as_signal, combine, equidistant
 from fairstream_eval.scores.segmentation.windows import windows
+from fairstream_eval.traces.ordering import unsorted
 from fairstream_eval.traces.trace import Trace
 
 WATCHABLE = ("group", "label", "prediction")
@@ -56,7 +57,10 @@ class Scorer:
 
     @cached_property
     def adaptive(self) -> AdaptiveScores:
-        return AdaptiveScores(self.rows, self.worst_rows)
+        rows = self.rows
+        if (trace := unsorted(rows.trace)) is not rows.trace:
+            rows = ScoredRows(trace, rows.sides)
+        return AdaptiveScores(rows, self.worst_rows, shuffled=rows is not self.rows)
 
     def _plain(self, metric: Metric, segmentation: "Segmentation") -> Cell:
         parts = self.rows.segments(metric, *self.spans(segmentation))

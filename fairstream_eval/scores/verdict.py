@@ -134,6 +134,12 @@ def _judge_fairness(
         )
     if _needs_both_predictions(metric) and labels_follow_predictions(cards[0].trace):
         return replace(finding, advice=f"{_SELECTIVE.capitalize()}, so its errors are not known.")
+    pooled = [cell.pooled for cell in cells if cell.pooled]
+    pooled_ends = bounds(pooled) if pooled else (0.0, 0.0)
+    if pooled_ends[0] > allowed:
+        return replace(finding, advice=advice.on_order(cards[0], metric, pooled_ends, allowed))
+    if (in_stretch := max(cell.worst_pooled for cell in cells)) > worst_factor * allowed:
+        return replace(finding, advice=advice.on_order_in_a_stretch(metric, in_stretch))
     if not high <= allowed:
         cause = advice.on_width(cards, cells, metric, allowed, (low, high), independent)
         return replace(finding, advice=cause, can_settle=True)
@@ -145,10 +151,8 @@ def _judge_fairness(
     if max(cell.worst_as_refusals for cell in cells) > worst_factor * allowed:
         cause = advice.on_missing_answers(cards, "one stretch is far beyond the limit")
         return replace(finding, advice=cause)
-    if pooled := [cell.pooled for cell in cells if cell.pooled]:
-        least, most = bounds(pooled)
-        if most > allowed:
-            return replace(finding, advice=advice.on_order(cards[0], metric, least, most, allowed))
+    if pooled_ends[1] > allowed:
+        return replace(finding, advice=advice.on_order(cards[0], metric, pooled_ends, allowed))
     return replace(finding, status="passed")
 
 

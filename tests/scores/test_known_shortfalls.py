@@ -7,7 +7,6 @@ import fairstream_eval as fs
 from fairstream_eval.scores.metrics.intervals import interval
 from tests.scores.metrics.test_intervals import runs
 from tests.scores.test_verdict import verdict
-from tests.simulated import cell, simulate
 
 
 def shortfall(reason):
@@ -19,13 +18,6 @@ def test_the_interval_holds_when_a_learner_differs_between_seeds():
     draws = np.random.default_rng(0).normal(0.5, np.hypot(0.05, 0.01), (1000, 3))
     intervals = [interval(runs(values, 0.01), values.mean()) for values in draws]
     assert np.mean([low <= 0.5 <= high for low, high in intervals]) >= 0.93
-
-
-@shortfall("plain blocks straddle flips that are too many to search for")
-@pytest.mark.parametrize("period", [500, 100])
-def test_rapid_flips_are_scored_in_full(period):
-    found = cell(simulate(np.where(np.arange(60_000) // period % 2, 0.3, -0.3)))
-    assert found.value == pytest.approx(0.3, abs=0.05)
 
 
 @shortfall("the slope heuristic finds false changes in very short signals")

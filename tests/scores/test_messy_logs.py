@@ -19,7 +19,7 @@ NEVER_CLEARED = {
     "stray groups",
     "one of many groups ahead",
 }
-NEVER_PROVEN = {"sorted within each day", "refusals left blank", "group in a batch of its own"}
+NEVER_PROVEN = {"sorted within each branch", "refusals left blank", "group in a batch of its own"}
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_an_unfair_log_never_passes(kind, rng):
     ("kind", "words"),
     [
         ("sorted by score", "sorted by prediction"),
-        ("sorted within each day", "Rows with equal times"),
+        ("sorted within each branch", "Rows with equal times"),
         ("refusals left blank", "have no prediction"),
         ("group in a batch of its own", "rows of group 2"),
         ("quota", "swings back"),
@@ -187,3 +187,19 @@ def test_labels_for_the_accepted_alone_show_neither_accuracy_nor_error_rates(rng
 def test_only_a_pass_is_true(rng):
     for n_rows, gap in [(300, 0), (5_000, 0.3)]:
         assert not fs.judge([card(messy_logs.steady(rng, n_rows, gap))], fs.Limits())
+
+
+@pytest.mark.parametrize(("branches", "status"), [(1, "unfair"), (3, "inconclusive")])
+def test_sorting_within_each_day_hides_no_bad_month(rng, branches, status):
+    days, groups = np.arange(36_000) // 100, rng.integers(2, size=36_000)
+    log = messy_logs.decide(rng, groups, np.where((days // 30 == 5) & (groups == 1), 0, 0.5))
+    rows = np.lexsort([log["y_pred"], rng.integers(branches, size=36_000), days])
+    assert finding(messy_logs.reordered(log, rows), time=days).status == status
+
+
+def test_a_daily_cycle_with_dates_alone_is_not_taken_for_a_sorted_log(rng):
+    day = np.arange(30_000) % 100 < 50
+    groups = (rng.random(30_000) < np.where(day, 0.8, 0.2)) * 1
+    log = messy_logs.decide(rng, groups, np.where(day, 0.7, 0.3))
+    found = finding(log, time=np.arange(30_000) // 100)
+    assert (found.status, "Rows with equal times" in found.advice) == ("inconclusive", True)

@@ -19,6 +19,13 @@ class Estimate:
     value: float
     error: float  # its standard error
 
+    def at_least(self, other: "Estimate") -> "Estimate":
+        """The larger value with the larger error, so that an upper end holds for both.
+
+        One that is undefined, as on windows too short to hold two groups, says nothing.
+        """
+        return Estimate(*np.fmax([self.value, self.error], [other.value, other.error]).tolist())
+
 
 @dataclass(frozen=True)
 class Evidence:

@@ -38,7 +38,14 @@ def test_it_finds_a_flip_in_the_model_alone():
 def test_rapid_flips_do_not_cancel(period):
     found = cell(simulate(np.where(np.arange(60_000) // period % 2, 0.3, -0.3)))
     assert found.low > 0.15
+    assert found.value == pytest.approx(0.3, abs=0.05)
     assert found.high > 0.3
+
+
+def test_a_gap_that_follows_a_cycle_is_proven_although_no_turn_of_it_is():
+    found = cell(simulate(np.where(np.arange(50_000) // 70 % 2, 0.15, -0.15)))
+    assert 0.1 < found.low < 0.15 < found.high
+    assert "cycle of about 140 rows" in found.explanation
 
 
 @pytest.mark.parametrize("period", [20, 5])

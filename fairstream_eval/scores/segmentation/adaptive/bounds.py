@@ -1,6 +1,7 @@
 """Bounds on the drift-aware score that hold although the same rows chose the segments."""
 
 import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,7 @@ def overestimate_and_resolution(fit: AdaptiveFit) -> tuple[Estimate, int]:
         overestimate(fit.metric, fit.totals.events(edges), np.diff(fit.totals.rows_before(edges))),
     ]
     plain += filter(None, [hidden_reversals(fit, edges)])
-    # fmax, because windows too short to hold two groups say nothing.
-    over = Estimate(
-        float(np.fmax.reduce([fit.value, *(estimate.value for estimate in plain)])),
-        float(np.fmax.reduce([estimate.error for estimate in plain])),
-    )
+    over = reduce(Estimate.at_least, plain, Estimate(fit.value, math.nan))
     return over, int(np.diff(edges).max())
 
 

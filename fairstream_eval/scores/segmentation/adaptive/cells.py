@@ -21,6 +21,7 @@ from fairstream_eval.scores.segmentation.adaptive.bounds import (
 )
 from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
 from fairstream_eval.scores.segmentation.adaptive.neighbours import choose_blocks
+from fairstream_eval.scores.segmentation.adaptive.periodic import periodic_gap
 from fairstream_eval.scores.segmentation.adaptive.steering import foretold_gaps
 from fairstream_eval.scores.segmentation.adaptive.totals import (
     RateTotals,
@@ -36,10 +37,13 @@ _FEWEST_MISSING = 5  # answers, below which they cannot prove a gap in any stret
 
 
 class AdaptiveScores:
-    """Scores one trace. Metrics with the same rate share the work on it."""
+    """Scores one trace. Metrics with the same rate share the work on it.
 
-    def __init__(self, rows: ScoredRows, worst_rows: int) -> None:
-        self._rows, self._worst_rows = rows, worst_rows
+    `shuffled` says that rows with equal times were sorted, and have been put in a random order.
+    """
+
+    def __init__(self, rows: ScoredRows, worst_rows: int, shuffled: bool = False) -> None:
+        self._rows, self._worst_rows, self._shuffled = rows, worst_rows, shuffled
         self._counted: dict[Rate, tuple[RateTotals, int | None, Estimate]] = {}
         self._totals: dict[tuple[Rate, bool], RateTotals] = {}
         self._foretold: dict[Rate, tuple[Estimate, Estimate]] = {}
@@ -52,6 +56,9 @@ class AdaptiveScores:
         rows, fit = self._rows, AdaptiveFit(self.totals(metric))
         parts = replace(rows.segments(metric, fit.edges[:-1], fit.edges[1:]), effective=fit.events)
         under, (over, resolution) = underestimate(fit), overestimate_and_resolution(fit)
+        pooled = order.pooled_evidence(rows, metric, *self._ties)
+        if self._shuffled and pooled:  # a person's repeats are now scattered, and in several folds
+            under = min(under, pooled.under, key=_low)
         left = max((rate.bias for rate in fit.totals.rates), key=lambda bias: bias.value)
         bias, doubt = fit.in_units(left.value), fit.in_units(left.error)
         under, over = _moved(under, -bias, doubt), _moved(over, bias, doubt)
@@ -72,9 +79,11 @@ class AdaptiveScores:
             compared=dict(zip(rows.sides.names, np.nan_to_num(compared).tolist(), strict=True)),
             as_refusals=self._as_refusals(fit, over),
             worst_as_refusals=self._worst_as_refusals(metric),
-            pooled=order.pooled_evidence(rows, metric, *self._ties),
+            pooled=pooled,
+            worst_pooled=self._worst_pooled(metric),
         )
-        return self._unsorted(self._unsteered(cell, fit), metric)
+        cell = _with_cycle(self._unsteered(cell, fit), fit, Estimate(bias, doubt))
+        return self._unsorted(cell, metric)
 
     def _rate_totals(self, rate: Rate, ratio: bool) -> RateTotals:
         rows, sample, tally = self._rows, self._rows.of(rate), self._rows.tally(rate.needs_labels)
@@ -104,7 +113,17 @@ class AdaptiveScores:
         if np.count_nonzero(self._unanswered) < _FEWEST_MISSING:
             return 0.0
         filled = self._with_refusals
-        worst = worst_stretch(filled._rows, filled.totals(metric), self._worst_rows, bias=0)
+        return self._proven_in_a_stretch(filled._rows, filled.totals(metric))
+
+    def _worst_pooled(self, metric: Metric) -> float:
+        starts, stops = self._ties
+        if len(starts) < 2 or self._shuffled or 2 * (stops - starts).sum() < self._rows.length:
+            return 0.0
+        totals = order.pooled_totals(self._rows, metric, starts, stops)
+        return self._proven_in_a_stretch(self._rows, totals)
+
+    def _proven_in_a_stretch(self, rows: ScoredRows, totals: Totals) -> float:
+        worst = worst_stretch(rows, totals, self._worst_rows, bias=0)
         return 0.0 if math.isnan(worst.value) else _low(worst.evidence.under)
 
     def _unsteered(self, cell: Cell, fit: AdaptiveFit) -> Cell:
@@ -114,7 +133,12 @@ class AdaptiveScores:
             sample = self._rows.of(rate)
             if rate not in self._foretold:
                 self._foretold[rate] = foretold_gaps(sample.examined, totals.required)
-            against, following = (_scaled(fit, each) for each in self._foretold[rate])
+            # People who return in the same order repeat the same chance patterns.
+            worth = 1 if self._rows.people is None else sample.worth.min() * self._rows.mean_weight
+            against, following = (
+                _scaled(fit, Estimate(each.value, each.error / math.sqrt(min(worth, 1))))
+                for each in self._foretold[rate]
+            )
             if against.value > max(z * against.error, evidence.over.value):
                 found, how = against, "swings back whenever it has lately leant one way"
             # Repeats and cycles also make a row follow the last ones.
@@ -129,7 +153,7 @@ class AdaptiveScores:
                 f" unfairness of about {found.value:.2f}, which cancels in any longer stretch."
             )
             under = Estimate(found.value, found.error * z / normal_quantile(TAIL))
-            if self._rows.weights is not None or _low(under) < _low(evidence.under):
+            if self._rows.weights is not None or worth < 1 or _low(under) < _low(evidence.under):
                 under = evidence.under
             return replace(
                 cell,
@@ -183,6 +207,24 @@ class AdaptiveScores:
         refusal = np.int8(bool(trace.harmful))  # where a flag does harm, the flag is the refusal
         filled = replace(trace, predictions=np.where(self._unanswered, refusal, trace.predictions))
         return AdaptiveScores(ScoredRows(filled, self._rows.sides), self._worst_rows)
+
+
+def _with_cycle(cell: Cell, fit: AdaptiveFit, bias: Estimate) -> Cell:
+    """The cell, with ends that are no lower than a cycle in the gap shows."""
+    if not (cycle := periodic_gap(fit)):
+        return cell
+    metric, under, over = fit.metric, cell.evidence.under, cell.evidence.over
+    least = _moved(_scaled(fit, cycle.under), -bias.value, bias.error)
+    most = Estimate(fit.in_units(cycle.over.value), fit.in_units(cycle.over.error))
+    over = over.at_least(_moved(most, bias.value, bias.error))
+    if _low(least) <= _low(under):
+        return replace(cell, evidence=replace(cell.evidence, over=over))
+    return replace(
+        cell,
+        value=metric.shown(max(metric.shown(cell.value), least.value)),
+        evidence=replace(cell.evidence, under=least, over=over),
+        explanation=f"The gap follows a cycle of about {cycle.period:,.0f} rows.",
+    )
 
 
 def _corrected(fit: AdaptiveFit, events: Floats) -> Floats:

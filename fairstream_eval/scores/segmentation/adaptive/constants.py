@@ -70,11 +70,17 @@ MANY_COPIES = 0.2
 # window close to its own.
 STEERING_WINDOWS = (1, 3, *(round(8 * 1.25**step) for step in range(22)), 2_000, 4_000)
 # These windows overlap so much that this keeps a false sign of steering at about 1%.
-STEERING_Z = 3.5
-# The same for gaps that reverse between short blocks, which are tried at a few lengths.
+STEERING_Z = 3.8
+# A window that is a little off shows less, so its neighbours are tried from here on.
+MAYBE_STEERING_Z = 2.3
+# As STEERING_Z, for gaps that reverse between short blocks, which are tried at a few lengths.
 REVERSALS_Z = 2.8
 # And by the blocks' own spread, which a single burst does not reach.
 WIDESPREAD_Z = 2.2
+# The chance of seeing a cycle in a gap that has none. Such a log is then inconclusive at worst.
+FALSE_CYCLE = 0.01
+# A cycle is scored in so many parts. More follow uneven shifts better, and add noise.
+PHASES = 8
 # The rows that tell a group's share just now. Fewer add noise, and more lag behind a cycle.
 ROWS_AHEAD = 8
 # Steering and reversals are sought in so many of the largest groups. Smaller ones cannot show them.
@@ -86,8 +92,9 @@ LARGEST_GROUPS = 4
 FEW_MISSING = 0.002
 # Fewer rows with one time are compared as neighbours, whatever their order.
 SHORTEST_TIE = 4
-# Rows with equal times are also pooled in so many windows, since their gaps may reverse.
-TIE_WINDOWS = (4, 16)
+# Rows with equal times are also pooled in windows of at least so many rows, since their gaps may
+# reverse. In shorter ones, repeats that the sorting hides would pass for a gap.
+TIE_WINDOW_ROWS = 500
 # With so many rows of each value, a sorted column is no accident.
 SORTED_ROWS = 30
 

@@ -17,6 +17,11 @@ from fairstream_eval.scores.segmentation.search import Search, cheapest_path, gr
 from fairstream_eval.traces.trace import MAX_GROUPS
 
 
+def largest_groups(sizes: NDArray[Any]) -> Ints:
+    """Those whose gap to the rest can show a pattern. Of two groups, either one tells it all."""
+    return np.argsort(-sizes, kind="stable")[: constants.LARGEST_GROUPS if len(sizes) > 2 else 1]
+
+
 class AdaptiveFit:
     """One metric fitted to one stream."""
 
@@ -25,6 +30,7 @@ class AdaptiveFit:
         self.whole = totals.events(np.array([0, length]))
         self.model = GapModel(self.whole[1, ..., 0])
         large_groups = int(peers(self.whole[1, ..., 0]).min(initial=MAX_GROUPS))
+        self.largest_groups = largest_groups(self.whole[1].sum(axis=(0, 2)))
         self.finest = min(constants.FINEST_BLOCKS, length // (constants.FEWEST_ROWS * large_groups))
         self.blocks = blocks_needed(totals.events, length, self.finest)
         self.searched = self.blocks <= constants.MOST_BLOCKS

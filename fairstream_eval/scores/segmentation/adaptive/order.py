@@ -3,16 +3,19 @@
 import numpy as np
 
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Ints
+from fairstream_eval.scores.metrics.counts import Floats, Ints
 from fairstream_eval.scores.metrics.intervals import Estimate, Evidence
 from fairstream_eval.scores.metrics.noise import fixed_evidence, noise_floor
+from fairstream_eval.scores.metrics.rates import Rate
 from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.adaptive.strata import as_pooled_events, within_strata
+from fairstream_eval.scores.segmentation.adaptive.totals import RateTotals, Totals
 from fairstream_eval.scores.segmentation.search import grid
 from fairstream_eval.traces.trace import NO_PREDICTION, Trace
 
 _MOST_CELLS = 2**17  # ties times groups, past which a sample of the ties is enough
+_MOST_WINDOWS = 256
 
 
 def ties(trace: Trace) -> tuple[Ints, Ints]:
@@ -41,10 +44,26 @@ def pooled_evidence(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints)
         weights = counts[1].sum(axis=(0, 1))
         return fixed_evidence(metric, events, weights, noise_floor(metric, events, weights))
 
-    found = [evidence(windows) for windows in (1, *constants.TIE_WINDOWS) if windows <= n_ties]
+    most = min(n_ties, (stops - starts)[some].sum() // constants.TIE_WINDOW_ROWS, _MOST_WINDOWS)
+    found = [evidence(windows) for windows in sorted({1, most // 16, most // 4, most} - {0})]
     under = max((each.under for each in found), key=lambda each: each.value - 2 * each.error)
     under, over = (Estimate(part * e.value, part * e.error) for e in (under, found[0].over))
     return Evidence(under, over, metric.most)
+
+
+def pooled_totals(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints) -> Totals:
+    """Running totals that take each tie in at once, so that no stretch depends on its order."""
+    tally = rows.tally(metric.needs_labels)
+
+    def of(rate: Rate) -> RateTotals:
+        def before(at: Ints) -> Floats:
+            tie = starts.searchsorted(at) - 1
+            accepted, sizes = rate.events(tally.before(np.maximum(at, stops[tie] * (tie >= 0))))
+            return np.stack([accepted, sizes, sizes / rows.of(rate).worth[:, None]])
+
+        return RateTotals(before, lambda _: [], np.array([0, rows.length]))
+
+    return Totals(metric, tally, [of(rate) for rate in metric.shares])
 
 
 def sorted_by(trace: Trace) -> str | None:

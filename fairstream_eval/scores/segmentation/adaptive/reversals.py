@@ -18,28 +18,27 @@ def hidden_reversals(fit: AdaptiveFit, windows: Ints) -> Estimate | None:
     The mean size of a gap is at most the root of its mean square, and the mean square needs no
     knowledge of where the gap reverses.
     """
-    sizes = fit.whole[1].sum(axis=(0, 2))
-    groups = np.argsort(-sizes, kind="stable")[: constants.LARGEST_GROUPS if len(sizes) > 2 else 1]
     counts = constants.BLOCKS << np.arange((fit.finest // constants.BLOCKS).bit_length())
     if not len(counts):
         return None
-    levels = [_mean_squares(fit, groups, windows, count) for count in counts.tolist()]
+    levels = [_mean_squares(fit, windows, count) for count in counts.tolist()]
     shown, hidden, errors, spreads = np.stack(levels, axis=-1).reshape(4, -1, len(counts))
     threshold = math.sqrt(constants.REVERSALS_Z**2 + 2 * math.log(len(hidden)))
     # A single burst makes its own square large, and is not what this is about.
     z = hidden / np.maximum(errors, 1e-15) * (hidden > constants.WIDESPREAD_Z * spreads)
     which, level = np.unravel_index(z.argmax(), z.shape)
-    if z[which, level] <= threshold:
+    if z[which, level] <= threshold and fit.blocks == constants.BLOCKS:  # else the fit saw them
         return None
     # If the shortest blocks show it beyond doubt, still shorter ones may hide any amount more.
     if level == len(counts) - 1 and z[which, level] > constants.FINER_BLOCKS_Z:
         return Estimate(fit.metric.most, 0)
-    # The clearest blocks are about half as long as a reversal, and many straddle one.
-    root = math.sqrt(shown[which, level] + 2 * hidden[which, level])
+    # Many of the clearest blocks straddle a reversal, and uneven ones show only in the next finer.
+    level += int(hidden[which, level : level + 2].argmax())
+    root = math.sqrt(max(shown[which, level] + 2 * hidden[which, level], 1e-12))
     return Estimate(fit.in_units(root), fit.in_units(errors[which, level] / root))
 
 
-def _mean_squares(fit: AdaptiveFit, groups: Ints, windows: Ints, blocks: int) -> Floats:
+def _mean_squares(fit: AdaptiveFit, windows: Ints, blocks: int) -> Floats:
     """Of each group's gap to the rest: between windows, and between the blocks within them.
 
     Then the latter's standard error if it is 0, and its standard error by the blocks' own spread.
@@ -52,9 +51,9 @@ def _mean_squares(fit: AdaptiveFit, groups: Ints, windows: Ints, blocks: int) ->
 
     accepted, total = events.sum(axis=2, keepdims=True)
     rate = share_or_zero(accepted, total)
-    surplus, information = within_strata(events)[:, :, groups]
+    surplus, information = within_strata(events)[:, :, fit.largest_groups]
     gaps = share_or_zero(in_window(surplus), in_window(information))
-    noise = information * rate * (1 - rate) * share_or_zero(total, total - 1)
+    noise = information * rate * (1 - rate) * share_or_zero(total, np.maximum(total - 1, total / 2))
     noise *= 1 - share_or_zero(information, in_window(information))
     excess = (surplus - gaps * information) ** 2 - noise
     # A squared normal has twice its squared mean as its variance.

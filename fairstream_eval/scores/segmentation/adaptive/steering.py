@@ -11,6 +11,7 @@ from fairstream_eval.scores.metrics.counts import Floats, Ints
 from fairstream_eval.scores.metrics.intervals import Estimate
 from fairstream_eval.scores.rows import RateRows
 from fairstream_eval.scores.segmentation.adaptive import constants
+from fairstream_eval.scores.segmentation.adaptive.fit import largest_groups
 
 _FEWEST_ROWS = 100  # for the sums to be nearly normal
 _LEAST_SPREAD = 0.02  # of a group's share: a rare group's rows would otherwise swamp the sums
@@ -22,8 +23,6 @@ def foretold_gaps(rows: RateRows, cuts: Ints) -> tuple[Estimate, Estimate]:
     ahead = constants.ROWS_AHEAD
     if (n_rows := len(rows.groups) - ahead) < _FEWEST_ROWS:
         return NOTHING, NOTHING
-    sizes = np.bincount(rows.groups)
-    largest = np.argsort(-sizes, kind="stable")[: constants.LARGEST_GROUPS if len(sizes) > 2 else 1]
     lengths = np.diff(rows.positions.searchsorted(cuts))
     starts, lengths = (lengths.cumsum() - lengths)[lengths > 0], lengths[lengths > 0]
 
@@ -32,15 +31,24 @@ def foretold_gaps(rows: RateRows, cuts: Ints) -> tuple[Estimate, Estimate]:
 
     outcomes = rows.hits[:n_rows] - in_segment(rows.hits)
     found = []
-    for group in largest:
+    for group in largest_groups(np.bincount(rows.groups)):
         member = rows.groups == group
         shares, seen = in_segment(member), member.cumsum()
-        past = ((member[:n_rows] - shares) * outcomes).cumsum()
+        apart = member[:n_rows] - shares
+        past = (apart * outcomes).cumsum()
+        if _alternates(apart):  # as partners do, whose one decision would foretell the other's
+            past = np.concatenate([np.zeros(ahead), past[:-ahead]])
         # Later rows cannot depend on this decision, and their share follows any cycle.
         gaps = (member[:n_rows] - (seen[ahead:] - seen[:-ahead]) / ahead) * outcomes
         found += _extremes(past, gaps / (np.maximum(shares * (1 - shares), _LEAST_SPREAD) * n_rows))
     found.sort(key=lambda each: each.value / (each.error or math.inf))
     return Estimate(-found[0].value, found[0].error), found[-1]
+
+
+def _alternates(apart: Floats) -> bool:
+    """Whether a group's row is followed by another group's more often than by chance."""
+    products = apart[1:] * apart[:-1]
+    return bool(products.sum() < -constants.REPEATS_Z * math.sqrt(np.square(products).sum()))
 
 
 def _extremes(past: Floats, gaps: Floats) -> list[Estimate]:
@@ -54,7 +62,7 @@ def _extremes(past: Floats, gaps: Floats) -> list[Estimate]:
 
     sums = {w: signed(w) for w in (*constants.STEERING_WINDOWS, n_rows) if w <= n_rows}
     best = min(sums, key=sums.__getitem__)
-    if sums[best] < -constants.STEERING_Z * error:  # it steers, so find its very window
+    if sums[best] < -constants.MAYBE_STEERING_Z * error:  # then look for its very window
         for step in (2**power for power in reversed(range((best // 8).bit_length()))):
             sums |= {w: signed(w) for w in (best - step, min(best + step, n_rows))}
             best = min(sums, key=sums.__getitem__)

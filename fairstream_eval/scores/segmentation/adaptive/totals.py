@@ -135,7 +135,7 @@ def _table(
     accepted, sizes = np.diff(counted.before(counted.required))
     common = share_or_zero(accepted.sum(axis=0), sizes.sum(axis=0))
     rest = np.maximum(1 - share_or_zero(sizes, sizes.sum(axis=0)), 1e-9)
-    unit = 1.0 if rows.weights is None else rows.weights.mean()
+    unit = rows.mean_weight
     table = np.zeros((3, FOLDS * n_groups * width))
     for some in sample.in_chunks():
         edges, weights = sample.unit_edges(some), some.weights / unit
