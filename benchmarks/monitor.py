@@ -103,6 +103,8 @@ AT_THE_LIMIT = {
     ),
     "days of 100 rows": partial(cycling, rows_a_day=100, gap=LIMIT),
     "days of 30 rows": partial(cycling, rows_a_day=30, gap=LIMIT),
+    "days of 20 rows": partial(cycling, rows_a_day=20, gap=LIMIT),
+    "days of 14 rows": partial(cycling, rows_a_day=14, gap=LIMIT),
     "smooth days of 50 rows": partial(waving, rows_a_day=50, gap=LIMIT),
     "people who fill 5 consecutive rows on average": partial(repeating, mean=5),
     "2,000 people who keep returning, with ids": returning,

@@ -18,6 +18,7 @@ from fairstream_eval.scores.monitor.rates import watched_rates
 from fairstream_eval.scores.monitor.rows import LEFT_OUT, RowEncoder
 from fairstream_eval.traces.arrays import require_same_index
 from fairstream_eval.traces.columns import unwrapped
+from fairstream_eval.traces.ordering import unsorted, unsorting_order
 from fairstream_eval.traces.spelling import is_missing
 from fairstream_eval.traces.trace import Trace
 
@@ -130,6 +131,8 @@ class Monitor:
     ) -> None:
         """Add rows in their order, with the same result as `update` on each.
 
+        Only rows of one `time` that are sorted by group, prediction or label are shuffled first.
+
         Args:
             y_true: The true classes, or None.
             y_pred: The predicted classes.
@@ -145,12 +148,19 @@ class Monitor:
         for name in ("time", "ids"):
             if given[name] is not None and np.shape(given[name]) != (len(rows),):
                 raise InputError(f"{name} must have one value for each of the {len(rows):,} rows.")
-        self._add(rows, given["time"], given["ids"])
+        times = getattr(time, "array", time)  # a Series is indexed by label
+        if times is not None:
+            columns = [rows[:, 0], rows[:, 1] % 2, rows[:, 1] // 2]  # group, prediction and label
+            comparable = np.asarray(times) if isinstance(times, list | tuple) else times
+            if (order := unsorting_order(comparable, columns)) is not None:
+                rows, ids = rows[order], None if ids is None else np.asarray(ids, object)[order]
+        self._add(rows, times, ids)
 
     def update_trace(self, trace: Trace) -> None:
         """Add the rows of a `trace`, such as `read_log` returns, with its times and people."""
         if trace.weights is not None:
             raise InputError("a monitor takes no weights: each row must be one decision.")
+        trace = unsorted(trace)
         self._add(self._encoder.encode(trace), trace.times, trace.ids)
 
     def __repr__(self) -> str:
@@ -159,7 +169,7 @@ class Monitor:
 
     def _add(self, rows: NDArray[np.uint8], times: Any, ids: Any) -> None:
         if times is not None:
-            self._note_times(getattr(times, "array", times))  # a Series is indexed by label
+            self._note_times(times)
         if ids is None:
             self._pending += rows.data
         else:

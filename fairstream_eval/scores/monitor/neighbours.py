@@ -5,7 +5,7 @@ Whatever moves the common rate moves both alike, so cycles cancel. A person's co
 fall into one run, so they never count as separate evidence.
 
 Only runs that meet at a jump of both the common rate and the groups' shares show a false gap.
-The same jump shows far more clearly between comparisons that are a little apart, which measures it.
+The same jump shows far more clearly from one comparison to the next, which measures it.
 """
 
 from dataclasses import dataclass
@@ -21,10 +21,9 @@ _BASE = REACH + 1
 N_SAMPLES = _BASE**2  # a sample's code is rows * _BASE + events
 SAMPLE_ROWS, SAMPLE_EVENTS = np.divmod(np.arange(N_SAMPLES, dtype=np.uint8), _BASE)
 _TWELFTHS = 12 * SAMPLE_EVENTS // np.maximum(SAMPLE_ROWS, 1)  # a sample's rate as a whole number
-_APART = 2  # comparisons, which is the least that leaves one between them to straddle a jump
 # The false gap, times a comparison's precision, for each unit of `Comparisons.jumps`. Simulated
-# days of 30 rows or more, with shares from 0.1 to 0.9, give 0.08 to 0.11, and smooth ones less.
-BIAS_OF_JUMP = 0.11 / 24
+# days with shares from 0.1 to 0.9 give 0.2 if they are long, and up to 0.47 if they have 20 rows.
+BIAS_OF_JUMP = 0.45 / 24
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Neighbours:
     def __init__(self) -> None:
         self._groups: NDArray[np.uint8] = np.empty(0, np.uint8)
         self._events: NDArray[np.uint8] = np.empty(0, np.uint8)
-        self._latest = np.zeros((4, _APART), np.uint8)  # the last comparisons' groups and samples
+        self._latest = np.zeros((4, 1), np.uint8)  # the last comparison's groups and samples
 
     def compare(self, groups: NDArray[np.uint8], events: NDArray[np.uint8]) -> Comparisons:
         """The comparisons that these rows complete. An event is 1 if the rate counts the row."""
@@ -73,11 +72,11 @@ class Neighbours:
 
     def _jumps(self, *columns: NDArray[np.uint8]) -> NDArray[np.int16]:
         recent = np.concatenate([self._latest, columns], axis=1)
-        self._latest = recent[:, -_APART:].copy()
+        self._latest = recent[:, -1:].copy()
         first, second, earlier, later = recent
         lead = (earlier // _BASE - later // _BASE).view(np.int8)
         level = (look_up_bytes(_TWELFTHS, earlier) + look_up_bytes(_TWELFTHS, later)).view(np.int8)
-        now, before = slice(_APART, None), slice(-_APART)
+        now, before = slice(1, None), slice(-1)
         same_groups = (first[now] == first[before]) & (second[now] == second[before])
         moved = (lead[now] - lead[before]) * same_groups
         return moved.astype(np.int16) * (level[now] - level[before])

@@ -3,7 +3,9 @@
 from collections.abc import Hashable
 
 MAX_PEOPLE = 100_000
-_LONGEST_WAIT = 1_000  # rows in a row, all of known people
+_ROWS_PER_REVIEW = 1_000
+# Known people for each new one, from which on it is quicker to count everyone afresh.
+_MOST_RETURNING = 3
 
 
 class People:
@@ -14,17 +16,24 @@ class People:
     """
 
     def __init__(self) -> None:
-        self._known: set[Hashable] = set()
-        self._repeats = 0
+        self._first_rows: dict[Hashable, int] = {}
+        self._n_rows = 0
+        self._n_new = self._n_returning = 0  # since the last review
+        self._mostly_returning = False
 
     def is_new(self, person: Hashable) -> bool:
         """Whether this is the person's first row. It is remembered."""
-        new = person not in self._known
-        self._known.add(person)
-        self._repeats = 0 if new else self._repeats + 1
+        first = self._first_rows.setdefault(person, self._n_rows)
+        new = first == self._n_rows
+        self._n_rows += 1
+        self._n_new += new
+        self._n_returning += 2 * first < self._n_rows - 1  # the rows of one visit come sooner
+        if not self._n_rows % _ROWS_PER_REVIEW:
+            self._mostly_returning = self._n_returning > _MOST_RETURNING * self._n_new
+            self._n_new = self._n_returning = 0
         return new
 
     @property
     def exhausted(self) -> bool:
-        """Whether no more people can be remembered, or no new ones are coming."""
-        return len(self._known) >= MAX_PEOPLE or self._repeats >= _LONGEST_WAIT
+        """Whether no more people can be remembered, or few new ones are coming."""
+        return len(self._first_rows) >= MAX_PEOPLE or self._mostly_returning

@@ -226,3 +226,28 @@ def test_a_bad_row_is_refused_and_changes_nothing(row, message):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(fs.InputError, match=message):
         fs.Monitor(**options)
+
+
+@pytest.mark.parametrize("unfair", [0, 3_000])
+def test_days_that_are_sorted_by_group_and_decision_raise_the_same_alarms(random, unfair):
+    _, predictions, groups = changing(random, 10_000, unfair)
+    days = np.arange(len(groups)) // 100
+    rows = np.lexsort([predictions, groups, days])
+    alarm = watched(None, predictions[rows], groups[rows], time=days).alarm
+    log = pd.DataFrame({"p": predictions[rows], "g": groups[rows], "day": days})
+    (monitor := fs.Monitor()).update_trace(fs.read_log(log, prediction="p", group="g", time="day"))
+    assert bool(alarm) == bool(monitor.alarm) == bool(unfair)
+
+
+def test_a_few_newcomers_do_not_hide_what_happens_to_known_people(random):
+    rows = np.arange(24_000)
+    ids = np.where(random.random(24_000) < 0.02, 1_000 + rows, random.integers(1_000, size=24_000))
+    refused = (ids % 2 == 0) & (ids < 1_000) & (rows >= 20_000)
+    alarm = watched(None, (ids % 4 < 2) & ~refused, ids % 2, ids=ids).alarm
+    assert 20_000 < alarm.row < 23_000
+
+
+def test_days_of_twenty_rows_make_no_gap(random):
+    day = np.arange(30_000) % 20 < 10
+    groups = random.random(30_000) < np.where(day, 0.9, 0.1)
+    assert not watched(None, random.random(30_000) < np.where(day, 0.65, 0.25), groups).alarm
