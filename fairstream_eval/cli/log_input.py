@@ -123,7 +123,7 @@ def _bands(given: list[str] | None, groups: list[str]) -> Bands | None:
     for text in given or ():
         column, _, numbers = text.rpartition("=")
         if not column and len(groups) > 1:
-            raise InputError(f"say whose bands these are, as in --bands {groups[-1]}={numbers}.")
+            raise InputError(f"say whose bands these are, as in --bands COLUMN={numbers}.")
         try:
             starts = list(map(float, comma_separated(numbers)))
             if starts != sorted(starts):  # as when 25,000 is meant as one number

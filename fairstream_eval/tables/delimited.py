@@ -26,13 +26,18 @@ _IN_QUOTES = r'"[^"]*+(?:""[^"]*+)*+"?'
 
 def open_delimited(text: Text, names: Sequence[str] | None, wanted: Sequence[str]) -> Table:
     """The table in a CSV or TSV `text`. `names` and `wanted` are as for `find_layout`."""
-    return Delimited(text, *find_layout(list(islice(text.preview(), HEAD_LINES)), names, wanted))
+    head = list(islice(text.preview(), HEAD_LINES))
+    separator, skip, found = find_layout(head, names, wanted)
+    return Delimited(text, separator, skip, found, head[skip - 1] if skip and not names else "")
 
 
 class Delimited(TextFileTable):
-    """Rows of values between separators, after `skip` lines."""
+    """Rows of values between separators, after `skip` lines, of which `header` is the last."""
 
-    def __init__(self, text: Text, separator: str, skip: int, names: list[str]) -> None:
+    def __init__(
+        self, text: Text, separator: str, skip: int, names: list[str], header: str = ""
+    ) -> None:
+        self._header = header
         self.text, self.separator, self.skip, self.names = text, separator, skip, names
         self._cell_start = rf"(?<![^{separator}\n])"
 
@@ -49,6 +54,7 @@ class Delimited(TextFileTable):
                 if len(pending) > MAX_LINE:
                     break
                 continue
+            self._refuse_second_header(text, first)
             n_lines = text.count("\n")
             lines: range | np.ndarray = range(first, first + n_lines)
             if len(columns[0][0]) < n_lines or all(map(_may_have_blank, columns)):
@@ -61,6 +67,15 @@ class Delimited(TextFileTable):
         if pending:
             *_, (line, _) = self._records(self._without_padding(pending), first)
             raise InputError(f"line {line} has a quote that is not closed.")
+
+    def _refuse_second_header(self, text: str, first: int) -> None:
+        start = text.find(self._header) if self._header else -1
+        if start == 0 or (start > 0 and text[start - 1] in "\n\N{ZERO WIDTH NO-BREAK SPACE}"):
+            line = first + text.count("\n", 0, start)
+            raise InputError(
+                f"line {line} repeats the header, as when files are joined. Name the files one by"
+                " one, or their folder."
+            )
 
     def _blocks(self) -> Iterator[str]:
         return self.text.blocks(self.skip)

@@ -81,6 +81,11 @@ class Times:
                 f"{self._first}, which looks like a date that ends in its year, and would not sort"
                 " as a number. Give a time format, such as --time-format %d%m%Y."
             )
+        if re.search(r"has '[01]?\d\.(19|20)\d\d' in", self._first) and _are_months(times):
+            raise InputError(
+                f"{self._first}, which looks like a month and its year, and would not sort as a"
+                " number. Give a time format, such as --time-format %m.%Y."
+            )
         whole = times.dtype.kind != "f" or ((np.abs(times) < 2**53) & (times % 1 == 0)).all()
         return times.astype(np.int64 if whole else np.float64, copy=False)
 
@@ -99,6 +104,10 @@ def parse_times(column: Column, time_format: str | None = None) -> NDArray[Any]:
 
 def _end_in_years(numbers: NDArray[Any]) -> bool:
     return bool(((numbers < 32_000_000) & (abs(numbers % 10_000 - 2_000) <= 100)).all())
+
+
+def _are_months(numbers: NDArray[Any]) -> bool:
+    return bool((numbers < 13).all()) and _end_in_years(np.rint(numbers * 10_000))
 
 
 def _advice(text: str) -> str:

@@ -27,6 +27,7 @@ _EACH_COLUMN = (
     " command line, repeat --positive)."
 )
 _TELLING_ROWS = 100  # so many scores show whether they are probabilities
+_NEARLY_ALL = 0.95
 
 
 def encode_classes(
@@ -108,14 +109,16 @@ def _apply_threshold(scores: NDArray[Any], threshold: float) -> NDArray[np.int8]
 def _check_scale(scores: NDArray[Any], accepted: NDArray[np.int8], threshold: float) -> list[str]:
     """A note if all predictions are alike. A model may do that, but a wrong scale is refused."""
     n_scored = np.count_nonzero(accepted != NO_PREDICTION)
-    if n_scored < _TELLING_ROWS or 0 < np.count_nonzero(accepted == 1) < n_scored:
+    alike = np.count_nonzero(accepted == 1) in (0, n_scored)
+    percentages = 0 < threshold < 1 and np.count_nonzero(scores > 1) > _NEARLY_ALL * n_scored
+    if n_scored < _TELLING_ROWS or not (alike or percentages):
         return []
     low, high = np.nanmin(scores), np.nanmax(scores)
     remark = (
-        f"the threshold {threshold:g} gives every row the same prediction, since the scores run"
-        f" from {low:g} to {high:g}"
+        f"the threshold {threshold:g} gives {'every' if alike else 'nearly every'} row the same"
+        f" prediction, since the scores run from {low:g} to {high:g}"
     )
-    if 0 <= low <= high <= 1 < threshold or 0 < threshold < 1 <= low < high:
+    if percentages or 0 <= low <= high <= 1 < threshold or 0 < threshold < 1 <= low < high:
         raise InputError(f"{remark}. Give it on their scale.")
     return [remark]
 

@@ -130,7 +130,8 @@ def _check_counts(counts: NDArray[Any], place: Place) -> None:
     if not 0 < total <= MAX_EXPANDED_ROWS:
         raise InputError(
             f"the counts add up to {total:,.0f} rows, and from 1 to {MAX_EXPANDED_ROWS:,} are"
-            " allowed. If they are survey weights, give them as weights."
+            " allowed. Divide larger counts by one factor, and round them. Give survey weights as"
+            " weights."
         )
 
 

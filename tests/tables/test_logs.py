@@ -229,3 +229,24 @@ def test_a_file_without_a_header_may_start_with_a_value_of_several_lines(read):
 def test_columns_and_open_files_are_not_taken_for_lists_of_paths(source):
     with pytest.raises(InputError, match="expected a path"):
         read_log(source, **COLUMNS)
+
+
+@pytest.mark.parametrize("mark", ["", "\N{ZERO WIDTH NO-BREAK SPACE}"])
+def test_the_header_of_a_second_file_is_no_row(tmp_path, mark):
+    (path := tmp_path / "joined.csv").write_text(f"{mark}p,g\n1,a\n0,b\n" * 2, "utf-8")
+    with pytest.raises(InputError, match="line 4 repeats the header"):
+        read_log(path, prediction="p", group="g", pos_label=1)
+
+
+def test_a_month_and_its_year_are_no_decimal(tmp_path):
+    (path := tmp_path / "months.csv").write_text("p,g,t\n1,a,12.2023\n0,b,01.2024\n")
+    with pytest.raises(InputError, match="a month and its year"):
+        read_log(path, prediction="p", group="g", time="t")
+    trace = read_log(path, prediction="p", group="g", time="t", time_format="%m.%Y")
+    assert trace.predictions.tolist() == [1, 0]
+
+
+def test_a_threshold_for_probabilities_is_refused_on_percentages(tmp_path):
+    (path := tmp_path / "scores.csv").write_text("s,g\n" + "".join(f"{s},a\n" for s in range(101)))
+    with pytest.raises(InputError, match="on their scale"):
+        read_log(path, prediction="s", group="g", threshold=0.5)
