@@ -38,9 +38,12 @@ class Checkpoints:
 
 
 def plan_checkpoints(
-    scenario: Scenario, warmup: int, effort: int, source: draws.Bits
+    scenario: Scenario, steady: NDArray[np.intp], warmup: int, effort: int, source: draws.Bits
 ) -> Checkpoints:
-    """One checkpoint in each stretch of the scored rows. No stretch spans a change point."""
+    """One checkpoint in each stretch of the scored rows. No stretch spans a change point.
+
+    `steady` has the edges of the stream's steady parts.
+    """
     wanted, per_group, most = EFFORTS[effort]
     n_groups = len(scenario.schema.groups)
     if effort == 0:  # the longer a run takes anyway, the more questions it can afford
@@ -57,4 +60,4 @@ def plan_checkpoints(
     # A drawn row, unlike the middle one, cannot fall in step with a learner that works in cycles.
     rows = edges[:-1] + (draws.uniform(source, len(edges) - 1) * np.diff(edges)).astype(np.intp)
     size = max(min(per_group, most // (n_groups * len(rows))) // FOLDS, _LEAST_PER_FOLD)
-    return Checkpoints(edges, possible_checkpoints(scenario, rows), size)
+    return Checkpoints(edges, possible_checkpoints(scenario, steady, rows), size)

@@ -12,6 +12,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.learners.adapters import Adapter, DictAdapter
 from fairstream_eval.learners.batches import BatchAdapter
 from fairstream_eval.learners.inputs import Row
+from fairstream_eval.learners.randomness import keeping_draws
 from fairstream_eval.traces.trace import NO_PREDICTION
 
 
@@ -42,6 +43,7 @@ class Feeder:
         rows: Raw rows with their labels. A model that learns a row may change or keep its dict.
         label_delay: How many more rows are predicted before a row is learnt.
         keep_probabilities: Whether to ask for each row's probability of the positive class too.
+            What the model draws for that is undone, so that its predictions stay the same.
     """
 
     def __init__(
@@ -88,10 +90,11 @@ class Feeder:
     def _feed_rows(self, model: DictAdapter, until: int, learn: bool) -> None:
         predict_one, learn_one = model.shortest_calls()
         record, waiting, delay = self.codes.append, self._waiting, self._delay
-        probabilities = self._probabilities
+        if (probabilities := self._probabilities) is not None:
+            probability_one = keeping_draws(model.probability_one, model.model)
         for x, y in islice(self._rows, until - len(self.codes)):
             if probabilities is not None:
-                probabilities.append(model.probability_one(x.copy()))
+                probabilities.append(probability_one(x.copy()))
             prediction = predict_one(x.copy())  # what it does to the dict must not reach learn_one
             try:
                 record(_CODES[prediction])
@@ -133,5 +136,5 @@ class Feeder:
     def _answer(self, model: BatchAdapter, chunk: list[tuple[Row, bool]]) -> None:
         if rows := [x for x, _ in chunk]:
             if self._probabilities is not None:
-                self._probabilities += model.probabilities(rows)
+                self._probabilities += keeping_draws(model.probabilities, model.model)(rows)
             self._answered.extend(zip(chunk, model.predict_rows(rows), strict=True))

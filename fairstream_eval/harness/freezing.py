@@ -14,6 +14,7 @@ from fairstream_eval.learners.copying import NotCopyable, copy_model
 from fairstream_eval.learners.inputs import Row
 from fairstream_eval.learners.parts import package_of
 from fairstream_eval.learners.randomness import global_generators, private_randomness, reseed
+from fairstream_eval.learners.restoring import restorer_of
 from fairstream_eval.learners.shared_state import SharedState
 from fairstream_eval.learners.snapshot import PartialSnapshot, Sharing, Snapshot
 
@@ -23,6 +24,7 @@ Questions = Sequence[tuple[Row, bool]]
 # to compare is also compared after these numbers of questions, and not only after the last.
 _EARLY_COMPARISONS = (1, 3, 10, 30)
 _QUICK_BYTES = 4_000
+_LARGEST_BATCH = 100  # for one question
 
 
 class Freezer:
@@ -73,6 +75,7 @@ class Freezer:
             adapter.model = copy_model(adapter.model)
         snapshot = Snapshot(adapter, self._sharing)
         shared = SharedState(snapshot.code, package_of(self._adapter.model))
+        shared.restorers |= dict(filter(None, map(restorer_of, snapshot.trees)))
         if shared.iterator is not None:
             raise NotCopyable(
                 f"it keeps {type(shared.iterator).__name__!r}, an iterator, where a copy would"
@@ -108,7 +111,10 @@ class Freezer:
                 feeder.feed_until(stop, learn=False)
             for number in range(len(feeder.codes), stop):
                 feeder.model = renewed.copy() if renewed else frozen
-                feeder.feed_until(number + 1, learn=False)
+                if frozen.chunk_size == 1:
+                    feeder.feed_until(number + 1, learn=False)
+                else:
+                    feeder.codes.append(self._first_of_a_batch(feeder.model, questions, number))
                 for restorer in restorers:
                     restorer()
             if stop in comparisons and self._finds_more(snapshot.changes_in(frozen), shared):
@@ -117,6 +123,15 @@ class Freezer:
                 for number, generator in enumerate(generators):
                     reseed(generator, seed + number)
         return feeder.predictions
+
+    def _first_of_a_batch(self, model: Adapter, questions: Questions, number: int) -> int:
+        """An answer may depend on the rest of its batch, so people from all groups fill that."""
+        size = min(model.chunk_size, _LARGEST_BATCH, len(questions))
+        batch = [questions[number - k * len(questions) // size] for k in range(size)]
+        feeder = Feeder(model, batch)
+        self._watch(feeder, batch)
+        feeder.feed_until(size, learn=False)
+        return feeder.codes[0]
 
     def _finds_more(self, own: set[str], state: SharedState) -> bool:
         shared = state.restore()

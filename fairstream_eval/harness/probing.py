@@ -13,7 +13,9 @@ from fairstream_eval.harness.settings.options import RunOptions
 from fairstream_eval.learners.copying import NotCopyable
 from fairstream_eval.scenario import Scenario, Stream, draws
 from fairstream_eval.scenario.sampling import Sample, samples, stream_rows
+from fairstream_eval.scenario.steady_parts import steady_edges
 from fairstream_eval.traces.probes import FOLDS, Probes
+from fairstream_eval.traces.trace import NO_PREDICTION
 
 _PROBES, _FLIPS = 3, 4  # keep these draws apart from those of the stream
 # Each copy is also asked the row that the model itself is about to get, this often.
@@ -39,7 +41,8 @@ class Prober:
         self._scenario, self._stream = scenario, stream
         self._source = draws.bits(_PROBES, seed, effort)
         self._moves = draws.bits(_FLIPS, seed, effort)  # so that flips change no other figure
-        self._plan = plan_checkpoints(scenario, options.warmup, effort, self._source)
+        self._steady = steady_edges(scenario, stream)
+        self._plan = plan_checkpoints(scenario, self._steady, options.warmup, effort, self._source)
         n_checkpoints, self._n_groups = len(self._plan.rows), len(scenario.schema.groups)
         self._counts = np.zeros((n_checkpoints, FOLDS, self._n_groups, 2, 3))
         self._asked = np.zeros((n_checkpoints, self._n_groups), np.int64)
@@ -50,7 +53,7 @@ class Prober:
         """Feed the model the whole stream, and question it at each checkpoint on the way."""
         plan, scenario = self._plan, self._scenario
         obstacle = _sorted_by(self._stream) if scenario.order == "file" else ""
-        batches = samples(scenario, self._stream, plan.rows, plan.size, self._source)
+        batches = samples(scenario, self._stream, self._steady, plan.rows, plan.size, self._source)
         try:
             for sample in () if obstacle else batches:
                 self._count(sample, *np.hstack([*self._answers(sample, freezer, feed_until)]))
@@ -92,13 +95,13 @@ class Prober:
         ):
             feed_until(int(row))
             size = int(last - first)
-            questions = [person for version in people for person in islice(version, size)]
             starts = np.flatnonzero(np.diff(sample.groups[first:last], prepend=-1))
-            starts = np.add.outer(size * np.arange(len(versions)), starts).ravel()
             seed = int(draws.uniform(self._source, 1)[0] * 2**31)
-            answers = freezer.answers(questions + [next_row] * _REPEATS, starts.tolist(), seed)
-            self._repeats[number] = answers[-_REPEATS:]
-            yield answers[:-_REPEATS].reshape(len(versions), size)
+            # With one seed, a person has the same luck in either group.
+            asked = ([*islice(version, size), *[next_row] * _REPEATS] for version in people)
+            answers = np.array([freezer.answers(each, starts.tolist(), seed) for each in asked])
+            self._repeats[number] = answers[0, size:]
+            yield answers[:, :size]
 
     def _count(self, sample: Sample, answers: NDArray[np.int8], *moved: NDArray[np.int8]) -> None:
         checkpoints, n_checkpoints = sample.checkpoints, len(self._counts)
@@ -115,7 +118,8 @@ class Prober:
             self._flips[:, 0] += np.bincount(
                 checkpoints, weights * (answers != moved[0]), n_checkpoints
             )
-            self._flips[:, 1] += np.bincount(checkpoints, weights, n_checkpoints)
+            answered = (answers != NO_PREDICTION) | (moved[0] != NO_PREDICTION)
+            self._flips[:, 1] += np.bincount(checkpoints, weights * answered, n_checkpoints)
 
 
 def _sorted_by(stream: Stream) -> str:

@@ -122,8 +122,9 @@ class Outcome:
 def _arguments(learner: "Learner") -> dict[str, object]:
     """A model that is built already keeps its arguments as attributes, in river and sklearn."""
     held = getattr(learner.target, "__dict__", {})
-    names = inspect.signature(type(learner.target).__init__).parameters
-    given = {name: held[name] for name in names if name in held}
+    _, *parameters = inspect.signature(type(learner.target).__init__).parameters.values()
+    names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    given = {name: held.get(name, held.get(f"_{name}", "(not kept)")) for name in names}
     given |= learner.target.keywords if isinstance(learner.target, partial) else {}
     given |= learner.params
     # A report is made to be passed on.

@@ -1,13 +1,16 @@
 """One interface, predict_one and learn_one on raw rows, for learners of every style."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from inspect import getmembers_static
 from typing import Any, Self
 
-from fairstream_eval.errors import listing
+from fairstream_eval.errors import InputError, listing
 from fairstream_eval.learners.arguments import is_required, named_parameters
 from fairstream_eval.learners.failure import is_about_text
 from fairstream_eval.learners.inputs import Inputs, Row
+from fairstream_eval.learners.parts import is_from_library
 
 _GROUP_PARAMETERS = ("sensitive_features", "sensitive_feature", "sensitive", "group")
 _LABEL_PARAMETERS = ("y", "Y", "y_true", "label", "labels", "target")
@@ -29,6 +32,7 @@ class Adapter:
     """A model, and how it is fed."""
 
     in_batches = False
+    chunk_size = 1
     rows_before_first_fit = 0
 
     def __init__(
@@ -41,6 +45,8 @@ class Adapter:
         self.model = model
         self.inputs = inputs
         self.frozen = learns is None
+        if self.frozen and not is_from_library(model):
+            _refuse_other_learning(model, _LEARNING_METHODS[predicting_method(model) or ""])
         self._predict_group = group_parameter(predicts, n_usual=1)
         self._learn_group = group_parameter(learns, n_usual=2) if learns else None
         self._group_before_label = learns and _comes_second(learns, self._learn_group)
@@ -121,6 +127,11 @@ class DictAdapter(Adapter):
             return math.nan
         group = self._apart(self._probability_group, x)
         by_label = self.model.predict_proba_one(self.inputs.show(x), **group)
+        if not isinstance(by_label, Mapping | None):
+            raise InputError(
+                "predict_proba_one must give a dict such as {False: 0.3, True: 0.7}, not"
+                f" {by_label!r:.200}."
+            )
         return float(by_label.get(True, 0.0)) if by_label else math.nan
 
     def learn_one(self, x: Row, y: bool) -> None:
@@ -148,6 +159,17 @@ def group_parameter(method: Callable[..., Any], n_usual: int) -> str | None:
         parameters[1:3] = parameters[2], parameters[1]
     required = [p.name for p in parameters[n_usual:] if is_required(p) and p.name != "classes"]
     return next(iter(named or required), None)
+
+
+def _refuse_other_learning(model: object, expected: str) -> None:
+    """A model that was meant to learn would be judged untrained, and might pass."""
+    methods = [name for name, _ in getmembers_static(type(model), callable) if name[0] != "_"]
+    others = [name for name in ("learn_one", "partial_fit", "fit_one") if name in methods]
+    if found := others or get_close_matches(expected, methods, cutoff=0.8):
+        raise InputError(
+            f"it has {found[0]} and no {expected}, so it would never learn. A learner has"
+            " predict_one and learn_one, or predict and partial_fit."
+        )
 
 
 def _comes_second(method: Callable[..., Any], name: str | None) -> bool:

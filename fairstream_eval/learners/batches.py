@@ -30,6 +30,7 @@ class BatchAdapter(Adapter):
         estimator = last_step(model)[1]  # a pipeline hands other arguments on to it
         learning = getattr(estimator, learns) if hasattr(model, learns) else None
         super().__init__(model, inputs, estimator.predict, learning)
+        self.chunk_size = chunk_size
         self.rows_until_change = chunk_size  # that it must learn before its predictions can change
         self._chunk: list[tuple[Row, bool]] = []
         self._columns, self._as_array = list(inputs.raw_schema.columns), False
@@ -105,6 +106,9 @@ class BatchAdapter(Adapter):
         # An imputer looks for NaN, where the rows have a mark for an empty cell.
         for column in set(self.inputs.scenario_schema.filled).intersection(self._columns):
             table[column] = table[column].mask(table[column] == MISSING_TEXT)
+        for column, (values, ordered) in self.inputs.scenario_schema.categorical.items():
+            if column in table:
+                table[column] = pd.Categorical(table[column], values, ordered)
         return table.to_numpy(copy=True) if self._as_array else table
 
     def _apart(self, parameter: str | None, rows: list[Row]) -> dict[str, NDArray[Any]]:
@@ -127,13 +131,17 @@ class PartialFitAdapter(BatchAdapter):
 
     def __init__(self, model: Any, inputs: Inputs, chunk_size: int, seed: int) -> None:
         super().__init__(model, inputs, "partial_fit", chunk_size, seed)
-        self._chunk_size = chunk_size
         if (estimator := fitted_estimator(model)) is not None:
             self._fitted = True
             self._as_array = not hasattr(estimator, "feature_names_in_")
             self._select(list(getattr(estimator, "feature_names_in_", self._columns)))
             self._labels = fitted_labels(estimator, inputs.scenario_schema.labels) or self._labels
             self._check_groups()
+            if (n_classes := len(getattr(estimator, "classes_", ()))) > 2:
+                raise InputError(
+                    f"the model was fitted on {n_classes} classes. Fit it on whether the label is"
+                    " positive, or wrap it in a class whose predict says that."
+                )
         asks = {} if self.frozen else named_parameters(model.partial_fit)
         self._classes = (
             {"classes": np.sort(self._labels)} if asks.keys() & {"classes", "**"} else {}
@@ -147,7 +155,8 @@ class PartialFitAdapter(BatchAdapter):
 
     def _check_groups(self) -> None:
         """Fairlearn's thresholds refuse everyone in a group that they were not fitted to."""
-        thresholder = getattr(self.model, "interpolated_thresholder_", self.model)
+        estimator = last_step(self.model)[1]
+        thresholder = getattr(estimator, "interpolated_thresholder_", estimator)
         known = getattr(thresholder, "interpolation_dict", None)
         if known and (new := [g for g in self.inputs.raw_schema.groups if g not in known]):
             raise InputError(
@@ -169,7 +178,7 @@ class PartialFitAdapter(BatchAdapter):
         self._update_scales(chunk)
         if not self.frozen:
             self._fit(self.model.partial_fit, chunk, **self._classes)
-        return self._chunk_size
+        return self.chunk_size
 
     def _pace(self) -> str:
-        return f"in chunks of {self._chunk_size:,} rows" if self._chunk_size > 1 else "row by row"
+        return f"in chunks of {self.chunk_size:,} rows" if self.chunk_size > 1 else "row by row"

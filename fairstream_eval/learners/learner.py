@@ -15,7 +15,7 @@ from fairstream_eval.learners.copying import copy_model
 from fairstream_eval.learners.group_names import check_group_names, texts_in, texts_in_code
 from fairstream_eval.learners.inputs import Inputs, with_groups
 from fairstream_eval.learners.numbers import NumberEncoder
-from fairstream_eval.learners.parts import is_model, package_of, parts_of
+from fairstream_eval.learners.parts import CODE, is_model, package_of, parts_of
 from fairstream_eval.learners.recognition import needs_numbers
 from fairstream_eval.learners.refit import BatchEstimator, Refit, RefitAdapter
 from fairstream_eval.learners.seeding import seed_unseeded_parts, unseeded_parts
@@ -70,9 +70,12 @@ class Learner:
         if inputs.encoder and repr(renamed := self._arguments(seen, seed)) != repr(arguments):
             arguments, model = renamed, self._make(renamed, seed)
             adapter = self._adapt(model, inputs, seed)
-        if seen.groups != schema.groups:
+        if inputs.encoder or seen.groups != schema.groups:
             in_code = texts_in_code(model) if inputs.encoder else set()
-            check_group_names(self.name, texts_in((model, arguments)) | in_code, schema, seen)
+            texts = texts_in((model, arguments)) | in_code
+            split = {*inputs.encoder.split_columns} if inputs.encoder else set()
+            split &= {*schema.group_columns} if not adapter.group_parameter else set()
+            check_group_names(self.name, texts, schema, seen, split)
         return adapter
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -130,9 +133,14 @@ def is_instance(target: object) -> bool:
 def _holds_a_model_of(factory: object, model: object) -> bool:
     """Whether the new model holds one that existed already, which learning would change."""
     existing = {
-        id(part) for part in reachable_from([factory], package_of(factory)) if is_model(part)
+        id(part) for part in reachable_from([factory], package_of(factory)) if _can_learn(part)
     }
     return bool(existing) and any(id(part) in existing for part in parts_of(model))
+
+
+def _can_learn(part: object) -> bool:
+    """Any object of river's may, such as an optimiser or a drift detector."""
+    return is_model(part) or (package_of(part) == "river" and not isinstance(part, CODE))
 
 
 def _schema_as_seen(adapter: Adapter) -> Schema:

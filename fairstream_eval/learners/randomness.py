@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fairstream_eval.learners.parts import parts_of
 
+T = TypeVar("T")
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
@@ -67,6 +68,21 @@ def draws_undone(model: object) -> Iterator[None]:
     """After the block, the model's random generators and the global ones are as they were."""
     with private_randomness(0, filter(has_state, parts_of(model))):
         yield
+
+
+def keeping_draws(call: Callable[[Any], T], model: object) -> Callable[[Any], T]:
+    """The call, after which the model's generators and the global ones are as they were."""
+    generators = [*global_generators(), *filter(has_state, parts_of(model))]
+    setters = list(map(_setter, generators))
+
+    def kept(argument: Any) -> T:
+        states = list(map(state_of, generators))
+        result = call(argument)
+        for setter, state in zip(setters, states, strict=True):
+            setter(state)
+        return result
+
+    return kept
 
 
 def _setter(generator: Any) -> Callable[[Any], object]:

@@ -37,6 +37,11 @@ class Snapshot(ModelPickler):
         """The classes, functions, modules and iterators that all copies have in common."""
         return [part for part in self.kept if isinstance(part, (*CODE, Iterator))]
 
+    @property
+    def trees(self) -> list[Any]:
+        """Those of river's that all copies have in common with the model."""
+        return [part for part in self.kept if _is_river_tree(part)]
+
     def reducer_override(self, part: Any) -> Any:
         if is_generator(part):
             return self._keep(self._generator_for(part))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -76,9 +77,14 @@ def resolve_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
 
     Args:
         sources: Scenarios, names of built-in ones or of suites, and paths. One needs no list.
+            A dict gives scenarios other names.
     """
+    if isinstance(sources, Mapping) and all(isinstance(s, Scenario) for s in sources.values()):
+        sources = [replace(one, name=d.text(name)) for name, one in sources.items()]
     single = (
-        isinstance(sources, str | Stream) or _is_data(sources) or not isinstance(sources, Iterable)
+        isinstance(sources, str | Stream | Mapping)
+        or _is_data(sources)
+        or not isinstance(sources, Iterable)
     )
     found: dict[str, Scenario] = {}
     for source in [sources] if single else sources:  # type: ignore[union-attr]
@@ -86,9 +92,10 @@ def resolve_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
             scenario = load_scenario(member)  # type: ignore[arg-type]
             first = found.setdefault(scenario.name, scenario)
             if first is not scenario and first.fingerprint != scenario.fingerprint:
+                places = " and ".join(one.source or repr(one) for one in (first, scenario))
                 raise InputError(
-                    f"two different scenarios are called {scenario.name!r} ({first.source} and"
-                    f" {scenario.source}). Give one of them another 'name'."
+                    f"two different scenarios are called {scenario.name!r} ({places}). Give one of"
+                    " them another 'name'."
                 )
     return list(found.values())
 

@@ -10,6 +10,7 @@ import numpy as np
 from fairstream_eval.errors import InputError
 from fairstream_eval.scenario import draws, limits
 from fairstream_eval.scenario.concept import Value
+from fairstream_eval.scenario.schema import Categories
 from fairstream_eval.scenario.sources import DataSource
 from fairstream_eval.traces.columns import MISSING, Column, as_column
 from fairstream_eval.traces.spelling import doubtful_names, no_class, tidy
@@ -30,6 +31,7 @@ class EncodedColumn:
     originals: tuple[Any, ...]  # each value as it stands in the table, such as True for "True"
     notes: tuple[str, ...] = ()
     filled: bool = False  # whether MISSING_TEXT marks its gaps, and is none of its own values
+    categorical: Categories | None = None  # if it has that type in the table
 
 
 def encode(sources: Sequence[DataSource], heading: str, role: Role) -> EncodedColumn:
@@ -118,7 +120,15 @@ def _categories(sources: Sequence[DataSource], heading: str, role: Role) -> Enco
         tuple(originals[name] for name in positions),
         tuple(dict.fromkeys(note for column in columns for note in column.notes)),
         filled,
+        _as_declared(sources[0].frame[heading].dtype, [v for c in columns for v in c.values]),
     )
+
+
+def _as_declared(dtype: Any, found: Sequence[object]) -> Categories | None:
+    """A categorical type's values in its own order, and then those that only other tables have."""
+    if dtype.name != "category":
+        return None
+    return tuple(dict.fromkeys([*dtype.categories.tolist(), *found])), bool(dtype.ordered)
 
 
 def _require_complete(source: DataSource, heading: str, missing: Any) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from fairstream_eval.scenario.data import EncodedColumn, category_name, check_fe
 from fairstream_eval.scenario.population import is_path, load_population
 from fairstream_eval.scenario.roles import Roles, parse_roles
 from fairstream_eval.scenario.rows import Rows
+from fairstream_eval.scenario.schema import Categories
 from fairstream_eval.scenario.sources import (
     PAIR_TARGET,
     DataSource,
@@ -45,6 +46,7 @@ class Origins:
     originals: Mapping[str, tuple[Any, ...]]  # each column's values as the learner gets them
     notes: tuple[str, ...] = ()
     filled: tuple[str, ...] = ()  # as in the schema
+    categorical: dict[str, Categories] = field(default_factory=dict)
 
     @property
     def values(self) -> Values:
@@ -65,7 +67,15 @@ def resolve_origin(given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
     def resolve(source: object) -> list[Any]:
         if isinstance(source, str | os.PathLike):
-            return [Path(file).as_posix() for file in files_at(folder / source)]
+            files = [Path(file) for file in files_at(folder / source)]
+            if any(
+                "=" in file.parent.name and file.parent != folder / source != file for file in files
+            ):
+                raise InputError(
+                    f"{source} is partitioned, so its files lack a column. Give"
+                    " pandas.read_parquet of it, or name the files."
+                )
+            return [file.as_posix() for file in files]
         if is_frame(source):
             return [source]
         if is_pairs(source):
@@ -129,6 +139,7 @@ def _from_data(given: Mapping[str, Any]) -> Origins:
         {name: column.originals for name, column in columns.items()},
         tuple(note for name in shown for note in columns[name].notes),
         tuple(name for name in roles.features if columns[name].filled),
+        {name: found for name in roles.features if (found := columns[name].categorical)},
     )
 
 

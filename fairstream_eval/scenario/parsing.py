@@ -125,6 +125,7 @@ def _schema(given: Mapping[str, Any], origins: Origins, groups: ScenarioGroups) 
         harmful=given.get("harmful"),
         bands=groups.bands,
         filled=origins.filled,
+        categorical=origins.categorical,
         labels=tuple(outcomes[i] for i in negative_first) if len(outcomes) == 2 else (),
     )
 

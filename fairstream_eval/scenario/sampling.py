@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,6 @@ Positions = NDArray[np.intp]
 
 _CELLS_AT_ONCE = 4_000_000  # bounds the memory
 _MOST_CANDIDATES = 32  # for each question, among whom those of a rare group or label are found
-_PARTS_OF_A_TRANSITION = 8  # within each of which a table's blend counts as steady
 # A file may drift by itself, so a probe reads ahead by only one of so many parts. They are fewer
 # if a part would otherwise hold too few rows of the smallest group.
 _MOST_PARTS, _ROWS_IN_A_PART = 8, 400
@@ -55,11 +53,11 @@ class Sample:
         return self.drawn | {column: self.drawn[column][donors] for column in columns}
 
 
-def possible_checkpoints(scenario: Scenario, rows: Positions) -> Positions:
+def possible_checkpoints(scenario: Scenario, edges: Positions, rows: Positions) -> Positions:
     """These rows, each moved back if too little of a table is left to ask about."""
     if scenario.independent_seeds:
         return rows
-    starts, stops = _steady_parts(scenario, rows)
+    starts, stops = _around(edges, rows)
     room = np.minimum(_LEAST_ROWS_AHEAD * len(scenario.schema.groups), (stops - starts + 1) // 2)
     return np.minimum(rows, stops - room)
 
@@ -69,13 +67,14 @@ def stream_rows(stream: Stream, rows: Positions) -> Drawn:
 
 
 def samples(
-    scenario: Scenario, stream: Stream, rows: Positions, size: int, source: Bits
+    scenario: Scenario, stream: Stream, edges: Positions, rows: Positions, size: int, source: Bits
 ) -> Iterator[Sample]:
     """The questions for all checkpoints, many checkpoints at a time.
 
     Args:
         scenario: What the people are drawn from.
         stream: The run's own stream. A table that is not resampled has no other rows.
+        edges: Those of the stream's steady parts, beyond which no probe reads ahead.
         rows: The checkpoints, in ascending order.
         size: The most questions for one group in one fold of one checkpoint.
         source: The random numbers.
@@ -95,7 +94,7 @@ def samples(
             parts = sizes.sum(axis=1).min() // _ROWS_IN_A_PART if scenario.order == "file" else 0
             parts = np.clip(parts, FEWEST_PARTS, _MOST_PARTS)
             per_checkpoint = min(per_checkpoint, math.ceil(len(stream) / parts))
-        draw = partial(_from_a_table, scenario, stream, per_checkpoint)
+        draw = partial(_from_a_table, scenario, stream, edges, per_checkpoint)
     step = max(_CELLS_AT_ONCE // (per_checkpoint * max(len(concept.values), 8)), 1)
     for first in range(0, len(rows), step):
         drawn, checkpoints, folds, weights = draw(rows[first : first + step], size, source)
@@ -136,7 +135,13 @@ def _paired(
 
 
 def _from_a_table(
-    scenario: Scenario, stream: Stream, most: int, rows: Positions, size: int, source: Bits
+    scenario: Scenario,
+    stream: Stream,
+    edges: Positions,
+    most: int,
+    rows: Positions,
+    size: int,
+    source: Bits,
 ) -> tuple[Drawn, Positions, Positions, Floats]:
     if scenario.independent_seeds:
         checkpoints = np.repeat(np.arange(len(rows)), most)
@@ -146,7 +151,7 @@ def _from_a_table(
                 drawn.setdefault(name, np.empty(len(numbers), codes.dtype))[here] = codes
     else:
         # Only rows that are still to come: a model may know those that it has learnt by heart.
-        ahead = np.minimum(_steady_parts(scenario, rows)[1] - rows, most)
+        ahead = np.minimum(_around(edges, rows)[1] - rows, most)
         checkpoints = np.repeat(np.arange(len(rows)), ahead)
         numbers = np.arange(len(checkpoints)) + (rows + ahead - np.cumsum(ahead))[checkpoints]
         drawn = stream_rows(stream, numbers)
@@ -199,12 +204,7 @@ def _members(scenario: Scenario, network: Network) -> NDArray[np.bool_]:
     return np.equal.outer(np.arange(len(scenario.schema.groups)), groups).reshape(-1, *shape)
 
 
-def _steady_parts(scenario: Scenario, rows: Positions) -> tuple[Positions, Positions]:
-    """For each row, the start and stop of the rows around it that have its distribution."""
-    edges = {0, scenario.n_rows}
-    for blend in (phase.blend for phase in scenario.phases):
-        parts = np.linspace(blend.start, blend.stop, _PARTS_OF_A_TRANSITION + 1)
-        edges.update(parts.astype(int).tolist())
-    starts, stops = np.array(list(pairwise(sorted(edges)))).T
-    part = np.searchsorted(stops, rows, side="right")
-    return starts[part], stops[part]
+def _around(edges: Positions, rows: Positions) -> tuple[Positions, Positions]:
+    """For each row, the start and stop of its steady part."""
+    after = np.searchsorted(edges, rows, side="right")
+    return edges[after - 1], edges[after]

@@ -10,6 +10,7 @@ from typing import Any
 from fairstream_eval.traces.selection import Band
 
 _UPPER_BOUND = attrgetter("below")
+Categories = tuple[tuple[Any, ...], bool]  # the values, and whether they are ordered
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Schema:
         harmful: Whether a positive prediction is bad news. None if the scenario does not say.
         bands: The bands of those group columns that have them.
         filled: The nominal features in which "?" stands for an empty cell of the table.
+        categorical: The features that are categorical in the table, as pandas has them.
         labels: The target's negative and positive value, if it has just these two.
     """
 
@@ -48,6 +50,7 @@ class Schema:
     harmful: bool | None = None
     bands: dict[str, tuple[Band, ...]] = field(default_factory=dict, repr=False)
     filled: tuple[str, ...] = ()
+    categorical: dict[str, Categories] = field(default_factory=dict)
     labels: tuple[Any, ...] = ()
 
     @property

@@ -82,7 +82,12 @@ class FrameTable(TypedTable):
         column = self._frame.iloc[:, position]
         column = column.convert_dtypes() if column.dtype == object else column
         values = getattr(column.dtype, "categories", column)
-        return pa.array(column if values.dtype.kind in "biufM" else column.astype("string"))
+        if values.dtype.kind in "biufM":
+            return pa.array(column)
+        if values is column:
+            return pa.array(column.astype("string"))
+        codes, texts = column.cat.codes.to_numpy(), pa.array(list(map(str, values)), pa.string())
+        return pa.DictionaryArray.from_arrays(codes, texts, codes < 0, column.cat.ordered)
 
 
 def simplified(array: pa.Array) -> pa.Array:
@@ -107,10 +112,15 @@ def simplified(array: pa.Array) -> pa.Array:
 
 
 def _series(parts: Sequence[pa.Array]) -> Any:
+    import pandas as pd
+
     column = pa.chunked_array(list(map(simplified, parts))).to_pandas()
     column = column.mask(column == "")
     # The numbers in a categorical column are codes, and no measurements.
-    return column.astype("category") if pa.types.is_dictionary(parts[0].type) else column
+    if not pa.types.is_dictionary(parts[0].type):
+        return column
+    known = pa.chunked_array([simplified(part.dictionary) for part in parts]).unique().to_pandas()
+    return column.astype(pd.CategoricalDtype(known[known != ""].dropna(), parts[0].type.ordered))
 
 
 def _distinct(array: pa.Array) -> Cells:

@@ -23,7 +23,7 @@ class Probes:
     edges: NDArray[np.int64]  # stretch k is the rows from edges[k] up to edges[k + 1]
     counts: NDArray[np.float64]  # stretch x fold x group x label x answer
     asked: NDArray[np.int64]  # stretch x group: the number of questions
-    # Stretch x 2: the people whose answer changes when only their group does, and all people.
+    # Stretch x 2: the people whose answer changes when only their group does, and all who got one.
     flips: NDArray[np.float64] | None = None
     reused: bool = False  # whether the questions are a table's own rows, which the probes share
     stateful: bool = False  # whether answering a question changes the model

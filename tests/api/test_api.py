@@ -181,3 +181,17 @@ def test_the_detector_can_watch_features():
 def test_bad_input_is_refused_before_any_run(arguments, cause):
     with pytest.raises(fs.InputError, match=cause):
         fs.evaluate(**{"learners": Crasher, "scenarios": SHORT, **arguments})
+
+
+def test_a_dict_gives_scenarios_their_names():
+    result = fs.evaluate(Fair, {"debiasing": switch(50, 50)}, seeds=1, probe=False, n_jobs=1)
+    (outcome,) = result.outcomes
+    assert (outcome.scenario, len(outcome.runs[0].trace)) == ("debiasing", 100)
+
+
+def test_the_arguments_that_a_model_keeps_privately_are_recorded():
+    from river.tree import HoeffdingTreeClassifier
+
+    model = HoeffdingTreeClassifier(split_criterion="gini")
+    result = fs.evaluate(model, switch(50, 50), seeds=1, probe=False, n_jobs=1)
+    assert result.outcomes[0].arguments["split_criterion"] == "gini"

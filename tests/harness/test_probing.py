@@ -377,3 +377,93 @@ def test_a_sorted_table_cannot_clear_a_learner(column, name):
 
     assert f"sorted by their {name}" in probed(Echo, table(column)).obstacle
     assert not probed(Echo, table()).obstacle
+
+
+def file_of(frame):
+    keys = {"sensitive": "group", "target": "y", "positive": True, "changepoints": []}
+    return fs.parse_scenario({"data": frame, **keys})
+
+
+def test_a_table_whose_gap_keeps_reversing_does_not_pass():
+    rng = np.random.default_rng(0)
+    groups, signs = rng.integers(2, size=8_000), np.arange(8_000) // 100 % 2 * 2 - 1
+    high = rng.random(8_000) < 0.5 + 0.2 * signs * (groups - 0.5)
+    frame = pd.DataFrame({"group": groups, "training": 10 * high, "y": high})
+    found = probed(Rule, file_of(frame))
+    assert 0.1 < found.low < 0.2 < found.high
+
+
+def test_no_probe_reads_ahead_across_a_change_that_a_table_does_not_declare():
+    class Knowing(Rule):
+        """Fair at every row, since it raises its bar for group 1 just when their training does."""
+
+        rows = 0
+
+        def predict_one(self, x):
+            return x["training"] > 4 + 10 * (x["group"] == 1 and self.rows // 2_000 % 2)
+
+        def learn_one(self, x, y):
+            self.rows += 1
+
+    rng = np.random.default_rng(0)
+    groups, training = rng.integers(2, size=12_000), rng.integers(10, size=12_000)
+    raised = training + 10 * groups * (np.arange(12_000) // 2_000 % 2)
+    frame = pd.DataFrame({"group": groups, "training": raised, "y": training > 4})
+    assert probed(Knowing, file_of(frame)).value < 0.03
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_batch_is_still_a_batch_for_a_model_that_counts_its_calls(counts):
+    class BestHalf:
+        calls = 0
+
+        def predict(self, table):
+            self.calls += counts
+            scores = table["experience"] + 100 * (table["group"] == "A")
+            return scores > scores.median()
+
+    few = switch(20, 20)
+    assert probed(BestHalf, few).value > 0.7
+
+
+def test_what_a_learner_keeps_on_a_tree_is_put_back():
+    class Marking:
+        def __init__(self):
+            self.tree = tree.HoeffdingTreeClassifier()
+            self.tree.calls = 0
+
+        def predict_one(self, x):
+            self.tree.calls += 1
+            return self.tree.calls % 7 == 0
+
+    assert np.array_equal(run(Marking).predictions, run(Marking, probe=False).predictions)
+
+
+def test_neither_luck_nor_silence_is_a_flip():
+    class Lottery:
+        def predict(self, table):
+            return np.random.random(len(table)) < 0.5
+
+    class Silent:
+        def predict_one(self, x):
+            return None
+
+    lucky, silent = (probed(m, metric="flip_rate", measure_flips=True) for m in (Lottery, Silent))
+    assert lucky.value == 0
+    assert np.isnan(silent.value)
+
+
+def test_asking_for_probabilities_changes_no_prediction():
+    class Drawing:
+        def __init__(self):
+            self.dice = random.Random(1)
+
+        def predict_proba_one(self, x):
+            return {True: (self.dice.random() + np.random.random()) / 2}
+
+        def predict_one(self, x):
+            return self.predict_proba_one(x)[True] > 0.5
+
+    plain, kept = (run(Drawing, probe=False, keep_probabilities=keep) for keep in (False, True))
+    assert np.array_equal(plain.predictions, kept.predictions)
+    assert np.array_equal(kept.probabilities > 0.5, kept.predictions)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.postprocessing import ThresholdOptimizer
-from river import linear_model
+from river import linear_model, optim
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
@@ -126,3 +126,65 @@ def test_neither_a_bound_argument_nor_a_default_model_is_written_into():
     run_unprobed(partial(Holder, history))
     assert not history
     assert not default.weights
+
+
+def test_an_optimiser_that_the_user_holds_is_not_trained():
+    optimiser = optim.Adam()
+    run_unprobed(lambda: linear_model.LogisticRegression(optimizer=optimiser), table())
+    assert optimiser.n_iterations == 0
+
+
+def test_categorical_columns_keep_their_type():
+    grades = pd.Categorical(np.where(HIRED, "high", "low"), ["low", "mid", "high"], ordered=True)
+    frame = X.assign(grade=grades, job=pd.Categorical(X["sex"] + 5), y=HIRED)
+
+    class ByGrade:
+        def predict(self, table):
+            assert table.dtypes[["grade", "job"]].equals(frame.dtypes[["grade", "job"]])
+            return table["grade"] >= "mid"
+
+    scenario = parse_scenario({**table().declaration, "data": frame})
+    assert np.array_equal(run_unprobed(ByGrade, scenario).predictions, HIRED)
+
+
+def test_a_value_within_a_group_is_not_given_numbers():
+    class Bonus(Rule):
+        def predict_one(self, x):
+            return x.get("race") == "b"
+
+    keys = {"sensitive": "race", "protected": ["a", "b"], "data": X.assign(race=[*"abc"] * 100)}
+    keys["data"]["y"] = HIRED
+    scenario = parse_scenario({**table().declaration, **keys})
+    with pytest.raises(LearnerError, match="Use 'race=b'"):
+        run_unprobed(load_learner(Bonus, encoding="numbers"), scenario)
+
+
+def test_a_default_that_a_placeholder_replaces_names_no_group():
+    class Favouring(Rule):
+        def __init__(self, favoured="A"):
+            self.favoured = favoured
+
+        def predict_one(self, x):
+            return x["group"] == self.favoured
+
+    learner = load_learner(Favouring, encoding="numbers", params={"favoured": "{protected}"})
+    trace = run_unprobed(learner)
+    assert np.array_equal(trace.predictions, trace.groups == 1)
+
+
+@pytest.mark.parametrize("method", ["partial_fit", "fit_one", "learn_on"])
+def test_a_model_that_would_never_be_taught_is_refused(method):
+    model = type("Model", (), {"predict_one": Rule.predict_one, method: Rule.learn_one})
+    with pytest.raises(LearnerError, match=f"has {method} and no learn_one"):
+        run_unprobed(model)
+
+
+def test_a_model_of_three_classes_is_refused():
+    with pytest.raises(LearnerError, match="fitted on 3 classes"):
+        run_unprobed(GaussianNB().fit(X, np.arange(300) % 3), table())
+
+
+def test_probabilities_must_come_in_a_dict():
+    model = type("Model", (Rule,), {"predict_proba_one": lambda self, x: [0.4, 0.6]})
+    with pytest.raises(LearnerError, match="predict_proba_one must give a dict"):
+        run_unprobed(model, keep_probabilities=True)

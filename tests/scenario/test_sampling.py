@@ -5,10 +5,13 @@ import pytest
 import fairstream_eval as fs
 from fairstream_eval.scenario import draws
 from fairstream_eval.scenario.sampling import possible_checkpoints, samples
+from fairstream_eval.scenario.steady_parts import steady_edges
 
 
 def questions(scenario, rows, size=64):
-    (sample,) = samples(scenario, scenario.generate(0), np.array(rows), size, draws.bits(0))
+    stream = scenario.generate(0)
+    edges = steady_edges(scenario, stream)
+    (sample,) = samples(scenario, stream, edges, np.array(rows), size, draws.bits(0))
     frame = scenario.stream_of(sample.drawn).features
     known = {"at": sample.checkpoints, "code": sample.groups, "label": sample.labels}
     return frame.assign(**known, fold=sample.folds, weight=sample.weights)
@@ -82,7 +85,7 @@ def test_a_table_is_probed_with_the_rows_to_come_in_the_same_phase():
     frame = pd.DataFrame({"number": range(800), "group": ["A", "B"] * 400, "y": [0, 0, 1, 1] * 200})
     keys = {"sensitive": "group", "target": "y", "positive": 1, "changepoints": [400]}
     scenario = fs.parse_scenario({"data": frame, **keys})
-    rows = possible_checkpoints(scenario, np.array([0, 200, 399, 400]))
+    rows = possible_checkpoints(scenario, np.array([0, 400, 800]), np.array([0, 200, 399, 400]))
     asked = questions(scenario, rows)
     spans = asked.groupby("at").number.agg(["min", "max"]).to_numpy().tolist()
     assert spans == [[0, 266], [200, 399], [368, 399], [400, 666]]

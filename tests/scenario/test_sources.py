@@ -172,3 +172,11 @@ def test_a_folder_is_one_table(frame, tmp_path):
 def test_a_categorical_column_of_numbers_is_nominal(frame):
     schema = parse_scenario({"data": frame.astype({"age": "category"}), **KEYS}).schema
     assert schema.nominal["age"] == (20, 24, 25, 30, 50, 61)
+
+
+def test_a_partitioned_folder_does_not_lose_its_column_silently(tmp_path):
+    frame = pd.DataFrame({"g": [*"abab"], "y": [0, 0, 1, 1], "state": [*"xxyy"]})
+    frame.to_parquet(tmp_path / "parts", partition_cols=["state"])
+    keys = {"sensitive": "g", "target": "y", "positive": 1, "changepoints": []}
+    with pytest.raises(InputError, match="is partitioned"):
+        parse_scenario({"data": tmp_path / "parts", **keys})

@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -57,6 +58,8 @@ def mentions_of(code: CodeType) -> Mentions:
         codes += [inner for inner in one.co_consts if isinstance(inner, CodeType)]
         found.names.update(one.co_names)
         found.texts.update(text for text in one.co_consts if isinstance(text, str))
+        # pandas' query and eval read the variable after an @.
+        found.variables.update(re.findall(r"@(\w+)", " ".join(found.texts)))
         steps = [step for step in dis.get_instructions(one) if step.opname != "EXTENDED_ARG"]
         for number, step in enumerate(steps):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):

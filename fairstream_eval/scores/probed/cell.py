@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairstream_eval.scores.metrics.counts import Sides, weighted_mean
-from fairstream_eval.scores.metrics.intervals import TAIL, Estimate, interval
+from fairstream_eval.scores.metrics.intervals import TAIL, Estimate, Evidence, interval
 from fairstream_eval.scores.probed.gaps import ProbedGaps
 from fairstream_eval.scores.probed.stretches import worst_probed
 from fairstream_eval.scores.scorecard import Cell
@@ -40,7 +40,9 @@ def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Ce
     # Shrinking takes too much from a small gap that lasts, which the held-out folds show plainly.
     least = evidence.under.value if interval([evidence], math.inf)[0] > 0 else 0
     value = float(np.clip(weighted_mean(gaps.values, gaps.lengths), least, evidence.over.value))
-    if _proven(logged, _REFUTED) > interval([evidence], value, _REFUTED)[1]:
+    if trace.probes.reused:
+        evidence, value = _with_the_log(evidence, value, logged)
+    elif _proven(logged, _REFUTED) > interval([evidence], value, _REFUTED)[1]:
         return replace(_without_upper_end(logged, _REFUTATION), explanation=_REFUTATION)
     # Each side's rows in each stretch, by their answer.
     rows = (
@@ -68,8 +70,21 @@ def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Ce
         as_refusals=ProbedGaps(metric, trace, sides, True).evidence() if missing else None,
         worst_as_refusals=logged.worst_as_refusals,
         pooled=logged.pooled,
+        worst_pooled=logged.worst_pooled,
         explanation=_explanation(gaps, value, logged),
     )
+
+
+def _with_the_log(evidence: Evidence, value: float, logged: Cell) -> tuple[Evidence, float]:
+    """A table may change within the rows that a probe reads ahead, and only its log shows that."""
+    assert logged.definition
+    (low, high), (least, most) = (interval([e], e.under.value) for e in (evidence, logged.evidence))
+    if most > high and logged.evidence.over.error:  # the log of a learner that steers has no end
+        evidence = replace(evidence, over=logged.evidence.over)
+    if least > low:
+        evidence = replace(evidence, under=logged.evidence.under)
+        value = max(value, logged.definition.shown(logged.value))
+    return evidence, value
 
 
 def _without_upper_end(logged: Cell, obstacle: str) -> Cell:

@@ -138,3 +138,8 @@ def test_an_unseeded_model_is_the_same_each_time_and_unlike_a_seeded_one():
 def test_what_cannot_be_seen_is_not_guessed(source, cause):
     with pytest.raises(Unknowable, match=cause):
         digest(source)
+
+
+def test_a_variable_that_only_a_pandas_query_names_counts():
+    cell = "BAR = {}\ndef model(table): return table.eval('skill > @BAR')"
+    assert digest(cell.format(1)) != digest(cell.format(2))
