@@ -14,6 +14,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.harness.settings import Settings
+from fairstream_eval.scores.metrics import FAIRNESS, Metric
 from fairstream_eval.scores.performance import PERFORMANCE
 from fairstream_eval.scores.scorecard import Cell, Scorecard
 
@@ -60,7 +61,7 @@ class Baseline:
         # An option that is newer than the entry had its default. Format 1 is compared unprobed.
         unknown = {"probe": plan.settings.probe} if entry.errors is None else {}
         settings = Settings().score_record() | unknown | entry.settings
-        if changes := _changes(settings, plan.settings.score_record()):
+        if changes := _changes(settings, _settings(plan)):
             raise InputError(f"the settings have changed since the baseline ({changes}), {again}")
         if not set(entry.seeds) & set(plan.settings.first_seeds):
             raise InputError(f"the baseline has other seeds ({entry.seeds}), {again}")
@@ -143,8 +144,19 @@ def _entry(plan: Plan, outcome: Outcome) -> Entry:
         if any(known) and name.endswith((" full", " worst", *_ESTIMATED, *_PLAIN)):
             errors[name] = round(fmean(known), DIGITS)
     seeds = [run.seed for run in outcome.first_runs]
-    settings = plan.settings.score_record()
-    return Entry(plan.scenario.fingerprint, settings, library_versions(), seeds, scores, errors)
+    return Entry(
+        plan.scenario.fingerprint, _settings(plan), library_versions(), seeds, scores, errors
+    )
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    """With what each metric of the user's counts, since it may be redefined under its name."""
+    own = [m for m in plan.settings.scoring.metrics if isinstance(m, Metric)]
+    return plan.settings.score_record() | {
+        f"the metric {metric.name}": [[[*rate.part], [*rate.whole]] for rate in metric.shares]
+        for metric in own
+        if metric.name not in FAIRNESS
+    }
 
 
 def _figures(card: Scorecard) -> Iterator[tuple[str, tuple[float, float]]]:

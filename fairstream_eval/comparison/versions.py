@@ -4,7 +4,16 @@ import platform
 from functools import cache
 from importlib import metadata
 
-_LIBRARIES = ("fairstream-eval", "numpy", "pandas", "river", "scikit-learn", "scipy")
+_LIBRARIES = (
+    "fairstream-eval",
+    "fairlearn",
+    "numpy",
+    "pandas",
+    "river",
+    "scikit-learn",
+    "scipy",
+    "torch",
+)
 
 
 @cache

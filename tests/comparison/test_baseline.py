@@ -212,3 +212,12 @@ def test_format_1_is_compared_on_its_plain_scores(as_stored):
     entry = exact.recorded(plan)
     entry.scores["demographic_parity window"] = [0.3] * 3
     assert "parity window" in replace(exact, mode="worse").compare(entry, plan, outcome)
+
+
+def test_a_metric_that_was_redefined_is_not_compared(tmp_path):
+    other = Metric("own", rate=lambda tp, fp, fn, tn: (tp, tp + fn))
+    (plan, outcome), baseline = run(metrics=[OWN], probe=False), Baseline(tmp_path / "b.json")
+    baseline.update({plan: outcome})
+    assert baseline.recorded(plan)
+    with pytest.raises(InputError, match="the metric own from"):
+        baseline.recorded(replace(plan, settings=replace(plan.settings, metrics=[other])))

@@ -1,5 +1,6 @@
 """A group's rate: the share that some kinds of row have among others."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -31,7 +32,10 @@ class Rate:
         )
 
         def at(tn: int, fp: int, fn: int, tp: int) -> list[float]:
-            part, whole = formula(tp, fp, fn, tn)
+            counts = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+            names = [name.lower() for name in inspect.signature(formula).parameters]
+            # scikit-learn's confusion matrix has them in another order, which the names then show.
+            part, whole = formula(*map(counts.get, names if {*names} == {*counts} else counts))
             return [float(part), float(whole)]
 
         try:

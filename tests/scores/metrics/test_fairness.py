@@ -69,3 +69,8 @@ def test_the_impact_ratios_limit_is_a_floor(gap, status):
 def test_a_limit_that_was_meant_for_the_other_ratio_is_refused(limits):
     with pytest.raises(fs.InputError, match=r"impact_ratio=0\.8"):
         fs.Limits(limits)
+
+
+def test_the_counts_go_by_their_names_in_any_order():
+    in_sklearns_order = fs.Metric("equal_npv", rate=lambda TN, FP, FN, TP: (TN, TN + FN))
+    assert in_sklearns_order == NPV == fs.Metric("equal_npv", rate=lambda a, b, c, d: (d, d + c))
