@@ -14,8 +14,8 @@ from fairstream_eval.harness.processes.child import DEATH
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.plugin.items import OUTCOMES
 from fairstream_eval.plugin.suite import Suite
-from fairstream_eval.plugin.summary import ROOM, failures_that_fit
-from fairstream_eval.report import summary_table, write_report
+from fairstream_eval.plugin.summary import ROOM, failures_that_fit, table_that_fits
+from fairstream_eval.report import write_report
 
 _ATTRIBUTE = "fairstream_outcomes"
 
@@ -78,7 +78,7 @@ class Recording:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
         lines = [printable(remark) for remark in self._needless_expectations() + self._remarks]
         if outcomes := self._outcomes():
-            lines += summary_table(outcomes, terminalreporter.verbosity > 0).splitlines()
+            lines += table_that_fits(outcomes, terminalreporter.verbosity > 0)
         verdicts = {f"{case}::verdict": outcome for case, outcome in self._by_case.items()}
         with failures_that_fit(terminalreporter, verdicts, ROOM - len(lines)) as left_out:
             yield

@@ -1,15 +1,26 @@
 """Keeping pytest's output to one screen, which ends with the verdicts."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import pytest
 
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.plugin.options import ROOT
+from fairstream_eval.report.terminal import as_text
 
 # A screen has 60 lines, of which pytest takes some for its header, progress and section rules.
 ROOM = 60 - 15
+
+
+def table_that_fits(outcomes: Sequence[Outcome], verbose: bool) -> list[str]:
+    """The lines of the summary, with remarks on as many scenarios as there is room for."""
+    for explained in (math.inf, 4, 2, 1):
+        lines = as_text(outcomes, verbose, explained).splitlines()
+        if verbose or len(lines) <= ROOM:
+            break
+    return lines
 
 
 @contextmanager
@@ -29,7 +40,8 @@ def failures_that_fit(
         room -= len(report.longreprtext.splitlines()) + 2  # with its heading and its FAILED line
         outcome = outcomes.get(report.nodeid)
         told = report.nodeid.startswith(tuple(crashed))
-        if outcome and outcome.error:  # the first traceback is needed
+        if outcome and outcome.error:
+            told = bool(crashed)  # the first traceback is needed
             crashed.add(f"{ROOT}::{outcome.learner}::")
         elif outcome and outcome.status != "passed":
             told = True

@@ -11,11 +11,12 @@ from fairstream_eval.comparison.over_time import POINTS, over_time
 from fairstream_eval.comparison.tradeoff import tradeoff
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report.chart import COLOURS, MUTED
-from fairstream_eval.report.contents import averaging
+from fairstream_eval.report.contents import averaging, balanced_accuracy
 from fairstream_eval.report.figures import AS_TEXT, add_grid, add_legend, new_figure
 from fairstream_eval.report.selection import BALANCED_ACCURACY, findings
 from fairstream_eval.report.table import Bold, Entry, TextTable
 from fairstream_eval.report.wording import capitalised, metric_name, number, one_line
+from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.performance import Measure
 
@@ -111,6 +112,8 @@ def _entries(row: Sequence[Outcome | None], criterion: Criterion) -> Iterator[En
             continue
         # Refusing everyone is perfectly fair, and a reader must be able to tell.
         inaccurate = any(found.status == "inaccurate" for found in findings(outcome).values())
+        if outcome.verdict is None:
+            inaccurate = balanced_accuracy(outcome) < Limits().balanced_accuracy
         figure, spread = number(mean, digits) + _INACCURATE * inaccurate, ""
         if len(outcome.runs) > 1 and math.isfinite(mean):
             spread = f"± {number(stdev(map(criterion.value, outcome.cards)), digits)}"
@@ -128,10 +131,13 @@ def _column(labels: Sequence[str], panels: int, height: float) -> tuple["Figure"
     each = list(figure.subplots(panels, squeeze=False)[:, 0])
     for axes in each:
         axes.tick_params(labelsize=_FONT - 1)
+        axes.locator_params(axis="x", nbins=5)  # more labels can run together
         add_grid(axes)
     return figure, each
 
 
 def _legend(figure: "Figure", artists: Sequence[Any], labels: Sequence[str]) -> None:
     look = {"ncols": _legend_columns(labels), "fontsize": _FONT - 1, "columnspacing": 1}
+    half = _LEGEND_LETTERS // 2 - 4  # a name's end often holds the setting that tells it apart
+    labels = [f"{s[:half]}…{s[-half:]}" if len(s) > 2 * half + 1 else s for s in labels]
     add_legend(figure, artists, labels, loc="outside lower center", **look)

@@ -56,13 +56,15 @@ def named_stretches(item: Reported, metric: Metric, most: int) -> list[Stretch]:
     cell = telling_cell(card, metric)
     if not (finding and finding.status == "unfair" and cell.segments):
         return proven
-    if finding.stretch and not metric.shown(cell.value) > limit:
+    if finding.stretch and not metric.shown(cell.value) > limit and card.trace.probes is not None:
         return proven
     found = merged_stretches(cell, metric, limit)
     # Each pair is named once before any is named twice, so that a reversal shows.
     firsts = {each.pair: each for each in reversed(found)}.values()
     found = sorted(found, key=lambda each: each not in firsts)[:most]
     grave = _ALIKE * bound if finding.stretch else 0
+    if not metric.shown(cell.value) > limit:  # only the whole episode around the proven stretch
+        found = [each for each in found if any(_overlap(each.pooled, own.pooled) for own in proven)]
     found.sort(key=lambda each: (each.gap < grave, each.pooled.start))
     # The worst stretch is named apart, unless a longer one tells the same.
     untold = [

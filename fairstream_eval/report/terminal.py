@@ -1,5 +1,6 @@
 """Reports for a terminal of 100 columns. They end with the verdicts, which then stay in view."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from textwrap import wrap
@@ -44,10 +45,11 @@ from fairstream_eval.scores.metrics import Metric
 _MOST_GROUPS = 10
 
 
-def as_text(items: Sequence[Reported], verbose: bool) -> str:
+def as_text(items: Sequence[Reported], verbose: bool, explained: float = math.inf) -> str:
+    """`explained` is for how many scenarios of each learner a failure gets its remarks."""
     blocks = [block for audit in audits_in(items) for block in _log_blocks(audit, verbose)]
     if outcomes := outcomes_in(items):
-        blocks += _learner_blocks(outcomes, verbose)
+        blocks += _learner_blocks(outcomes, verbose, explained)
     text = "\n\n".join("\n".join(block) for block in blocks if block)
     return (text or "fairstream: nothing was run") + "\n"
 
@@ -70,7 +72,9 @@ def _log_blocks(audit: Audit, verbose: bool) -> Iterator[list[str]]:
         yield _wrapped(*(f"largest proven gap: {line}" for line in stretch_lines(audit, metric)))
 
 
-def _learner_blocks(outcomes: Sequence[Outcome], verbose: bool) -> Iterator[list[str]]:
+def _learner_blocks(
+    outcomes: Sequence[Outcome], verbose: bool, explained: float
+) -> Iterator[list[str]]:
     metrics = (scored_metrics if verbose else requested_metrics)(outcomes)
     measures = [*scored_measures(outcomes), *contents.accuracies(outcomes)]
     yield _wrapped(*definitions(metrics), *definitions(measures), *_notes(outcomes))
@@ -80,11 +84,13 @@ def _learner_blocks(outcomes: Sequence[Outcome], verbose: bool) -> Iterator[list
     for group in groups.values():
         leading = leading_metrics(group)
         others = [m for m in scored_metrics(group) if m in metrics and m not in leading]
-        yield from (list(_metric_block(group, metric, False, verbose)) for metric in others)
+        yield from (
+            list(_metric_block(group, metric, False, verbose, explained)) for metric in others
+        )
     for group in groups.values():
         # Without any fairness score there are still crashes and accuracies to show.
         for index, lead in enumerate([*leading_metrics(group)] or [None]):
-            yield list(_metric_block(group, lead, index == 0, verbose))
+            yield list(_metric_block(group, lead, index == 0, verbose, explained))
     if len(outcomes) > 1:
         tallies = (
             f"{learner}: {tally(_shown_status(outcome, outcome.status) for outcome in group)}"
@@ -94,7 +100,7 @@ def _learner_blocks(outcomes: Sequence[Outcome], verbose: bool) -> Iterator[list
 
 
 def _metric_block(
-    group: Sequence[Outcome], metric: Metric | None, first: bool, verbose: bool
+    group: Sequence[Outcome], metric: Metric | None, first: bool, verbose: bool, explained: float
 ) -> Iterator[str]:
     """One learner's table for one metric. Its first also tells of crashes and accuracy."""
     title, limits = [group[0].learner], set[float]()
@@ -126,6 +132,10 @@ def _metric_block(
     for outcome, line in zip(shown, lines, strict=True):
         remarks = _remarks(outcome, metric, first, advise=outcome not in unfair[1:])
         told = _wrapped(*(f"  {remark}" for remark in remarks))
+        explained -= bool(told)
+        # A crash and the cause of unfairness are told in any case.
+        if explained < 0 and not outcome.error and outcome not in unfair[:1]:
+            told = []
         if len(told) > 1 and told == before:
             yield f"{line}, as above"
         else:

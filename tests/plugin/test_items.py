@@ -186,3 +186,16 @@ def test_two_failing_learners_fit_one_screen_that_ends_with_the_verdicts(run, pr
     assert (project.path / "j.xml").read_text().count("<failure") == 16
     explained = run(f"{options} -k 'verdict and (s0 or s1)' -v")
     assert sum(line.startswith("rerun: ") for line in explained.outlines) == 4
+
+
+@pytest.mark.parametrize("learner", ["Biased", "Crasher"])
+def test_learners_that_fail_in_every_way_fit_one_screen_too(run, project, learner):
+    for number in range(8):
+        text = re.sub(r"(?m)^name = .*", "", switch(500 + number, 500).to_toml(), count=1)
+        project.makefile(".toml", **{f"s{number}": text})
+    options = " ".join(f"+scenario=s{number}.toml" for number in range(8))
+    options += f" +learner=one=mymodel:{learner} +learner=two=mymodel:{learner}"
+    result = run(f"+only {options} +limit=balanced_accuracy=0.99 +seeds=1 +no-probe -k verdict")
+    result.assert_outcomes(failed=16)
+    assert len(result.outlines) <= 60
+    result.stdout.fnmatch_lines(["Add -v*", "fairstream: two*", "s0 *", "  *", "s7 *"])

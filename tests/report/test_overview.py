@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 
+import fairstream_eval as fs
 from fairstream_eval.errors import InputError
 from fairstream_eval.report.overview import overview
 from fairstream_eval.scores.limits import Limits
@@ -35,3 +36,16 @@ def test_a_scorecard_writes_a_page_that_opens_with_them(tmp_path):
     assert "pass the check: on average" in path.read_text("utf-8")
     with pytest.raises(InputError, match="Add it to `metrics`"):
         log.report(path, limits={"impact_ratio": 0.8})
+
+
+def test_the_whole_of_a_bad_episode_is_told(tmp_path):
+    rng, rows = np.random.default_rng(0), np.arange(24_000)
+    groups = rng.integers(2, size=24_000)
+    accepted = (rng.random(24_000) < 0.5) & ~((groups == 1) & (rows // 2_000 == 5))
+    fs.score(y_pred=accepted, sensitive_features=groups, limits={"demographic_parity": 0.1}).report(
+        tmp_path / "audit.md"
+    )
+    ends = re.search(r"From row ([\d,]+) to row ([\d,]+)", (tmp_path / "audit.md").read_text())
+    assert [int(end.replace(",", "")) for end in ends.groups()] == pytest.approx(
+        [1e4, 12e3], abs=60
+    )

@@ -57,3 +57,16 @@ def test_a_metric_is_found_as_it_was_named_and_accuracy_is_always_there():
     assert score_table([outcome], f"{__name__}:MISSED").caption.startswith("Missed")
     mean = sum(card.accuracy for card in outcome.cards) / 2
     assert score_table([outcome], "accuracy").rows[0][1][0] == f"{mean:.3f}"
+
+
+def test_it_is_marked_without_a_verdict_too():
+    trace = make_trace([0], rows=1_000, predictions=np.zeros(1_000, np.int8))
+    unjudged = replace(outcome_of([trace], metrics=["demographic_parity"]), verdict=None)
+    assert "0.000†" in repr(score_table([unjudged]))
+
+
+def test_a_long_name_keeps_the_legend_within_the_figure(outcomes, pyplot):
+    figure = plot_tradeoff([replace(outcomes[0], learner="Mitigator" * 9 + "(eps=0.01)")])
+    figure.draw_without_rendering()
+    assert figure.legends[0].get_window_extent().width <= figure.bbox.width
+    assert figure.legends[0].get_texts()[0].get_text().endswith("(eps=0.01)")
