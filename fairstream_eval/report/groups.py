@@ -31,10 +31,16 @@ def groups_table(
     """The rates that these metrics compare. The named groups lead, and then the largest."""
     trace, everyone = card.trace, Sides.of(card.trace.group_names, None)
     rates: dict[str, list[float]] = {}
-    for labelled in sorted({metric.needs_labels for metric in metrics}):
-        counts = tally_trace(trace, everyone, labelled).before(np.array([card.n_rows]))[..., 0]
-        for metric in (metric for metric in metrics if metric.needs_labels == labelled):
-            rates |= dict(zip(metric.rates, share(*metric.events(counts)).tolist(), strict=True))
+    for metric in sorted(metrics, key=lambda metric: metric.needs_labels):
+        if card.sides == everyone and (metric.name, "full") in card:
+            counts = card[metric.name, "full"].parts.counts
+        else:  # the scores have merged some groups, or left them out
+            counts = tally_trace(trace, everyone, metric.needs_labels).before(
+                np.array([card.n_rows])
+            )
+        rates |= dict(
+            zip(metric.rates, share(*metric.events(counts[..., 0])).tolist(), strict=True)
+        )
     sizes = [card.group_sizes[name] for name in everyone.names]
     partial = [
         field

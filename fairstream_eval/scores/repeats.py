@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.metrics.counts import Floats, Ints, share
+from fairstream_eval.scores.metrics.counts import Floats, Ints, Kinds, share
 from fairstream_eval.scores.segmentation.adaptive import constants
 
 _SIZE_CLASSES = 32
@@ -23,7 +23,7 @@ def run_edges(groups: Ints) -> Ints:
     return np.flatnonzero(np.concatenate([[True], groups[1:] != groups[:-1], [True]]))
 
 
-def may_repeat(kinds: NDArray[np.int16]) -> bool:
+def may_repeat(kinds: Kinds) -> bool:
     """A quick first look: whether neighbouring rows are alike more often than distant ones."""
     lag = min(257, len(kinds) // 2)
     if lag < 2:

@@ -14,6 +14,7 @@ from fairstream_eval.scores.metrics.counts import (
     Counts,
     Floats,
     Ints,
+    Kinds,
     Sides,
     kinds_of_rows,
     share,
@@ -46,11 +47,11 @@ class ScoredRows:
         self.trace, self.sides = trace, sides
         self.length, self.n_groups = len(trace) - trace.warmup, len(sides.names)
         self.weights = None if trace.weights is None else trace.weights[trace.warmup :]
-        self._kinds: dict[bool, NDArray[np.int16]] = {}
+        self._kinds: dict[bool, Kinds] = {}
         self._tallies: dict[bool, Counts] = {}
         self._by_rate: dict[Rate, RateSample] = {}
 
-    def kinds(self, needs_labels: bool) -> NDArray[np.int16]:
+    def kinds(self, needs_labels: bool) -> Kinds:
         key = needs_labels and self.trace.labelled is not None
         if key not in self._kinds:
             self._kinds[key] = kinds_of_rows(self.trace, self.sides, key)

@@ -14,6 +14,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 EVERYONE_ELSE = "everyone else"
+Kinds = NDArray[np.signedinteger[Any]]  # see `kinds_of_rows`
 LEFT_OUT = -1
 
 
@@ -106,11 +107,11 @@ class Sides:
         return merged[:LEFT_OUT]
 
 
-def kinds_of_rows(trace: Trace, sides: Sides, labelled: bool = False) -> NDArray[np.int16]:
+def kinds_of_rows(trace: Trace, sides: Sides, labelled: bool = False) -> Kinds:
     """After the warm-up: 4 * side + 2 * label + prediction, or -1 for a row that is not scored."""
     scored = slice(trace.warmup, None)
     own = sides.of_rows(trace.groups[scored])
-    kinds = own.astype(np.int16)
+    kinds = own.astype(np.min_scalar_type(-4 * len(sides.names)))
     kinds *= 2
     kinds += trace.labels[scored]
     kinds *= 2
@@ -121,7 +122,7 @@ def kinds_of_rows(trace: Trace, sides: Sides, labelled: bool = False) -> NDArray
     return kinds
 
 
-def tally_kinds(kinds: NDArray[np.int16], n_groups: int, weights: Floats | None) -> Counts:
+def tally_kinds(kinds: Kinds, n_groups: int, weights: Floats | None) -> Counts:
     """Counts, or total weights, as side x label x prediction."""
     shape = (n_groups, 2, 2)
     return Tally.of(kinds, shape) if weights is None else WeightedTally(kinds, shape, weights)
