@@ -20,6 +20,18 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p
 _NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y")
 _ISO = ("ISO8601",)
 _OFFSET = r":\d\d[\d.,]* ?(Z|[+-]\d\d:?\d*)$"
+_DAY, _MONTH, _YEAR = r"([0-2]?\d|3[01])", "(0?[1-9]|1[0-2])", r"(19|20)\d\d"
+_DATES_AS_NUMBERS = {
+    "%m%Y": _MONTH + _YEAR,
+    "%d%m%Y": rf"{_DAY}[0-3]\d{_YEAR}",
+    "%d%m%Y%H%M": rf"{_DAY}[0-3]\d{_YEAR}[0-2]\d[0-5]\d([0-5]\d)?",
+    "%d%m%y": rf"{_DAY}(0[1-9]|1[0-2])\d\d",
+    "%m%d%y": rf"{_MONTH}(0[1-9]|[12]\d|3[01])\d\d",
+    "%m.%Y": rf"{_MONTH}\.(19\d?\d?|2(0\d\d?)?)",  # a number has lost its last zeros
+    "%Y.%m": rf"{_YEAR}\.(\d|1[12])",
+    "%Y%m": _YEAR + "([1-9]|1[0-2])",
+}
+_EXAMINED = 2_000  # numbers, all along a column
 Spelling = tuple[str, ...]  # formats that may be mixed in a column, since none mistakes another
 
 
@@ -43,14 +55,18 @@ class Times:
             found = repr(text(row)) if text(row) else "no time"
             return f"{batch.name} has {found} in {batch.place(row)}"
 
+        typed = pa.types.is_timestamp(values.type) or any(
+            isinstance(value, date) for value in batch.values[:1]
+        )
         if not self._parts:
-            typed = pa.types.is_timestamp(values.type) or any(
-                isinstance(value, date) for value in batch.values[:1]
-            )
-            self.time_format = None if typed else self.time_format
             self._parts = {spelling: [] for spelling in _spellings(text(0), self.time_format)}
             self._first = cell(0)
-        read = {s: _dates(values, s)[batch.codes] if s else as_numbers(batch) for s in self._parts}
+        if typed and self.time_format:  # the format is for the files that hold text or numbers
+            read = dict.fromkeys(self._parts, _dates(values, _ISO)[batch.codes])
+        else:
+            read = {
+                s: _dates(values, s)[batch.codes] if s else as_numbers(batch) for s in self._parts
+            }
         sound = {s: times for s, times in read.items() if np.isfinite(times).all()}
         if not sound:
             row = max(int(np.isfinite(times).argmin()) for times in read.values())
@@ -58,7 +74,7 @@ class Times:
         for one, other in combinations(sound, 2):
             if (differing := sound[one] != sound[other]).any():
                 self._doubts.setdefault((one, other), cell(differing.argmax()))
-        if scale := _MICROSECONDS.get(self.time_format or ""):
+        if not typed and (scale := _MICROSECONDS.get(self.time_format or "")):
             if (too_far := np.abs(sound[()]) > 2e17 / scale).any():
                 raise InputError(f"{cell(too_far.argmax())}, too far off for {self.time_format}.")
             sound[()] = (sound[()].astype(float) * scale).round().astype("datetime64[us]")
@@ -76,15 +92,10 @@ class Times:
         self._parts.clear()
         if times.dtype.kind == "M":
             return times
-        if re.search(r"has '[0-3]?\d[0-3]\d(19|20)\d\d' in", self._first) and _end_in_years(times):
+        if time_format := _format_of_numbers(times):
             raise InputError(
-                f"{self._first}, which looks like a date that ends in its year, and would not sort"
-                " as a number. Give a time format, such as --time-format %d%m%Y."
-            )
-        if re.search(r"has '[01]?\d\.(19|20)\d\d' in", self._first) and _are_months(times):
-            raise InputError(
-                f"{self._first}, which looks like a month and its year, and would not sort as a"
-                " number. Give a time format, such as --time-format %m.%Y."
+                f"{self._first}, which looks like a date that would not sort as a number. Give a"
+                f" time format, such as --time-format {time_format}."
             )
         whole = times.dtype.kind != "f" or ((np.abs(times) < 2**53) & (times % 1 == 0)).all()
         return times.astype(np.int64 if whole else np.float64, copy=False)
@@ -102,12 +113,19 @@ def parse_times(column: Column, time_format: str | None = None) -> NDArray[Any]:
     return times.array()
 
 
-def _end_in_years(numbers: NDArray[Any]) -> bool:
-    return bool(((numbers < 32_000_000) & (abs(numbers % 10_000 - 2_000) <= 100)).all())
-
-
-def _are_months(numbers: NDArray[Any]) -> bool:
-    return bool((numbers < 13).all()) and _end_in_years(np.rint(numbers * 10_000))
+def _format_of_numbers(numbers: NDArray[Any]) -> str | None:
+    """A format that the numbers fit, if as numbers such dates would be put in a wrong order."""
+    some = numbers[:: len(numbers) // _EXAMINED + 1]
+    texts = [f"{number:.15g}" for number in np.unique(some).tolist()]
+    for time_format, pattern in _DATES_AS_NUMBERS.items():
+        if len(texts) < 2 or not all(re.fullmatch(pattern, text) for text in texts):
+            continue
+        if time_format.startswith("%Y"):  # the harm comes with months of two digits
+            if any(text.endswith(".11") for text in texts) or np.ptp(some) > 100_000:
+                return time_format
+        elif "%Y" in time_format or (some[1:] < some[:-1]).any():
+            return time_format
+    return None
 
 
 def _advice(text: str) -> str:

@@ -240,7 +240,7 @@ def test_the_header_of_a_second_file_is_no_row(tmp_path, mark):
 
 def test_a_month_and_its_year_are_no_decimal(tmp_path):
     (path := tmp_path / "months.csv").write_text("p,g,t\n1,a,12.2023\n0,b,01.2024\n")
-    with pytest.raises(InputError, match="a month and its year"):
+    with pytest.raises(InputError, match="such as --time-format %m"):
         read_log(path, prediction="p", group="g", time="t")
     trace = read_log(path, prediction="p", group="g", time="t", time_format="%m.%Y")
     assert trace.predictions.tolist() == [1, 0]
@@ -250,3 +250,22 @@ def test_a_threshold_for_probabilities_is_refused_on_percentages(tmp_path):
     (path := tmp_path / "scores.csv").write_text("s,g\n" + "".join(f"{s},a\n" for s in range(101)))
     with pytest.raises(InputError, match="on their scale"):
         read_log(path, prediction="s", group="g", threshold=0.5)
+
+
+@pytest.mark.parametrize("spelling", ["{y}.{m}", "{y}{m}", "{m:02}{y}", "01{m:02}{short}"])
+def test_dates_that_would_not_sort_as_numbers_are_refused(tmp_path, spelling):
+    months = [spelling.format(y=y, m=m, short=y % 100) for y in (2023, 2024) for m in range(1, 13)]
+    (path := tmp_path / "months.csv").write_text("p,g,t\n" + "".join(f"1,a,{m}\n" for m in months))
+    with pytest.raises(InputError, match="would not sort as a number") as refusal:
+        read_log(path, prediction="p", group="g", time="t")
+    time_format = str(refusal.value).split()[-1].removesuffix(".")
+    trace = read_log(path, prediction="p", group="g", time="t", time_format=time_format)
+    assert (trace.source_rows, len(set(trace.times))) == (None, 24)
+
+
+def test_a_time_format_is_for_the_files_that_need_it(tmp_path):
+    day = pd.to_datetime(["2024-01-31"])
+    pd.DataFrame({"p": 1, "g": "a", "t": day}).to_parquet(tmp_path / "1.parquet")
+    (tmp_path / "2.csv").write_text("p,g,t\n0,b,01/02/2024\n")
+    trace = read_log(tmp_path, prediction="p", group="g", time="t", time_format="%d/%m/%Y")
+    assert trace.times.astype("datetime64[D]").astype(str).tolist() == ["2024-01-31", "2024-02-01"]
