@@ -20,6 +20,7 @@ DP = "demographic_parity"
 FIRST_SEED = 100_000  # the estimator was chosen on seeds below 2,000
 SIZES = (5_000, 50_000)
 WINDOW_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50)
+MESSY = messy_logs.KINDS | messy_logs.LABELLED_KINDS
 ONLY_JUDGED = {"metrics": [DP], "segmentations": ["adaptive"]}
 
 
@@ -34,8 +35,8 @@ def percent(share):
     return f"{share:.1%}"
 
 
-def status(card):
-    return fs.judge([card], fs.Limits(balanced_accuracy=0)).status
+def status(card, metric=DP):
+    return fs.judge([card], fs.Limits({metric: 0.1}, balanced_accuracy=0)).status
 
 
 def errors_of(seed, kind, n_rows):
@@ -99,14 +100,15 @@ def limit(draws):
 
 
 def messy_status(seed, kind, n_rows, gap):
-    log = messy_logs.KINDS[kind](np.random.default_rng([seed, round(100 * gap)]), n_rows, gap)
-    found = status(fs.score(**log, **ONLY_JUDGED))
+    log = MESSY[kind](np.random.default_rng([seed, round(100 * gap)]), n_rows, gap)
+    metric = DP if kind in messy_logs.KINDS else "equal_opportunity"
+    found = status(fs.score(**log, **ONLY_JUDGED | {"metrics": [metric]}), metric)
     return [{"kind": kind, "log": f"gap {gap:g}, {n_rows:,} rows", "status": found}]
 
 
 def messy(draws):
     """Percentages that passed and that were unfair. The others were inconclusive."""
-    found = trials(messy_status, draws, messy_logs.KINDS, SIZES, (0, 0.1, 0.15))
+    found = trials(messy_status, draws, MESSY, SIZES, (0, 0.1, 0.15))
     by_log = found.groupby(["kind", "log"], sort=False).status
     both = by_log.agg(
         lambda s: " / ".join(f"{100 * (s == x).mean():.3g}" for x in ("passed", "unfair"))

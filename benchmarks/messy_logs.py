@@ -125,6 +125,31 @@ def sorted_within_each_branch(rng, n_rows, gap):
     return reordered(log, np.lexsort([log["y_pred"], rng.integers(3, size=n_rows), log["time"]]))
 
 
+def sorted_by_several_keys(rng, n_rows, gap):
+    """By day and branch, and then by group and prediction in either order."""
+    log = steady(rng, n_rows, gap) | {"time": np.arange(n_rows) // rng.integers(100, 2_000)}
+    inner = rng.permutation([log["y_pred"], log["sensitive_features"]])
+    branches = rng.integers(rng.integers(2, 9), size=n_rows)
+    return reordered(log, np.lexsort([*inner, branches, log["time"]]))
+
+
+def paired_audit(rng, n_rows, gap):
+    """Each case is put once for each group, and the cases run through a grid again and again."""
+    cases, groups = np.divmod(np.arange(n_rows), 2)
+    ranks = cases / rng.uniform(5, 200) % 1
+    accepted = ranks < rng.uniform(0.3, 0.6) + gap * (groups - 0.5)
+    return decide(rng, groups, accepted)
+
+
+def rare_positives_in_a_cycle(rng, n_rows, gap):
+    """The gap is in the true-positive rate, and a day may have as few as two positives."""
+    share = np.exp(rng.uniform(*np.log([0.02, 0.2])))
+    log = _cycle(rng, n_rows, gap, rng.choice([-1, 1]), periods=(max(2 / share, 50), 50 / share))
+    log["y_true"] = rng.random(n_rows) < share
+    log["y_pred"] *= log["y_true"]
+    return log
+
+
 def joint_applications(rng, n_rows, gap):
     """Two partners from different groups get one decision, so the gap lies with the others."""
     joint = rng.random(n_rows) < rng.uniform(0.1, 0.4)
@@ -236,6 +261,8 @@ KINDS = {
         sorted_within_each_day,
         sorted_by_group_within_each_day,
         sorted_within_each_branch,
+        sorted_by_several_keys,
+        paired_audit,
         joint_applications,
         panel_with_ids,
         refusals_left_blank,
@@ -249,3 +276,5 @@ KINDS = {
         shifts_with_opposite_gaps,
     )
 }
+# These are judged on equal opportunity, and the others on demographic parity.
+LABELLED_KINDS = {"rare positives in a cycle": rare_positives_in_a_cycle}

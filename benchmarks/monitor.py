@@ -43,13 +43,14 @@ def single_bet(predictions, groups):
     return math.inf
 
 
-def peer(predictions, groups, ids=None):
-    return single_bet(predictions.tolist(), groups.tolist())
+def peer(predictions, groups, ids=None, labels=slice(None)):
+    return single_bet(predictions[labels].tolist(), groups[labels].tolist())
 
 
-def ours(predictions, groups, ids=None):
-    monitor = fs.Monitor("demographic_parity", limit=LIMIT, alpha=ALPHA)
-    monitor.update_many(None, predictions, groups, ids=ids)
+def ours(predictions, groups, ids=None, labels=None):
+    metric = "demographic_parity" if labels is None else "equal_opportunity"
+    monitor = fs.Monitor(metric, limit=LIMIT, alpha=ALPHA)
+    monitor.update_many(labels, predictions, groups, ids=ids)
     return monitor.alarm.row if monitor.alarm else math.inf
 
 
@@ -88,6 +89,10 @@ def returning(random, rows):
     return [*(column[people] for column in steady(random, 2_000)), people]
 
 
+def rare_positives(random, rows):
+    return *cycling(random, rows, rows_a_day=200, gap=LIMIT), None, random.random(rows) < 0.03
+
+
 def five_groups(random, rows):
     groups = random.integers(5, size=rows)
     return random.random(rows) < 0.45 + LIMIT * (groups % 2), groups
@@ -106,6 +111,7 @@ AT_THE_LIMIT = {
     "days of 20 rows": partial(cycling, rows_a_day=20, gap=LIMIT),
     "days of 14 rows": partial(cycling, rows_a_day=14, gap=LIMIT),
     "smooth days of 50 rows": partial(waving, rows_a_day=50, gap=LIMIT),
+    "equal opportunity, with days of 200 rows and 6 positives": rare_positives,
     "people who fill 5 consecutive rows on average": partial(repeating, mean=5),
     "2,000 people who keep returning, with ids": returning,
 }

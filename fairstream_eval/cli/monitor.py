@@ -7,11 +7,11 @@ from fairstream_eval.cli import comma_separated, log_input
 from fairstream_eval.errors import InputError, listing, whole_number
 from fairstream_eval.harness.settings.limits import parse_limits
 from fairstream_eval.harness.settings.scoring import import_limits, import_metrics
+from fairstream_eval.scores.group_sizes import has_labels
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.monitor.monitor import Monitor
 from fairstream_eval.scores.performance import PERFORMANCE
-from fairstream_eval.scores.segmentation.adaptive.order import sorted_by
 from fairstream_eval.traces.trace import Trace
 
 _REFUSED = {
@@ -55,7 +55,10 @@ def run(options: Namespace) -> int:
         for metric, limit in limits.items()
     ]
     for monitor in monitors:
-        _require_usable(trace, monitor.metric)
+        if monitor.metric.needs_labels and not has_labels(replace(trace, warmup=0)):
+            raise InputError(
+                f"{monitor.metric.name} needs labels, and no row has one. Name them with --label."
+            )
         monitor.update_trace(trace)
     for note in trace.notes:
         print(f"note: {note}")
@@ -75,13 +78,6 @@ def _limits(options: Namespace) -> dict[Metric, float]:
     if any(scenario for scenario, _ in given) or limits.keys() & PERFORMANCE:
         raise InputError("the monitor watches gap metrics, as in --limit equal_fpr=0.1.")
     return {find_metric(metric): limit for metric, limit in limits.items()}
-
-
-def _require_usable(trace: Trace, metric: Metric) -> None:
-    if column := sorted_by(trace):
-        raise InputError(f"the rows are sorted by their {column}. Name their order with --time.")
-    if metric.needs_labels and trace.labelled is not None and not trace.labelled.any():
-        raise InputError(f"{metric.name} needs labels, and no row has one. Name them with --label.")
 
 
 def _all_clear(monitor: Monitor, trace: Trace) -> str:

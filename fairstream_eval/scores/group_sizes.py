@@ -1,5 +1,6 @@
 """How many rows each group has, and which groups are left out for having too few."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -43,8 +44,13 @@ def labels_follow_predictions(trace: Trace) -> bool:
     if trace.labelled is None:
         return False
     rows = [trace.predictions == prediction for prediction in (0, 1)]
-    shares = [trace.labelled[some].mean() for some in rows if some.any()]
-    return len(shares) > 1 and bool(max(shares) > 2 * min(shares))
+    return are_selective([(int(trace.labelled[some].sum()), int(some.sum())) for some in rows])
+
+
+def are_selective(labelled: Sequence[tuple[int, int]]) -> bool:
+    """The same, from how many rows of each prediction have a label, and out of how many."""
+    shares = [part / whole for part, whole in labelled if whole]
+    return len(shares) > 1 and max(shares) > 2 * min(shares)
 
 
 def check_min_group_size(size: object) -> None:

@@ -19,7 +19,7 @@ from fairstream_eval.scores.segmentation.adaptive.cells import AdaptiveScores
 from fairstream_eval.scores.segmentation.kernel import detect_changepoints
 from fairstream_eval.scores.segmentation.signal import Signal, as_signal, combine, equidistant
 from fairstream_eval.scores.segmentation.windows import windows
-from fairstream_eval.traces.ordering import unsorted
+from fairstream_eval.traces.sorting import unsorted
 from fairstream_eval.traces.trace import Trace
 
 WATCHABLE = ("group", "label", "prediction")

@@ -109,6 +109,8 @@ def _judge_fairness(
     low, high = sorted(map(metric.shown, (score.low, score.high)))
     finding = Finding(name, limit, "inconclusive", score, segmentation=segmentation)
 
+    if metric.needs_both_predictions and labels_follow_predictions(cards[0].trace):
+        return replace(finding, advice=f"{_SELECTIVE.capitalize()}, so its errors are not known.")
     run, proven = _worst_run(cells)
     if proven > worst_factor * allowed:
         finding = replace(finding, stretch=cells[run].worst, run=run)
@@ -132,8 +134,6 @@ def _judge_fairness(
         return replace(
             finding, advice=advice.on_coverage(cards, metric, score.coverage, hardly, MIN_COVERAGE)
         )
-    if _needs_both_predictions(metric) and labels_follow_predictions(cards[0].trace):
-        return replace(finding, advice=f"{_SELECTIVE.capitalize()}, so its errors are not known.")
     pooled = [cell.pooled for cell in cells if cell.pooled]
     pooled_ends = bounds(pooled) if pooled else (0.0, 0.0)
     if pooled_ends[0] > allowed:
@@ -154,11 +154,6 @@ def _judge_fairness(
     if pooled_ends[1] > allowed:
         return replace(finding, advice=advice.on_order(cards[0], metric, pooled_ends, allowed))
     return replace(finding, status="passed")
-
-
-def _needs_both_predictions(metric: Metric) -> bool:
-    """Whether it sets labelled rows of one prediction against those of the other."""
-    return any(rate.needs_labels and len({k % 2 for k in rate.whole}) > 1 for rate in metric.shares)
 
 
 def _worst_run(cells: Sequence[Cell]) -> tuple[int, float]:

@@ -9,7 +9,7 @@ import pytest
 from benchmarks import messy_logs
 from fairstream_eval.scores.metrics.intervals import interval
 from fairstream_eval.scores.segmentation.adaptive import constants
-from tests.simulated import cell, simulate
+from tests.simulated import DP, cell, simulate
 
 NAMES = [name for name in vars(constants) if name.isupper()]
 PINNED = Path(__file__).with_name("constants.json")
@@ -21,8 +21,16 @@ def few_missing(rng, n_rows, gap):
     return log
 
 
-def sorted_with_a_rare_prediction(rng, n_rows, gap):
-    return messy_logs.steady(rng, n_rows, gap) | {"y_pred": np.arange(n_rows) < 20}
+def joint_in_part(rng, n_rows, gap):
+    """A quota, and groups that take turns in nearly half of the rounds."""
+    log = messy_logs.quota(rng, n_rows, gap)
+    log["sensitive_features"][: n_rows // 6] = np.arange(n_rows // 6) % 2
+    return log
+
+
+def some_positives(rng, n_rows, gap):
+    log = messy_logs.KINDS["cycle of a few rows"](rng, 5 * n_rows, gap)
+    return log | {"y_true": rng.random(5 * n_rows) < 0.3}
 
 
 def short_ties(rng, n_rows, gap):
@@ -59,16 +67,18 @@ OWN = (
     flips_in_a_small_group,
     flips_in_sorted_days,
     few_missing,
-    sorted_with_a_rare_prediction,
+    joint_in_part,
     short_ties,
     long_quota,
     long_rapid_flips,
 )
-KINDS = messy_logs.KINDS | {kind.__name__: kind for kind in (messy_logs.steady, *OWN)}
+LABELLED = messy_logs.LABELLED_KINDS | {"some_positives": some_positives}
+KINDS = messy_logs.KINDS | LABELLED | {kind.__name__: kind for kind in (messy_logs.steady, *OWN)}
 
 
 def figures(kind, n_rows, gap, seed):
-    found = cell(KINDS[kind](np.random.default_rng(seed), n_rows, gap))
+    metric = "equal_opportunity" if kind in LABELLED else DP
+    found = cell(KINDS[kind](np.random.default_rng(seed), n_rows, gap), metric)
     others = [interval([each], 0)[1] if each else -1 for each in (found.as_refusals, found.pooled)]
     pooled_under = found.pooled.under.value if found.pooled else -1
     numbers = [found.value, found.low, found.high, found.worst.low, *others, pooled_under]

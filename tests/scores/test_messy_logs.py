@@ -19,7 +19,7 @@ NEVER_CLEARED = {
     "stray groups",
     "one of many groups ahead",
 }
-NEVER_PROVEN = {"sorted within each branch", "refusals left blank", "group in a batch of its own"}
+NEVER_PROVEN = {"refusals left blank", "group in a batch of its own"}
 
 
 @pytest.fixture
@@ -47,7 +47,6 @@ def test_an_unfair_log_never_passes(kind, rng):
     ("kind", "words"),
     [
         ("sorted by score", "sorted by prediction"),
-        ("sorted within each branch", "Rows with equal times"),
         ("refusals left blank", "have no prediction"),
         ("group in a batch of its own", "rows of group 2"),
         ("quota", "swings back"),
@@ -189,12 +188,14 @@ def test_only_a_pass_is_true(rng):
         assert not fs.judge([card(messy_logs.steady(rng, n_rows, gap))], fs.Limits())
 
 
-@pytest.mark.parametrize(("branches", "status"), [(1, "unfair"), (3, "inconclusive")])
-def test_sorting_within_each_day_hides_no_bad_month(rng, branches, status):
+@pytest.mark.parametrize(("branches", "copies"), [(1, 1), (3, 1), (3, 2)])
+def test_sorting_within_each_day_hides_no_bad_month(rng, branches, copies):
     days, groups = np.arange(36_000) // 100, rng.integers(2, size=36_000)
     log = messy_logs.decide(rng, groups, np.where((days // 30 == 5) & (groups == 1), 0, 0.5))
-    rows = np.lexsort([log["y_pred"], rng.integers(branches, size=36_000), days])
-    assert finding(messy_logs.reordered(log, rows), time=days).status == status
+    rows = np.lexsort([log["y_pred"], rng.integers(branches, size=36_000), days]).repeat(copies)
+    found = finding(messy_logs.reordered(log, rows), time=days[rows])
+    # Rows that repeat are not shuffled, so then the days are only pooled.
+    assert found.status == "unfair" if copies == 1 else "one stretch is proven" in found.advice
 
 
 def test_a_daily_cycle_with_dates_alone_is_not_taken_for_a_sorted_log(rng):

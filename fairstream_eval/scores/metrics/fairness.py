@@ -65,6 +65,11 @@ class Metric:
         return any(rate.needs_labels for rate in self.shares)
 
     @property
+    def needs_both_predictions(self) -> bool:
+        """Whether it sets labelled rows of one prediction against those of the other."""
+        return any(r.needs_labels and len({kind % 2 for kind in r.whole}) > 1 for r in self.shares)
+
+    @property
     def ratio(self) -> bool:
         return self.contrast != "difference"
 

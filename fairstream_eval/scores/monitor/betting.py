@@ -53,7 +53,7 @@ class Bets:
         self._log_gains = _log_gains(limit)
         self._n_comparisons = 0
         self._many_groups = False
-        self._meetings = np.zeros(0, np.int64)  # by pair
+        self._meetings = np.zeros((0, 2), np.int64)  # by pair: now, and the most before a forfeit
         self._recent: Floats = np.zeros((0, 2))  # each pair's fading sums of jumps and of entries
         self._wealth: Floats = np.zeros((0, 2, len(_BET_SIZES)))
         # The richest of the bets that started at different looks dates the change.
@@ -63,6 +63,7 @@ class Bets:
     def forfeit(self) -> None:
         """Give up all wealth. The money that has not been paid in yet starts new bets."""
         self._wealth[:] = self._richest[:] = 0
+        self._meetings[:, 1], self._meetings[:, 0] = self._meetings.max(axis=1), 0
 
     def settle(
         self, comparisons: Comparisons, per_look: NDArray[np.intp], starts: NDArray[Any]
@@ -74,7 +75,7 @@ class Bets:
         looks = np.arange(n_looks, dtype=np.int16).repeat(per_look)
         active, entries, jumps, gains = self._totals(self._entries(comparisons, looks), n_looks)
         self._make_room(int(active[-1]) + 1)
-        self._meetings[active] += entries.sum(axis=1)
+        self._meetings[active, 0] += entries.sum(axis=1)
 
         # From here on, the axes are pair, direction, size of bet and look.
         gains -= self._false_gains(active, entries, jumps, per_look)
@@ -100,9 +101,9 @@ class Bets:
         return self._win(last) if won.any() else None
 
     def n_comparisons(self, n_groups: int) -> NDArray[np.int64]:
-        """How many comparisons each of the groups has been in."""
+        """How many comparisons each of the groups has been in, of those that counted together."""
         counts = np.zeros((n_groups + 1, n_groups + 1), np.int64)
-        counts[tuple(_PAIRS[: len(self._meetings)].T)] = self._meetings
+        counts[tuple(_PAIRS[: len(self._meetings)].T)] = self._meetings.max(axis=1)
         return (counts + counts.T)[1:, 1:].sum(axis=1)
 
     def _totals(

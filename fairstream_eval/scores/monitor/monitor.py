@@ -9,21 +9,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fairstream_eval.errors import InputError
+from fairstream_eval.scores.group_sizes import are_selective
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.monitor.alarm import Alarm
 from fairstream_eval.scores.monitor.betting import MOMENT
 from fairstream_eval.scores.monitor.looks import FIRST_LOOK, STEP, looks_after
 from fairstream_eval.scores.monitor.people import People
 from fairstream_eval.scores.monitor.rates import watched_rates
-from fairstream_eval.scores.monitor.rows import LEFT_OUT, RowEncoder
+from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED, UNLABELLED, RowEncoder
 from fairstream_eval.traces.arrays import require_same_index
 from fairstream_eval.traces.columns import unwrapped
-from fairstream_eval.traces.ordering import unsorted, unsorting_order
+from fairstream_eval.traces.sorting import sorted_by, unsorted, unsorting_order
 from fairstream_eval.traces.spelling import is_missing
 from fairstream_eval.traces.trace import Trace
 
 _MAX_PENDING = 8_192  # rows
 _BATCH = 1 << 17  # rows times groups that are settled at once
+_LABELS_DUE = 60  # for the rarer prediction, which chance then hardly halves
 _PROTECTED_DUE = 10_000  # rows; before that, a late group cannot be told from a misspelt one
 
 
@@ -66,6 +68,8 @@ class Monitor:
         self._rates = watched_rates(self.metric, self.limit, self.alpha)
         self._entered = list(zip(*(rate.enters for rate in self._rates), strict=True))
         self._people = People()
+        self._kinds = np.zeros(LEFT_OUT + 1, np.int64)  # how many settled rows are of each
+        self._selective = False
         self._alarm: Alarm | None = None
 
     @property
@@ -80,6 +84,11 @@ class Monitor:
             self._settle()
         if self._encoder.awaited and self._settled > _PROTECTED_DUE:
             self._encoder.require_protected()
+        if self._selective:
+            raise InputError(
+                f"the labels are mostly for one of the two predictions, so {self.metric.name} is"
+                " not known. Watch demographic_parity, or label rows that are chosen at random."
+            )
         return self._alarm
 
     @property
@@ -150,9 +159,10 @@ class Monitor:
                 raise InputError(f"{name} must have one value for each of the {len(rows):,} rows.")
         times = getattr(time, "array", time)  # a Series is indexed by label
         if times is not None:
-            columns = [rows[:, 0], rows[:, 1] % 2, rows[:, 1] // 2]  # group, prediction and label
+            labels, predictions = np.divmod(rows[:, 1], 2)
+            predictions[rows[:, 1] >= UNANSWERED] = 2
             comparable = np.asarray(times) if isinstance(times, list | tuple) else times
-            if (order := unsorting_order(comparable, columns)) is not None:
+            if (order := unsorting_order(comparable, rows[:, 0], predictions, labels)) is not None:
                 rows, ids = rows[order], None if ids is None else np.asarray(ids, object)[order]
         self._add(rows, times, ids)
 
@@ -161,6 +171,10 @@ class Monitor:
         if trace.weights is not None:
             raise InputError("a monitor takes no weights: each row must be one decision.")
         trace = unsorted(trace)
+        if column := sorted_by(trace):
+            raise InputError(
+                f"the rows are sorted by their {column}. Give the time at which each came (--time)."
+            )
         self._add(self._encoder.encode(trace), trace.times, trace.ids)
 
     def __repr__(self) -> str:
@@ -210,9 +224,19 @@ class Monitor:
             if self._alarm is None:
                 batch = edges[first : first + at_once + 1]
                 self._watch(rows[batch[0] - self._settled : batch[-1] - self._settled], batch)
+        if self.metric.needs_both_predictions:
+            self._count_labels(rows[: edges[-1] - self._settled, 1])
         del self._pending[: 2 * (edges[-1] - self._settled)]
         self._settled = int(edges[-1])
         self._times = {row: time for row, time in self._times.items() if row >= self._settled}
+
+    def _count_labels(self, kinds: NDArray[np.uint8]) -> None:
+        self._kinds += np.bincount(kinds, minlength=len(self._kinds))
+        labelled = self._kinds[:UNLABELLED].reshape(2, 2).sum(axis=0)
+        rows = labelled + self._kinds[UNLABELLED:UNANSWERED]
+        self._selective = rows.min() * labelled.sum() > _LABELS_DUE * rows.sum() and are_selective(
+            list(zip(labelled.tolist(), rows.tolist(), strict=True))
+        )
 
     def _watch(self, rows: NDArray[np.uint8], edges: NDArray[np.int64]) -> None:
         starts = np.empty(len(edges) - 1, MOMENT)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.rates import Rate
+from fairstream_eval.scores.monitor.balance import Balance
 from fairstream_eval.scores.monitor.betting import Bets, Win
 from fairstream_eval.scores.monitor.neighbours import Neighbours
 from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED
@@ -25,6 +26,7 @@ class WatchedRate:
         self.name, self.events = name, np.array(events, np.uint8)
         self.enters = [event != _OUTSIDE for event in events]
         self._neighbours, self.bets = Neighbours(), Bets(limit, alpha)
+        self._balance = None if all(self.enters[:UNANSWERED]) else Balance()
         self._waiting = name == ANSWER_RATE
 
     def watch(
@@ -42,8 +44,9 @@ class WatchedRate:
             first, self._waiting = int(missing.argmax()) + 1, False
         events = look_up_bytes(self.events, kinds)
         events[:first] = _OUTSIDE
-        if events.max() == _OUTSIDE:
+        if self._balance or events.max() == _OUTSIDE:
             rows = np.flatnonzero(events != _OUTSIDE)
+            rows = self._balance.keep(groups, rows) if self._balance else rows
             groups, events, stops = groups[rows], events[rows], rows.searchsorted(stops)
         comparisons = self._neighbours.compare(groups, events)
         per_look = np.diff(comparisons.ends.searchsorted(stops), prepend=0)

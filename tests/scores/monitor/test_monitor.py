@@ -251,3 +251,9 @@ def test_days_of_twenty_rows_make_no_gap(random):
     day = np.arange(30_000) % 20 < 10
     groups = random.random(30_000) < np.where(day, 0.9, 0.1)
     assert not watched(None, random.random(30_000) < np.where(day, 0.65, 0.25), groups).alarm
+
+
+def test_the_same_few_people_do_not_add_up_to_many_comparisons(random):
+    ids = random.integers(100, size=30_000)
+    monitor = watched(None, random.random(30_000) < 0.5, ids % 2, ids=ids)
+    assert 10 < monitor.comparisons["0"] <= 50

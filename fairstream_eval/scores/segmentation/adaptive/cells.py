@@ -20,7 +20,7 @@ from fairstream_eval.scores.segmentation.adaptive.bounds import (
     underestimate,
 )
 from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
-from fairstream_eval.scores.segmentation.adaptive.neighbours import choose_blocks
+from fairstream_eval.scores.segmentation.adaptive.neighbours import Blocks, choose_blocks
 from fairstream_eval.scores.segmentation.adaptive.periodic import periodic_gap
 from fairstream_eval.scores.segmentation.adaptive.steering import foretold_gaps
 from fairstream_eval.scores.segmentation.adaptive.totals import (
@@ -31,6 +31,7 @@ from fairstream_eval.scores.segmentation.adaptive.totals import (
     cut_for_ratio,
 )
 from fairstream_eval.scores.segmentation.adaptive.worst import no_stretch, worst_stretch
+from fairstream_eval.traces.sorting import sorted_by
 from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION
 
 _FEWEST_MISSING = 5  # answers, below which they cannot prove a gap in any stretch
@@ -44,7 +45,7 @@ class AdaptiveScores:
 
     def __init__(self, rows: ScoredRows, worst_rows: int, shuffled: bool = False) -> None:
         self._rows, self._worst_rows, self._shuffled = rows, worst_rows, shuffled
-        self._counted: dict[Rate, tuple[RateTotals, int | None, Estimate]] = {}
+        self._counted: dict[Rate, tuple[RateTotals, Blocks | None]] = {}
         self._totals: dict[tuple[Rate, bool], RateTotals] = {}
         self._foretold: dict[Rate, tuple[Estimate, Estimate]] = {}
 
@@ -89,12 +90,12 @@ class AdaptiveScores:
         rows, sample, tally = self._rows, self._rows.of(rate), self._rows.tally(rate.needs_labels)
         if rate not in self._counted:
             counted = counted_totals(tally, rate, sample.worth)
-            self._counted[rate] = counted, *choose_blocks(sample, counted.required, rows.n_groups)
+            self._counted[rate] = counted, choose_blocks(rows, rate, counted.required)
         if (rate, ratio) not in self._totals:
-            counted, size, bias = self._counted[rate]
+            counted, blocks = self._counted[rate]
             if ratio:
                 counted = cut_for_ratio(counted, tally, rate, sample.worth.min())
-            self._totals[rate, ratio] = adjusted_totals(rows, rate, counted, size, bias)
+            self._totals[rate, ratio] = adjusted_totals(rows, rate, counted, blocks)
         return self._totals[rate, ratio]
 
     def _as_refusals(self, fit: AdaptiveFit, over: Estimate) -> Evidence | None:
@@ -177,17 +178,18 @@ class AdaptiveScores:
             evidence=replace(cell.pooled, over=Estimate(metric.most, 0)),
             parts=whole,
             worst=no_stretch(self._rows, metric),
-            obstacle=f"{cause} Opposite gaps may cancel in that: give the time of each row.",
+            obstacle=f"{cause} Opposite gaps may cancel in that: give the time at which each came.",
             explanation=cause,
         )
 
     @cached_property
     def _ties(self) -> tuple[Ints, Ints]:
-        return order.ties(self._rows.trace)
+        trace = self._rows.trace
+        return order.ties(replace(trace, times=None) if self._sorted_by else trace)
 
     @cached_property
     def _sorted_by(self) -> str | None:
-        return order.sorted_by(self._rows.trace)
+        return sorted_by(self._rows.trace)
 
     @cached_property
     def _missing(self) -> Ints:

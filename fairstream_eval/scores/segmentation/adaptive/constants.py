@@ -61,6 +61,10 @@ BLOCK_SIZE_Z = 2
 CYCLE_PARTS = 4
 # A cycle needs both the shares and the common rate to move. It is looked for if either seems to.
 MOVING_Z = 2.7
+# If no more than one row in so many enters a rate, the others are asked for the groups' shares.
+SPARSE = 4
+# Its rows are then sorted by that share in windows of so many, which keep a gap near its time.
+SHARE_WINDOW = 256
 # Standard errors for taking consecutive rows of a group for one person.
 REPEATS_Z = 3
 # A fast cycle also makes a run's rows alike, as if up to this share were copies. With fewer, rows
@@ -83,6 +87,8 @@ FALSE_CYCLE = 0.01
 PHASES = 8
 # The rows that tell a group's share just now. Fewer add noise, and more lag behind a cycle.
 ROWS_AHEAD = 8
+# The share of rounds with one length, from which groups count as taking turns. Chance gives 0.25.
+ON_SCHEDULE = 0.6
 # Steering and reversals are sought in so many of the largest groups. Smaller ones cannot show them.
 LARGEST_GROUPS = 4
 
@@ -95,8 +101,6 @@ SHORTEST_TIE = 4
 # Rows with equal times are also pooled in windows of at least so many rows, since their gaps may
 # reverse. In shorter ones, repeats that the sorting hides would pass for a gap.
 TIE_WINDOW_ROWS = 500
-# With so many rows of each value, a sorted column is no accident.
-SORTED_ROWS = 30
 
 # --- The worst stretch
 

@@ -12,14 +12,10 @@ from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.adaptive.cuts import Before, blocks_needed, cheapest_cuts
 from fairstream_eval.scores.segmentation.adaptive.model import GapModel
 from fairstream_eval.scores.segmentation.adaptive.posterior import LikelySegments, likely_segments
+from fairstream_eval.scores.segmentation.adaptive.strata import largest_groups
 from fairstream_eval.scores.segmentation.adaptive.totals import Totals, as_events
 from fairstream_eval.scores.segmentation.search import Search, cheapest_path, grid, union
 from fairstream_eval.traces.trace import MAX_GROUPS
-
-
-def largest_groups(sizes: NDArray[Any]) -> Ints:
-    """Those whose gap to the rest can show a pattern. Of two groups, either one tells it all."""
-    return np.argsort(-sizes, kind="stable")[: constants.LARGEST_GROUPS if len(sizes) > 2 else 1]
 
 
 class AdaptiveFit:

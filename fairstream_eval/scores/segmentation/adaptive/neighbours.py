@@ -5,6 +5,7 @@ no row has, or hide one. Within a block that is shorter than the cycle, both sta
 """
 
 import math
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 
@@ -12,8 +13,10 @@ import numpy as np
 
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share, share_or_zero
 from fairstream_eval.scores.metrics.intervals import Estimate
-from fairstream_eval.scores.rows import RateSample
+from fairstream_eval.scores.metrics.rates import Rate
+from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.segmentation.adaptive import constants
+from fairstream_eval.scores.segmentation.adaptive.local_shares import LocalShare, local_share
 
 NO_BIAS = Estimate(0.0, 0.0)
 
@@ -30,17 +33,26 @@ def within_blocks(
     return surplus, 1 - np.bincount(keys, weights)[keys] / totals[blocks]
 
 
-def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | None, Estimate]:
-    """How many units a block should have, or None if whole segments show no cycle.
+@dataclass(frozen=True)
+class Blocks:
+    """Which rows are compared with each other."""
 
-    Also gives the bias that is left, from the blocks that straddle a change.
-    """
-    rows = sample.examined
+    size: int  # in units, which are rows or, if people repeat, runs of them
+    bias: Estimate  # that is left, from the blocks that straddle a change
+    local: LocalShare | None  # if the rows are first arranged by that
+
+
+def choose_blocks(scored: ScoredRows, rate: Rate, cuts: Ints) -> Blocks | None:
+    """The blocks to compare groups in, or None if whole segments show no cycle."""
+    sample, n_groups = scored.of(rate), scored.n_groups
+    local = local_share(scored, sample)
+    rows = local.arrange(sample.examined, cuts) if local else sample.examined
     starts = sample.unit_edges(rows)[:-1]
     sizes = [size for size in constants.BLOCK_SIZES if 16 * size <= len(starts)]
     if len(sizes) < 2 or not (_moves(rows.groups) or _moves(rows.hits)):
-        return None, NO_BIAS
+        return None
     units, groups = np.arange(len(starts)), rows.groups[starts].astype(np.intp)
+    # Rows that are arranged by share are out of order only within a segment.
     segments = np.repeat(
         np.arange(len(cuts) - 1), np.diff(rows.positions[starts].searchsorted(cuts))
     )
@@ -54,7 +66,7 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
     )
     parts = units * constants.CYCLE_PARTS // len(units)
     cells = parts * n_groups + groups
-    rate = float(share(accepted.sum(), weights.sum()))
+    common = float(share(accepted.sum(), weights.sum()))
 
     def by_part(values: Floats) -> Floats:
         sums = np.bincount(cells, values, constants.CYCLE_PARTS * n_groups).reshape(
@@ -84,7 +96,7 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
             # The other groups' rows weigh in too, and differently in each block.
             others = variance[:, ::-1] if n_groups == 2 else by_part(squares) / more**2 / fine
             variance = variance + others
-        return coarser - finer, rate * (1 - rate) * variance + 1e-12
+        return coarser - finer, common * (1 - common) * variance + 1e-12
 
     def contradicts(fine: int, coarse: int, z: float) -> bool:
         tests = np.array([[1], *[[2 * constants.CYCLE_PARTS]] * constants.CYCLE_PARTS]) * max(
@@ -96,7 +108,7 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
     first_looks = {sizes[1], sizes[(len(sizes) + 1) // 2]}
     pooled = (len(units) + 1, len(units))  # whole segments, and segments within each part
     if not any(contradicts(*pair, constants.CYCLE_Z) for pair in product(first_looks, pooled)):
-        return None, NO_BIAS
+        return None
     # The bias grows with the block. It goes unnoticed up to the first size that a shorter one
     # contradicts, so stay well below that.
     refuted = (
@@ -110,9 +122,15 @@ def choose_blocks(sample: RateSample, cuts: Ints, n_groups: int) -> tuple[int | 
     factor, (step, variance) = (size + 1) / size, change(size, 2 * size)
     shares = share_or_zero(np.bincount(groups, weights, n_groups), weights.sum())
     large = shares >= np.sort(shares)[-2] / 4
-    bias = factor * np.ptp(np.nan_to_num(step[0] * (1 - shares))[large])
+
+    def as_gap(changes: Floats) -> float:
+        return float(np.ptp(np.nan_to_num(changes[0] * (1 - shares))[large]))
+
+    bias = factor * as_gap(step)
+    if local:  # what is taken out is in proportion to what is seen of the share
+        bias += local.missed * as_gap(change(size, len(units) + 1)[0])
     error = math.sqrt(((1 + factor) ** 2 - 1) * np.nan_to_num(variance[0, large]).max())
-    return size, Estimate(float(bias), error)
+    return Blocks(size, Estimate(bias, error), local)
 
 
 def _moves(codes: Ints) -> bool:

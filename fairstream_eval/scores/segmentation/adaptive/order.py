@@ -12,7 +12,7 @@ from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.adaptive.strata import as_pooled_events, within_strata
 from fairstream_eval.scores.segmentation.adaptive.totals import RateTotals, Totals
 from fairstream_eval.scores.segmentation.search import grid
-from fairstream_eval.traces.trace import NO_PREDICTION, Trace
+from fairstream_eval.traces.trace import Trace
 
 _MOST_CELLS = 2**17  # ties times groups, past which a sample of the ties is enough
 _MOST_WINDOWS = 256
@@ -64,20 +64,3 @@ def pooled_totals(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints) -
         return RateTotals(before, lambda _: [], np.array([0, rows.length]))
 
     return Totals(metric, tally, [of(rate) for rate in metric.shares])
-
-
-def sorted_by(trace: Trace) -> str | None:
-    """The column that a log without times is plainly sorted by, if any."""
-    if trace.in_order or trace.times is not None:
-        return None
-    for name, column in (("label", trace.labels), ("prediction", trace.predictions)):
-        # A third change leaves room for rows without a prediction, at either end.
-        if np.count_nonzero(column[1:] != column[:-1]) <= 2:
-            known = column[column != NO_PREDICTION]
-            sizes = np.count_nonzero(known), np.count_nonzero(known == 0)
-            if (
-                min(sizes) >= constants.SORTED_ROWS
-                and np.count_nonzero(known[1:] != known[:-1]) == 1
-            ):
-                return name
-    return None

@@ -28,8 +28,10 @@ def likely_segments(costs: Floats) -> LikelySegments:
     steps = np.exp(least[:, None] - least - costs)  # scaled so that none exceeds 1
     # The sum over paths of any length is a geometric series of this nilpotent matrix.
     series = np.eye(len(costs)) - steps
-    unit = np.eye(len(costs))
-    arriving, leaving = np.linalg.solve(series, unit[0]), np.linalg.solve(series.T, unit[-1])
+    last = np.eye(len(costs))[-1]
+    # Upper triangular systems need no pivoting, which loses all digits where many paths tie.
+    arriving = np.linalg.solve(series[::-1, ::-1], last)[::-1]
+    leaving = np.linalg.solve(series.T, last)
     chances = leaving[:, None] * steps * arriving / arriving[-1]
     stops, starts = np.nonzero(chances > _NEGLIGIBLE)
     return LikelySegments(starts, stops, chances[stops, starts], math.log(arriving[-1]) - least[-1])

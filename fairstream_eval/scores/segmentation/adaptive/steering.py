@@ -6,12 +6,13 @@ The score is at least the mean of sign times gap, for any signs that are chosen 
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairstream_eval.scores.metrics.counts import Floats, Ints
 from fairstream_eval.scores.metrics.intervals import Estimate
 from fairstream_eval.scores.rows import RateRows
 from fairstream_eval.scores.segmentation.adaptive import constants
-from fairstream_eval.scores.segmentation.adaptive.fit import largest_groups
+from fairstream_eval.scores.segmentation.adaptive.strata import largest_groups
 
 _FEWEST_ROWS = 100  # for the sums to be nearly normal
 _LEAST_SPREAD = 0.02  # of a group's share: a rare group's rows would otherwise swamp the sums
@@ -30,9 +31,12 @@ def foretold_gaps(rows: RateRows, cuts: Ints) -> tuple[Estimate, Estimate]:
         return np.repeat(np.add.reduceat(values, starts, dtype=float) / lengths, lengths)[:n_rows]
 
     outcomes = rows.hits[:n_rows] - in_segment(rows.hits)
-    found = []
+    found, rounds = [], _rounds(rows.groups)
     for group in largest_groups(np.bincount(rows.groups)):
         member = rows.groups == group
+        if rounds is not None:
+            found += _between_rounds(member, rows.hits, rounds)
+            continue
         shares, seen = in_segment(member), member.cumsum()
         apart = member[:n_rows] - shares
         past = (apart * outcomes).cumsum()
@@ -43,6 +47,25 @@ def foretold_gaps(rows: RateRows, cuts: Ints) -> tuple[Estimate, Estimate]:
         found += _extremes(past, gaps / (np.maximum(shares * (1 - shares), _LEAST_SPREAD) * n_rows))
     found.sort(key=lambda each: each.value / (each.error or math.inf))
     return Estimate(-found[0].value, found[0].error), found[-1]
+
+
+def _rounds(groups: Ints) -> Ints | None:
+    """Where each round starts, if the groups take turns by a schedule, as in a paired audit."""
+    starts = np.flatnonzero(np.diff(groups == groups[0], prepend=False))[::2]
+    usual = np.bincount(np.diff(starts), minlength=1).max()
+    return starts if usual > max(constants.ON_SCHEDULE * len(starts), 1) else None
+
+
+def _between_rounds(member: NDArray[np.bool_], hits: Ints, starts: Ints) -> list[Estimate]:
+    """A schedule foretells the next row's group, so only the gap of a whole round can count."""
+    if len(starts) < _FEWEST_ROWS:
+        return [NOTHING]
+    lengths = np.diff(starts, append=len(member))
+    apart: Floats = member - np.repeat(np.add.reduceat(member * 1.0, starts) / lengths, lengths)
+    surplus = np.add.reduceat(apart * hits, starts).round(9)
+    # A pair with one decision may straddle two rounds, so the last round is not consulted.
+    past = np.append(0, surplus.cumsum()[:-1])
+    return _extremes(past, surplus / max(np.square(apart).sum(), 1))
 
 
 def _alternates(apart: Floats) -> bool:

@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.metrics.counts import Floats, share_or_zero
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share_or_zero
+from fairstream_eval.scores.segmentation.adaptive import constants
+
+
+def largest_groups(sizes: NDArray[Any]) -> Ints:
+    """Those whose gap to the rest can show a pattern. Of two groups, either one tells it all."""
+    return np.argsort(-sizes, kind="stable")[: constants.LARGEST_GROUPS if len(sizes) > 2 else 1]
 
 
 def within_strata(events: NDArray[Any]) -> Floats:

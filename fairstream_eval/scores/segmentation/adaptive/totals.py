@@ -18,10 +18,7 @@ from fairstream_eval.scores.metrics.intervals import Estimate
 from fairstream_eval.scores.metrics.rates import Rate
 from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.segmentation.adaptive.cuts import Before, changes_in_mix
-from fairstream_eval.scores.segmentation.adaptive.neighbours import (
-    NO_BIAS,
-    within_blocks,
-)
+from fairstream_eval.scores.segmentation.adaptive.neighbours import NO_BIAS, Blocks, within_blocks
 from fairstream_eval.scores.segmentation.search import union
 
 FOLDS = 8
@@ -110,25 +107,25 @@ def cut_for_ratio(totals: RateTotals, tally: Counts, rate: Rate, worth: float = 
 
 
 def adjusted_totals(
-    rows: ScoredRows, rate: Rate, counted: RateTotals, size: int | None, bias: Estimate
+    rows: ScoredRows, rate: Rate, counted: RateTotals, blocks: Blocks | None
 ) -> RateTotals:
-    """The counted totals, allowing for weights, repeats and blocks of neighbours of this size."""
-    if rows.of(rate).is_plain and not size:
+    """The counted totals, allowing for weights, repeats and blocks of neighbours."""
+    if rows.of(rate).is_plain and not blocks:
         return counted
     step = -(-rows.length // max(_TABLE_CELLS // rows.n_groups, 1_024))
-    folds = _table(rows, rate, counted, size, step)
+    folds = _table(rows, rate, counted, blocks, step)
     whole = folds.sum(axis=0)
     return RateTotals(
         lambda at: whole.take(-(-at // step), axis=-1),
         lambda at: list(folds.take(-(-at // step), axis=-1)),
         counted.required,
-        size,
-        bias,
+        blocks.size if blocks else None,
+        blocks.bias if blocks else NO_BIAS,
     )
 
 
 def _table(
-    rows: ScoredRows, rate: Rate, counted: RateTotals, block_size: int | None, step: int
+    rows: ScoredRows, rate: Rate, counted: RateTotals, blocks: Blocks | None, step: int
 ) -> Floats:
     """Fold x layer x group x position, with the totals in front of every `step` rows."""
     sample, n_groups, width = rows.of(rate), rows.n_groups, -(-rows.length // step) + 1
@@ -138,20 +135,22 @@ def _table(
     unit = rows.mean_weight
     table = np.zeros((3, FOLDS * n_groups * width))
     for some in sample.in_chunks():
+        if blocks and blocks.local:
+            some = blocks.local.arrange(some, counted.required)
         edges, weights = sample.unit_edges(some), some.weights / unit
         units = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
         part, whole, shared = weights * some.hits, weights, sample.shared_weights(some) / unit
         # A person's rows, and rows that are compared with each other, must share a fold.
         together = units // 2 if len(edges) <= len(units) else units
-        if block_size:
+        if blocks:
             segments = counted.required.searchsorted(some.positions, "right") - 1
-            blocks = units // block_size + segments
-            surplus, others = within_blocks(some.groups, weights, part, blocks)
+            block_of = units // blocks.size + segments
+            surplus, others = within_blocks(some.groups, weights, part, block_of)
             # Scaled so that a block with the segment's mix leaves a row its whole weight.
             kept = others / rest[some.groups, segments]
             whole = weights * kept
             part, shared = surplus + whole * common[segments], weights + (shared - weights) * kept
-            together = blocks if block_size <= 8 else together
+            together = block_of if blocks.size <= 8 else together
         together = together if some.people is None else some.people
         cells = (fold_of(together) * n_groups + some.groups) * width + some.positions // step + 1
         for layer, values in zip(table, (part, whole, whole * shared), strict=True):

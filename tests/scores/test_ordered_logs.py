@@ -1,0 +1,124 @@
+"""Verdicts on logs whose order comes from a sort, a schedule or a table of counts."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairstream_eval as fs
+from benchmarks import messy_logs
+from fairstream_eval.traces.sorting import unsorted
+from tests.simulated import DP
+
+pytestmark = pytest.mark.filterwarnings("error")
+LIMITS = {DP: 0.1, "balanced_accuracy": 0}
+
+
+def export(gap, n_rows=12_000):
+    rng = np.random.default_rng(1)
+    log = pd.DataFrame({"day": np.arange(n_rows) // 400, "sex": rng.choice(["F", "M"], n_rows)})
+    log["race"], log["branch"] = rng.choice(["a", "b", "c"], n_rows), rng.integers(9, size=n_rows)
+    log["score"] = rng.random(n_rows) + gap * (log.sex == "M")
+    log["p"] = log.score > 0.6
+    log["word"] = np.where(log.p, "decline", rng.choice(["approve", "refer"], n_rows))
+    log["overridden"] = log.p ^ (rng.random(n_rows) < 0.01)
+    return log
+
+
+def scored(answers, groups, **options):
+    return fs.score(y_pred=answers, sensitive_features=groups, limits=LIMITS, **options)
+
+
+def finding(trace):
+    return fs.score_trace(trace, metrics=[DP], limits=LIMITS).verdict.findings[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "options"),
+    [
+        (["race", "sex", "score"], {}),
+        (["race", "p", "sex"], {}),
+        (["race", "score"], {}),
+        (["sex"], {"group": ["sex", "race"]}),
+        (["word"], {"prediction": "word", "pos_label": ["decline"]}),
+        (["score"], {"prediction": "overridden"}),
+    ],
+)
+@pytest.mark.parametrize("gap", [0, 0.3])
+def test_days_that_are_sorted_by_any_keys_give_the_true_verdict_and_alarm(keys, options, gap):
+    log = export(gap).sort_values(["day", *keys], kind="stable")
+    trace = fs.read_log(log, **{"prediction": "p", "group": "sex", "time": "day"} | options)
+    (monitor := fs.Monitor()).update_trace(trace)
+    assert (finding(trace).status, bool(monitor.alarm)) == (
+        ("unfair", True) if gap else ("passed", False)
+    )
+
+
+def test_merging_the_protected_values_hides_no_sorting():
+    log = export(0).sort_values(["day", "race", "score"])
+    trace = fs.read_log(log, prediction="p", group="race", protected=["a", "c"], time="day")
+    assert finding(trace).status == "passed"
+
+
+@pytest.mark.parametrize("time", [None, "written"])
+@pytest.mark.parametrize(("gap", "status"), [(0, "inconclusive"), (0.3, "unfair")])
+def test_a_sorted_batch_without_its_days_is_pooled(time, gap, status):
+    log = export(gap).sort_values(["day", "sex", "score"]).assign(written=range(12_000))
+    trace = fs.read_log(log, prediction="p", group="sex", time=time)
+    found = finding(trace)
+    assert (found.status, found.score.value) == (status, pytest.approx(gap, abs=0.03))
+    assert "sorted by group and prediction" in found.advice
+    with pytest.raises(fs.InputError, match="sorted by their group and prediction"):
+        fs.Monitor().update_trace(trace)
+
+
+def test_one_batch_of_a_new_group_is_no_sorting():
+    log = export(0)
+    log.loc[11_900:, "sex"] = "X"
+    trace = fs.read_log(log, prediction="p", group="sex", time="day")
+    assert unsorted(trace) is trace
+
+
+@pytest.mark.parametrize("keys", [["count"], ["sex", "branch", "p"], ["p", "branch", "sex"]])
+@pytest.mark.parametrize(("gap", "status"), [(0, "inconclusive"), (0.2, "unfair")])
+def test_counts_that_do_not_come_period_after_period_are_pooled(keys, gap, status):
+    table = export(gap)[["branch", "sex", "p"]].value_counts().reset_index().sort_values(keys)
+    found = finding(fs.read_log(table, prediction="p", group="sex", counts="count"))
+    assert (found.status, found.score.value) == (status, pytest.approx(gap, abs=0.03))
+
+
+@pytest.mark.parametrize(
+    ("groups", "predictions"),
+    [("ab", "1100"), ("aabb", "10"), ("abc", "111000"), ("ab", "1" * 100 + "0" * 100)],
+)
+def test_groups_that_take_turns_and_get_the_same_answers_pass(groups, predictions):
+    answers = np.resize([int(one) for one in predictions], 6_000)
+    card = scored(answers, np.resize(list(groups), 6_000))
+    assert (card.verdict.status, card[DP, "adaptive"].value) == ("passed", 0)
+
+
+def test_a_quota_shows_although_the_groups_take_turns():
+    rng, lead, answers = np.random.default_rng(0), 0.0, []
+    for _ in range(5_000):
+        pair = rng.random(2) < 0.5 + np.array([-0.15, 0.15]) * (1 if lead > 0 else -1)
+        lead += int(pair[0]) - int(pair[1])
+        answers += [*pair]
+    verdict = scored(answers, ["a", "b"] * 5_000).verdict
+    assert not verdict
+    assert "swings back" in verdict.findings[0].advice
+
+
+@pytest.mark.parametrize("order", ["xysz", "xyzs", "zsxy"])
+def test_a_blind_rule_on_a_grid_of_cases_is_never_unfair(order):
+    levels = {"s": range(2), "x": range(10), "y": range(25), "z": range(20)}
+    grid = pd.DataFrame(itertools.product(*(levels[name] for name in order)), columns=list(order))
+    answers = 2 * grid.x + grid.y + grid.z > 30
+    card = scored(answers, grid.s, time=grid.index)
+    assert card.verdict.status == ("passed" if order.endswith("s") else "inconclusive")
+
+
+def test_a_log_in_which_many_ways_to_cut_tie_is_scored():
+    log = messy_logs.paired_audit(np.random.default_rng([100_001, 10]), 5_000, 0.1)
+    found = fs.score(**log, metrics=[DP])[DP, "adaptive"]
+    assert found.low < 0.1 < found.high
