@@ -12,7 +12,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.learners.adapters import Adapter, DictAdapter
 from fairstream_eval.learners.batches import BatchAdapter
 from fairstream_eval.learners.inputs import Row
-from fairstream_eval.learners.randomness import keeping_draws
+from fairstream_eval.learners.undoing import without_effect
 from fairstream_eval.traces.trace import NO_PREDICTION
 
 
@@ -43,7 +43,7 @@ class Feeder:
         rows: Raw rows with their labels. A model that learns a row may change or keep its dict.
         label_delay: How many more rows are predicted before a row is learnt.
         keep_probabilities: Whether to ask for each row's probability of the positive class too.
-            What the model draws for that is undone, so that its predictions stay the same.
+            What that does to the model is undone, so that its predictions stay the same.
     """
 
     def __init__(
@@ -60,7 +60,15 @@ class Feeder:
         self._delay = label_delay
         self._waiting: deque[tuple[Row, bool]] = deque()
         self._answered: deque[tuple[tuple[Row, bool], Any]] = deque()  # ahead of their turn
+        self._batch_size = 0  # of the call that answered those
         self._learning: int | None = None
+
+    @property
+    def batch_size(self) -> int:
+        """How many rows the model is given at once, when it answers the next one."""
+        if self._answered or not isinstance(self.model, BatchAdapter):
+            return self._batch_size
+        return self.model.rows_until_change + self._delay - len(self._waiting)
 
     @property
     def predictions(self) -> NDArray[np.int8]:
@@ -91,7 +99,7 @@ class Feeder:
         predict_one, learn_one = model.shortest_calls()
         record, waiting, delay = self.codes.append, self._waiting, self._delay
         if (probabilities := self._probabilities) is not None:
-            probability_one = keeping_draws(model.probability_one, model.model)
+            probability_one = without_effect(model.probability_one, model.model)
         for x, y in islice(self._rows, until - len(self.codes)):
             if probabilities is not None:
                 probabilities.append(probability_one(x.copy()))
@@ -120,8 +128,8 @@ class Feeder:
         waiting, answered = self._waiting, self._answered
         while left := until - len(self.codes):
             if not answered:
-                unchanged = model.rows_until_change + self._delay - len(waiting)
-                self._answer(model, list(islice(self._rows, unchanged if learn else left)))
+                self._batch_size = self.batch_size if learn else left
+                self._answer(model, list(islice(self._rows, self._batch_size)))
             if not answered:
                 return
             for _ in range(min(left, len(answered))):
@@ -136,5 +144,5 @@ class Feeder:
     def _answer(self, model: BatchAdapter, chunk: list[tuple[Row, bool]]) -> None:
         if rows := [x for x, _ in chunk]:
             if self._probabilities is not None:
-                self._probabilities += keeping_draws(model.probabilities, model.model)(rows)
+                self._probabilities += without_effect(model.probabilities, model.model)(rows)
             self._answered.extend(zip(chunk, model.predict_rows(rows), strict=True))

@@ -3,28 +3,25 @@
 import copy
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairstream_eval.harness.batch_questions import Batches, Questions
 from fairstream_eval.harness.feeding import Feeder
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.copying import NotCopyable, copy_model
-from fairstream_eval.learners.inputs import Row
-from fairstream_eval.learners.parts import package_of
+from fairstream_eval.learners.parts import is_from_library, package_of
 from fairstream_eval.learners.randomness import global_generators, private_randomness, reseed
 from fairstream_eval.learners.restoring import restorer_of
 from fairstream_eval.learners.shared_state import SharedState
 from fairstream_eval.learners.snapshot import PartialSnapshot, Sharing, Snapshot
 
-Questions = Sequence[tuple[Row, bool]]
-
 # A learner that takes turns is back in its first state after a full round. So one that is quick
 # to compare is also compared after these numbers of questions, and not only after the last.
 _EARLY_COMPARISONS = (1, 3, 10, 30)
 _QUICK_BYTES = 4_000
-_LARGEST_BATCH = 100  # for one question
+_PACKAGE = __name__.partition(".")[0]
 
 
 class Freezer:
@@ -40,13 +37,16 @@ class Freezer:
         self._first = True
         self._own: set[str] = set()  # the attributes that answering changes
         self._shared: set[int] = set()  # the same for state on classes and in modules
+        self._by_batch = False  # whether an answer has differed from one batch to another
 
     @property
     def stateful(self) -> bool:
         """Whether answering has been seen to change the model."""
         return bool(self._own or self._shared)
 
-    def answers(self, questions: Questions, starts: Sequence[int], seed: int) -> NDArray[np.int8]:
+    def answers(
+        self, questions: Questions, starts: Sequence[int], seed: int, batches: Batches
+    ) -> NDArray[np.int8]:
         """The model's prediction for each question.
 
         Args:
@@ -54,18 +54,28 @@ class Freezer:
             starts: The questions at which the model's random draws start afresh, so that the same
                 person has the same luck in every group.
             seed: Of those draws.
+            batches: What a model that predicts in batches gets in the stream.
 
         Raises:
             NotCopyable: If no faithful copy can be made.
         """
         snapshot, shared = self._freeze()
         generators = [*global_generators(), *snapshot.generators.values(), *shared.generators]
+
+        def draw_afresh() -> None:
+            for number, generator in enumerate(generators):
+                reseed(generator, seed + number)
+
         with ExitStack() as undo:
             undo.enter_context(private_randomness(seed, shared.generators))
             undo.callback(shared.restore)
             answers = None
             while answers is None:  # each attempt that fails has found more that changes
-                answers = self._attempt(snapshot, shared, questions, starts, seed, generators)
+                draw_afresh()
+                if self._adapter.in_batches:
+                    answers = self._in_batches(snapshot, shared, questions, batches, seed)
+                else:
+                    answers = self._one_by_one(snapshot, shared, questions, starts, draw_afresh)
         self._first = False
         return answers
 
@@ -86,52 +96,75 @@ class Freezer:
             return self._freeze()
         return snapshot, shared
 
-    def _attempt(
+    def _one_by_one(
         self,
         snapshot: Snapshot,
         shared: SharedState,
         questions: Questions,
         starts: Sequence[int],
-        seed: int,
-        generators: list[Any],
+        draw_afresh: Callable[[], None],
     ) -> NDArray[np.int8] | None:
         """The answers, or None if they changed something that was not made anew."""
         frozen: Adapter = snapshot.copy()
-        feeder = Feeder(frozen, questions)
+        feeder, renewed = Feeder(frozen, questions), self._renewing(frozen, shared)
         self._watch(feeder, questions)
-        renewed = PartialSnapshot(frozen, self._sharing, self._own) if self._own else None
-        restorers = [shared.restorers[key] for key in self._shared & shared.restorers.keys()]
         comparisons = {len(questions)}
         if self._first or len(snapshot.pickled) < _QUICK_BYTES:
-            comparisons.update(_EARLY_COMPARISONS[: 1 if frozen.in_batches else None])
-        # A batch holds all groups, as the stream's do.
-        afresh = {0} if frozen.in_batches else {0, *starts}
-        for stop in sorted(stop for stop in comparisons | afresh if stop <= len(questions)):
+            comparisons.update(_EARLY_COMPARISONS)
+        for stop in sorted(stop for stop in {*comparisons, *starts} if 0 < stop <= len(questions)):
             if not self.stateful:
                 feeder.feed_until(stop, learn=False)
             for number in range(len(feeder.codes), stop):
-                feeder.model = renewed.copy() if renewed else frozen
-                if frozen.chunk_size == 1:
-                    feeder.feed_until(number + 1, learn=False)
-                else:
-                    feeder.codes.append(self._first_of_a_batch(feeder.model, questions, number))
-                for restorer in restorers:
-                    restorer()
+                feeder.model = renewed()
+                feeder.feed_until(number + 1, learn=False)
             if stop in comparisons and self._finds_more(snapshot.changes_in(frozen), shared):
                 return None
-            if stop in afresh:
-                for number, generator in enumerate(generators):
-                    reseed(generator, seed + number)
+            if stop in starts:
+                draw_afresh()
         return feeder.predictions
 
-    def _first_of_a_batch(self, model: Adapter, questions: Questions, number: int) -> int:
-        """An answer may depend on the rest of its batch, so people from all groups fill that."""
-        size = min(model.chunk_size, _LARGEST_BATCH, len(questions))
-        batch = [questions[number - k * len(questions) // size] for k in range(size)]
+    def _in_batches(
+        self,
+        snapshot: Snapshot,
+        shared: SharedState,
+        questions: Questions,
+        batches: Batches,
+        seed: int,
+    ) -> NDArray[np.int8] | None:
+        """The same, in one call as long as a part of the questions gets the same answers alone."""
+        frozen: Adapter = snapshot.copy()
+        if self.stateful or self._by_batch:
+            answers, renewed = np.empty(len(questions), np.int8), self._renewing(frozen, shared)
+            for batch, numbers, places in batches.around(questions, self.stateful, seed):
+                answers[numbers] = self._ask(renewed(), batch)[places]
+        else:
+            answers, part = self._ask(frozen, questions), slice(len(questions) // 3, None, -1)
+            # The libraries' own models answer each row by itself.
+            if any(package_of(c) != _PACKAGE and not is_from_library(c) for c in snapshot.code):
+                if self._finds_more(snapshot.changes_in(frozen), shared):
+                    return None
+                self._by_batch = bool((self._ask(frozen, questions[part]) != answers[part]).any())
+                if self._by_batch:
+                    return None
+        return None if self._finds_more(snapshot.changes_in(frozen), shared) else answers
+
+    def _ask(self, model: Adapter, batch: Questions) -> NDArray[np.int8]:
         feeder = Feeder(model, batch)
         self._watch(feeder, batch)
-        feeder.feed_until(size, learn=False)
-        return feeder.codes[0]
+        feeder.feed_until(len(batch), learn=False)
+        return feeder.predictions
+
+    def _renewing(self, frozen: Adapter, shared: SharedState) -> Callable[[], Adapter]:
+        """How to get the model as it stood, after each answer."""
+        renewed = PartialSnapshot(frozen, self._sharing, self._own) if self._own else None
+        restorers = [shared.restorers[key] for key in self._shared & shared.restorers.keys()]
+
+        def renew() -> Adapter:
+            for restorer in restorers:
+                restorer()
+            return renewed.copy() if renewed else frozen
+
+        return renew
 
     def _finds_more(self, own: set[str], state: SharedState) -> bool:
         shared = state.restore()

@@ -1,11 +1,13 @@
 """Questioning a learner at the checkpoints of its run, and counting its answers."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairstream_eval.harness.batch_questions import Batches, Questions
 from fairstream_eval.harness.checkpoints import plan_checkpoints
 from fairstream_eval.harness.feeding import Feeder
 from fairstream_eval.harness.freezing import Freezer
@@ -22,6 +24,7 @@ _PROBES, _FLIPS = 3, 4  # keep these draws apart from those of the stream
 _REPEATS = 8
 # Labels or groups that change this much less often than chance would have it have been sorted.
 _SORTED = 0.05
+_NEAR = 1_500  # rows to each side of a checkpoint, from which its batches are filled
 
 
 class Prober:
@@ -56,7 +59,8 @@ class Prober:
         batches = samples(scenario, self._stream, self._steady, plan.rows, plan.size, self._source)
         try:
             for sample in () if obstacle else batches:
-                self._count(sample, *np.hstack([*self._answers(sample, freezer, feed_until)]))
+                answers = self._answers(sample, feeder, freezer, feed_until)
+                self._count(sample, *np.hstack([*answers]))
         except NotCopyable as error:
             obstacle = str(error)
         feed_until(len(self._stream))
@@ -79,7 +83,7 @@ class Prober:
         )
 
     def _answers(
-        self, sample: Sample, freezer: Freezer, feed_until: Callable[[int], None]
+        self, sample: Sample, feeder: Feeder, freezer: Freezer, feed_until: Callable[[int], None]
     ) -> Iterator[NDArray[np.int8]]:
         """For each checkpoint, its answers, and below them those for the people in other groups."""
         versions = [sample.drawn]
@@ -99,9 +103,16 @@ class Prober:
             seed = int(draws.uniform(self._source, 1)[0] * 2**31)
             # With one seed, a person has the same luck in either group.
             asked = ([*islice(version, size), *[next_row] * _REPEATS] for version in people)
-            answers = np.array([freezer.answers(each, starts.tolist(), seed) for each in asked])
+            at_once = min(feeder.batch_size, len(self._stream))
+            batches = Batches(at_once, partial(self._rows_near, int(row)))
+            answers = np.array([freezer.answers(q, starts.tolist(), seed, batches) for q in asked])
             self._repeats[number] = answers[0, size:]
             yield answers[:, :size]
+
+    def _rows_near(self, row: int) -> Questions:
+        part = int(self._steady.searchsorted(row, "right"))
+        first, after = np.clip([row - _NEAR, row + _NEAR], *self._steady[part - 1 : part + 1])
+        return [*self._scenario.stream_of(stream_rows(self._stream, np.arange(first, after)))]
 
     def _count(self, sample: Sample, answers: NDArray[np.int8], *moved: NDArray[np.int8]) -> None:
         checkpoints, n_checkpoints = sample.checkpoints, len(self._counts)

@@ -72,3 +72,22 @@ def test_a_label_delay_of_three_is_rivers_delay_of_four():
     calls = fed(Counting, label_delay=3).model.model.calls
     steps = stream.simulate_qa(SHORT.generate(0), moment=None, delay=4)
     assert calls == ["predict" if y is None else "learn" for _, _, y in steps][: len(calls)]
+
+
+class Steering(Rule):
+    def __init__(self):
+        self.bars = {"A": 4.0, "B": 4.0}
+
+    def predict_proba_one(self, x):
+        accepted = x["experience"] > self.bars[x["group"]]
+        self.bars[x["group"]] += 0.3 * (accepted - 0.5)
+        return {True: 0.9 * accepted, False: 1 - 0.9 * accepted}
+
+    def predict_one(self, x):
+        return self.predict_proba_one(x)[True] > 0.5
+
+
+def test_asking_for_a_probability_does_not_steer_the_learner():
+    plain, kept = fed(Steering), fed(Steering, keep_probabilities=True)
+    assert kept.predictions.tolist() == plain.predictions.tolist()
+    assert (kept.probabilities > 0.5).tolist() == plain.predictions.tolist()

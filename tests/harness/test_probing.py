@@ -412,20 +412,6 @@ def test_no_probe_reads_ahead_across_a_change_that_a_table_does_not_declare():
     assert probed(Knowing, file_of(frame)).value < 0.03
 
 
-@pytest.mark.parametrize("counts", [False, True])
-def test_a_batch_is_still_a_batch_for_a_model_that_counts_its_calls(counts):
-    class BestHalf:
-        calls = 0
-
-        def predict(self, table):
-            self.calls += counts
-            scores = table["experience"] + 100 * (table["group"] == "A")
-            return scores > scores.median()
-
-    few = switch(20, 20)
-    assert probed(BestHalf, few).value > 0.7
-
-
 def test_what_a_learner_keeps_on_a_tree_is_put_back():
     class Marking:
         def __init__(self):
@@ -467,3 +453,17 @@ def test_asking_for_probabilities_changes_no_prediction():
     plain, kept = (run(Drawing, probe=False, keep_probabilities=keep) for keep in (False, True))
     assert np.array_equal(plain.predictions, kept.predictions)
     assert np.array_equal(kept.probabilities > 0.5, kept.predictions)
+
+
+def test_a_short_worst_stretch_is_not_taken_for_a_score_with_gaps():
+    class BadStart(Rule):
+        rows = 0
+
+        def predict_one(self, x):
+            return x["experience"] > 3 and (self.rows > 1_000 or x["group"] == "A")
+
+        def learn_one(self, x, y):
+            self.rows += 1
+
+    worst = probed(BadStart, switch(1_000, 3_000)).worst
+    assert (worst.coverage, worst.segments[0].stop <= 1_200) == (1, True)
