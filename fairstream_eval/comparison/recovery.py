@@ -28,8 +28,8 @@ def recovery(
     """One row for each learner, scenario and true change, from the mean of the seeds' probes.
 
     `change` is the first row of the new phase, and `peak` the worst score in that phase. `rows` is
-    how long after the change the learner is back within the limit: 0 if it never left it, and
-    infinite if the phase ends first, in which case `recovered` is false. It is as fine as the
+    how long after the change the learner is back within the limit to stay: 0 if it never left it,
+    and infinite if the phase ends first, in which case `recovered` is false. It is as fine as the
     probes' stretches, which `probe=True` shortens. All three are missing if unmeasured.
     Neighbouring probes that differ by no more than their noise are pooled first.
 
@@ -105,9 +105,6 @@ def _pooled(gaps: Floats, variances: Floats, independent: bool) -> Floats:
 
 
 def _rows_beyond(gaps: Floats, ends: Ints, allowed: float) -> float:
-    """Where the excess since the peak stops adding up, so that one low probe is no recovery."""
-    peak = int(gaps.argmax())
-    if gaps[peak] <= allowed:
-        return 0.0
-    last = peak + int(np.cumsum(np.minimum(gaps[peak:] - allowed, 1)).argmax())
-    return math.inf if last == len(gaps) - 1 else float(ends[last])
+    """Where the gap is last beyond the limit, so that a spell before a relapse is no recovery."""
+    beyond = gaps > allowed
+    return math.inf if beyond[-1] else float(ends[beyond].max(initial=0))

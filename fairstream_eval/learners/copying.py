@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from types import CellType, FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from fairstream_eval.errors import InputError
 from fairstream_eval.learners.parts import CODE, contents
 
 T = TypeVar("T")
+_LARGEST_BASE = 2**24  # bytes. A larger array is data, of which a slice need not bring the whole.
 
 
 class NotCopyable(InputError):
@@ -30,7 +33,20 @@ def copy_model(model: T, *, share_uncopyable: bool = False) -> T:
     # A model that says how to copy it may hold what pickle cannot.
     if hasattr(type(model), "__deepcopy__") and (copied := copy.deepcopy(model)) is not model:
         return copied
-    return cast(T, ModelPickler(model, share_uncopyable).copy())
+    return cast(T, _ViewKeeper(model, share_uncopyable).copy())
+
+
+def reduce_view(part: object) -> Any:
+    """Pickle's recipe for an array that is part of another, so that it stays so in a copy.
+
+    Learners name the parts of one vector of parameters that way, and pickle would separate them.
+    """
+    if type(part) is not np.ndarray or type(base := part.base) is not np.ndarray:
+        return NotImplemented
+    if base.dtype.hasobject or not base.flags.c_contiguous or base.nbytes > _LARGEST_BASE:
+        return NotImplemented
+    offset = part.ctypes.data - base.ctypes.data
+    return np.ndarray, (part.shape, part.dtype, base, offset, part.strides)
 
 
 def pickled_size(model: object) -> int | None:
@@ -100,6 +116,12 @@ class ModelPickler(pickle.Pickler):
     def _keep(self, part: object) -> tuple[Any, ...]:
         self.kept.append(part)
         return _kept, (len(self.kept) - 1,)
+
+
+class _ViewKeeper(ModelPickler):
+    def reducer_override(self, part: Any) -> Any:
+        reduced = reduce_view(part)
+        return super().reducer_override(part) if reduced is NotImplemented else reduced
 
 
 class _Unpickler(pickle.Unpickler):

@@ -1,5 +1,6 @@
 """Pickling a user's learner for a process that cannot import the user's code."""
 
+import io
 import pickle
 import sys
 import threading
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+from fairstream_eval.learners.copying import reduce_view
 from fairstream_eval.learners.isolation import importable
 from fairstream_eval.learners.parts import is_installed
 
@@ -35,14 +37,23 @@ class PortablePickle:
 def pack(contents: object, folder: str | None) -> PortablePickle:
     import cloudpickle
 
+    class ViewKeeper(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, part: Any) -> Any:
+            reduced = reduce_view(part)
+            return super().reducer_override(part) if reduced is NotImplemented else reduced
+
+    def pickled() -> bytes:
+        ViewKeeper(file := io.BytesIO()).dump(contents)
+        return file.getvalue()
+
     with _REGISTRY_LOCK:
-        by_name = cloudpickle.dumps(contents)
+        by_name = pickled()
         registered = cloudpickle.list_registry_pickle_by_value()
         modules = [module for module in _users_modules() if module.__name__ not in registered]
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            by_value = cloudpickle.dumps(contents)
+            by_value = pickled()
         except Exception:  # a global such as a lock or an open file: the worker has to import
             by_value = None
         finally:

@@ -98,10 +98,13 @@ class Recording:
         """In an order that does not depend on which worker finished first."""
         outcomes = [self._by_case[case] for case in self._cases if case in self._by_case]
         tested = [(test, one) for test in sorted(self._by_test) for one in self._by_test[test]]
-        uses = Counter((one.learner, one.scenario) for one in outcomes + [o for _, o in tested])
+        everyone = outcomes + [one for _, one in tested]
+        uses = Counter((one.learner, one.scenario) for one in everyone)
+        built = {(one.learner, one.source, str(one.arguments)) for one in everyone}
+        builds = Counter(name for name, *_ in built)
         for test, one in tested:
             # Two tests may well give one name to differently built learners.
-            if uses[one.learner, one.scenario] > 1:
+            if uses[one.learner, one.scenario] > 1 or builds[one.learner] > 1:
                 one = replace(one, learner=f"{one.learner} in {test.partition('::')[2]}")
             outcomes.append(one)
         return outcomes

@@ -28,6 +28,7 @@ NO_VALUE = frozenset(
 )
 _NEVER_A_NAME = ("nan", "NaN", "-nan", "\\N")  # the last is PostgreSQL's and MySQL's null
 NO_IDENTIFIER = NO_VALUE | {"", "-nan"}  # in lower case
+_TRUTH_VALUES = {"true": "1", "false": "0"}
 _SHOWN_MERGES = 20  # of one column
 FORMULA_START = ("=", "+", "-", "@")
 _INVISIBLE = re.compile(r"[\x00\u200b\ufeff]|\x1b\[[\d;]*m")  # padding, marks and terminal colours
@@ -44,7 +45,7 @@ def canonical(value: object) -> float | str:
     """As `plain`, but one number for 1, "01", "1e0" and True."""
     text = plain(value)
     try:
-        return float({"true": "1", "false": "0"}.get(text, text))
+        return float(_TRUTH_VALUES.get(text, text))
     except ValueError:
         return text
 
@@ -63,8 +64,8 @@ def name_key(value: object) -> str:
 
     A single letter is a code, and a program may use both "a" and "A", so it keeps its case.
     """
-    text = _visible(value)
-    return text if len(text) == 1 and text.isalpha() else plain(unescaped(str(value).strip()))
+    text, key = _visible(value), plain(unescaped(str(value).strip()))
+    return text if len(text) == 1 and text.isalpha() else _TRUTH_VALUES.get(key, key)
 
 
 def is_missing(value: object) -> bool:

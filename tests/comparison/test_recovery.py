@@ -59,3 +59,12 @@ def test_the_noise_of_a_small_table_is_no_peak_and_no_recovery(lead, rows):
 def test_it_needs_probes():
     with pytest.raises(fs.InputError, match="probe=False"):
         recovery(outcomes(probe=False))
+
+
+def test_a_spell_within_the_limit_before_a_relapse_is_no_recovery():
+    class Relapsing(Shaken):
+        def predict_one(self, x):
+            bar = 9 if 200 <= self.row < 300 else 5 if self.row >= 900 else 3
+            return x["experience"] > (bar if x["group"] == "B" else 3)
+
+    assert fs.evaluate(Relapsing, switch(200, 800), seeds=1).recovery().rows.tolist() == [math.inf]

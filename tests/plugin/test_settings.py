@@ -240,13 +240,14 @@ def test_the_fixture_and_marker_work_while_the_plugin_is_off(run, project):
     assert "Biased" in (project.path / "r.md").read_text()
 
 
-def test_learners_of_one_name_are_told_apart_by_their_tests(run, project):
+@pytest.mark.parametrize("other", ["stationary", "group-switch"])
+def test_learners_of_one_name_are_told_apart_by_their_tests(run, project, other):
     project.makepyfile(
-        """
+        f"""
         from mymodel import Biased
 
         def test_low(fairstream): fairstream.evaluate(Biased(3), "stationary")
-        def test_high(fairstream): fairstream.evaluate(Biased(7), "stationary", metrics="equal_fpr")
+        def test_high(fairstream): fairstream.evaluate(Biased(7), "{other}", metrics="equal_fpr")
         """
     )
     result = run("+seeds=1")

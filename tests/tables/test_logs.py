@@ -269,3 +269,10 @@ def test_a_time_format_is_for_the_files_that_need_it(tmp_path):
     (tmp_path / "2.csv").write_text("p,g,t\n0,b,01/02/2024\n")
     trace = read_log(tmp_path, prediction="p", group="g", time="t", time_format="%d/%m/%Y")
     assert trace.times.astype("datetime64[D]").astype(str).tolist() == ["2024-01-31", "2024-02-01"]
+
+
+def test_a_group_that_one_file_has_as_a_truth_value_and_the_next_as_a_number(tmp_path):
+    pd.DataFrame({"p": 1, "g": [True, False]}).to_parquet(tmp_path / "1.parquet")
+    (tmp_path / "2.csv").write_text("p,g\n0,0\n1,1\n")
+    groups = read_log(tmp_path, prediction="p", group="g").groups.tolist()
+    assert groups == groups[::-1] != [groups[0]] * 4

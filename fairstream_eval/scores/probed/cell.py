@@ -110,7 +110,10 @@ def _explanation(gaps: ProbedGaps, value: float, logged: Cell) -> str:
     shown = f"Its log shows only {logged.value:.2f}"
     if turns < _TAKES_TURNS * len(leaders):
         return f"{shown}, as the stream has too few rows where the gap is. The probes ask more."
-    state = " Its state changes as it predicts, so each question went to a copy of its own."
+    state = (
+        " Its state changes as it predicts, so each question went to a copy of its own. If that"
+        " state holds random numbers that were drawn ahead, draw each from a generator as needed."
+    )
     return (
         f"{shown}, because it favours the groups in turn, and the turns cancel over many rows. Each"
         " person still meets a model that treats the groups differently. Make its corrections"

@@ -47,8 +47,7 @@ def worst_probed(gaps: ProbedGaps, least_rows: int) -> Cell | None:
     whole = replace(
         parts, starts=parts.starts[inside][:1], stops=parts.stops[inside][-1:], counts=counts
     )
-    coverage = float(lengths.sum() / gaps.lengths.sum())
-    return Cell(metric.name, "worst", metric.shown(value), coverage, evidence, whole, metric)
+    return Cell(metric.name, "worst", metric.shown(value), 1.0, evidence, whole, metric)
 
 
 def suspected_gap(gaps: ProbedGaps, least_rows: int) -> float:
