@@ -46,13 +46,15 @@ class Reads:
 
 @contextmanager
 def recording_reads() -> Iterator[Reads]:
-    reads, recording = Reads(), _recorders()
-    recording.append(reads)
+    reads, live, recording = Reads(), Reads(), _recorders()
+    recording.append(live)
     try:
         yield reads
     finally:
-        recording.remove(reads)
-    reads.created = {path: file_digest(path) for path in reads.created}
+        recording.remove(live)
+    # Another thread may still be noting a file, so the caller gets copies.
+    reads.files, reads.written = live.files.copy(), live.written.copy()
+    reads.created = {path: file_digest(path) for path in live.created.copy()}
     reads.packages = {name.partition(".")[0] for name in list(sys.modules)}
 
 
@@ -62,7 +64,7 @@ def _recorders() -> list[Reads]:
     recording: list[Reads] = []
 
     def hook(event: str, details: tuple[Any, ...]) -> None:
-        for reads in recording:
+        for reads in tuple(recording):
             if event == "open" and not isinstance(details[0], int):
                 reads.note(os.fsdecode(details[0]), details[2])
             elif event in ("os.listdir", "os.scandir") and not isinstance(details[0], int):
