@@ -27,7 +27,7 @@ def recovery(
 ) -> "pd.DataFrame":
     """One row for each learner, scenario and true change, from the mean of the seeds' probes.
 
-    `change` is the first row of the new phase, and `peak` the worst score in that phase. `rows` is
+    `change` is the row at which it begins, and `peak` the worst score until the next. `rows` is
     how long after the change the learner is back within the limit to stay: 0 if it never left it,
     and infinite if the phase ends first, in which case `recovered` is false. It is as fine as the
     probes' stretches, which `probe=True` shortens. All three are missing if unmeasured.
@@ -59,14 +59,14 @@ def _changes(
         raise InputError(f"{metric.name} has no limit to come back within. Give one as limit=.")
     check_limit(metric.name, limit, metric)
     edges, gaps, variances = _mean_gaps(outcome, metric)
-    changes = [row for row in card.trace.changepoints or () if row >= card.trace.warmup]
+    changes = [row for row in outcome.changes if row >= card.trace.warmup]
     for start, stop in pairwise([*changes, len(card.trace)]):
         known = np.flatnonzero((start <= edges[:-1]) & (edges[:-1] < stop) & ~np.isnan(gaps))
         found: tuple[float, bool | None, float] = math.nan, None, math.nan
         if len(known):
             curve = _pooled(gaps[known], variances[known], outcome.independent_seeds)
             rows = _rows_beyond(curve, edges[known + 1] - start, metric.shown(limit))
-            found = metric.shown(float(curve.max())), math.isfinite(rows), rows
+            found = metric.shown(min(float(curve.max()), metric.most)), math.isfinite(rows), rows
         yield outcome.learner, outcome.scenario, metric.name, limit, start, *found
 
 

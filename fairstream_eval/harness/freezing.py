@@ -38,6 +38,8 @@ class Freezer:
         self._own: set[str] = set()  # the attributes that answering changes
         self._shared: set[int] = set()  # the same for state on classes and in modules
         self._by_batch = False  # whether an answer has differed from one batch to another
+        self._looks_ahead = False  # whether it has done so with the same rows in front of it
+        self._remembers = False  # whether it has done so after another call
 
     @property
     def stateful(self) -> bool:
@@ -73,7 +75,9 @@ class Freezer:
             while answers is None:  # each attempt that fails has found more that changes
                 draw_afresh()
                 if self._adapter.in_batches:
-                    answers = self._in_batches(snapshot, shared, questions, batches, seed)
+                    answers = self._in_batches(
+                        snapshot, shared, questions, batches, seed, draw_afresh
+                    )
                 else:
                     answers = self._one_by_one(snapshot, shared, questions, starts, draw_afresh)
         self._first = False
@@ -130,23 +134,54 @@ class Freezer:
         questions: Questions,
         batches: Batches,
         seed: int,
+        draw_afresh: Callable[[], None],
     ) -> NDArray[np.int8] | None:
         """The same, in one call as long as a part of the questions gets the same answers alone."""
         frozen: Adapter = snapshot.copy()
         if self.stateful or self._by_batch:
             answers, renewed = np.empty(len(questions), np.int8), self._renewing(frozen, shared)
-            for batch, numbers, places in batches.around(questions, self.stateful, seed):
+            row_by_row = self.stateful and self._goes_row_by_row(
+                renewed, batches.with_one_start(seed), draw_afresh
+            )
+            placed = batches.at_one_place if row_by_row else batches.around
+            for batch, numbers, places in placed(questions, seed):
                 answers[numbers] = self._ask(renewed(), batch)[places]
         else:
-            answers, part = self._ask(frozen, questions), slice(len(questions) // 3, None, -1)
             # The libraries' own models answer each row by itself.
-            if any(package_of(c) != _PACKAGE and not is_from_library(c) for c in snapshot.code):
+            own = any(package_of(c) != _PACKAGE and not is_from_library(c) for c in snapshot.code)
+            if own:
+                self._ask(frozen, questions[:1])
                 if self._finds_more(snapshot.changes_in(frozen), shared):
                     return None
-                self._by_batch = bool((self._ask(frozen, questions[part]) != answers[part]).any())
-                if self._by_batch:
-                    return None
+            answers = self._ask(frozen, questions)
+            part = np.random.RandomState(seed).permutation(len(questions))[::3].tolist()
+            if own and (self._ask(frozen, [questions[k] for k in part]) != answers[part]).any():
+                self._by_batch = True
+                return None
         return None if self._finds_more(snapshot.changes_in(frozen), shared) else answers
+
+    def _goes_row_by_row(
+        self,
+        renewed: Callable[[], Adapter],
+        tries: list[Questions],
+        draw_afresh: Callable[[], None],
+    ) -> bool:
+        """Whether each row changes the answers to later ones alone, so that its place matters."""
+
+        def answers(batch: Questions, after: Questions = ()) -> bytes:
+            model = renewed()
+            self._ask(model, after)
+            draw_afresh()
+            return self._ask(model, batch).tobytes()
+
+        if not self._looks_ahead:
+            fresh, half = [answers(batch) for batch in tries], len(tries[0]) // 2
+            self._looks_ahead = len({found[:half] for found in fresh}) > 1
+            self._remembers = self._remembers or any(
+                answers(batch, after=batch[-1 - number :]) != fresh[number]
+                for number, batch in enumerate(tries)
+            )
+        return self._remembers and not self._looks_ahead
 
     def _ask(self, model: Adapter, batch: Questions) -> NDArray[np.int8]:
         feeder = Feeder(model, batch)

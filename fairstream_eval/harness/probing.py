@@ -1,7 +1,7 @@
 """Questioning a learner at the checkpoints of its run, and counting its answers."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import islice, pairwise
 
 import numpy as np
@@ -104,7 +104,7 @@ class Prober:
             # With one seed, a person has the same luck in either group.
             asked = ([*islice(version, size), *[next_row] * _REPEATS] for version in people)
             at_once = min(feeder.batch_size, len(self._stream))
-            batches = Batches(at_once, partial(self._rows_near, int(row)))
+            batches = Batches(at_once, cache(partial(self._rows_near, int(row))))
             answers = np.array([freezer.answers(q, starts.tolist(), seed, batches) for q in asked])
             self._repeats[number] = answers[0, size:]
             yield answers[:, :size]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from fairstream_eval.scores.performance import PERFORMANCE
 from fairstream_eval.scores.scorecard import Scorecard, Summary, summarise
 from fairstream_eval.scores.verdict import Verdict
 from fairstream_eval.traces.trace import Trace
@@ -45,6 +46,7 @@ class Outcome:
     source: str | None = None  # the learner's short name, or its module and name
     arguments: Mapping[str, object] = field(default_factory=dict)  # as numbers and text
     fingerprint: str | None = None  # the scenario's
+    changes: tuple[int, ...] = ()  # the row at which each change begins, if gradual too
     settings: "Settings | None" = field(default=None, repr=False)
     # The runs before any was probed further or added, which no limit has a say in.
     first_runs: tuple[Run, ...] = field(default=(), repr=False)
@@ -78,6 +80,7 @@ class Outcome:
             source=learner.source or f"{maker.__module__}:{maker.__qualname__}",
             arguments=_arguments(learner),
             fingerprint=scenario.fingerprint,
+            changes=tuple(phase.blend.start for phase in scenario.phases[1:]),
             settings=settings,
         )
 
@@ -108,9 +111,14 @@ class Outcome:
 
         Args:
             metric: The name of a metric that was scored.
-            segmentation: The name of one that was scored; by default the judged one.
+            segmentation: The name of one that was scored; by default the judged one, or `full`
+                for a measure that has no such score.
         """
-        segmentation = segmentation or self.judged
+        if not segmentation:
+            whole = any(
+                (metric, self.judged) not in c and (metric, "full") in c for c in self.cards
+            )
+            segmentation = "full" if whole and metric in PERFORMANCE else self.judged
         for finding in () if self.verdict is None else self.verdict.findings:
             judged = (finding.metric, finding.segmentation) == (metric, segmentation)
             if judged and isinstance(finding.score, Summary):

@@ -43,7 +43,7 @@ def reduce_view(part: object) -> Any:
     """
     if type(part) is not np.ndarray or type(base := part.base) is not np.ndarray:
         return NotImplemented
-    if base.dtype.hasobject or not base.flags.c_contiguous or base.nbytes > _LARGEST_BASE:
+    if base.dtype.hasobject or not base.flags.forc or base.nbytes > _LARGEST_BASE:
         return NotImplemented
     offset = part.ctypes.data - base.ctypes.data
     return np.ndarray, (part.shape, part.dtype, base, offset, part.strides)

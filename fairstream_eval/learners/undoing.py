@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from fairstream_eval.learners.parts import CODE, contents, is_from_library, is_model, parts_of
 from fairstream_eval.learners.randomness import keeping_draws
-from fairstream_eval.learners.restoring import restorer_of
+from fairstream_eval.learners.restoring import data_of, restorer_of
 
 T = TypeVar("T")
 _PARTS_PER_CALL = 20  # that are checked on average, so that a large model is checked less often
@@ -32,8 +32,12 @@ def without_effect(call: Callable[[Any], T], model: object) -> Callable[[Any], T
 
 def _is_state(part: object) -> bool:
     """Whether answering may change it. Only learning changes a library's model."""
-    return not (isinstance(part, CODE) or (is_from_library(part) and is_model(part)))
+    if is_from_library(part):
+        return not (isinstance(part, CODE) or is_model(part))
+    return isinstance(part, type) or not isinstance(part, CODE)
 
 
 def _inside(part: object) -> list[Any]:
-    return contents(part) if _is_state(part) else []
+    if not _is_state(part):
+        return []
+    return [*data_of(part).values(), *part.__bases__] if isinstance(part, type) else contents(part)

@@ -68,3 +68,14 @@ def test_a_spell_within_the_limit_before_a_relapse_is_no_recovery():
             return x["experience"] > (bar if x["group"] == "B" else 3)
 
     assert fs.evaluate(Relapsing, switch(200, 800), seeds=1).recovery().rows.tolist() == [math.inf]
+
+
+def test_a_gradual_change_counts_from_its_first_row():
+    class Early(Shaken):
+        def predict_one(self, x):
+            return x["experience"] > 3 and not (3_000 <= self.row < 4_500 and x["group"] == "B")
+
+    outcome = fs.evaluate(Early, "gradual-switch", seeds=1).outcomes
+    ((change, rows),) = recovery(outcome)[["change", "rows"]].to_numpy()
+    assert (change, rows) == (3_000, pytest.approx(1_500, abs=250))
+    assert outcome[0].summary("balanced_accuracy").value > 0.5

@@ -44,3 +44,19 @@ def test_the_order_of_the_questions_favours_no_group(monkeypatch):
 
     monkeypatch.setattr(checkpoints, "EFFORTS", [checkpoints.Effort(20, 256, 10**6)])
     assert probed(FirstCome, switch(1_000, 1_000)).value < 0.04
+
+
+@pytest.mark.parametrize("counts", [False, True])
+@pytest.mark.parametrize("group", ["A", "B"])
+def test_a_cap_on_either_group_shows_whether_or_not_calls_are_counted(group, counts):
+    class Capped:
+        calls = 0
+
+        def predict(self, table):
+            self.calls += counts
+            own = (table["group"] == group).to_numpy()
+            return ~own | (own.cumsum() <= 25)
+
+    scenario = switch(1_000, 1_000)
+    share = np.mean(scenario.generate(0).features["group"] == group)
+    assert probed(Capped, scenario).value == pytest.approx(1 - 0.25 / share, abs=0.08)

@@ -87,7 +87,12 @@ class Steering(Rule):
         return self.predict_proba_one(x)[True] > 0.5
 
 
-def test_asking_for_a_probability_does_not_steer_the_learner():
-    plain, kept = fed(Steering), fed(Steering, keep_probabilities=True)
+@pytest.mark.parametrize("on_class", [False, True])
+def test_asking_for_a_probability_does_not_steer_the_learner(on_class):
+    def learner():
+        shared = {"bars": Steering().bars, "__init__": object.__init__} if on_class else {}
+        return type("Own", (Steering,), {**shared, "__module__": __name__})
+
+    plain, kept = fed(learner()), fed(learner(), keep_probabilities=True)
     assert kept.predictions.tolist() == plain.predictions.tolist()
     assert (kept.probabilities > 0.5).tolist() == plain.predictions.tolist()
