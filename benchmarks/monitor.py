@@ -89,6 +89,11 @@ def returning(random, rows):
     return [*(column[people] for column in steady(random, 2_000)), people]
 
 
+def five_groups_cycling(random, rows):
+    predictions, groups = cycling(random, rows, rows_a_day=100, gap=LIMIT)
+    return predictions, np.where(groups, 0, random.integers(1, 5, size=rows))
+
+
 def rare_positives(random, rows):
     return *cycling(random, rows, rows_a_day=200, gap=LIMIT), None, random.random(rows) < 0.03
 
@@ -111,6 +116,7 @@ AT_THE_LIMIT = {
     "days of 20 rows": partial(cycling, rows_a_day=20, gap=LIMIT),
     "days of 14 rows": partial(cycling, rows_a_day=14, gap=LIMIT),
     "smooth days of 50 rows": partial(waving, rows_a_day=50, gap=LIMIT),
+    "five groups, and days of 100 rows": five_groups_cycling,
     "equal opportunity, with days of 200 rows and 6 positives": rare_positives,
     "people who fill 5 consecutive rows on average": partial(repeating, mean=5),
     "2,000 people who keep returning, with ids": returning,
@@ -129,7 +135,7 @@ def false_alarms(random, streams):
         shares = []
         for method in (ours, peer):
             count = streams // 5 if method is peer or draw is returning else streams
-            if method is ours or draw is not five_groups:
+            if method is ours or draw not in (five_groups, five_groups_cycling):
                 rows = [method(*draw(random, 100_000)) for _ in range(count)]
                 shares.append(f"{np.isfinite(rows).mean():.1%}")
         yield name, *shares

@@ -1,9 +1,9 @@
 """Keeping the groups' shares steady among the rows of a rate that few rows enter.
 
 The rows of a rare class may be hours apart, and so at different points of a daily cycle. The rows
-that do not enter the rate show whether the shares move that fast. If so, a row counts only where
-the row before it is of another group. At a share p, both of two groups then count in proportion
-to p(1 - p), so that no time of day weighs more in one than in the other (overlap weighting).
+that do not enter the rate show whether the shares move that fast. If so, a row is compared only
+with the group of the row before it. At shares p and q, both groups of a pair then count in
+proportion to pq, so that no time of day weighs more in one than in the other (overlap weighting).
 """
 
 import numpy as np
@@ -16,15 +16,17 @@ _LEAST = 0.01  # by which near rows are more often of one group. Less hardly shi
 
 
 class Balance:
-    """Chooses the rows that count. It looks at groups alone, so the bets stay fair."""
+    """Chooses which rows are compared. It looks at groups alone, so the bets stay fair."""
 
     def __init__(self) -> None:
         self._others: NDArray[np.uint8] = np.zeros(2 * _HALF, np.uint8)  # 0 is no group
         self._earlier: NDArray[np.uint8] = np.zeros((_HALF, _LAG), np.uint8)
         self._totals = np.zeros((3, 1), np.int64)  # of rows, of signs, and of their squares
 
-    def keep(self, groups: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArray[np.intp]:
-        """Those of the `rows` that count. They are the positions of all that enter the rate."""
+    def split(
+        self, groups: NDArray[np.uint8], rows: NDArray[np.intp]
+    ) -> dict[int, NDArray[np.intp]]:
+        """The `rows` that enter the rate, by the pair that they count for, or 0 for any pair."""
         others = np.concatenate([self._others, np.delete(groups, rows)])
         self._others = others[-2 * _HALF :].copy()
         first = rows - np.arange(len(rows))
@@ -40,4 +42,9 @@ class Balance:
         count, total, squares = totals = self._totals + added.cumsum(axis=1)
         self._totals = totals[:, -1:].copy() if len(rows) else self._totals
         moving = total > np.maximum(_CLEAR * np.sqrt(squares), _LEAST * _HALF**2 * count)
-        return rows[~moving | (groups[rows] != before[-1])]
+        if not moving.any():
+            return {0: rows}
+        own, other = groups[rows], before[-1]
+        pairs = (np.minimum(own, other) * np.intp(256) + np.maximum(own, other)) * moving
+        counting = np.unique(pairs[~moving | (own != other)]).tolist()
+        return {0: rows[:0]} | {pair: rows[pairs == pair] for pair in counting}

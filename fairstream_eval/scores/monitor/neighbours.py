@@ -8,6 +8,7 @@ Only runs that meet at a jump of both the common rate and the groups' shares sho
 The same jump shows far more clearly from one comparison to the next, which measures it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,13 +39,21 @@ class Comparisons:
     jumps: NDArray[np.int16]
 
 
+def merged(parts: Sequence[Comparisons]) -> Comparisons:
+    """All of them, in the order in which they were completed."""
+    order = np.argsort(np.concatenate([part.ends for part in parts]), kind="stable")
+    columns = zip(*((p.ends, *p.groups, *p.samples, p.jumps) for p in parts), strict=True)
+    ends, first, second, earlier, later, jumps = (np.concatenate(c)[order] for c in columns)
+    return Comparisons(ends, (first, second), (earlier, later), jumps)
+
+
 class Neighbours:
     """Turns rows into comparisons, and keeps the last few rows until their comparison is whole."""
 
     def __init__(self) -> None:
         self._groups: NDArray[np.uint8] = np.empty(0, np.uint8)
         self._events: NDArray[np.uint8] = np.empty(0, np.uint8)
-        self._latest = np.zeros((4, 1), np.uint8)  # the last comparison's groups and samples
+        self._latest = np.zeros((4, 0), np.uint8)  # each pair's last comparison: groups and samples
 
     def compare(self, groups: NDArray[np.uint8], events: NDArray[np.uint8]) -> Comparisons:
         """The comparisons that these rows complete. An event is 1 if the rate counts the row."""
@@ -71,15 +80,28 @@ class Neighbours:
         return Comparisons(ends - held, pairs, samples, self._jumps(*pairs, *samples))
 
     def _jumps(self, *columns: NDArray[np.uint8]) -> NDArray[np.int16]:
-        recent = np.concatenate([self._latest, columns], axis=1)
-        self._latest = recent[:, -1:].copy()
-        first, second, earlier, later = recent
-        lead = (earlier // _BASE - later // _BASE).view(np.int8)
+        """Each comparison is held against the last one of the same two groups.
+
+        Among several groups that lies further back, which errs toward a larger false gap.
+        """
+        if not len(columns[0]):
+            return np.zeros(0, np.int16)
+        known = np.concatenate([self._latest, columns], axis=1)
+        low, high = np.minimum(*known[:2]), np.maximum(*known[:2])
+        order: Any = slice(None)
+        if (low != low[0]).any() or (high != high[0]).any():
+            order = np.lexsort([low, high])
+        (first, second, earlier, later), low, high = known[:, order], low[order], high[order]
+        sign = (first < second).view(np.int8) * np.int8(2) - np.int8(1)
+        lead = (earlier // _BASE - later // _BASE).view(np.int8) * sign
         level = (look_up_bytes(_TWELFTHS, earlier) + look_up_bytes(_TWELFTHS, later)).view(np.int8)
-        now, before = slice(1, None), slice(-1)
-        same_groups = (first[now] == first[before]) & (second[now] == second[before])
-        moved = (lead[now] - lead[before]) * same_groups
-        return moved.astype(np.int16) * (level[now] - level[before])
+        same = (low[1:] == low[:-1]) & (high[1:] == high[:-1])
+        jumps = np.empty(len(low), np.int16)
+        moved = (np.diff(lead) * same * sign[1:]).astype(np.int16)
+        jumps[order] = np.append(np.int16(0), moved * np.diff(level))
+        n_earlier, lasts = self._latest.shape[1], np.flatnonzero(np.append(~same, True))
+        self._latest = known[:, order][:, lasts]
+        return jumps[n_earlier:]
 
     def _hold(self, groups: NDArray[Any], events: NDArray[Any], open_runs: NDArray[Any]) -> None:
         if len(open_runs):

@@ -1,5 +1,7 @@
 """The rates that a monitor watches, each with the rows that enter it and the bets on its gaps."""
 
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.rates import Rate
 from fairstream_eval.scores.monitor.balance import Balance
 from fairstream_eval.scores.monitor.betting import Bets, Win
-from fairstream_eval.scores.monitor.neighbours import Neighbours
+from fairstream_eval.scores.monitor.neighbours import Neighbours, merged
 from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED
 from fairstream_eval.traces.columns import look_up_bytes
 
@@ -25,7 +27,8 @@ class WatchedRate:
     def __init__(self, name: str, events: list[int], limit: float, alpha: float) -> None:
         self.name, self.events = name, np.array(events, np.uint8)
         self.enters = [event != _OUTSIDE for event in events]
-        self._neighbours, self.bets = Neighbours(), Bets(limit, alpha)
+        self._neighbours: defaultdict[int, Neighbours] = defaultdict(Neighbours)
+        self.bets = Bets(limit, alpha)
         self._balance = None if all(self.enters[:UNANSWERED]) else Balance()
         self._waiting = name == ANSWER_RATE
 
@@ -46,15 +49,19 @@ class WatchedRate:
         events[:first] = _OUTSIDE
         if self._balance or events.max() == _OUTSIDE:
             rows = np.flatnonzero(events != _OUTSIDE)
-            rows = self._balance.keep(groups, rows) if self._balance else rows
-            groups, events, stops = groups[rows], events[rows], rows.searchsorted(stops)
-        comparisons = self._neighbours.compare(groups, events)
+            streams, parts = self._balance.split(groups, rows) if self._balance else {0: rows}, []
+            for key, some in streams.items():
+                found = self._neighbours[key].compare(groups[some], events[some])
+                parts.append(replace(found, ends=some[found.ends]))
+            comparisons = merged(parts)
+        else:
+            comparisons = self._neighbours[0].compare(groups, events)
         per_look = np.diff(comparisons.ends.searchsorted(stops), prepend=0)
         return self.bets.settle(comparisons, per_look, starts)
 
     def forget(self) -> None:
         """Drop the evidence so far, so that none of it is combined with what follows."""
-        self._neighbours = Neighbours()
+        self._neighbours.clear()
         self.bets.forfeit()
 
 
