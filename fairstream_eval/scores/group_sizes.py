@@ -1,15 +1,16 @@
 """How many rows each group has, and which groups are left out for having too few."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
 
 from fairstream_eval.errors import InputError
+from fairstream_eval.scores.metrics.counts import Ints, share
 from fairstream_eval.traces.trace import NO_PREDICTION, Trace
 
 _ROWS_AT_ONCE = 2**16  # which stay in the processor's cache
+_SELECTIVE, _CLEAR = 1.25, 5  # times as often, and standard errors
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,21 @@ class GroupSize:
 
 
 def group_sizes(trace: Trace) -> dict[str, GroupSize]:
-    counts = np.zeros(256 * 8, np.int64)  # by group, having a label, and prediction
+    return {
+        name: GroupSize(*(int(some.sum()) for some in (own, own[:, 1:], own[:, 2], own[1])))
+        for name, own in zip(trace.group_names, _counts(trace), strict=True)
+    }
+
+
+def _counts(trace: Trace) -> Ints:
+    """By group, having a label, and prediction: none, negative or positive."""
+    counts = np.zeros(256 * 8, np.int64)
     for start in range(trace.warmup, len(trace), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         kinds = trace.groups[rows] * np.int16(8) + (trace.predictions[rows] - NO_PREDICTION)
         kinds += np.int16(4) * (True if trace.labelled is None else trace.labelled[rows])
         counts += np.bincount(kinds, minlength=len(counts))
-    return {
-        name: GroupSize(*(int(some.sum()) for some in (own, own[:, 1:], own[:, 2], own[1])))
-        for name, own in zip(trace.group_names, counts.reshape(-1, 2, 4), strict=False)
-    }
+    return counts.reshape(-1, 2, 4)[: len(trace.group_names)]
 
 
 def has_labels(trace: Trace) -> bool:
@@ -40,17 +46,25 @@ def has_labels(trace: Trace) -> bool:
 
 
 def labels_follow_predictions(trace: Trace) -> bool:
-    """Whether one prediction's rows are labelled over twice as often, as only granted loans are."""
+    """Whether one prediction's rows are labelled more often, as only granted loans are."""
     if trace.labelled is None:
         return False
-    rows = [trace.predictions == prediction for prediction in (0, 1)]
-    return are_selective([(int(trace.labelled[some].sum()), int(some.sum())) for some in rows])
+    counts = _counts(trace)[..., 1:3]
+    labelled, rows = counts[:, 1], counts.sum(axis=1)
+    shares = labelled.sum(axis=0) / rows.sum(axis=0).clip(1)
+    # Even in a short log, it is no accident if one prediction has no label at all.
+    return are_selective(labelled, rows) or bool(
+        rows.any(axis=0).all() and shares.min() == 0 < shares.max()
+    )
 
 
-def are_selective(labelled: Sequence[tuple[int, int]]) -> bool:
-    """The same, from how many rows of each prediction have a label, and out of how many."""
-    shares = [part / whole for part, whole in labelled if whole]
-    return len(shares) > 1 and max(shares) > 2 * min(shares)
+def are_selective(labelled: Ints, rows: Ints) -> bool:
+    """Whether that is clear in any group or in all, from counts by group and prediction."""
+    labelled, rows = (np.vstack([counts, counts.sum(axis=0)]) for counts in (labelled, rows))
+    shares, common = share(labelled, rows), share(labelled.sum(axis=1), rows.sum(axis=1))
+    error = np.sqrt(common * (1 - common) * (1 / rows.clip(1)).sum(axis=1))
+    least, most = shares.min(axis=1), shares.max(axis=1)
+    return bool(((most > _SELECTIVE * least) & (most - least > _CLEAR * error)).any())
 
 
 def check_min_group_size(size: object) -> None:

@@ -57,10 +57,9 @@ class Scorer:
 
     @cached_property
     def adaptive(self) -> AdaptiveScores:
-        rows = self.rows
-        if (trace := unsorted(rows.trace)) is not rows.trace:
-            rows = ScoredRows(trace, rows.sides)
-        return AdaptiveScores(rows, self.worst_rows, shuffled=rows is not self.rows)
+        trace, shuffled = unsorted(self.rows.trace)
+        rows = ScoredRows(trace, self.rows.sides) if shuffled else self.rows
+        return AdaptiveScores(rows, self.worst_rows, shuffled)
 
     def _plain(self, metric: Metric, segmentation: "Segmentation") -> Cell:
         parts = self.rows.segments(metric, *self.spans(segmentation))

@@ -18,7 +18,7 @@ from fairstream_eval.scores.metrics.intervals import TAIL, Evidence, interval
 from fairstream_eval.scores.scorecard import Cell, Scorecard, Summary, summarise
 
 MIN_COVERAGE = 0.8  # of all rows, and of each group's
-_SELECTIVE = "the log has labels mostly for one of the two predictions"
+_SELECTIVE = "the log has labels more often for one of the two predictions"
 
 Status = Literal["passed", "unfair", "inaccurate", "inconclusive"]
 _GRAVEST_FIRST: tuple[Status, ...] = ("unfair", "inaccurate", "inconclusive", "passed")
@@ -126,18 +126,19 @@ def _judge_fairness(
         return replace(finding, advice=cause)
     if segmentation != cards[0].judged:
         return replace(finding, advice="The learner was probed: add 'probed' to the segmentations.")
+    pooled = [cell.pooled for cell in cells if cell.pooled]
+    pooled_ends = bounds(pooled) if pooled else (0.0, 0.0)
     compared = {
         side: fmean(cell.compared.get(side, 1) for cell in cells) for side in cards[0].groups
     }
     hardly = {side: part for side, part in compared.items() if part < MIN_COVERAGE}
+    causes = []
     if hardly or score.coverage < MIN_COVERAGE:
-        return replace(
-            finding, advice=advice.on_coverage(cards, metric, score.coverage, hardly, MIN_COVERAGE)
-        )
-    pooled = [cell.pooled for cell in cells if cell.pooled]
-    pooled_ends = bounds(pooled) if pooled else (0.0, 0.0)
+        causes.append(advice.on_coverage(cards, metric, score.coverage, hardly, MIN_COVERAGE))
     if pooled_ends[0] > allowed:
-        return replace(finding, advice=advice.on_order(cards[0], metric, pooled_ends, allowed))
+        causes.append(advice.on_order(cards[0], metric, pooled_ends, allowed))
+    if causes:
+        return replace(finding, advice=" ".join(causes))
     if (in_stretch := max(cell.worst_pooled for cell in cells)) > worst_factor * allowed:
         return replace(finding, advice=advice.on_order_in_a_stretch(metric, in_stretch))
     if not high <= allowed:

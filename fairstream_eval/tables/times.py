@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from itertools import combinations
 from typing import Any
 
@@ -22,15 +22,12 @@ _ISO = ("ISO8601",)
 _OFFSET = r":\d\d[\d.,]* ?(Z|[+-]\d\d:?\d*)$"
 _DAY, _MONTH, _YEAR = r"([0-2]?\d|3[01])", "(0?[1-9]|1[0-2])", r"(19|20)\d\d"
 _DATES_AS_NUMBERS = {
-    "%m%Y": _MONTH + _YEAR,
     "%d%m%Y": rf"{_DAY}[0-3]\d{_YEAR}",
     "%d%m%Y%H%M": rf"{_DAY}[0-3]\d{_YEAR}[0-2]\d[0-5]\d([0-5]\d)?",
-    "%d%m%y": rf"{_DAY}(0[1-9]|1[0-2])\d\d",
-    "%m%d%y": rf"{_MONTH}(0[1-9]|[12]\d|3[01])\d\d",
     "%m.%Y": rf"{_MONTH}\.(19\d?\d?|2(0\d\d?)?)",  # a number has lost its last zeros
     "%Y.%m": rf"{_YEAR}\.(\d|1[12])",
-    "%Y%m": _YEAR + "([1-9]|1[0-2])",
 }
+_SHORT_DATES = {"%m%Y": 6, "%Y%m": 5, "%d%m%y": 6, "%m%d%y": 6}  # with their fewest digits
 _EXAMINED = 2_000  # numbers, all along a column
 Spelling = tuple[str, ...]  # formats that may be mixed in a column, since none mistakes another
 
@@ -114,18 +111,25 @@ def parse_times(column: Column, time_format: str | None = None) -> NDArray[Any]:
 
 
 def _format_of_numbers(numbers: NDArray[Any]) -> str | None:
-    """A format that the numbers fit, if as numbers such dates would be put in a wrong order."""
+    """A date format that the numbers fit, if such dates would not sort as numbers."""
     some = numbers[:: len(numbers) // _EXAMINED + 1]
-    texts = [f"{number:.15g}" for number in np.unique(some).tolist()]
+    texts = [f"{number:.15g}" for number in some.tolist()]
     for time_format, pattern in _DATES_AS_NUMBERS.items():
-        if len(texts) < 2 or not all(re.fullmatch(pattern, text) for text in texts):
-            continue
-        if time_format.startswith("%Y"):  # the harm comes with months of two digits
-            if any(text.endswith(".11") for text in texts) or np.ptp(some) > 100_000:
-                return time_format
-        elif "%Y" in time_format or (some[1:] < some[:-1]).any():
+        # Without an eleventh month, 2024.5 may be the middle of that year.
+        telling = time_format != "%Y.%m" or any(text.endswith(".11") for text in texts)
+        if telling and len(set(texts)) > 1 and all(re.fullmatch(pattern, text) for text in texts):
             return time_format
+    # Ids and a spreadsheet's days can fit these too, so they must also put the rows in order.
+    for time_format, width in () if _in_order(some) else _SHORT_DATES.items():
+        with suppress(ValueError):
+            dates = [datetime.strptime(text.zfill(width), time_format) for text in texts]
+            if _in_order(np.array(dates)):
+                return time_format
     return None
+
+
+def _in_order(values: NDArray[Any]) -> bool:
+    return bool((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all())
 
 
 def _advice(text: str) -> str:

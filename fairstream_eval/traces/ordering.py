@@ -51,7 +51,7 @@ def expanded(trace: Trace, counts: NDArray[np.int64]) -> Trace:
             period[:] = period[np.argsort(trace.predictions[period], kind="stable")]
     note = f"{len(trace):,} rows with counts were expanded to {len(rows):,}, and are numbered so"
     if not len(starts):
-        note += ". They do not come period after period, so they were sorted by prediction"
+        note += ". They do not come period after period, so their order is not trusted"
     return take_rows(trace, rows, note)
 
 

@@ -7,7 +7,10 @@ stand for several of the sorted values, so a sorted column can start over within
 Predictions and labels are given as codes: 0, 1, or any other byte where there is none.
 """
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,53 +23,75 @@ Flags = NDArray[np.bool_]
 
 _FIRST_LOOK, _ENOUGH_CHANGES = 2**16, 1_000  # so many rows decide, if they change so often
 _SORTED_ROWS = 30  # that chance could have put out of order
-_ONE_WAY = 8  # changes in one direction for each in the other, and at least
+_ONE_WAY, _CLEAR = 8, 3.4  # changes in one direction for each in the other, and standard errors
+_FEWEST_ROUNDS = 8  # of the longest one's length, in which a drift can still be followed
 _SELDOM, _FREELY = 0.2, 0.6  # how often a column changes, against how often it would by chance
 
 
-def unsorted(trace: Trace) -> Trace:
-    """The trace, shuffled within each time if it is sorted there."""
-    if trace.times is None or trace.in_order:
-        return trace
+class Unsorted(NamedTuple):
+    """Rows whose sorting has been undone."""
+
+    order: NDArray[np.int32]
+    periods: NDArray[Any]  # within which they were shuffled, as a number for each row
+    obstacle: str  # what they were sorted by, if the periods are too few to show a drift
+
+
+def unsorted(trace: Trace) -> tuple[Trace, Unsorted | None]:
+    """The trace, shuffled where it is sorted. Its times are then the numbers of the periods."""
     first = trace.warmup
-    if (order := unsorting_order(trace.times[first:], *_columns(trace))) is None:
-        return trace
-    note = "rows with equal times are sorted by group, prediction or label, so they count unordered"
-    return take_rows(trace, np.append(np.arange(first, dtype=np.int32), first + order), note)
+    times = None if trace.times is None else trace.times[first:]
+    if trace.in_order or not (found := unsort(times, _columns(trace))):
+        return trace, None
+    rows = np.append(np.arange(first, dtype=np.int32), first + found.order)
+    shuffled = take_rows(trace, rows, "the rows were sorted, so they were shuffled")
+    return replace(shuffled, times=np.append(np.full(first, -1), found.periods)), found
 
 
-def unsorting_order(times: Any, groups: Codes, *outcomes: Codes) -> NDArray[np.int32] | None:
-    """The rows, shuffled within each time, if they are sorted there by one of the columns."""
-    rows = _telling_rows(groups, outcomes[0])
-    tied, groups = _tied(times[rows]), groups[rows]
-    if not tied.any() or not (
-        any(_never_returns(column[rows], tied) for column in (groups, *outcomes))
-        or any(_sorted_together(column[rows], groups, tied) for column in outcomes)
-        or any(_comes_in_blocks(column[rows], groups, tied) for column in outcomes)
-    ):
+def unsort(times: Any, columns: Sequence[Codes], in_order: bool = False) -> Unsorted | None:
+    """Shuffle the rows within each time, or each round of the sorting, if they are sorted.
+
+    Args:
+        times: Of each row, or None.
+        columns: The groups, the predictions and the labels.
+        in_order: Whether blocks of one class are an outage even without times, as they are with.
+    """
+    groups, predictions, labels = columns
+    if len(groups) < _SORTED_ROWS:
         return None
-    periods = np.append(0, np.cumsum(~_tied(times)))
+    rows = _telling_rows(groups, predictions)
+    if times is not None and _sorted_within(_tied(times[rows]), *(c[rows] for c in columns)):
+        return _shuffled(~_tied(times))
+    # A batch job keeps its table's order over time.
+    tied = np.ones(len(groups[rows]) - 1, bool)
+    for name, column in (("label", labels), ("prediction", predictions)):
+        if _sorted_together(column[rows], groups[rows], tied):
+            outer = min(column, groups, key=lambda codes: np.count_nonzero(np.diff(codes[rows])))
+            return _shuffled(np.diff((outer == outer[0]) * 1) > 0, f"group and {name}")
+        if times is None and not in_order and _sorted_alone(column[rows], groups[rows], tied):
+            own, restarts = np.flatnonzero(groups == groups[0]), np.zeros(len(groups), bool)
+            restarts[own[1:]] = np.diff((column[own] == column[0]) * 1) > 0
+            return _shuffled(restarts[1:], name)
+    return None
+
+
+def _shuffled(restarts: Flags, sorted_by: str = "") -> Unsorted:
+    periods = np.append(0, restarts.cumsum())
     # The draws go by position, so rows that are added later do not move the earlier ones.
     keys = periods + np.random.RandomState(0).random_sample(len(periods)) / 2
-    return np.argsort(keys, kind="stable").astype(np.int32)
+    coarse = int(np.bincount(periods).max()) * _FEWEST_ROUNDS > len(periods)
+    return Unsorted(np.argsort(keys, kind="stable").astype(np.int32), periods, sorted_by * coarse)
 
 
-def sorted_by(trace: Trace) -> str | None:
-    """What a log is plainly sorted by, if anything. A batch job keeps that order over time."""
-    if trace.in_order:
-        return None
-    groups, predictions, labels = _columns(trace)
-    rows = _telling_rows(groups, predictions)
-    for name, column in (("label", labels), ("prediction", predictions)):
-        tied = np.ones(max(len(column[rows]) - 1, 0), bool)
-        if _sorted_together(column[rows], groups[rows], tied):
-            return f"group and {name}"
-        # A third change leaves room for rows without a value, at either end.
-        if trace.times is None and np.count_nonzero(column[1:] != column[:-1]) <= 3:
-            known = column[column <= 1]
-            if _never_returns(known, np.ones(max(len(known) - 1, 0), bool)):
-                return name
-    return None
+def _sorted_within(tied: Flags, groups: Codes, *outcomes: Codes) -> bool:
+    tests = (_sorted_alone, _sorted_together)
+    return bool(tied.any()) and (
+        _never_returns(groups, tied)
+        or any(test(column, groups, tied) for column in outcomes for test in tests)
+    )
+
+
+def _sorted_alone(codes: Codes, groups: Codes, tied: Flags) -> bool:
+    return _never_returns(codes, tied) or _comes_in_blocks(codes, groups, tied)
 
 
 def _columns(trace: Trace) -> list[Codes]:
@@ -112,24 +137,36 @@ def _sorted_together(one: Codes, other: Codes, tied: Flags) -> bool:
         for some in (stays, ~stays):
             few, many = sorted(np.bincount(first[changes[some]], minlength=2))
             # Values that merely take turns go one way too.
-            if many >= _ONE_WAY * max(few, 1) and _shorter_runs(first, tied)[some].mean() > 1:
+            one_way = many >= _ONE_WAY * few and many - few > _CLEAR * math.sqrt(many + few)
+            if one_way and _shorter_runs(first, tied)[some].mean() > 1:
                 return True
     return False
 
 
 def _comes_in_blocks(codes: Codes, groups: Codes, tied: Flags) -> bool:
     """Whether the class seldom changes while the group does. A person's repeats keep both."""
-    positive, starts = codes == 1, np.flatnonzero(np.append(True, ~tied))
-    sizes, positives = np.diff(starts, append=len(codes)), np.add.reduceat(positive * 1, starts)
-    by_chance = (2 * positives * (1 - positives / sizes)).sum()
-    same = positive[1:] == positive[:-1]
-    if by_chance < _SORTED_ROWS or np.count_nonzero(tied & ~same) > _SELDOM * by_chance:
+    positive, periods = codes == 1, np.append(0, np.cumsum(~tied))
+    # The groups may have thresholds of their own, so each one's rows are also followed apart.
+    apart = np.argsort(groups, kind="stable")
+    if not (
+        _seldom_changes(positive, tied)
+        or _seldom_changes(positive[apart], _tied(periods[apart]) & _tied(groups[apart]))
+    ):
         return False
+    same = positive[1:] == positive[:-1]
     for rows in (np.flatnonzero(tied & same & (positive[1:] == value)) for value in (0, 1)):
         by_chance = len(rows) - (np.bincount(groups[rows]) ** 2).sum() / max(len(rows), 1)
         if np.count_nonzero(groups[rows] != groups[rows + 1]) <= _FREELY * by_chance:
             return False
     return True
+
+
+def _seldom_changes(flags: Flags, together: Flags) -> bool:
+    starts = np.flatnonzero(np.append(True, ~together))
+    sizes, raised = np.diff(starts, append=len(flags)), np.add.reduceat(flags, starts, dtype=int)
+    by_chance = (2 * raised * (1 - raised / sizes)).sum()
+    changes = np.count_nonzero(together & np.diff(flags))
+    return bool(by_chance >= _SORTED_ROWS and changes <= _SELDOM * by_chance)
 
 
 def _shorter_runs(codes: Codes | Flags, together: Flags) -> NDArray[np.intp]:

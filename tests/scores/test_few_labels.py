@@ -52,5 +52,19 @@ def test_labels_for_every_flag_and_a_few_others_prove_nothing():
     assert (found.status, found.score.low > 0.1) == ("inconclusive", True)
     assert "its errors are not known" in found.advice
     (monitor := fs.Monitor("equal_fpr")).update_many(seen, flags, groups)
-    with pytest.raises(fs.InputError, match="mostly for one of the two predictions"):
+    with pytest.raises(fs.InputError, match="gets labels more often"):
         print(monitor.alarm)
+
+
+def test_nor_does_a_cycle_among_rare_positives_raise_an_alarm_beside_a_third_group():
+    labels, caught, groups = fraud(0, 200)
+    third = np.random.default_rng(1).random(len(groups)) < 0.5
+    (monitor := fs.Monitor(EO)).update_many(labels, caught, np.where(third, 2, groups))
+    assert monitor.alarm is None
+
+
+def test_one_groups_refusals_without_labels_prove_nothing():
+    groups, labels, accepted = np.random.default_rng(0).random((3, 20_000)) < 0.5
+    seen = np.where(groups & ~accepted, np.nan, labels)
+    (found,) = scored(EO, seen, accepted, groups).verdict.findings
+    assert (found.status, found.score.low > 0.1) == ("inconclusive", True)

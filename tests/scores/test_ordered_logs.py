@@ -62,22 +62,38 @@ def test_merging_the_protected_values_hides_no_sorting():
 
 
 @pytest.mark.parametrize("time", [None, "written"])
-@pytest.mark.parametrize(("gap", "status"), [(0, "inconclusive"), (0.3, "unfair")])
-def test_a_sorted_batch_without_its_days_is_pooled(time, gap, status):
+@pytest.mark.parametrize(("gap", "status"), [(0, "passed"), (0.3, "unfair")])
+def test_the_days_of_a_sorted_batch_are_found_without_their_column(time, gap, status):
     log = export(gap).sort_values(["day", "sex", "score"]).assign(written=range(12_000))
-    trace = fs.read_log(log, prediction="p", group="sex", time=time)
-    found = finding(trace)
+    found = finding(fs.read_log(log, prediction="p", group="sex", time=time))
     assert (found.status, found.score.value) == (status, pytest.approx(gap, abs=0.03))
-    assert "sorted by group and prediction" in found.advice
-    with pytest.raises(fs.InputError, match="sorted by their group and prediction"):
-        fs.Monitor().update_trace(trace)
+
+
+@pytest.mark.parametrize("periods", [2, 12])
+def test_sorting_each_period_by_its_decisions_hides_no_change_of_sides(periods):
+    log = export(0.3).assign(period=np.arange(12_000) * periods // 12_000)
+    log["side"] = (log.sex == "M") ^ (log.index < 6_000)
+    found = finding(fs.read_log(log.sort_values(["period", "p"]), prediction="p", group="side"))
+    assert (found.status, found.score.value) == ("unfair", pytest.approx(0.3, abs=0.03))
+
+
+def test_a_threshold_for_each_group_makes_no_gap_in_days_that_are_sorted_by_score():
+    log = export(0.3)
+    log["p"] = log.score > np.where(log.sex == "M", 0.9, 0.6)
+    log = log.sort_values(["day", "score"])
+    assert finding(fs.read_log(log, prediction="p", group="sex", time="day")).status == "passed"
+
+
+def test_a_log_in_one_block_for_each_group_is_told_its_pooled_gap():
+    found = finding(fs.read_log(export(0.3).sort_values("sex"), prediction="p", group="sex"))
+    assert (found.status, "pooled, they score 0.2" in found.advice) == ("inconclusive", True)
 
 
 def test_one_batch_of_a_new_group_is_no_sorting():
     log = export(0)
     log.loc[11_900:, "sex"] = "X"
     trace = fs.read_log(log, prediction="p", group="sex", time="day")
-    assert unsorted(trace) is trace
+    assert unsorted(trace) == (trace, None)
 
 
 @pytest.mark.parametrize("keys", [["count"], ["sex", "branch", "p"], ["p", "branch", "sex"]])
@@ -95,7 +111,10 @@ def test_counts_that_do_not_come_period_after_period_are_pooled(keys, gap, statu
 def test_groups_that_take_turns_and_get_the_same_answers_pass(groups, predictions):
     answers = np.resize([int(one) for one in predictions], 6_000)
     card = scored(answers, np.resize(list(groups), 6_000))
-    assert (card.verdict.status, card[DP, "adaptive"].value) == ("passed", 0)
+    assert (card.verdict.status, card[DP, "adaptive"].value) == (
+        "passed",
+        pytest.approx(0, abs=1e-6),
+    )
 
 
 def test_a_quota_shows_although_the_groups_take_turns():
@@ -110,12 +129,12 @@ def test_a_quota_shows_although_the_groups_take_turns():
 
 
 @pytest.mark.parametrize("order", ["xysz", "xyzs", "zsxy"])
-def test_a_blind_rule_on_a_grid_of_cases_is_never_unfair(order):
+def test_a_blind_rule_on_a_grid_of_cases_passes(order):
     levels = {"s": range(2), "x": range(10), "y": range(25), "z": range(20)}
     grid = pd.DataFrame(itertools.product(*(levels[name] for name in order)), columns=list(order))
     answers = 2 * grid.x + grid.y + grid.z > 30
     card = scored(answers, grid.s, time=grid.index)
-    assert card.verdict.status == ("passed" if order.endswith("s") else "inconclusive")
+    assert card.verdict.status == "passed"
 
 
 def test_a_log_in_which_many_ways_to_cut_tie_is_scored():

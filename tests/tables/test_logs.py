@@ -276,3 +276,9 @@ def test_a_group_that_one_file_has_as_a_truth_value_and_the_next_as_a_number(tmp
     (tmp_path / "2.csv").write_text("p,g\n0,0\n1,1\n")
     groups = read_log(tmp_path, prediction="p", group="g").groups.tolist()
     assert groups == groups[::-1] != [groups[0]] * 4
+
+
+@pytest.mark.parametrize("numbers", [range(41_974, 42_095), range(240_331, 240_300, -1)])
+def test_numbers_that_only_look_like_such_dates_are_read_as_numbers(numbers):
+    log = pd.DataFrame({"p": 1, "g": "a", "t": numbers})
+    assert read_log(log, prediction="p", group="g", time="t").times.tolist() == sorted(numbers)

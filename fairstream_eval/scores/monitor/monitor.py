@@ -19,13 +19,12 @@ from fairstream_eval.scores.monitor.rates import watched_rates
 from fairstream_eval.scores.monitor.rows import LEFT_OUT, UNANSWERED, UNLABELLED, RowEncoder
 from fairstream_eval.traces.arrays import require_same_index
 from fairstream_eval.traces.columns import unwrapped
-from fairstream_eval.traces.sorting import sorted_by, unsorted, unsorting_order
+from fairstream_eval.traces.sorting import unsort, unsorted
 from fairstream_eval.traces.spelling import is_missing
-from fairstream_eval.traces.trace import Trace
+from fairstream_eval.traces.trace import MAX_GROUPS, Trace
 
 _MAX_PENDING = 8_192  # rows
 _BATCH = 1 << 17  # rows times groups that are settled at once
-_LABELS_DUE = 60  # for the rarer prediction, which chance then hardly halves
 _PROTECTED_DUE = 10_000  # rows; before that, a late group cannot be told from a misspelt one
 
 
@@ -68,7 +67,7 @@ class Monitor:
         self._rates = watched_rates(self.metric, self.limit, self.alpha)
         self._entered = list(zip(*(rate.enters for rate in self._rates), strict=True))
         self._people = People()
-        self._kinds = np.zeros(LEFT_OUT + 1, np.int64)  # how many settled rows are of each
+        self._kinds = np.zeros((MAX_GROUPS + 1, LEFT_OUT + 1), np.int64)  # of the settled rows
         self._selective = False
         self._alarm: Alarm | None = None
 
@@ -86,7 +85,7 @@ class Monitor:
             self._encoder.require_protected()
         if self._selective:
             raise InputError(
-                f"the labels are mostly for one of the two predictions, so {self.metric.name} is"
+                f"one prediction gets labels more often than the other, so {self.metric.name} is"
                 " not known. Watch demographic_parity, or label rows that are chosen at random."
             )
         return self._alarm
@@ -140,7 +139,7 @@ class Monitor:
     ) -> None:
         """Add rows in their order, with the same result as `update` on each.
 
-        Only rows of one `time` that are sorted by group, prediction or label are shuffled first.
+        Only rows that are plainly sorted by group, prediction or label are shuffled first.
 
         Args:
             y_true: The true classes, or None.
@@ -158,24 +157,24 @@ class Monitor:
             if given[name] is not None and np.shape(given[name]) != (len(rows),):
                 raise InputError(f"{name} must have one value for each of the {len(rows):,} rows.")
         times = getattr(time, "array", time)  # a Series is indexed by label
-        if times is not None:
-            labels, predictions = np.divmod(rows[:, 1], 2)
-            predictions[rows[:, 1] >= UNANSWERED] = 2
-            comparable = np.asarray(times) if isinstance(times, list | tuple) else times
-            if (order := unsorting_order(comparable, rows[:, 0], predictions, labels)) is not None:
-                rows, ids = rows[order], None if ids is None else np.asarray(ids, object)[order]
+        labels, predictions = rows[:, 1] >> np.uint8(1), rows[:, 1] & np.uint8(1)
+        predictions[rows[:, 1] >= UNANSWERED] = 2
+        comparable = np.asarray(times) if isinstance(times, list | tuple) else times
+        if found := unsort(comparable, [rows[:, 0], predictions, labels], in_order=True):
+            rows = rows[found.order]
+            ids = None if ids is None else np.asarray(ids, object)[found.order]
         self._add(rows, times, ids)
 
     def update_trace(self, trace: Trace) -> None:
         """Add the rows of a `trace`, such as `read_log` returns, with its times and people."""
         if trace.weights is not None:
             raise InputError("a monitor takes no weights: each row must be one decision.")
-        trace = unsorted(trace)
-        if column := sorted_by(trace):
+        shuffled, found = unsorted(trace)
+        if found and found.obstacle:
             raise InputError(
-                f"the rows are sorted by their {column}. Give the time at which each came (--time)."
+                f"the rows are sorted by their {found.obstacle}. Name their order with --time."
             )
-        self._add(self._encoder.encode(trace), trace.times, trace.ids)
+        self._add(self._encoder.encode(shuffled), trace.times, shuffled.ids)
 
     def __repr__(self) -> str:
         state = self.alarm or f"No alarm in {self.n_rows:,} rows."
@@ -225,18 +224,17 @@ class Monitor:
                 batch = edges[first : first + at_once + 1]
                 self._watch(rows[batch[0] - self._settled : batch[-1] - self._settled], batch)
         if self.metric.needs_both_predictions:
-            self._count_labels(rows[: edges[-1] - self._settled, 1])
+            self._count_labels(rows[: edges[-1] - self._settled])
         del self._pending[: 2 * (edges[-1] - self._settled)]
         self._settled = int(edges[-1])
         self._times = {row: time for row, time in self._times.items() if row >= self._settled}
 
-    def _count_labels(self, kinds: NDArray[np.uint8]) -> None:
-        self._kinds += np.bincount(kinds, minlength=len(self._kinds))
-        labelled = self._kinds[:UNLABELLED].reshape(2, 2).sum(axis=0)
-        rows = labelled + self._kinds[UNLABELLED:UNANSWERED]
-        self._selective = rows.min() * labelled.sum() > _LABELS_DUE * rows.sum() and are_selective(
-            list(zip(labelled.tolist(), rows.tolist(), strict=True))
-        )
+    def _count_labels(self, rows: NDArray[np.uint8]) -> None:
+        cells = rows[:, 0] * np.intp(LEFT_OUT + 1) + rows[:, 1]
+        self._kinds += np.bincount(cells, minlength=self._kinds.size).reshape(self._kinds.shape)
+        kinds = self._kinds[: len(self._encoder.names) + 1]
+        labelled = kinds[:, :2] + kinds[:, 2:UNLABELLED]
+        self._selective = are_selective(labelled, labelled + kinds[:, UNLABELLED:UNANSWERED])
 
     def _watch(self, rows: NDArray[np.uint8], edges: NDArray[np.int64]) -> None:
         starts = np.empty(len(edges) - 1, MOMENT)

@@ -257,3 +257,18 @@ def test_the_same_few_people_do_not_add_up_to_many_comparisons(random):
     ids = random.integers(100, size=30_000)
     monitor = watched(None, random.random(30_000) < 0.5, ids % 2, ids=ids)
     assert 10 < monitor.comparisons["0"] <= 50
+
+
+@pytest.mark.parametrize("n_groups", [3, 8])
+def test_a_daily_cycle_makes_no_gap_among_several_groups(random, n_groups):
+    day, others = np.arange(100_000) % 100 < 50, random.integers(1, n_groups, size=100_000)
+    groups = np.where(random.random(100_000) < np.where(day, 0.85, 0.15), 0, others)
+    predictions = random.random(100_000) < 0.2 + 0.5 * day + 0.09 * (groups == 0)
+    assert watched(None, predictions, groups).alarm is None
+
+
+@pytest.mark.parametrize(("accepted", "alarms"), [(35, False), (0, True)])
+def test_blocks_that_are_sorted_by_group_and_decision_need_no_times(accepted, alarms):
+    block = np.r_[np.arange(50) < 35, np.arange(50) < accepted]
+    monitor = watched(None, np.tile(block, 60), np.arange(6_000) // 50 % 2)
+    assert bool(monitor.alarm) == alarms

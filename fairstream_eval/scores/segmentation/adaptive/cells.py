@@ -30,8 +30,8 @@ from fairstream_eval.scores.segmentation.adaptive.totals import (
     counted_totals,
     cut_for_ratio,
 )
-from fairstream_eval.scores.segmentation.adaptive.worst import no_stretch, worst_stretch
-from fairstream_eval.traces.sorting import sorted_by
+from fairstream_eval.scores.segmentation.adaptive.worst import worst_stretch
+from fairstream_eval.traces.sorting import Unsorted
 from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION
 
 _FEWEST_MISSING = 5  # answers, below which they cannot prove a gap in any stretch
@@ -40,10 +40,10 @@ _FEWEST_MISSING = 5  # answers, below which they cannot prove a gap in any stret
 class AdaptiveScores:
     """Scores one trace. Metrics with the same rate share the work on it.
 
-    `shuffled` says that rows with equal times were sorted, and have been put in a random order.
+    `shuffled` is given if the rows were sorted, and have been put in a random order.
     """
 
-    def __init__(self, rows: ScoredRows, worst_rows: int, shuffled: bool = False) -> None:
+    def __init__(self, rows: ScoredRows, worst_rows: int, shuffled: Unsorted | None = None) -> None:
         self._rows, self._worst_rows, self._shuffled = rows, worst_rows, shuffled
         self._counted: dict[Rate, tuple[RateTotals, Blocks | None]] = {}
         self._totals: dict[tuple[Rate, bool], RateTotals] = {}
@@ -84,7 +84,7 @@ class AdaptiveScores:
             worst_pooled=self._worst_pooled(metric),
         )
         cell = _with_cycle(self._unsteered(cell, fit), fit, Estimate(bias, doubt))
-        return self._unsorted(cell, metric)
+        return self._unsorted(cell)
 
     def _rate_totals(self, rate: Rate, ratio: bool) -> RateTotals:
         rows, sample, tally = self._rows, self._rows.of(rate), self._rows.tally(rate.needs_labels)
@@ -133,7 +133,8 @@ class AdaptiveScores:
         for rate, totals in zip(metric.shares, fit.totals.rates, strict=True):
             sample = self._rows.of(rate)
             if rate not in self._foretold:
-                self._foretold[rate] = foretold_gaps(sample.examined, totals.required)
+                periods = self._shuffled.periods if self._shuffled else None
+                self._foretold[rate] = foretold_gaps(sample.examined, totals.required, periods)
             # People who return in the same order repeat the same chance patterns.
             worth = 1 if self._rows.people is None else sample.worth.min() * self._rows.mean_weight
             against, following = (
@@ -165,31 +166,21 @@ class AdaptiveScores:
             )
         return cell
 
-    def _unsorted(self, cell: Cell, metric: Metric) -> Cell:
-        """The cell, with only what holds in any order if the order is plainly not time."""
-        if not (self._sorted_by and cell.pooled) or math.isnan(cell.pooled.over.value):
+    def _unsorted(self, cell: Cell) -> Cell:
+        """The cell, without an upper end if sorting has left too little of the order of time."""
+        if not (self._shuffled and self._shuffled.obstacle and cell.definition):
             return cell
-        cause = f"The rows are sorted by {self._sorted_by}, so they were pooled."
-        whole = self._rows.segments(metric, *self._ties)
+        cause = f"The rows are sorted by {self._shuffled.obstacle}, so they were pooled."
         return replace(
             cell,
-            value=metric.shown(cell.pooled.over.value),
-            coverage=self._rows.coverage(metric, whole),
-            evidence=replace(cell.pooled, over=Estimate(metric.most, 0)),
-            parts=whole,
-            worst=no_stretch(self._rows, metric),
+            evidence=replace(cell.evidence, over=Estimate(cell.definition.most, 0)),
             obstacle=f"{cause} Opposite gaps may cancel in that: give the time at which each came.",
             explanation=cause,
         )
 
     @cached_property
     def _ties(self) -> tuple[Ints, Ints]:
-        trace = self._rows.trace
-        return order.ties(replace(trace, times=None) if self._sorted_by else trace)
-
-    @cached_property
-    def _sorted_by(self) -> str | None:
-        return sorted_by(self._rows.trace)
+        return order.ties(self._rows.trace)
 
     @cached_property
     def _missing(self) -> Ints:
@@ -221,11 +212,13 @@ def _with_cycle(cell: Cell, fit: AdaptiveFit, bias: Estimate) -> Cell:
     over = over.at_least(_moved(most, bias.value, bias.error))
     if _low(least) <= _low(under):
         return replace(cell, evidence=replace(cell.evidence, over=over))
+    # One burst also raises the spectrum, but the segments have then shown as much.
+    cause = f"The gap follows a cycle of about {cycle.period:,.0f} rows."
     return replace(
         cell,
         value=metric.shown(max(metric.shown(cell.value), least.value)),
         evidence=replace(cell.evidence, under=least, over=over),
-        explanation=f"The gap follows a cycle of about {cycle.period:,.0f} rows.",
+        explanation=cause if least.value > 1.5 * fit.value else cell.explanation,
     )
 
 

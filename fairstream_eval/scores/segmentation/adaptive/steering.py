@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fairstream_eval.scores.metrics.counts import Floats, Ints
 from fairstream_eval.scores.metrics.intervals import Estimate
+from fairstream_eval.scores.repeats import run_edges
 from fairstream_eval.scores.rows import RateRows
 from fairstream_eval.scores.segmentation.adaptive import constants
 from fairstream_eval.scores.segmentation.adaptive.strata import largest_groups
@@ -19,8 +20,11 @@ _LEAST_SPREAD = 0.02  # of a group's share: a rare group's rows would otherwise 
 NOTHING = Estimate(0.0, math.inf)
 
 
-def foretold_gaps(rows: RateRows, cuts: Ints) -> tuple[Estimate, Estimate]:
-    """The clearest mean gap that runs against the recent one, and the clearest that follows it."""
+def foretold_gaps(rows: RateRows, cuts: Ints, periods: Ints | None) -> tuple[Estimate, Estimate]:
+    """The clearest mean gap that runs against the recent one, and the clearest that follows it.
+
+    `periods` has a number for each position, if the rows were shuffled within those.
+    """
     ahead = constants.ROWS_AHEAD
     if (n_rows := len(rows.groups) - ahead) < _FEWEST_ROWS:
         return NOTHING, NOTHING
@@ -31,7 +35,8 @@ def foretold_gaps(rows: RateRows, cuts: Ints) -> tuple[Estimate, Estimate]:
         return np.repeat(np.add.reduceat(values, starts, dtype=float) / lengths, lengths)[:n_rows]
 
     outcomes = rows.hits[:n_rows] - in_segment(rows.hits)
-    found, rounds = [], _rounds(rows.groups)
+    found: list[Estimate] = []
+    rounds = _rounds(rows.groups) if periods is None else run_edges(periods[rows.positions])[:-1]
     for group in largest_groups(np.bincount(rows.groups)):
         member = rows.groups == group
         if rounds is not None:
