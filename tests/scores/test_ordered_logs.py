@@ -141,3 +141,13 @@ def test_a_log_in_which_many_ways_to_cut_tie_is_scored():
     log = messy_logs.paired_audit(np.random.default_rng([100_001, 10]), 5_000, 0.1)
     found = fs.score(**log, metrics=[DP])[DP, "adaptive"]
     assert found.low < 0.1 < found.high
+
+
+def test_repeats_that_the_sorting_hides_still_lower_the_lower_end():
+    def margin(log):
+        log = log.sort_values(["day", "sex", "p"])
+        found = finding(fs.read_log(log, prediction="p", group="sex", time="day")).score
+        return found.value - found.low
+
+    people = export(0.2, 40_000)
+    assert margin(people.iloc[np.arange(10_000).repeat(4)]) > 1.4 * margin(people)

@@ -60,6 +60,8 @@ class AdaptiveScores:
         pooled = order.pooled_evidence(rows, metric, *self._ties)
         if self._shuffled and pooled:  # a person's repeats are now scattered, and in several folds
             under = min(under, pooled.under, key=_low)
+            excess = math.sqrt(order.excess_variance(rows, metric, *self._ties))
+            under = Estimate(under.value, under.error * excess)
         left = max((rate.bias for rate in fit.totals.rates), key=lambda bias: bias.value)
         bias, doubt = fit.in_units(left.value), fit.in_units(left.error)
         under, over = _moved(under, -bias, doubt), _moved(over, bias, doubt)

@@ -1,9 +1,11 @@
 """What a log shows when its order is not trusted: without times, or among equal times."""
 
+import math
+
 import numpy as np
 
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Floats, Ints
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share
 from fairstream_eval.scores.metrics.intervals import Estimate, Evidence
 from fairstream_eval.scores.metrics.noise import fixed_evidence, noise_floor
 from fairstream_eval.scores.metrics.rates import Rate
@@ -16,6 +18,9 @@ from fairstream_eval.traces.trace import Trace
 
 _MOST_CELLS = 2**17  # ties times groups, past which a sample of the ties is enough
 _MOST_WINDOWS = 256
+_FEWEST_STEPS = 4
+# The median of a squared normal, and the relative standard error of its estimate from one value.
+_MEDIAN_SQUARE, _MEDIAN_ERROR = 0.455, 2.33
 
 
 def ties(trace: Trace) -> tuple[Ints, Ints]:
@@ -49,6 +54,24 @@ def pooled_evidence(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints)
     under = max((each.under for each in found), key=lambda each: each.value - 2 * each.error)
     under, over = (Estimate(part * e.value, part * e.error) for e in (under, found[0].over))
     return Evidence(under, over, metric.most)
+
+
+def excess_variance(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints) -> float:
+    """How many times more the gap varies from one tie to the next than chance would have it.
+
+    Sorting hides that people repeat, but not from this. The median passes over a change of sides.
+    """
+    tally, some = rows.tally(metric.needs_labels), slice(_MOST_CELLS // rows.n_groups)
+    events = metric.events(tally.before(stops[some]) - tally.before(starts[some]))
+    events = rows.deflated(metric, events)
+    surplus, information = within_strata(events)[:, :, events[1].sum(axis=(0, 2)).argmax()]
+    common = share(*events.sum(axis=2))
+    variances = share(common * (1 - common), information)
+    steps = share(np.diff(share(surplus, information)) ** 2, variances[:, 1:] + variances[:, :-1])
+    if len(steps := steps[np.isfinite(steps)]) < _FEWEST_STEPS:
+        return 1.0
+    found = float(np.median(steps)) / _MEDIAN_SQUARE
+    return found if found > 1 + _MEDIAN_ERROR / math.sqrt(len(steps)) else 1.0
 
 
 def pooled_totals(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints) -> Totals:
