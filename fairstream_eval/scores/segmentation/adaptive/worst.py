@@ -42,13 +42,13 @@ def worst_stretch(rows: ScoredRows, totals: Totals, least_rows: int, bias: float
     events *= share_or_zero(inside[1], inside[-1])  # what a row is worth there
     bounds = prove(metric, events, TAIL / max(tried, 1), as_events(running[..., -1])[1]).bounds
     if np.isnan(bounds).all():
-        return no_stretch(rows, metric)
+        return _no_stretch(rows, metric)
     best = [np.nanargmax(bounds)]
     parts = replace(rows.segments(metric, starts[best], stops[best]), effective=events[..., best])
     return _cell(rows, metric, parts, float(bounds[best][0]) - bias)
 
 
-def no_stretch(rows: ScoredRows, metric: Metric) -> Cell:
+def _no_stretch(rows: ScoredRows, metric: Metric) -> Cell:
     nothing, parts = Estimate(math.nan, math.nan), rows.segments(metric, *np.zeros((2, 0), int))
     return Cell(metric.name, "worst", math.nan, 0, Evidence(nothing, nothing), parts, metric)
 
