@@ -196,7 +196,7 @@ class RateSample:
     def worth(self) -> Floats:
         """For each group, the independent rows that one unit of weight is worth (Kish)."""
         n_groups = self._rows.n_groups
-        if self.is_plain or not len((some := self.examined).groups):
+        if self.is_plain or not (some := self.examined).weights.any():
             return np.ones(n_groups)
         squares = np.bincount(some.groups, some.weights * self.shared_weights(some), n_groups)
         worth = share(np.bincount(some.groups, some.weights, n_groups), squares)

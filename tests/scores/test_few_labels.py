@@ -68,3 +68,9 @@ def test_one_groups_refusals_without_labels_prove_nothing():
     seen = np.where(groups & ~accepted, np.nan, labels)
     (found,) = scored(EO, seen, accepted, groups).verdict.findings
     assert (found.status, found.score.low > 0.1) == ("inconclusive", True)
+
+
+def test_a_rate_whose_rows_all_weigh_nothing_is_undefined():
+    labels, groups = np.arange(40) % 10 == 0, np.arange(40) // 5 % 2
+    card = scored(EO, labels, labels, groups, weights=1.5 * ~labels)
+    assert (card.verdict.status, np.isnan(card[EO, "adaptive"].value)) == ("inconclusive", True)
