@@ -65,6 +65,7 @@ def excess_variance(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints)
     events = metric.events(tally.before(stops[some]) - tally.before(starts[some]))
     events = rows.deflated(metric, events)
     surplus, information = within_strata(events)[:, :, events[1].sum(axis=(0, 2)).argmax()]
+    information[information < 1e-9] = math.nan  # the tie has one group
     common = share(*events.sum(axis=2))
     variances = share(common * (1 - common), information)
     steps = share(np.diff(share(surplus, information)) ** 2, variances[:, 1:] + variances[:, :-1])
