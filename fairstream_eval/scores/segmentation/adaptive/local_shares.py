@@ -47,7 +47,7 @@ def local_share(rows: ScoredRows, sample: RateSample) -> LocalShare | None:
         return None
     groups, every = rows.kinds(False)[rows.examined] >> 2, np.arange(n_rows)
     # The shortest reach is best if people repeat, and the longest if the shares change slowly.
-    reaches = 1 << np.arange(round(math.log2(16 * spacing)))
+    reaches = [2**power for power in range(round(math.log2(16 * spacing)))]
     found = []
     for group in largest_groups(np.bincount(groups[groups >= 0])):
         apart = (groups == group) - np.mean(groups == group)
@@ -60,10 +60,10 @@ def local_share(rows: ScoredRows, sample: RateSample) -> LocalShare | None:
             seen = max(np.mean(apart * shares), 0) ** 2 / shares.var()
             found.append((seen / variance, reach, group, true / (seen or math.inf) - 1))
     explained, reach, group, missed = max(found, default=(0, 0, 0, 0))
-    if explained * n_rows < _CLEAR**2 or reach in reaches[[0, -1]]:
+    if explained * n_rows < _CLEAR**2 or reach in (reaches[0], reaches[-1]):
         return None
     before = np.append(np.int32(0), (rows.kinds(False) >> 2 == group).cumsum(dtype=np.int32))
-    return LocalShare(before, int(reach), max(float(missed), 0))
+    return LocalShare(before, reach, max(float(missed), 0))
 
 
 def _around(before: NDArray[Any], positions: Ints, reach: int) -> NDArray[Any]:

@@ -49,7 +49,8 @@ def pooled_evidence(rows: ScoredRows, metric: Metric, starts: Ints, stops: Ints)
         weights = counts[1].sum(axis=(0, 1))
         return fixed_evidence(metric, events, weights, noise_floor(metric, events, weights))
 
-    most = min(n_ties, (stops - starts)[some].sum() // constants.TIE_WINDOW_ROWS, _MOST_WINDOWS)
+    filled = int((stops - starts)[some].sum()) // constants.TIE_WINDOW_ROWS
+    most = min(n_ties, filled, _MOST_WINDOWS)
     found = [evidence(windows) for windows in sorted({1, most // 16, most // 4, most} - {0})]
     under = max((each.under for each in found), key=lambda each: each.value - 2 * each.error)
     under, over = (Estimate(part * e.value, part * e.error) for e in (under, found[0].over))
