@@ -77,10 +77,13 @@ def test_sorting_each_period_by_its_decisions_hides_no_change_of_sides(periods):
     assert (found.status, found.score.value) == ("unfair", pytest.approx(0.3, abs=0.03))
 
 
-def test_a_threshold_for_each_group_makes_no_gap_in_days_that_are_sorted_by_score():
+def levelled():
     log = export(0.3)
-    log["p"] = log.score > np.where(log.sex == "M", 0.9, 0.6)
-    log = log.sort_values(["day", "score"])
+    return log.assign(p=log.score > np.where(log.sex == "M", 0.9, 0.6))
+
+
+def test_a_threshold_for_each_group_makes_no_gap_in_days_that_are_sorted_by_score():
+    log = levelled().sort_values(["day", "score"])
     assert finding(fs.read_log(log, prediction="p", group="sex", time="day")).status == "passed"
 
 
@@ -117,13 +120,17 @@ def test_groups_that_take_turns_and_get_the_same_answers_pass(groups, prediction
     )
 
 
-def test_a_quota_shows_although_the_groups_take_turns():
+def quota_in_turns():
     rng, lead, answers = np.random.default_rng(0), 0.0, []
     for _ in range(5_000):
         pair = rng.random(2) < 0.5 + np.array([-0.15, 0.15]) * (1 if lead > 0 else -1)
         lead += int(pair[0]) - int(pair[1])
         answers += [*pair]
-    verdict = scored(answers, ["a", "b"] * 5_000).verdict
+    return scored(answers, ["a", "b"] * 5_000).verdict
+
+
+def test_a_quota_shows_although_the_groups_take_turns():
+    verdict = quota_in_turns()
     assert not verdict
     assert "swings back" in verdict.findings[0].advice
 
@@ -140,7 +147,7 @@ def test_a_blind_rule_on_a_grid_of_cases_passes(order):
 def test_a_log_in_which_many_ways_to_cut_tie_is_scored():
     log = messy_logs.paired_audit(np.random.default_rng([100_001, 10]), 5_000, 0.1)
     found = fs.score(**log, metrics=[DP])[DP, "adaptive"]
-    assert found.low < 0.1 < found.high
+    assert found.low < 0.1 < found.high < 0.2
 
 
 def test_repeats_that_the_sorting_hides_still_lower_the_lower_end():
