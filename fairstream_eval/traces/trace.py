@@ -1,7 +1,7 @@
 """What a learner did on a stream: one group, label and prediction per row."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +14,16 @@ from fairstream_eval.traces.probes import Probes
 NO_PREDICTION = -1
 MAX_GROUPS = 250
 NO_GROUP = 255  # of a row that is left out because its group is missing
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A column with a few levels, as one code for each row."""
+
+    name: str
+    codes: NDArray[np.integer]  # positions in levels
+    levels: tuple[Any, ...]
+    ordered: bool = False  # true for ranges of numbers and for periods, which ascend
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +50,11 @@ class Trace:
     model_bytes: int | None = None  # the size of the final model, pickled
     # Each row's position in the input, if sorting by time or expanding counts has moved rows.
     source_rows: NDArray[np.int32] | None = None
+    reference: str | None = None  # the group that each other one is compared with
+    strata: Factor | None = None  # groups are compared only within its levels
+    subgroup_columns: tuple[Factor, ...] = ()  # those to search for a subgroup that is harmed
+    # What a report says of the log's origin: its files, columns and options, and what was positive.
+    provenance: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
