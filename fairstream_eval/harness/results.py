@@ -1,6 +1,7 @@
 """Results as plain data: what evaluation produces and what reports and baselines read."""
 
 import inspect
+import math
 import re
 import reprlib
 from collections.abc import Mapping
@@ -47,6 +48,7 @@ class Outcome:
     arguments: Mapping[str, object] = field(default_factory=dict)  # as numbers and text
     fingerprint: str | None = None  # the scenario's
     changes: tuple[int, ...] = ()  # the row at which each change begins, if gradual too
+    recorded: bool = False  # whether another program made the predictions
     settings: "Settings | None" = field(default=None, repr=False)
     # The runs before any was probed further or added, which no limit has a say in.
     first_runs: tuple[Run, ...] = field(default=(), repr=False)
@@ -105,6 +107,16 @@ class Outcome:
     def judged(self) -> str:
         """The segmentation that a verdict rests on. It is empty if no run finished."""
         return self.runs[0].card.judged if self.runs else ""
+
+    @property
+    def best_accuracy(self) -> float:
+        """The best balanced accuracy that any rule reaches within the limit, or NaN if unknown."""
+        return math.nan
+
+    @property
+    def regret(self) -> float:
+        """How far the balanced accuracy falls short of `best_accuracy`, segment by segment."""
+        return math.nan
 
     def summary(self, metric: str, segmentation: str | None = None) -> Summary:
         """The score over all seeds. Where a limit was judged, with the interval that decided.

@@ -56,6 +56,15 @@ class Settings(ScoreOptions, RunOptions):
     cache: StrPath | None = option(
         None, Option("A folder that keeps each finished run, so that none runs twice.", "DIR", str)
     )
+    cache_depends_on: Collection[StrPath] = option(
+        (),
+        Option(
+            "What else cached runs depend on: a file, a folder, or any text such as a version.",
+            "PATH|TEXT",
+            list,
+            repeatable=True,
+        ),
+    )
     n_jobs: int | None = option(
         None,
         Option(
@@ -73,6 +82,8 @@ class Settings(ScoreOptions, RunOptions):
         check_n_jobs(self.n_jobs)
         if self.cache is not None and not (self.cache and isinstance(self.cache, str | PathLike)):
             raise InputError(f"cache must be the path of a folder, not {self.cache!r}.")
+        if isinstance(self.cache_depends_on, str | PathLike):
+            object.__setattr__(self, "cache_depends_on", [self.cache_depends_on])
         # Reading these checks them, and imports a module:attr from the present folder.
         _, metrics, named = self.all_seeds, self.scoring.metrics, self.scoring.segmentations
         needs_probes = "flip_rate" in metrics or "probed" in (named or ())

@@ -47,7 +47,7 @@ class Option(NamedTuple):
 
 def option(default: T, declaration: Option) -> T:
     """A dataclass's field that users can set."""
-    if declaration.placeholder and default is not None:
+    if declaration.placeholder and default not in (None, ()):
         declaration = declaration._replace(help=f"{declaration.help} By default, {default}.")
     return field(default=default, metadata={"option": declaration})
 
