@@ -7,9 +7,10 @@ import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from statistics import fmean
 from typing import TYPE_CHECKING, Self
 
-from fairstream_eval.scores.performance import PERFORMANCE
+from fairstream_eval.scores.performance import PERFORMANCE, best_accuracy, regret
 from fairstream_eval.scores.scorecard import Scorecard, Summary, summarise
 from fairstream_eval.scores.verdict import Verdict
 from fairstream_eval.traces.trace import Trace
@@ -111,12 +112,12 @@ class Outcome:
     @property
     def best_accuracy(self) -> float:
         """The best balanced accuracy that any rule reaches within the limit, or NaN if unknown."""
-        return math.nan
+        return best_accuracy(self.cards[0].trace) if self.runs else math.nan
 
     @property
     def regret(self) -> float:
         """How far the balanced accuracy falls short of `best_accuracy`, segment by segment."""
-        return math.nan
+        return fmean([regret(card.trace) for card in self.cards] or [math.nan])
 
     def summary(self, metric: str, segmentation: str | None = None) -> Summary:
         """The score over all seeds. Where a limit was judged, with the interval that decided.

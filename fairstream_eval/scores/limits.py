@@ -11,31 +11,48 @@ from fairstream_eval.scores.metrics import FAIRNESS, Metric
 from fairstream_eval.scores.metrics.fairness import DEFINED_NAMES
 
 _DEFAULT = {"demographic_parity": 0.10}
+OTHER_LIMITS = ("balanced_accuracy", "worst_factor", "half_rate_rule", "accuracy_share")
 
 
 @dataclass(init=False)
 class Limits:
     """What a learner or a log has to meet.
 
-    metrics: the most that each fairness metric may score, or the least for impact_ratio. A key is
-        a metric or its name. The default is 0.10 for demographic parity.
-    balanced_accuracy: the least, or 0 for any.
-    worst_factor: a stretch that is proven beyond this many times a limit is unfair by itself.
-        With infinity only the average is judged.
+    Args:
+        metrics: The most that each fairness metric may score, or the least for `impact_ratio`. A
+            key is a metric or its name. The default is 0.10 for demographic parity.
+        balanced_accuracy: The least balanced accuracy, or 0 for any.
+        worst_factor: A stretch that is proven beyond this many times a limit is unfair by itself.
+            With infinity, only the average is judged.
+        half_rate_rule: Whether a positive rate that is proven to be under half of another group's
+            is unfair, however small the gap. By default it is, unless you give `metrics`.
+        accuracy_share: The floor as a share of the best fair rule's lead over guessing. It replaces
+            `balanced_accuracy` on a scenario whose best accuracy is known.
+
+    Raises:
+        InputError: If a metric is unknown, or a limit is out of its range.
     """
 
     metrics: Mapping[str, float]
     balanced_accuracy: float
     worst_factor: float
+    half_rate_rule: bool
+    accuracy_share: float | None
 
     def __init__(
         self,
-        metrics: Mapping[Any, float] = _DEFAULT,
+        metrics: Mapping[Any, float] | None = None,
         balanced_accuracy: float = 0.55,
         worst_factor: float = 2.0,
+        half_rate_rule: bool | None = None,
+        accuracy_share: float | None = None,
     ) -> None:
+        self.half_rate_rule = metrics is None if half_rate_rule is None else bool(half_rate_rule)
+        if accuracy_share is not None:
+            check_limit("accuracy_share", accuracy_share, None, most=1)
+        self.accuracy_share = accuracy_share
         self.metrics = {}
-        for key, limit in metrics.items():
+        for key, limit in (_DEFAULT if metrics is None else metrics).items():
             name = key.name if isinstance(key, Metric) else key
             if not isinstance(key, Metric) and name not in DEFINED_NAMES:
                 raise unknown("metric", name, [*sorted(DEFINED_NAMES), "balanced_accuracy"])
@@ -48,10 +65,18 @@ class Limits:
 
     @classmethod
     def of(cls, limits: Mapping[Any, float]) -> Self:
-        """From one flat mapping. Naming any fairness metric replaces the default one."""
+        """Make limits from one flat mapping.
+
+        Args:
+            limits: Metrics and their limits, beside any of the other arguments of `Limits`. Naming
+                a fairness metric replaces the default one.
+
+        Returns:
+            The checked limits.
+        """
         metrics = dict(limits)
-        others = {k: metrics.pop(k) for k in ("balanced_accuracy", "worst_factor") if k in metrics}
-        return cls(metrics or _DEFAULT, **others)
+        others: dict[str, Any] = {key: metrics.pop(key) for key in OTHER_LIMITS if key in metrics}
+        return cls(metrics or None, **others)
 
 
 def check_limit(name: str, limit: float, metric: Metric | None, most: float = math.inf) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from fairstream_eval.scores import classification
 from fairstream_eval.scores.classification import BySegment
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Ints, share, weighted_mean
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
 from fairstream_eval.scores.metrics.intervals import Estimate, Evidence, rate_variance
 from fairstream_eval.scores.scorecard import Cell
 from fairstream_eval.scores.segments import Segments
@@ -49,7 +49,7 @@ class Measure:
         # Overlapping windows count a row several times, which is no more evidence.
         lengths = (stops - starts).sum()
         variance *= max(lengths / (stops.max() - starts.min()), 1)
-        estimate = Estimate(weighted_mean(values, rows), math.sqrt(variance * _repeats(trace)))
+        estimate = Estimate(weighted_mean(values, rows), math.sqrt(variance * design_effect(trace)))
         return Cell(
             metric=self.name,
             segmentation=segmentation,
@@ -65,12 +65,43 @@ def definition_of(cell: Cell) -> Metric | Measure:
     return cell.definition or PERFORMANCE[cell.metric]
 
 
-def _repeats(trace: Trace) -> float:
+def design_effect(trace: Trace) -> float:
     """Kish's design effect, were all the rows of one person alike."""
     if trace.ids is None:
         return 1.0
     sizes = np.bincount(trace.ids[trace.warmup :]).astype(float)
     return float(sizes @ sizes / sizes.sum())
+
+
+def best_accuracy(trace: Trace) -> float:
+    """The best fair rule's balanced accuracy over the scored rows, or NaN if it is not known."""
+    starts, stops, best = _true_segments(trace)
+    return weighted_mean(best, stops - starts)
+
+
+def regret(trace: Trace) -> float:
+    """How far the run's balanced accuracy falls short of `best_accuracy`."""
+    return float(_regret(trace, np.array([trace.warmup]), np.array([len(trace)]))[0][0])
+
+
+def _true_segments(trace: Trace) -> tuple[Ints, Ints, Floats]:
+    """The scored rows between the true changes, and the best accuracy in each such segment."""
+    edges = np.array([0, *(trace.changepoints or ()), len(trace)]).clip(trace.warmup)
+    best = np.broadcast_to(trace.best_accuracies or math.nan, len(edges) - 1)
+    return edges[:-1], edges[1:], best
+
+
+def _regret(trace: Trace, starts: Ints, stops: Ints) -> BySegment:
+    """It is always taken between the true changes, where following the base rate earns nothing."""
+    firsts, afters, best = _true_segments(trace)
+    values, variances, _ = classification.estimate(
+        classification.balanced_accuracy, trace, firsts, afters
+    )
+    inside = (starts[:, None] <= firsts) & (afters <= stops[:, None]) & ~np.isnan(best - values)
+    rows = inside * (afters - firsts)
+    weights = share(rows, rows.sum(axis=1, keepdims=True))
+    regrets = weights @ np.nan_to_num(best - values)
+    return regrets, weights**2 @ np.nan_to_num(variances), rows.sum(axis=1)
 
 
 def _of_the_run(field: str, trace: Trace, starts: Ints, stops: Ints) -> BySegment:
@@ -97,6 +128,14 @@ PERFORMANCE = {
             "balanced_accuracy",
             "The mean of the two classes' shares of right predictions. Guessing scores 0.5.",
             partial(classification.estimate, classification.balanced_accuracy),
+        ),
+        Measure(
+            "regret",
+            "How far balanced accuracy falls short of the best that a rule within the limit has.",
+            _regret,
+            higher_is_better=False,
+            segmentations=("full", "ideal"),
+            least=-1.0,
         ),
         Measure(
             "kappa",
