@@ -8,8 +8,7 @@ from dataclasses import replace
 
 from fairstream_eval import evaluate
 from fairstream_eval.files import write_text
-from fairstream_eval.report import svg
-from fairstream_eval.report.curves import run_charts
+from fairstream_eval.report.charts import draw, run_charts
 
 METRIC = "demographic_parity"
 
@@ -27,7 +26,7 @@ def main() -> None:
         f"Female minus male: the gap cancels to {full.value:.2f},"
         f" but averages {adaptive.value:.2f} in size"
     )
-    write_text(path, svg.draw([rates, replace(gap, title=title)], height=130) + "\n")
+    write_text(path, draw([rates, replace(gap, title=title)], height=130) + "\n")
 
 
 if __name__ == "__main__":

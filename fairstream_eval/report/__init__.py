@@ -22,8 +22,8 @@ __all__ = [
 # Each format's module loads on first use, so that `fairstream score` starts fast.
 FORMATS = {
     "text": "terminal",
-    "csv": "data",
-    "json": "data",
+    "csv": "documents",
+    "json": "documents",
     "md": "documents",
     "tex": "documents",
     "html": "page",

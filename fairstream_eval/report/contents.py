@@ -1,17 +1,20 @@
 """The tables of scores that the terminal, the documents and the page share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
+
+import numpy as np
 
 from fairstream_eval.comparison.criterion import Criterion
 from fairstream_eval.comparison.paired import differences
 from fairstream_eval.harness.results import Outcome
-from fairstream_eval.report.audit import Audit, Reported
-from fairstream_eval.report.selection import (
+from fairstream_eval.report.audit import (
     ACCURACY,
     BALANCED_ACCURACY,
     WORST,
+    Audit,
+    Reported,
     audits_in,
     by_learner,
     findings,
@@ -35,7 +38,9 @@ from fairstream_eval.report.wording import (
     number,
 )
 from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.counts import LEFT_OUT, Sides, share, tally_trace
 from fairstream_eval.scores.performance import Measure
+from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.scores.verdict import MIN_COVERAGE, Verdict
 
 _MOST_MEASURES = 4  # side by side
@@ -199,3 +204,57 @@ def own_limit(outcome: Outcome, metric: Metric, limits: set[float]) -> str:
     """What a row adds to its verdict where the rows of a table have different limits."""
     finding = findings(outcome).get(metric.name)
     return f" at {limit_text(finding.limit)}" if finding and len(limits) > 1 else ""
+
+
+_MOST_NAMED = 6
+
+
+def describe_log(audit: Audit) -> str:
+    if audit.trace.protected is not None:
+        groups = " against ".join(audit.groups)
+    else:
+        groups = counted(len(audit.groups), "group")
+        groups += f": {', '.join(audit.groups)}" * (len(audit.groups) <= _MOST_NAMED)
+    plain, balanced = number(audit.accuracy), number(audit.balanced_accuracy)
+    facts = f"{audit.name}, {counted(audit.n_rows, 'row')}, {groups}"
+    return facts + f"; accuracy {plain}, balanced accuracy {balanced}" * audit.has_labels
+
+
+def groups_table(
+    card: Scorecard, metrics: Sequence[Metric], most: int | None = None, named: Collection[str] = ()
+) -> TextTable:
+    """The rates that these metrics compare. The named groups lead, and then the largest."""
+    trace, everyone = card.trace, Sides.of(card.trace.group_names, None)
+    rates: dict[str, list[float]] = {}
+    for metric in sorted(metrics, key=lambda metric: metric.needs_labels):
+        if card.sides == everyone and (metric.name, "full") in card:
+            counts = card[metric.name, "full"].parts.counts
+        else:  # the scores have merged some groups, or left them out
+            counts = tally_trace(trace, everyone, metric.needs_labels).before(
+                np.array([card.n_rows])
+            )
+        rates |= dict(
+            zip(metric.rates, share(*metric.events(counts[..., 0])).tolist(), strict=True)
+        )
+    sizes = [card.group_sizes[name] for name in everyone.names]
+    partial = [
+        field
+        for field in ("answered", "labelled")[: 1 + card.has_labels]
+        if any(getattr(size, field) < size.rows for size in sizes)
+    ]
+    order = sorted(
+        range(len(sizes)), key=lambda g: (everyone.names[g] not in named, -sizes[g].rows)
+    )
+    rows: list[Row] = [
+        [
+            everyone.names[group] + " (left out)" * (card.sides.of_group[group] == LEFT_OUT),
+            *((f"{getattr(sizes[group], field):,}", "") for field in ("rows", *partial)),
+            *((number(rate[group]), "") for rate in rates.values()),
+        ]
+        for group in order[:most]
+    ]
+    weighted = "weighted " * (trace.weights is not None)
+    caption = f"Each group's count and {weighted}rates, over all the rows."
+    if len(rows) < len(sizes):
+        caption += f" These are {len(rows)} of the {len(sizes)} groups."
+    return TextTable(caption, ["group", "rows", *partial, *rates], rows)

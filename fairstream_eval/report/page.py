@@ -4,14 +4,10 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
-from fairstream_eval.report import contents, svg
-from fairstream_eval.report.audit import Audit, Reported
-from fairstream_eval.report.curves import run_charts
-from fairstream_eval.report.escaping import html_text
-from fairstream_eval.report.explanation import notes, reasons
-from fairstream_eval.report.groups import describe_log, groups_table
-from fairstream_eval.report.overview import overview
-from fairstream_eval.report.selection import (
+from fairstream_eval.report import contents
+from fairstream_eval.report.audit import (
+    Audit,
+    Reported,
     findings,
     judged_segmentations,
     leading_metrics,
@@ -21,6 +17,10 @@ from fairstream_eval.report.selection import (
     telling_cell,
     worst_run,
 )
+from fairstream_eval.report.charts import draw, run_charts
+from fairstream_eval.report.contents import describe_log, groups_table
+from fairstream_eval.report.escaping import html_text
+from fairstream_eval.report.explanation import notes, overview, reasons
 from fairstream_eval.report.table import html_table
 from fairstream_eval.report.wording import (
     capitalised,
@@ -139,5 +139,5 @@ def _run(item: Reported, index: int) -> str:
     parts = [groups_table(item.cards[index], scored_metrics([item])).html()]
     for metric in leading_metrics([item]):
         charts = run_charts(item, index, metric)
-        parts += [f'<div class="{kind}">{svg.draw(charts, w)}</div>' for kind, w in _WIDTHS.items()]
+        parts += [f'<div class="{kind}">{draw(charts, w)}</div>' for kind, w in _WIDTHS.items()]
     return "".join(parts)

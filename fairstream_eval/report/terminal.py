@@ -7,17 +7,10 @@ from textwrap import wrap
 
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report import contents
-from fairstream_eval.report.audit import Audit, Reported
-from fairstream_eval.report.explanation import (
-    expectation,
-    gist,
-    notes,
-    reasons,
-    stretch_lines,
-)
-from fairstream_eval.report.groups import describe_log, groups_table
-from fairstream_eval.report.selection import (
+from fairstream_eval.report.audit import (
     BALANCED_ACCURACY,
+    Audit,
+    Reported,
     audits_in,
     by_learner,
     findings,
@@ -28,7 +21,15 @@ from fairstream_eval.report.selection import (
     scored_metrics,
     scored_segmentations,
 )
-from fairstream_eval.report.stretches import named_stretches
+from fairstream_eval.report.contents import describe_log, groups_table
+from fairstream_eval.report.explanation import (
+    expectation,
+    gist,
+    named_stretches,
+    notes,
+    reasons,
+    stretch_lines,
+)
 from fairstream_eval.report.table import WIDTH, Row, TextTable
 from fairstream_eval.report.wording import (
     definitions,

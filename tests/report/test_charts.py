@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.report import svg
-from fairstream_eval.report.curves import run_charts
+from fairstream_eval.report.charts import draw, run_charts
 from fairstream_eval.report.figures import plot_runs
 from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import AWKWARD, awkward, crashed, log_of, make_trace, switch
@@ -81,7 +80,7 @@ def test_infinity_is_drawn_clear_of_the_limit():
 def test_a_stretch_without_a_group_breaks_its_line():
     trace = make_trace([0])
     trace.groups[1_500:2_500] = 1
-    picture = ElementTree.fromstring(svg.draw(charts_of(log_of(trace))[:1]))
+    picture = ElementTree.fromstring(draw(charts_of(log_of(trace))[:1]))
     first, second = [path.get("d") for path in picture.iter() if path.get("fill") == "none"][-2:]
     assert (first.count("M"), second.count("M")) == (2, 1)
 

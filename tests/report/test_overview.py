@@ -5,7 +5,7 @@ import pytest
 
 import fairstream_eval as fs
 from fairstream_eval.errors import InputError
-from fairstream_eval.report.overview import overview
+from fairstream_eval.report.explanation import overview
 from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import crashed, fair, log_of, make_trace, switch
 

@@ -1,0 +1,326 @@
+"""A chart as plain data, so that the SVG and matplotlib show the very same thing."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from textwrap import wrap
+from typing import Literal
+
+import numpy as np
+
+from fairstream_eval.report.audit import (
+    Reported,
+    convicting_stretch,
+    findings,
+    telling_cell,
+    worst_run,
+)
+from fairstream_eval.report.escaping import html_text
+from fairstream_eval.report.explanation import named_stretches
+from fairstream_eval.report.wording import (
+    capitalised,
+    counted,
+    limit_text,
+    limit_word,
+    metric_name,
+    moment,
+)
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.counts import Floats, share, tally_trace
+from fairstream_eval.scores.scorecard import Scorecard
+from fairstream_eval.traces.trace import Trace
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers, less their pale yellow.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a3d9a", "#555555")
+INK, MUTED, GRID, ALERT, ALLOWED = "#1f2933", "#66727f", "#e6e9ed", "#c62828", "#dcf0e2"
+SHADE = "#fdeeda"
+
+Style = Literal["line", "bold", "faint", "dashed", "dots", "band", "span", "rules", "marks"]
+# Width and opacity. "rules" are upright lines at x, "marks" sit at x on the top edge, a "band"
+# fills the chart from y[0] to y[1], and a "span" from x[0] to x[1].
+STROKES = {"bold": (2.4, 1.0), "faint": (1.0, 0.4), "rules": (1.0, 0.8)}
+PLAIN_STROKE = (1.6, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    label: str
+    colour: str
+    style: Style
+    x: Floats
+    y: Floats  # NaN breaks a line, and what is beyond the axis runs along its end
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    low: float
+    high: float
+    ticks: dict[float, str]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x: Axis
+    y: Axis
+    series: Sequence[Series]
+
+
+def round_ticks(low: float, high: float, most: int = 5) -> list[float]:
+    """Multiples of 1, 2 or 5 times a power of ten, from just below `low` to just above `high`."""
+    power = 10.0 ** math.floor(math.log10((high - low) / most))
+    step = next(power * k for k in (1, 2, 5, 10, 20) if power * k * most >= high - low)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    return [round(k * step, 12) for k in range(first, last + 1)]
+
+
+def axis_around(label: str, values: Sequence[Floats], zero: bool = True) -> Axis:
+    """An axis with round ends that holds all the finite values."""
+    every = np.concatenate([*values, [0.0] * zero])
+    finite = every[np.isfinite(every)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+    ticks = round_ticks(low, high if high > low else low + 1)
+    return Axis(label, ticks[0], ticks[-1], {tick: f"{tick:,.12g}" for tick in ticks})
+
+
+POINTS = 120
+_MOST_EDGES = 400  # more than this could not be told apart on a chart
+_STEADY_ROWS = 25  # of one group in the moving window; with fewer its line is mostly noise
+_NOTHING = np.array([])
+
+
+def run_charts(item: Reported, run: int, metric: Metric) -> list[Chart]:
+    """For the run at this position, a chart for each rate of the metric, and one for the gap."""
+    card, finding = item.cards[run], findings(item).get(metric.name)
+    trace, tally = card.trace, tally_trace(card.trace, card.sides, metric.needs_labels)
+    named = named_stretches(item, metric, 2) if run == worst_run(item, metric) else []
+    accused = [card.groups.index(name) for each in named if each.steady for name in each.pair]
+    rows = np.linspace(0, tally.length, POINTS + 1).round().astype(np.int64)
+    so_far = tally.before(rows)
+    sizes = card.sides.merge(np.array([card.group_sizes[n].rows for n in trace.group_names]))
+    labels = [f"{n} ({counted(size, 'row')})" for n, size in zip(card.groups, sizes, strict=True)]
+
+    # Long enough to steady the rates, and short enough to show a change.
+    longest = max(tally.length // 8, 1)
+    steady = sizes * 2 * longest >= _STEADY_ROWS * tally.length
+    steady[[*accused, *np.argsort(-sizes)[:2]]] = True
+    wanted = 2 * _STEADY_ROWS * round(tally.length / max(sizes[steady].min(), 1))
+    reach = int(max(tally.length // 50, min(longest, wanted)))
+    nearby = tally.before(np.minimum(rows + reach, tally.length))
+    nearby -= tally.before(np.maximum(rows - reach, 0))
+    x, axis = (rows + trace.warmup).astype(float), row_axis(trace)
+    marks = _changes(card, metric)
+    if (worst := convicting_stretch(item, metric)) and run == worst_run(item, metric):
+        span = np.r_[worst.parts.starts, worst.parts.stops].astype(float)
+        marks.append(Series("worst stretch", SHADE, "span", span, _NOTHING))
+
+    charts = []
+    for name, rates in zip(metric.rates, share(*metric.events(nearby)), strict=True):
+        shown = _drawn(rates, np.flatnonzero(steady).tolist(), accused)
+        lines = [
+            Series(labels[group], colour, "line", x, rates[group])
+            for group, colour in zip(shown, COLOURS, strict=False)
+        ]
+        title = f"{capitalised(name)} in the nearest {2 * reach:,} rows"
+        if steady.sum() > len(shown):
+            title += f": the {len(shown)} most extreme of {len(rates)} groups"
+        elif not steady.all():
+            title += f" ({counted(int((~steady).sum()), 'group')} too small to draw)"
+        y = axis_around("", [line.y for line in lines])
+        charts.append(Chart(title, axis, y, [*lines, *(replace(s, label="") for s in marks)]))
+
+    cumulative = _gap(metric, metric.events(so_far[steady]))
+    cumulative[rows < reach] = np.nan  # its first values are mere noise, and would set the scale
+    gaps = [Series("nearest rows", ALERT, "faint", x, _gap(metric, metric.events(nearby[steady])))]
+    cell = telling_cell(card, metric)
+    if cell.segmentation != "window" and 0 < len(cell.parts.starts) <= _MOST_EDGES:
+        edges = np.column_stack([cell.parts.starts, cell.parts.stops]).ravel().astype(float)
+        steps = _gap(metric, cell.parts.events(metric)[:, :, steady]).repeat(2)
+        gaps.append(Series(f"{cell.segmentation} segments", ALERT, "bold", edges, steps))
+    gaps.append(Series("cumulative", INK, "dashed", x, cumulative))
+    signed = _is_signed(metric, int(steady.sum()))
+    if finding:
+        allowed = np.array([-finding.limit if signed else metric.shown(0), finding.limit], float)
+        label = f"{limit_word(metric)} {limit_text(finding.limit)}"
+        gaps.insert(0, Series(label, ALLOWED, "band", _NOTHING, allowed))
+    reading = "lowest rate against highest"
+    if signed:
+        reading = f"above 0, the rate is higher for {card.groups[steady.argmax()]}"
+    reading = "undefined" if np.isnan(cell.value) else reading
+    title = f"{capitalised(metric_name(metric.name))}: {reading}"
+    return [*charts, Chart(title, axis, _gap_axis(gaps), [*gaps, *marks])]
+
+
+def _is_signed(metric: Metric, groups: int) -> bool:
+    return groups == 2 and not metric.higher_is_better
+
+
+def _gap(metric: Metric, events: Floats) -> Floats:
+    """The score; with two groups, negative where the first has the lower deciding rate."""
+    rates = share(*events)
+    values = metric.shown(metric.value(rates))
+    if not _is_signed(metric, rates.shape[1]):
+        return values
+    deciding = metric.contrasts(rates).argmax(axis=0)
+    return np.copysign(values, (rates[:, 0] - rates[:, 1])[deciding, np.arange(len(values))])
+
+
+def _gap_axis(gaps: Sequence[Series]) -> Axis:
+    axis = axis_around("", [series.y for series in gaps])
+    if not any(np.isinf(series.y).any() for series in gaps):
+        return axis
+    axis = axis_around("", [np.array([axis.low, max(1.5 * axis.high, 1)])])
+    return replace(axis, ticks=axis.ticks | {axis.high: "inf"})
+
+
+def _changes(card: Scorecard, metric: Metric) -> list[Series]:
+    true = [row for row in card.trace.changepoints or () if row > card.trace.warmup]
+    detected = card.cells.get((metric.name, "detected"))
+    found = detected.changepoints if detected else []
+    series = [
+        Series("true change", MUTED, "rules", np.array(true, float), _NOTHING),
+        Series("detected", INK, "marks", np.array(found, float), _NOTHING),
+    ]
+    return [changes for changes in series if 0 < len(changes.x) <= _MOST_EDGES]
+
+
+def _drawn(rates: Floats, steady: list[int], accused: list[int]) -> list[int]:
+    """As many groups as there are colours: those that a message names, then the most extreme."""
+    means = share(np.nansum(rates, axis=1), (~np.isnan(rates)).sum(axis=1))
+    ranked = sorted((group for group in steady if not np.isnan(means[group])), key=means.item)
+    from_both_ends = [group for pair in zip(ranked, ranked[::-1], strict=True) for group in pair]
+    return sorted(list(dict.fromkeys([*accused, *from_both_ends, *steady]))[: len(COLOURS)])
+
+
+def row_axis(trace: Trace) -> Axis:
+    low, high = trace.warmup, len(trace)
+    rows = [int(t) for t in round_ticks(low, high, 6) if low <= t <= high and t == int(t)]
+    if trace.times is None:
+        return Axis("row", low, high, {row: f"{row:,}" for row in rows})
+    return Axis("", low, high, {row: moment(trace, min(row, high - 1)) for row in rows})
+
+
+_LEFT, _RIGHT, _LINE = 54, 24, 18  # margins, and the height of a line of text
+_LETTER = 6.6  # a generous mean width, since the viewer's font is not known
+_DIGIT = 7.7  # in the widest common font
+_LONGEST_LABEL = 40
+
+
+def draw(charts: Sequence[Chart], width: int = 880, height: int = 150, columns: int = 1) -> str:
+    """The charts in a grid. `height` is that of each one's plotting area."""
+    panels, top, each = [], 0, width // columns
+    for start in range(0, len(charts), columns):
+        row = charts[start : start + columns]
+        legends = [_legend(chart, each) for chart in row]
+        head = max(lines for _, lines in legends) * _LINE + 36
+        for column, (chart, (legend, _)) in enumerate(zip(row, legends, strict=True)):
+            area = (_LEFT, head, each - _RIGHT, head + height)
+            body = "".join([legend, *_axes(chart, area), *_plots(chart, area)])
+            panels.append(f'<g transform="translate({column * each} {top})">{body}</g>')
+        top += head + height + 26 + _LINE * any(chart.x.label for chart in row)
+    title = html_text(". ".join(chart.title for chart in charts))
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {top}" width="{width}"'
+        f' height="{top}" role="img" aria-label="{title}" font-family="system-ui,sans-serif"'
+        f' font-size="12" fill="{MUTED}" stroke-linejoin="round">'
+        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(panels)}</svg>'
+    )
+
+
+Area = tuple[int, int, int, int]  # left, top, right, bottom
+
+
+def _pixels(values: Floats, axis: Axis, start: int, stop: int) -> Floats:
+    return np.interp(values, [axis.low, axis.high], [start, stop])  # which also clips them
+
+
+def _text(x: float, y: float, text: str, attributes: str = "") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}"{attributes}>{html_text(text)}</text>'
+
+
+def _legend(chart: Chart, width: int) -> tuple[str, int]:
+    look = f' fill="{INK}" font-size="13" font-weight="600"'
+    title = wrap(chart.title, int((width - _LEFT) / _DIGIT))
+    parts = [_text(_LEFT, 20 + line * _LINE, text, look) for line, text in enumerate(title)]
+    x, lines = width, len(title) - 1
+    for series in chart.series:
+        label = series.label
+        if not label:
+            continue
+        label = label if len(label) <= _LONGEST_LABEL else f"{label[:22]}…{label[-17:]}"
+        needed = 42 + int(_LETTER * len(label))
+        if x + needed > width:
+            x, lines = _LEFT, lines + 1
+        y = 17 + lines * _LINE
+        wide = series.style not in ("rules", "marks", "dots")
+        xs = np.array([x, x + 18] if wide else [x + 12], float)
+        parts.append(_shape(series, xs, np.full(len(xs), y), (x, y - 5, x + 18, y + 5), True))
+        parts.append(_text(x + 23, y + 4, label))
+        x += needed
+    return "".join(parts), lines
+
+
+def _axes(chart: Chart, area: Area) -> Iterator[str]:
+    left, top, right, bottom = area
+    for tick, text in chart.y.ticks.items():
+        y = float(_pixels(np.array(tick), chart.y, bottom, top))
+        yield f'<path d="M{left} {y:.0f}H{right}" stroke="{GRID if tick else MUTED}"/>'
+        yield _text(left - 6, y + 4, text, ' text-anchor="end"')
+    needed = _DIGIT * sum(len(text) + 2 for text in chart.x.ticks.values())
+    for tick, text in list(chart.x.ticks.items())[:: 1 + int(needed / (right + _RIGHT))]:
+        x = float(_pixels(np.array(tick), chart.x, left, right))
+        yield f'<path d="M{x:.0f} {bottom}v4" stroke="{MUTED}"/>'
+        centre = min(x, right + _RIGHT - _DIGIT * len(text) / 2)
+        yield _text(centre, bottom + 17, text, ' text-anchor="middle"')
+    if chart.x.label:
+        yield _text((left + right) / 2, bottom + 34, chart.x.label, ' text-anchor="middle"')
+    if chart.y.label:
+        turned = ' text-anchor="middle" transform="rotate(-90)"'
+        yield _text(-(top + bottom) / 2, 13, chart.y.label, turned)
+
+
+def _plots(chart: Chart, area: Area) -> Iterator[str]:
+    left, top, right, bottom = area
+    for series in chart.series:
+        xs, ys = _pixels(series.x, chart.x, left, right), _pixels(series.y, chart.y, bottom, top)
+        yield _shape(series, xs, ys, area)
+
+
+def _shape(series: Series, xs: Floats, ys: Floats, area: Area, key: bool = False) -> str:
+    """The series at these pixels, or as its key in the legend."""
+    left, top, right, bottom = area
+    style, colour = series.style, series.colour
+    if style in ("band", "span"):
+        low, high = ys if style == "band" and not key else (bottom, top)
+        start, stop = xs if style == "span" else (left, right)
+        outline = f"M{start:.0f} {low:.0f}V{high:.0f}H{stop:.0f}V{low:.0f}z"
+        return f'<path d="{outline}" fill="{colour}" style="mix-blend-mode:multiply"/>'
+    if style == "marks":
+        tip = bottom - 1 if key else top
+        outline = "".join(f"M{x:.0f} {tip}l-4 -7h8z" for x in xs)
+        return f'<path d="{outline}" fill="{colour}"/>'
+    width, opacity = STROKES.get(style, PLAIN_STROKE)
+    look = ' stroke-linecap="round"'
+    if style == "rules":
+        outline = "".join(f"M{x:.0f} {top}V{bottom}" for x in xs)
+        look = ' stroke-dasharray="2 2"'
+    elif style == "dots":
+        points = zip(xs, ys, strict=True)
+        outline, width = "".join(f"M{x:.0f} {y:.0f}h0" for x, y in points if x + y == x + y), 10
+    else:
+        outline = _polyline(xs, ys)
+        look = ' stroke-dasharray="6 3"' if style == "dashed" else look
+    look += f' opacity="{opacity}"' * (opacity < 1)
+    return f'<path d="{outline}" fill="none" stroke="{colour}" stroke-width="{width}"{look}/>'
+
+
+def _polyline(xs: Floats, ys: Floats) -> str:
+    """Broken where y is NaN. The closing "h0" makes a lone point show."""
+    points = zip(xs.tolist(), ys.tolist(), strict=True)
+    return "".join(
+        "M" + " ".join(f"{x:.0f} {y:.1f}" for x, y in stretch) + "h0"
+        for defined, stretch in groupby(points, lambda point: point[1] == point[1])
+        if defined
+    )
