@@ -15,7 +15,7 @@ from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.files import check_version
 from fairstream_eval.scenario import limits
 from fairstream_eval.tables.table import find_columns
-from fairstream_eval.traces.selection import is_list
+from fairstream_eval.traces.selection import finite_number, is_list
 
 FORMAT = 1
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -103,6 +103,13 @@ def text(value: object) -> str:
     if not isinstance(value, str):
         raise expected("text in quotes", value)
     return value
+
+
+def fraction(value: object) -> float:
+    """The value, if it is a number from 0 to 1."""
+    if not 0 <= (number := finite_number(value)) <= 1:
+        raise expected("a number from 0 to 1", value)
+    return float(number)
 
 
 def choice(kind: str, value: object, valid: Collection[str]) -> str:

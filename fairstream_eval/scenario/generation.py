@@ -3,8 +3,10 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from math import nan
+from numbers import Real
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,12 +16,15 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import draws, limits
+from fairstream_eval.scenario.best_rule import COUNTED_LABELS, Cases, find_cases
 from fairstream_eval.scenario.concept import LABEL, Concept, Drawn, Values
 from fairstream_eval.scenario.grouping import ScenarioGroups
+from fairstream_eval.scenario.network import Network
 from fairstream_eval.scenario.rows import Rows, without_replacement
 from fairstream_eval.scenario.schema import Schema
 from fairstream_eval.scenario.stream import Stream
-from fairstream_eval.scenario.timeline import Phase, phases_at
+from fairstream_eval.scenario.timeline import Phase, mixtures, phases_at
+from fairstream_eval.scores.metrics.fairness import FAIRNESS, Metric, find_metric
 
 _STREAM, _SAMPLE, _SHUFFLE = range(3)
 
@@ -39,6 +44,7 @@ class Scenario:
     notes: tuple[str, ...]  # what a reader should know about how the data was read
     _groups: ScenarioGroups
     _originals: Mapping[str, tuple[Any, ...]]  # each feature's values as the learner gets them
+    _best: dict[tuple[str, float], tuple[float, ...]] = field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker needs the encoded rows alone, so the user's frames stay behind."""
@@ -85,6 +91,11 @@ class Scenario:
         """The files that its rows were read from."""
         return tuple(Path(part) for part in self._data if isinstance(part, str))
 
+    @property
+    def accuracy_share(self) -> float | None:
+        """Its accuracy floor as a share of the best rule's lead over guessing, if it has one."""
+        return self.declaration.get("accuracy_share")
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that decides the streams, whatever files and names declare it."""
@@ -121,7 +132,7 @@ class Scenario:
         """
         seed = whole_number("seed", seed, 0)
         source = draws.bits(_STREAM, seed)
-        chosen = self._indexes_at(np.arange(self.n_rows), source)
+        chosen = self.concepts_at(np.arange(self.n_rows), source)
         if self.order == "resampled":
             parts = self._draw(chosen, source)
         else:
@@ -150,9 +161,72 @@ class Scenario:
             picks = phase.start + offsets.astype(np.intp)
             codes = {name: column[picks] for name, column in self._replayed.items()}
         else:
-            chosen = self._indexes_at(np.full(n_rows, row), source)
+            chosen = self.concepts_at(np.full(n_rows, row), source)
             codes = self._merge(chosen, self._draw(chosen, source))
         return self.stream_of(codes)
+
+    def best_accuracy(
+        self, metric: str | Metric = "demographic_parity", limit: float | None = 0.1
+    ) -> float:
+        """The best balanced accuracy that any rule on the visible columns reaches within a limit.
+
+        The rule knows the concept in force at each row, and may answer by lot.
+
+        Args:
+            metric: "demographic_parity" or "equal_opportunity".
+            limit: The largest gap that the rule may have at any row, or None for no limit.
+
+        Returns:
+            The mean of `best_accuracies`, weighted by rows, over the phases that have one. It is
+            NaN for a table, whose distribution is unknown, and for the other metrics.
+
+        Raises:
+            InputError: If the metric is unknown or the limit is negative.
+
+        Examples:
+            >>> import fairstream_eval as fs
+            >>> round(fs.load_scenario("group-switch").best_accuracy(limit=0.1), 2)
+            0.81
+        """
+        best = np.array(self.best_accuracies(metric, limit))
+        rows, known = np.diff([0, *self.changepoints, self.n_rows]), ~np.isnan(best)
+        return float(np.average(best[known], weights=rows[known])) if known.any() else nan
+
+    def best_accuracies(
+        self, metric: str | Metric = "demographic_parity", limit: float | None = 0.1
+    ) -> tuple[float, ...]:
+        """As `best_accuracy`, for each phase.
+
+        Args:
+            metric: "demographic_parity" or "equal_opportunity".
+            limit: The largest gap that the rule may have at any row, or None for no limit.
+
+        Returns:
+            A value for each segment between the change points. It is NaN where `best_accuracy`
+            is undefined, and in a phase whose labels are all the same.
+
+        Raises:
+            InputError: If the metric is unknown or the limit is negative.
+        """
+        metric, limit = find_metric(metric), 1.0 if limit is None else limit
+        if isinstance(limit, bool) or not (isinstance(limit, Real) and limit >= 0):
+            raise d.expected("a limit of 0 or more", limit)
+        name = metric.name
+        defined = name in COUNTED_LABELS and metric.shares == FAIRNESS[name].shares
+        if not defined or metric.ratio or "data" in self.declaration:
+            return (nan,) * len(self.phases)
+        if (name, limit) not in self._best:
+            self._best[name, limit] = self._find_best(name, float(limit))
+        return self._best[name, limit]
+
+    def concepts_at(self, rows: NDArray[np.intp], source: draws.Bits) -> draws.Codes:
+        """The position in `concepts` of the one that each row is drawn from.
+
+        Args:
+            rows: Rows of the stream in ascending order, which may repeat.
+            source: The random numbers that decide where concepts are mixed.
+        """
+        return np.array(self._indexes, np.uint16)[phases_at(self.phases, rows, source)]
 
     def group_codes(self, drawn: Drawn) -> NDArray[np.uint8]:
         """Each drawn row's position in `schema.groups`.
@@ -197,8 +271,31 @@ class Scenario:
         positions = {name: index for index, name in enumerate(self.concepts)}
         return [positions[phase.concept] for phase in self.phases]
 
-    def _indexes_at(self, rows: Any, source: draws.Bits) -> draws.Codes:
-        return np.array(self._indexes, np.uint16)[phases_at(self.phases, rows, source)]
+    def _find_best(self, metric: str, limit: float) -> tuple[float, ...]:
+        networks, schema = cast(list[Network], list(self.concepts.values())), self.schema
+        # A protected group stands against all the others together.
+        names = np.array(schema.groups)
+        sides = np.unique(names == schema.protected if schema.protected else names, False, True)[1]
+
+        @cache
+        def cases(*mixed: int) -> Cases:
+            return find_cases(
+                [networks[index] for index in mixed],
+                schema.columns,
+                schema.group_columns,
+                lambda drawn: sides[self.group_codes(drawn)],
+            )
+
+        @cache
+        def best(*shares: float) -> float:
+            mixed = np.flatnonzero(shares)
+            return cases(*mixed).best_accuracy(np.array(shares)[mixed], metric, limit)
+
+        shares = np.eye(len(networks))[self._indexes]
+        return tuple(
+            sum(part * best(*mixture) for part, mixture in mixtures(self.phases, index, shares))
+            for index in range(len(self.phases))
+        )
 
     def _draw(self, chosen: draws.Codes, source: draws.Bits) -> Iterable[Drawn]:
         counts = np.bincount(chosen, minlength=len(self.concepts)).tolist()

@@ -153,6 +153,13 @@ class Network:
             yield from (name, *node.parents)
             yield node.table
 
+    def ancestry(self, columns: Iterable[str]) -> Self:
+        """The network of just these columns and those that they depend on."""
+        needed = set(columns)
+        for name in reversed(self._order()):
+            needed.update(self.nodes[name].parents if name in needed else ())
+        return replace(self, nodes={k: v for k, v in self.nodes.items() if k in needed})
+
     def _order(self) -> list[str]:
         return parents_first({name: node.parents for name, node in self.nodes.items()})
 
@@ -177,11 +184,7 @@ class Network:
         """The column's overall shares. With parents they are counted on a fixed sample."""
         if not self.nodes[column].parents:
             return self.nodes[column].table
-        needed = {column}
-        for name in reversed(self._order()):
-            needed.update(self.nodes[name].parents if name in needed else ())
-        ancestry = replace(self, nodes={k: v for k, v in self.nodes.items() if k in needed})
-        codes = ancestry.draw(draws.bits(), _CENSUS_ROWS)[column]
+        codes = self.ancestry([column]).draw(draws.bits(), _CENSUS_ROWS)[column]
         return np.bincount(codes, minlength=len(self.values[column])) / _CENSUS_ROWS
 
 

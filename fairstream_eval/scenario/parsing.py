@@ -25,7 +25,7 @@ from fairstream_eval.traces.trace import check_changepoints
 _REQUIRED = "sensitive target positive"
 _OPTIONAL = (
     "format name description protected bands harmful columns hide concepts timeline population"
-    f" {DATA_KEYS}"
+    f" accuracy_share {DATA_KEYS}"
 )
 
 
@@ -85,6 +85,8 @@ def _checked_keys(declaration: Mapping[str, Any], folder: Path) -> dict[str, Any
     with d.at("harmful"):
         if not isinstance(given.get("harmful", False), bool):
             raise d.expected("true or false", given["harmful"])
+    with d.at("accuracy_share"):
+        d.fraction(given.get("accuracy_share", 0))
     given = resolve_origin(given, folder)
     d.fields(given, _REQUIRED, _OPTIONAL)
     columns, protected = one_or_more(given["sensitive"]), declaration.get("protected")

@@ -28,6 +28,7 @@ class Stream:
     _values: Mapping[str, tuple[Any, ...]] = field(repr=False)  # of each feature
     _codes: Drawn = field(repr=False)
     group_codes: NDArray[np.uint8] = field(repr=False)  # each row's position in schema.groups
+    delays: NDArray[np.int64] | None = field(default=None, repr=False)
 
     @property
     def labels(self) -> NDArray[np.bool_]:

@@ -1,6 +1,6 @@
 """Which concept is in force at each row."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import draws, limits
+
+_STEPS = 4  # Half a transition counts as this many stretches, each with a steady mixture.
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,27 @@ def parse_timeline(declared: object, concepts: Collection[str]) -> tuple[Phase, 
         phases.append(phase)
     limits.check(phases[-1].stop, "rows", limits.ROWS)
     return tuple(phases)
+
+
+def mixtures(
+    phases: Sequence[Phase], index: int, shares: draws.Floats
+) -> Iterator[tuple[float, draws.Floats]]:
+    """The steady parts of a phase: each one's share of its rows, and of each concept in it.
+
+    Args:
+        phases: The timeline.
+        index: The phase's position in it.
+        shares: Phase x concept: the concepts' shares outside transitions.
+    """
+    phase, left = phases[index], 1.0
+    ends = [(index - 1, phase.blend.stop - phase.start)]
+    ends += [(index + 1, after.transition // 2) for after in phases[index + 1 : index + 2]]
+    for other, rows in ends:
+        part = rows / (phase.stop - phase.start)
+        left -= part
+        for foreign in (np.arange(_STEPS if rows else 0) + 0.5) / (2 * _STEPS):
+            yield part / _STEPS, (1 - foreign) * shares[index] + foreign * shares[other]
+    yield left, shares[index]
 
 
 def phases_at(phases: Sequence[Phase], rows: NDArray[np.intp], source: draws.Bits) -> draws.Codes:
