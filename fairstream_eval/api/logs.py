@@ -37,6 +37,9 @@ def score(
     weights: ArrayLike | None = None,
     counts: ArrayLike | None = None,
     changepoints: Iterable[int] | None = None,
+    within: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    reference: object = None,
+    subgroups: ArrayLike | Mapping[str, ArrayLike] | None = None,
     **options: object,
 ) -> Audit:
     """Score a log of predictions, and judge it if there are limits.
@@ -74,6 +77,9 @@ def score(
         weights=weights,
         counts=counts,
         changepoints=changepoints,
+        within=within,
+        reference=reference,
+        subgroups=subgroups,
     )
     return Audit.of(scoring.score(trace), limits=scoring.limits_on())
 

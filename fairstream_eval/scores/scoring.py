@@ -52,7 +52,7 @@ def score_trace(
     cells: dict[tuple[str, str], Cell] = {}
     for metric in chosen:
         if isinstance(metric, Metric):
-            found = [scorer.cell(metric.for_sides(sides.protected), way) for way in ways]
+            found = [scorer.cell(metric.for_sides(sides.protected, trace.harmful), way) for way in ways]
         else:
             found = list(_measure(scorer, metric, [] if metric.name in usual else ways))
         cells |= {(cell.metric, cell.segmentation): cell for cell in found}

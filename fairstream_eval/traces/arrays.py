@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from fairstream_eval.errors import InputError
 from fairstream_eval.traces.columns import MAX_SPELLINGS, MISSING, Column, as_column
 from fairstream_eval.traces.encoding import build_trace
+from fairstream_eval.traces.factors import CALENDAR
 from fairstream_eval.traces.numbers import numbers_by_row
 from fairstream_eval.traces.trace import Trace
 
@@ -23,6 +24,8 @@ def trace_from_arrays(
     ids: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     counts: ArrayLike | None = None,
+    within: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    subgroups: ArrayLike | Mapping[str, ArrayLike] | None = None,
     **options: Any,
 ) -> Trace:
     """Check and encode a log that is held in memory.
@@ -36,26 +39,37 @@ def trace_from_arrays(
         ids: The person that each row is about.
         weights: Each row's survey weight.
         counts: How many decisions each row stands for.
+        within: One or more columns of strata, or calendar periods by name.
+        subgroups: The columns to search for a subgroup that is harmed.
         **options: The other options of `build_trace`.
     """
     features = _by_column("sensitive_features", sensitive_features)
+    words: list[Any] = [within] if isinstance(within, str) else []
+    if isinstance(within, list | tuple) and all(type(w) is str and w in CALENDAR for w in within):
+        words = list(within)
+    strata = [] if words or within is None else _by_column("within", within)
+    searched = [] if subgroups is None else _by_column("subgroups", subgroups)
     extras = {"time": time, "ids": ids, "weights": weights, "counts": counts}
-    named = [(name, data) for name, _, data in features]
+    named = [(name, data) for name, _, data in (*features, *strata, *searched)]
     require_same_index([("y_true", y_true), ("y_pred", y_pred), *named, *extras.items()])
-    groups = [
-        replace(as_long_column(name, data), heading=heading) for name, heading, data in features
-    ]
     scored = options.get("threshold") is not None
     return build_trace(
         None if y_true is None else as_long_column("y_true", y_true),
         as_numbers("y_pred", y_pred) if scored else as_long_column("y_pred", y_pred),
-        [part for column in groups for part in untupled(column)],
+        _encoded(features),
         times=None if time is None else as_times("time", time),
         ids=None if ids is None else _identifiers(ids),
         weights=None if weights is None else as_numbers("weights", weights),
         counts=None if counts is None else as_numbers("counts", counts),
+        within=words or _encoded(strata),
+        subgroups=_encoded(searched),
         **options,
     )
+
+
+def _encoded(columns: list[tuple[str, str, Any]]) -> list[Column]:
+    whole = (replace(as_long_column(name, data), heading=head) for name, head, data in columns)
+    return [part for column in whole for part in untupled(column)]
 
 
 def as_numbers(name: str, data: Any) -> NDArray[Any]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.traces.classes import encode_classes
 from fairstream_eval.traces.columns import MISSING, Column, Place, require_few_values
+from fairstream_eval.traces.factors import as_factor, find_strata
 from fairstream_eval.traces.groups import Bands, band_starts, find_groups, require_unambiguous
 from fairstream_eval.traces.ordering import MAX_EXPANDED_ROWS, expanded, in_time_order
 from fairstream_eval.traces.selection import in_bands
@@ -35,6 +36,9 @@ def build_trace(
     weights: NDArray[Any] | None = None,
     counts: NDArray[Any] | None = None,
     harmful: bool | None = None,
+    within: Sequence[Column | str] = (),
+    reference: object = None,
+    subgroups: Sequence[Column] = (),
 ) -> Trace:
     """Check and encode raw columns.
 
@@ -55,13 +59,17 @@ def build_trace(
         weights: Each row's survey weight.
         counts: How many decisions each row stands for.
         harmful: Whether a positive prediction is bad news for the person.
+        within: Columns, or words from `CALENDAR`, whose combinations are the strata.
+        reference: The group that the others are compared with, given as `protected` is.
+        subgroups: The columns to search for a subgroup that is harmed.
     """
     if missing_groups not in ("error", "drop"):
         raise unknown("missing_groups", missing_groups, ["error", "drop"])
     if not isinstance(harmful, bool | np.bool_ | None):
         raise InputError(f"harmful must be True, False or None, not {harmful!r}.")
     arrays = {"time": times, "weights": weights, "counts": counts}
-    _require_rows([labels, predictions, *features, ids], arrays)
+    strata_columns = [one for one in within if not isinstance(one, str)]
+    _require_rows([labels, predictions, *features, ids, *strata_columns, *subgroups], arrays)
     place = (predictions if isinstance(predictions, Column) else features[0]).place
     if times is not None:
         _require(np.isfinite(times), times, "time", "a date or a number", place)
@@ -76,14 +84,17 @@ def build_trace(
         labels, predictions, times, ids, weights, *features = (
             _subset(one, kept) for one in (labels, predictions, times, ids, weights, *features)
         )
+        within, subgroups = ([_subset(one, kept) for one in some] for some in (within, subgroups))
 
     trace = encode_classes(labels, predictions, pos_label, threshold)
-    trace = _with_groups(trace, features, protected, bands, missing_groups)
+    trace = _with_groups(trace, features, protected, reference, bands, missing_groups)
     n_rows = len(trace) if counts is None else int(counts.sum())
     trace = in_time_order(
         replace(
             trace if ids is None else _with_ids(trace, ids),
             times=times,
+            strata=find_strata(within, times) if within else None,
+            subgroup_columns=tuple(map(as_factor, subgroups)),
             weights=None if weights is None else weights.astype(float, copy=False),
             harmful=None if harmful is None else bool(harmful),
             changepoints=None if changepoints is None else check_changepoints(changepoints, n_rows),
@@ -96,8 +107,8 @@ def build_trace(
 
 
 def _subset(column: Any, rows: NDArray[Any]) -> Any:
-    if column is None:
-        return None
+    if column is None or isinstance(column, str):
+        return column
     return column.subset(rows) if isinstance(column, Column) else column[rows]
 
 
@@ -139,10 +150,11 @@ def _with_groups(
     trace: Trace,
     features: Sequence[Column],
     protected: object,
+    reference: object,
     bands: Bands | None,
     missing_groups: MissingGroups,
 ) -> Trace:
-    starts = band_starts([column.heading for column in features], protected, bands)
+    starts = band_starts([column.heading for column in features], protected, bands, reference)
     columns = [
         in_bands(raw, cuts) if cuts else _named_groups(raw)
         for raw, cuts in zip(features, starts, strict=True)
@@ -154,7 +166,7 @@ def _with_groups(
                 " out, give missing_groups='drop' to score or read_log, or --missing-groups=drop"
                 " on the command line."
             )
-    grouping = find_groups(columns, protected)
+    grouping = find_groups(columns, protected, reference)
     require_unambiguous(grouping, " and ".join(column.name for column in columns))
     groups = grouping.codes([column.codes for column in columns])
     notes = [note for column in columns for note in (*column.notes, *doubtful_names(column))]
@@ -166,6 +178,7 @@ def _with_groups(
         groups=groups,
         group_names=grouping.names,
         protected=grouping.protected,
+        reference=grouping.reference,
         notes=(*trace.notes, *notes),
     )
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,16 @@ class Grouping:
     names: tuple[str, ...]
     protected: str | None
     table: NDArray[np.uint8]  # an axis per column, whose last entry is for a missing value
+    reference: str | None = None
 
     def codes(self, columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
         """Each row's position in `names`, or NO_GROUP, given its code in each column."""
         return look_up(self.table, *columns) if len(columns) == 1 else self.table[tuple(columns)]
 
 
-def band_starts(headings: Sequence[str], protected: object, bands: object) -> list[list[float]]:
+def band_starts(
+    headings: Sequence[str], protected: object, bands: object, reference: object = None
+) -> list[list[float]]:
     """For each group column, the numbers at which a new band starts. Most have none.
 
     A protected range is a band too, so its bounds count.
@@ -57,20 +61,23 @@ def band_starts(headings: Sequence[str], protected: object, bands: object) -> li
             if not one_or_more(cuts):
                 raise InputError("bands need at least one number at which a new band starts.")
             starts[position].update(map(finite_number, one_or_more(cuts)))
-    for entry in _entries(protected, headings):
+    for entry in (*_entries(protected, headings), *_entries(reference, headings)):
         for position, part in entry.items() if isinstance(entry, dict) else ():
             for band in (parse_range(r) for r in one_or_more(part) if isinstance(r, Mapping)):
                 starts[position].update(filter(math.isfinite, (band.at_least, band.below)))
     return [sorted(cuts) for cuts in starts]
 
 
-def find_groups(columns: Sequence[Column], protected: object = None) -> Grouping:
+def find_groups(
+    columns: Sequence[Column], protected: object = None, reference: object = None
+) -> Grouping:
     """The combinations of values that occur, in the values' order. The protected ones are joined.
 
     Args:
         columns: Tidy columns, in bands where `band_starts` says so.
         protected: A value, a range or a list of them. With several columns, a group's name, a
             tuple with a part for each column, a mapping from headings to parts, or a list of these.
+        reference: The group that the others are compared with, given in the same way.
     """
     title = " and ".join(column.name for column in columns)
     shape = [len(column.values) + 1 for column in columns]
@@ -90,15 +97,19 @@ def find_groups(columns: Sequence[Column], protected: object = None) -> Grouping
     ]
     if len(set(names)) < len(names):
         raise InputError(f"two groups of {title} would have one name, since a value holds '&'.")
-    if isinstance(protected, tuple) and not any(_AND in name for name in names):
-        protected = list(protected)  # there is no intersection that it could name
-    chosen = _protected_cells(protected, columns, cells, names, title)
-    joined = " or ".join(name for name, inside in zip(names, chosen, strict=True) if inside)
-    names = [joined if inside else name for name, inside in zip(names, chosen, strict=True)]
+    roles = {"protected": protected, "reference": reference}
+    chosen = [_named_cells(*role, columns, cells, names, title) for role in roles.items()]
+    if np.logical_and(*chosen).any():
+        raise InputError("a group cannot be both protected and the reference.")
+    joined = [" or ".join(compress(names, inside)) or None for inside in chosen]
+    for name, inside in zip(joined, chosen, strict=True):
+        names = [
+            name if name and member else own for own, member in zip(names, inside, strict=True)
+        ]
     distinct = tuple(dict.fromkeys(names))
     table = np.full(shape, NO_GROUP, np.uint8)
     table[tuple(cells.T)] = [distinct.index(name) for name in names]
-    return Grouping(distinct, joined or None, table)
+    return Grouping(distinct, joined[0], table, joined[1])
 
 
 def require_unambiguous(grouping: Grouping, title: str) -> None:
@@ -112,16 +123,19 @@ def require_unambiguous(grouping: Grouping, title: str) -> None:
             )
 
 
-def with_protected(trace: Trace, protected: object, title: str = "the trace") -> Trace:
+def with_protected(
+    trace: Trace, protected: object, title: str = "the trace", reference: object = None
+) -> Trace:
     """The same rows with another protected group.
 
     Args:
         trace: The rows.
         protected: A group's name, or a list of names that together form one group.
         title: What messages call the trace.
+        reference: Another reference group. By default, the trace keeps its own.
     """
     column = Column(title, np.arange(len(trace.group_names)), trace.group_names)
-    grouping = find_groups([column], protected)
+    grouping = find_groups([column], protected, trace.reference if reference is None else reference)
     require_unambiguous(grouping, title)
     if trace.probes is not None and grouping.names != trace.group_names:
         raise InputError(
@@ -129,12 +143,26 @@ def with_protected(trace: Trace, protected: object, title: str = "the trace") ->
             " values in the scenario, and run the learner again."
         )
     groups = grouping.codes([np.minimum(trace.groups, len(trace.group_names))])
-    return replace(trace, groups=groups, group_names=grouping.names, protected=grouping.protected)
+    return replace(
+        trace,
+        groups=groups,
+        group_names=grouping.names,
+        protected=grouping.protected,
+        reference=grouping.reference,
+    )
 
 
-def _protected_cells(
-    protected: object, columns: Sequence[Column], cells: NDArray[Any], names: list[str], title: str
+def _named_cells(
+    role: str,
+    protected: object,
+    columns: Sequence[Column],
+    cells: NDArray[Any],
+    names: list[str],
+    title: str,
 ) -> NDArray[np.bool_]:
+    """Which combinations of values make up the protected group, or the reference."""
+    if isinstance(protected, tuple) and not any(_AND in name for name in names):
+        protected = list(protected)  # there is no intersection that it could name
     chosen = np.zeros(len(cells), bool)
     for entry in _entries(protected, [column.heading for column in columns]):
         if isinstance(entry, dict):
@@ -145,12 +173,12 @@ def _protected_cells(
             inside = np.isin(np.arange(len(cells)), found if len(found) == 1 else [])
         if not inside.any():
             raise InputError(
-                f"the protected group {protected if isinstance(entry, dict) else entry!r} never"
+                f"the {role} group {protected if isinstance(entry, dict) else entry!r} never"
                 f" occurs in {title}, whose groups are {listing(names)}."
             )
         chosen |= inside
     if chosen.all() and (len(cells) > 1 or isinstance(protected, Mapping)):
-        raise InputError(f"the protected group {protected!r} leaves no one to compare it with.")
+        raise InputError(f"the {role} group {protected!r} leaves no one to compare it with.")
     return chosen
 
 

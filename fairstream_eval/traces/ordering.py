@@ -88,6 +88,8 @@ def take_rows(trace: Trace, rows: NDArray[np.int32], note: str) -> Trace:
     return replace(
         trace,
         **{name: column[rows] for name, column in columns.items() if column is not None},
+        strata=trace.strata and replace(trace.strata, codes=trace.strata.codes[rows]),
+        subgroup_columns=tuple(replace(f, codes=f.codes[rows]) for f in trace.subgroup_columns),
         source_rows=rows if trace.source_rows is None else trace.source_rows[rows],
         notes=(*trace.notes, note),
     )

@@ -91,9 +91,19 @@ class Metric:
         """From unfairness, in which all else here measures, to the user's figure, and back."""
         return 1 - figure if self.higher_is_better else figure
 
-    def for_sides(self, protected: bool) -> Self:
+    def for_sides(self, protected: bool, harmful: bool | None = None) -> Self:
+        """The metric as it applies to one log.
+
+        Args:
+            protected: Whether the first of two groups is set against the second.
+            harmful: Whether a positive prediction is bad news. The four-fifths rule is about the
+                good outcome, so `impact_ratio` then compares the negative predictions.
+        """
         changed = copy.copy(self)
         changed.protected = protected
+        if harmful and self.name == "impact_ratio":
+            changed.shares = (Rate("negative rate", (0, 2), (0, 1, 2, 3)),)
+            changed.description = self.description.replace("positive", "negative")
         return changed
 
     def as_gap(self) -> Self:
