@@ -1,9 +1,8 @@
 """Keeping a run independent of the process around it, and the process of the run."""
 
-import sys
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+
+from fairstream_eval.learners.user_code import importable as importable
 
 _DATA = (list, tuple, deque, dict, set, int, float)
 
@@ -16,17 +15,3 @@ def class_state(model: object) -> dict[str, str]:
         for name, value in vars(owner).items()
         if not name.startswith("__") and isinstance(value, _DATA)
     }
-
-
-@contextmanager
-def importable(folder: str | None) -> Iterator[None]:
-    """Put the folder first on the import path for the block."""
-    if folder is None:
-        yield
-        return
-    sys.path.insert(0, folder)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # the user's code may have taken it off
-            sys.path.remove(folder)
