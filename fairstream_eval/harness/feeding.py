@@ -43,7 +43,8 @@ class Feeder:
         rows: Raw rows with their labels. A model that learns a row may change or keep its dict.
         label_delay: How many more rows are predicted before a row is learnt.
         keep_probabilities: Whether to ask for each row's probability of the positive class too.
-            What that does to the model is undone, so that its predictions stay the same.
+        delays: Each row's further delay if it is refused and if it is accepted, as a stream has
+            them. With -1, the row is never learnt.
     """
 
     def __init__(
@@ -52,23 +53,27 @@ class Feeder:
         rows: Iterable[tuple[Row, bool]],
         label_delay: int = 0,
         keep_probabilities: bool = False,
+        delays: NDArray[np.int64] | None = None,
     ) -> None:
         self.model = model
         self.codes = bytearray()
         self._probabilities: list[float] | None = [] if keep_probabilities else None
-        self._rows = iter(rows)
-        self._delay = label_delay
-        self._waiting: deque[tuple[Row, bool]] = deque()
-        self._answered: deque[tuple[tuple[Row, bool], Any]] = deque()  # ahead of their turn
-        self._batch_size = 0  # of the call that answered those
+        self._rows, self._delay, self._delays = iter(rows), label_delay, delays
+        # The numbered rows whose labels arrive just after the prediction for the key's row.
+        self._due: dict[int, list[tuple[int, Row, bool]]] = {}
+        self._ahead: deque[tuple[Row, bool]] = deque()  # the rest of the current batch
+        self._answers: deque[Any] = deque()  # the model's predictions for those rows
+        self._batch_size = 0
         self._learning: int | None = None
 
     @property
     def batch_size(self) -> int:
         """How many rows the model is given at once, when it answers the next one."""
-        if self._answered or not isinstance(self.model, BatchAdapter):
+        if self._answers or not isinstance(self.model, BatchAdapter):
             return self._batch_size
-        return self.model.rows_until_change + self._delay - len(self._waiting)
+        if self._delays is not None:
+            return self.model.chunk_size
+        return self.model.rows_until_change + self._delay - len(self._due)
 
     @property
     def predictions(self) -> NDArray[np.int8]:
@@ -91,13 +96,13 @@ class Feeder:
     def feed_until(self, row: int, *, learn: bool = True) -> None:
         """Test, then train, on the rows before this one. Without `learn`, only test."""
         if isinstance(self.model, BatchAdapter):
-            self._feed_chunks(self.model, row, learn)
+            self._feed_batches(self.model, row, learn)
         elif isinstance(self.model, DictAdapter):
             self._feed_rows(self.model, row, learn)
 
     def _feed_rows(self, model: DictAdapter, until: int, learn: bool) -> None:
         predict_one, learn_one = model.shortest_calls()
-        record, waiting, delay = self.codes.append, self._waiting, self._delay
+        record, at_once = self.codes.append, not self._delay and self._delays is None
         if (probabilities := self._probabilities) is not None:
             probability_one = without_effect(model.probability_one, model.model)
         for x, y in islice(self._rows, until - len(self.codes)):
@@ -108,41 +113,46 @@ class Feeder:
                 record(_CODES[prediction])
             except TypeError:  # a dict or an array
                 raise NotALabel(prediction) from None
-            if delay:
-                waiting.append((x, y))
-                if len(waiting) <= delay:
-                    continue
-                x, y = waiting.popleft()
-            if learn:
+            if learn and at_once:
                 try:
                     learn_one(x, y)
                 except BaseException:
-                    self._learning = len(self.codes) - 1 - delay
+                    self._learning = len(self.codes) - 1
                     raise
+            elif learn:
+                self._deliver_labels(x, y, learn_one)
 
-    def _feed_chunks(self, model: BatchAdapter, until: int, learn: bool) -> None:
+    def _feed_batches(self, model: BatchAdapter, until: int, learn: bool) -> None:
         """Gives what the loop above would, with one call for all rows that meet the same model.
 
-        That call goes past `until`, so that a pause for a probe does not change the chunks.
+        That call goes past `until`, so that a pause does not change the batches.
         """
-        waiting, answered = self._waiting, self._answered
+        ahead, answers = self._ahead, self._answers
         while left := until - len(self.codes):
-            if not answered:
+            if not answers:
                 self._batch_size = self.batch_size if learn else left
-                self._answer(model, list(islice(self._rows, self._batch_size)))
-            if not answered:
-                return
-            for _ in range(min(left, len(answered))):
-                row, prediction = answered.popleft()
-                self.codes.append(_CODES[prediction])
-                waiting.append(row)
-            while learn and len(waiting) > self._delay:
-                self._learning = len(self.codes) - len(waiting)
-                model.learn_one(*waiting.popleft())
-            self._learning = None
+                ahead.extend(islice(self._rows, max(self._batch_size - len(ahead), 0)))
+                if not (rows := [x for x, _ in ahead]):
+                    return
+                if self._probabilities is not None:
+                    found = without_effect(model.probabilities, model.model)(rows)
+                    self._probabilities[len(self.codes) :] = found
+                answers.extend(model.predict_rows(rows))
+            self.codes.append(_CODES[answers.popleft()])
+            (x, y), chunks = ahead.popleft(), model.chunks_learnt
+            if learn:
+                self._deliver_labels(x, y, model.learn_one)
+            if model.chunks_learnt != chunks and not model.frozen:
+                # Uneven delays can end a chunk within a batch, whose rest the new model answers.
+                answers.clear()
 
-    def _answer(self, model: BatchAdapter, chunk: list[tuple[Row, bool]]) -> None:
-        if rows := [x for x, _ in chunk]:
-            if self._probabilities is not None:
-                self._probabilities += without_effect(model.probabilities, model.model)(rows)
-            self._answered.extend(zip(chunk, model.predict_rows(rows), strict=True))
+    def _deliver_labels(self, x: Row, y: bool, learn_one: Any) -> None:
+        """Schedule the label of the row that was just predicted, and teach all that are due."""
+        row = len(self.codes) - 1
+        wait = 0 if self._delays is None else int(self._delays[row, int(self.codes[row] == 1)])
+        if wait >= 0:
+            self._due.setdefault(row + wait + self._delay, []).append((row, x, y))
+        for number, features, label in self._due.pop(row, ()):
+            self._learning = number
+            learn_one(features, label)
+        self._learning = None

@@ -5,6 +5,9 @@ import time
 from collections.abc import Iterable
 from itertools import islice
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fairstream_eval.errors import whole_number
 from fairstream_eval.harness.checkpoints import THOROUGH
 from fairstream_eval.harness.feeding import Feeder
@@ -62,6 +65,22 @@ def run_learner(
         raise LearnerError(run.report(error)) from None
 
 
+def first_predictions(
+    learner: Learner, scenario: Scenario, seed: int, options: RunOptions, n_rows: int
+) -> NDArray[np.int8]:
+    """What a fresh model predicts for the first rows of a run, which is not probed.
+
+    Raises:
+        LearnerError: If the learner crashes or hangs.
+    """
+    run = _Run(learner, scenario, seed, options, 0)
+    try:
+        with _ONE_RUN_AT_A_TIME, importable(learner.folder), private_randomness(seed):
+            return supervise(lambda: run.start(n_rows), run.progress, options.time_limit)
+    except CRASHES as error:
+        raise LearnerError(run.report(error)) from None
+
+
 class _Run:
     def __init__(
         self, learner: Learner, scenario: Scenario, seed: int, options: RunOptions, effort: int
@@ -91,12 +110,21 @@ class _Run:
         feeding = self._feeding
         return self._task, feeding and len(feeding[0].codes)
 
+    def start(self, n_rows: int) -> NDArray[np.int8]:
+        stream, delay = self._stream, self._options.label_delay
+        feeder = Feeder(self._build(self._seed), stream, delay, delays=stream.delays)
+        self._task, self._feeding = "", (feeder, stream)
+        feeder.feed_until(n_rows)
+        return feeder.predictions
+
     def trace(self) -> Trace:
         scenario, stream, options = self._scenario, self._stream, self._options
         draws = global_draws()
         model = self._build(self._seed)
         on_classes = class_state(model.model)
-        feeder = Feeder(model, stream, options.label_delay, options.keep_probabilities)
+        feeder = Feeder(
+            model, stream, options.label_delay, options.keep_probabilities, stream.delays
+        )
         probes = self._feed_and_probe(feeder)
         self._task, self._feeding = "being examined after its run", None
         notes = [*scenario.notes, *model.notes()]

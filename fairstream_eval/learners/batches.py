@@ -30,7 +30,7 @@ class BatchAdapter(Adapter):
         estimator = last_step(model)[1]  # a pipeline hands other arguments on to it
         learning = getattr(estimator, learns) if hasattr(model, learns) else None
         super().__init__(model, inputs, estimator.predict, learning)
-        self.chunk_size = chunk_size
+        self.chunk_size, self.chunks_learnt = chunk_size, 0
         self.rows_until_change = chunk_size  # that it must learn before its predictions can change
         self._chunk: list[tuple[Row, bool]] = []
         self._columns, self._as_array = list(inputs.raw_schema.columns), False
@@ -75,6 +75,7 @@ class BatchAdapter(Adapter):
             return
         chunk, self._chunk = self._chunk, []
         self.rows_until_change = self._learn_chunk(chunk)
+        self.chunks_learnt += 1
 
     def for_answering(self) -> Self:
         other = copy.copy(self)

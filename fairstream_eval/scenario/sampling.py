@@ -15,7 +15,6 @@ from fairstream_eval.scenario.draws import Bits, Floats
 from fairstream_eval.scenario.generation import Scenario
 from fairstream_eval.scenario.network import Network
 from fairstream_eval.scenario.stream import Stream
-from fairstream_eval.scenario.timeline import phases_at
 from fairstream_eval.traces.probes import FEWEST_PARTS, FOLDS
 
 Positions = NDArray[np.intp]
@@ -189,10 +188,9 @@ def _thinned(strata: Positions, rarity: Floats, size: int, source: Bits) -> Floa
 
 def _concepts_at(scenario: Scenario, rows: Positions, source: Bits) -> Iterator[Any]:
     """Each concept, and the places among `rows` that are drawn from it."""
-    phases = phases_at(scenario.phases, rows, source)
-    for name, concept in scenario.concepts.items():
-        in_force = np.array([phase.concept == name for phase in scenario.phases])
-        if len(here := np.flatnonzero(in_force[phases])):
+    chosen = scenario.concepts_at(rows, source)
+    for position, concept in enumerate(scenario.concepts.values()):
+        if len(here := np.flatnonzero(chosen == position)):
             yield concept, here
 
 

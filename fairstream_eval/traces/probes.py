@@ -29,6 +29,10 @@ class Probes:
     stateful: bool = False  # whether answering a question changes the model
     obstacle: str = ""  # why there are no probes, if there are none
 
+    def __bool__(self) -> bool:
+        """Whether the run is judged on its probes, and not on its log."""
+        return self.reused or not self.obstacle
+
     @classmethod
     def of_independent_rows(cls, edges: NDArray[np.int64], counts: NDArray[np.int64]) -> Self:
         """Probes from plain counts, whose rows are dealt to the folds at random.

@@ -69,8 +69,6 @@ def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Ce
         },
         as_refusals=ProbedGaps(metric, trace, sides, True).evidence() if missing else None,
         worst_as_refusals=logged.worst_as_refusals,
-        pooled=logged.pooled,
-        worst_pooled=logged.worst_pooled,
         explanation=_explanation(gaps, value, logged),
     )
 
