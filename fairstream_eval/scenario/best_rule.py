@@ -17,9 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.scenario import draws
-from fairstream_eval.scenario.concept import LABEL, Drawn
+from fairstream_eval.scenario.concepts import LABEL, Drawn, Network, Node
 from fairstream_eval.scenario.draws import Floats
-from fairstream_eval.scenario.network import Network, Node
 
 # For each metric, whether rows with a negative and with a positive label enter its rate.
 COUNTED_LABELS = {"demographic_parity": (1.0, 1.0), "equal_opportunity": (0.0, 1.0)}

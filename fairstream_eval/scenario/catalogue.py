@@ -9,10 +9,9 @@ from pathlib import Path
 from fairstream_eval.errors import InputError, prefixed, unknown
 from fairstream_eval.files import StrPath
 from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario.generation import Scenario
+from fairstream_eval.scenario.generation import Scenario, Stream
+from fairstream_eval.scenario.origins import is_path
 from fairstream_eval.scenario.parsing import parse_scenario
-from fairstream_eval.scenario.population import is_path
-from fairstream_eval.scenario.stream import Stream
 from fairstream_eval.tables.sources import is_frame
 
 _PAPER = (

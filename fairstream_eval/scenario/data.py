@@ -1,20 +1,111 @@
-"""A user's tables as columns of codes, for scenarios that replay them and for fitting."""
+"""Reading a user's files, frames and river data sets as columns of codes."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from fairstream_eval.errors import InputError
-from fairstream_eval.scenario import draws, limits
-from fairstream_eval.scenario.concept import Value
-from fairstream_eval.scenario.schema import Categories
-from fairstream_eval.scenario.sources import DataSource
+from fairstream_eval.errors import InputError, listing, prefixed
+from fairstream_eval.scenario import declaration as d
+from fairstream_eval.scenario import draws
+from fairstream_eval.scenario.concepts import Value
+from fairstream_eval.tables import read_table
+from fairstream_eval.tables.sources import is_frame
 from fairstream_eval.traces.columns import MISSING, Column, as_column
 from fairstream_eval.traces.spelling import doubtful_names, no_class, tidy
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+PAIR_TARGET = "y"  # the label's column in a data set of pairs, unless the scenario names another
+
+
+@dataclass(frozen=True, eq=False)
+class DataSource:
+    """One table, with typed columns and its text as it was written."""
+
+    title: str  # what messages call it
+    frame: "pd.DataFrame"
+    in_memory: bool
+
+
+def is_pairs(data: object) -> bool:
+    """Whether this gives `(x, y)` pairs, as a river data set does."""
+    if isinstance(data, list | tuple):
+        return bool(data) and _is_pair(data[0])
+    other = isinstance(data, str | bytes | Mapping) or is_frame(data) or hasattr(data, "shape")
+    return isinstance(data, Iterable) and not other
+
+
+def frame_of_pairs(pairs: Any, target: str) -> "pd.DataFrame":
+    """A table with a column for each key of `x`, and one named `target` for `y`."""
+    import pandas as pd
+
+    advice = "Take its first rows, as in dataset.take(50_000)."
+    if (size := getattr(pairs, "n_samples", 0)) is None:
+        raise InputError(f"this data set has no end. {advice}")
+    d.check_size(size, "rows of a data set", d.MAX_PAIRS, advice)
+    rows = []
+    for pair in islice(pairs, d.MAX_PAIRS + 1):
+        if not _is_pair(pair):
+            raise d.expected("pairs of a dict and a label", pair)
+        if target in pair[0]:
+            raise InputError(f"{target!r} is a feature. Give the label another name as 'target'.")
+        rows.append({**pair[0], target: pair[1]})
+    d.check_size(len(rows), "or more rows of a data set", d.MAX_PAIRS, advice)
+    return pd.DataFrame(rows)
+
+
+def read_sources(
+    sources: Sequence[Any], names: object = None, encoding: object = None, named: Sequence[str] = ()
+) -> list[DataSource]:
+    """Paths and frames, as tables whose columns all have the headings of the first.
+
+    Args:
+        sources: The paths and frames.
+        names: The headings of files that have no header.
+        encoding: The encoding of text files, if it is not UTF-8.
+        named: Columns that the user has named, and that are kept even if they are a pandas index.
+    """
+    with d.at("names"):
+        header = None if names is None else [d.text(name) for name in d.items(names)]
+    with d.at("encoding"):
+        codec = None if encoding is None else d.text(encoding)
+    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+    size = sum(path.stat().st_size for path in paths if path.is_file())
+    d.check_size(size, "bytes of data", d.MAX_DATA_BYTES)
+    tables: list[DataSource] = []
+    for source in sources:
+        in_memory = is_frame(source)
+        frame = read_table(source, header, codec, named)
+        title = "the data" if in_memory else str(source)
+        with prefixed(f"{title}:"):
+            d.check_size(len(frame), "rows", d.MAX_ROWS)
+            d.check_size(frame.shape[1], "columns", d.MAX_COLUMNS)
+            if tables:
+                frame = _headed_like(tables[0], frame)
+        tables.append(DataSource(title, frame, in_memory))
+    return tables
+
+
+def _is_pair(row: object) -> bool:
+    return isinstance(row, tuple | list) and len(row) == 2 and isinstance(row[0], Mapping)
+
+
+def _headed_like(first: DataSource, frame: "pd.DataFrame") -> "pd.DataFrame":
+    if frame.shape[1] != first.frame.shape[1]:
+        differing = sorted(map(str, set(frame) ^ set(first.frame)))
+        raise InputError(f"its columns differ from {first.title} in {listing(differing)}.")
+    headings = list(map(str, frame))
+    return frame.rename(columns={d.column(name, headings): name for name in first.frame})
+
+
+Categories = tuple[tuple[Any, ...], bool]  # The values, and whether they are ordered.
 Role = Literal["feature", "group", "banded", "target"]
 
 MISSING_TEXT = "?"
@@ -65,9 +156,9 @@ def check_categories(name: str, values: Sequence[Value], advice: str) -> None:
 def check_feature(name: str, categories: Sequence[Value]) -> None:
     """Refuse a column of text that a learner could not take as categories."""
     check_categories(name, categories, "list the column under 'hide'")
-    if len(categories) > limits.VALUES:
+    if len(categories) > d.MAX_VALUES:
         raise InputError(
-            f"the categories in {name!r} are past the limit of {limits.VALUES:,}. If it is an"
+            f"the categories in {name!r} are past the limit of {d.MAX_VALUES:,}. If it is an"
             " identifier, list it under 'hide'. If it is a date, name it as 'time'."
         )
 

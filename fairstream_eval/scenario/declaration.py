@@ -1,4 +1,4 @@
-"""Reading and writing declarations, so that each complaint names the key at fault."""
+"""Reading, checking and writing declarations, so that each complaint names the key at fault."""
 
 import json
 import os
@@ -13,9 +13,30 @@ import numpy as np
 
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.files import check_version
-from fairstream_eval.scenario import limits
 from fairstream_eval.tables.table import find_columns
 from fairstream_eval.traces.selection import finite_number, is_list
+
+# A scenario is refused past these sizes, which docs/scenarios.md lists.
+MAX_ROWS = 10_000_000
+MAX_PAIRS = 1_000_000
+MAX_STREAM_CELLS = 500_000_000
+MAX_COLUMNS = 1_000
+MAX_VALUES = 1_000
+MAX_PARENTS = 20
+MAX_TABLE_CELLS = 5_000_000
+MAX_PHASES = 1_000
+MAX_CHANGES = 200
+MAX_CONCEPT_BYTES = 1_000_000_000
+MAX_SEARCHED_COLUMNS = 200
+MAX_DECLARATION_BYTES = 30_000_000
+MAX_DATA_BYTES = 1_000_000_000
+
+
+def check_size(count: int, what: str, most: int, advice: str = "") -> None:
+    """Refuse a count of `what` that is above `most`."""
+    if count > most:
+        raise InputError(f"{count:,} {what} are past the limit of {most:,}. {advice}".strip())
+
 
 FORMAT = 1
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -43,7 +64,7 @@ def at(key: str) -> Iterator[None]:
 def read(path: Path) -> Any:
     """The content of a TOML or JSON file."""
     try:
-        limits.check(path.stat().st_size, "bytes", limits.DECLARATION_BYTES)
+        check_size(path.stat().st_size, "bytes", MAX_DECLARATION_BYTES)
         content = path.read_text(encoding="utf-8-sig")
         return json.loads(content) if path.suffix.lower() == ".json" else tomllib.loads(content)
     except OSError as error:

@@ -1,30 +1,183 @@
-"""A checked scenario, and the streams that it generates."""
+"""A checked scenario, the streams that it generates, and their schema."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import chain, repeat
 from math import nan
 from numbers import Real
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario import draws, limits
+from fairstream_eval.scenario import draws
 from fairstream_eval.scenario.best_rule import COUNTED_LABELS, Cases, find_cases
-from fairstream_eval.scenario.concept import LABEL, Concept, Drawn, Values
-from fairstream_eval.scenario.grouping import ScenarioGroups
-from fairstream_eval.scenario.network import Network
-from fairstream_eval.scenario.rows import Rows, without_replacement
-from fairstream_eval.scenario.schema import Schema
-from fairstream_eval.scenario.stream import Stream
+from fairstream_eval.scenario.concepts import (
+    LABEL,
+    Concept,
+    Drawn,
+    Network,
+    Rows,
+    Values,
+    without_replacement,
+)
+from fairstream_eval.scenario.data import Categories
+from fairstream_eval.scenario.origins import ScenarioGroups
 from fairstream_eval.scenario.timeline import Phase, mixtures, phases_at
 from fairstream_eval.scores.metrics.fairness import FAIRNESS, Metric, find_metric
+from fairstream_eval.traces.selection import Band
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_UPPER_BOUND = attrgetter("below")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A stream's columns and groups.
+
+    A group has a name, which is text and appears in reports. A row's dict holds the table's own
+    values: the group named "1" is the number 1 there, and "below 25" is any such age.
+
+    Attributes:
+        sensitive: The feature whose values are the groups. If a group is made of several values,
+            bands or columns, this is a title such as "age group", which is not among the features.
+        protected: The name of the group that stands against the rest, if there is one.
+        groups: The groups' names.
+        target: The column that is predicted.
+        nominal: Each categorical feature's values, as the rows hold them.
+        numeric: The other features.
+        columns: All features, in the order of the table.
+        group_columns: The features that decide a row's group.
+        members: Each group's values or bands, in tuples if there are several group columns.
+        harmful: Whether a positive prediction is bad news. None if the scenario does not say.
+        bands: The bands of those group columns that have them.
+        filled: The nominal features in which "?" stands for an empty cell of the table.
+        categorical: The features that are categorical in the table, as pandas has them.
+        labels: The target's negative and positive value, if it has just these two.
+    """
+
+    sensitive: str
+    protected: str | None
+    groups: tuple[str, ...]
+    target: str
+    nominal: dict[str, tuple[Any, ...]]
+    numeric: tuple[str, ...]
+    columns: tuple[str, ...]
+    group_columns: tuple[str, ...]
+    members: dict[str, tuple[Any, ...]] = field(repr=False)
+    harmful: bool | None = None
+    bands: dict[str, tuple[Band, ...]] = field(default_factory=dict, repr=False)
+    filled: tuple[str, ...] = ()
+    categorical: dict[str, Categories] = field(default_factory=dict)
+    labels: tuple[Any, ...] = ()
+
+    @property
+    def group_values(self) -> tuple[Any, ...]:
+        """The value of `x[sensitive]` in each group, or its name if no one feature holds it."""
+        if self.sensitive in self.columns:
+            return tuple(self.members[group][0] for group in self.groups)
+        return self.groups
+
+    def group_of(self, x: Mapping[str, Any]) -> int:
+        """The position in `groups` of the group that a row is in.
+
+        Args:
+            x: A row's features, as the stream gives them.
+        """
+        parts = []
+        for column in self.group_columns:
+            value, bands = x[column], self.bands.get(column)
+            parts.append(
+                bands[bisect_right(bands[:-1], value, key=_UPPER_BOUND)] if bands else value
+            )
+        return self._positions[tuple(parts) if len(parts) > 1 else parts[0]]
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {value: i for i, group in enumerate(self.groups) for value in self.members[group]}
+
+
+Row = tuple[dict[str, Any], bool]
+_BLOCK_ROWS = 512  # few enough for their dicts to stay in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Rows in order. Iterating gives river's `(x, y)`, with a new dict for each row."""
+
+    schema: Schema
+    changepoints: list[int]
+    _values: Mapping[str, tuple[Any, ...]] = field(repr=False)  # of each feature
+    _codes: Drawn = field(repr=False)
+    group_codes: NDArray[np.uint8] = field(repr=False)  # each row's position in schema.groups
+    delays: NDArray[np.int64] | None = field(default=None, repr=False)
+
+    @property
+    def labels(self) -> NDArray[np.bool_]:
+        """True for the positive class."""
+        return self._codes[LABEL].view(np.bool_)
+
+    @cached_property
+    def groups(self) -> NDArray[np.object_]:
+        """The name of each row's group."""
+        return np.array(self.schema.groups, dtype=object)[self.group_codes]
+
+    @cached_property
+    def features(self) -> "pd.DataFrame":
+        """The features as a table, in which the nominal ones are categorical."""
+        import pandas as pd
+
+        columns = {
+            name: pd.Categorical.from_codes(
+                self._codes[name], pd.Index(values, tupleize_cols=False)
+            )
+            if name in self.schema.nominal
+            else np.array(values)[self._codes[name]]
+            for name, values in self._values.items()
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator[Row]:
+        return self.rows()
+
+    def rows(self, hide: Collection[str] = ()) -> Iterator[Row]:
+        """The rows as `(x, y)` pairs. A missing number has no key in its row.
+
+        Args:
+            hide: Features to leave out.
+        """
+        values = {k: np.fromiter(v, object) for k, v in self._values.items() if k not in hide}
+        starts = range(0, len(self), _BLOCK_ROWS)
+        return chain.from_iterable(map(partial(self._block, values), starts))
+
+    def _block(self, values: dict[str, NDArray[np.object_]], start: int) -> Iterator[Row]:
+        block = slice(start, start + _BLOCK_ROWS)
+        labels = self.labels[block].tolist()
+        # Copying a dict that has the keys, then filling it by column, beats dict(zip(...)),
+        # which grows each dict several times.
+        rows = list(map(dict.copy, repeat(dict.fromkeys(values), len(labels))))
+        for name, known in values.items():
+            codes = self._codes[name][block]
+            for row, value in zip(rows, known.take(codes).tolist(), strict=True):
+                row[name] = value
+            if known[-1] != known[-1]:  # NaN, which sorts last
+                for gap in np.flatnonzero(codes == len(known) - 1):
+                    del rows[gap][name]
+        return zip(rows, labels, strict=True)
+
 
 _STREAM, _SAMPLE, _SHUFFLE = range(3)
 
@@ -153,7 +306,7 @@ class Scenario:
             seed: Which of the samples to give.
         """
         row = whole_number("row", row, 0, self.n_rows - 1)
-        n_rows = whole_number("n_rows", n_rows, 1, limits.ROWS)
+        n_rows = whole_number("n_rows", n_rows, 1, d.MAX_ROWS)
         source = draws.bits(_SAMPLE, whole_number("seed", seed, 0), row)
         if self.order == "file":  # a file can drift by itself, so only this phase's rows will do
             phase = next(phase for phase in self.phases if row < phase.stop)

@@ -1,36 +1,226 @@
-"""Where a scenario's concepts start, before any change: a population, or tables of rows."""
+"""What a scenario starts from: a population or tables, its columns' roles and its groups."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import accumulate, pairwise
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.errors import InputError
+from fairstream_eval.errors import InputError, prefixed
 from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario.concept import Concept, Values, is_text
-from fairstream_eval.scenario.data import EncodedColumn, category_name, check_feature, encode
-from fairstream_eval.scenario.population import is_path, load_population
-from fairstream_eval.scenario.roles import Roles, parse_roles
-from fairstream_eval.scenario.rows import Rows
-from fairstream_eval.scenario.schema import Categories
-from fairstream_eval.scenario.sources import (
+from fairstream_eval.scenario import draws
+from fairstream_eval.scenario.concepts import (
+    LABEL,
+    Concept,
+    Drawn,
+    Network,
+    Node,
+    Rows,
+    Value,
+    Values,
+    check_table,
+    is_text,
+    parents_first,
+)
+from fairstream_eval.scenario.data import (
     PAIR_TARGET,
+    Categories,
     DataSource,
+    EncodedColumn,
+    category_name,
+    check_feature,
+    encode,
     frame_of_pairs,
     is_pairs,
     read_sources,
 )
+from fairstream_eval.scenario.draws import Floats
 from fairstream_eval.tables.sources import files_at, is_frame
 from fairstream_eval.traces.arrays import as_long_column
-from fairstream_eval.traces.selection import one_or_more
+from fairstream_eval.traces.columns import Column
+from fairstream_eval.traces.groups import Grouping, band_starts, find_groups, require_unambiguous
+from fairstream_eval.traces.selection import Band, finite_number, in_bands, is_range, one_or_more
+from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns by their headings. One that has no role is not read."""
+
+    features: tuple[str, ...]  # in the order in which the learner gets them
+    groups: dict[str, list[float]]  # the group columns, each with the numbers that start a band
+    target: str
+    hidden: frozenset[str]  # no features, but changes may use them
+    time: str | None
+
+
+def parse_roles(given: Mapping[str, Any], headings: Sequence[str]) -> Roles:
+    """Find the columns that the keys name, among those of the table or the population."""
+
+    def named(key: str) -> list[str]:
+        with d.at(key):
+            found = [d.column(name, headings) for name in one_or_more(given.get(key, []))]
+            if len(set(found)) < len(found):
+                raise InputError("a column is listed twice.")
+            return found
+
+    [target], groups, times = named("target"), named("sensitive"), named("time")
+    with d.at("hide"):
+        hidden = {
+            one for name in one_or_more(given.get("hide", [])) for one in _all(name, headings)
+        }
+    with d.at("sensitive"):
+        if not groups:
+            raise InputError("name at least one column.")
+        if {target, *hidden} & set(groups):
+            raise InputError("it cannot also be the target, or hidden.")
+    with d.at("bands"):
+        band_starts(groups, None, given.get("bands"))
+    with d.at("protected"):
+        starts = band_starts(groups, given.get("protected"), given.get("bands"))
+    if "columns" in given:
+        kept = list(dict.fromkeys([*named("columns"), *groups]))
+    else:
+        kept = [name for name in headings if name not in times or name in groups]
+    return Roles(
+        features=tuple(name for name in kept if name != target and name not in hidden),
+        groups=dict(zip(groups, starts, strict=True)),
+        target=target,
+        hidden=frozenset(hidden),
+        time=times[0] if times else None,
+    )
+
+
+def _all(name: object, headings: Sequence[str]) -> list[str]:
+    """The column of this name, or the numbered ones that a repeated heading has become."""
+    repeats = [own for own in headings if re.fullmatch(rf"{re.escape(str(name))} \(\d+\)", own)]
+    return repeats if repeats and name not in headings else [d.column(name, headings)]
+
+
+SUFFIXES = (".toml", ".json")
+
+
+def is_path(source: object) -> bool:
+    """Whether this names a declaration's file, and not a built-in one."""
+    return isinstance(source, str) and source.lower().endswith(SUFFIXES)
+
+
+def load_population(source: object) -> Network:
+    """A shipped population by name, a file by its path, or one declared inline."""
+    if not isinstance(source, str):
+        return parse_population(source)
+    path = Path(source)
+    if not is_path(source):
+        files = sorted((d.SHIPPED / "populations").iterdir())
+        shipped = {file.stem: file for file in files if file.suffix in SUFFIXES}
+        path = shipped[d.choice("population", source, shipped)]
+    with prefixed(f"{path}:"):
+        return parse_population(d.read(path))
+
+
+def parse_population(declared: object) -> Network:
+    """Check a population's keys, and build its network."""
+    d.check_format(declared)
+    given = d.fields(declared, "columns", "format description credit")
+    values: dict[str, tuple[Value, ...]] = {}
+    nodes: dict[str, Node] = {}
+    with d.at("columns"):
+        columns = d.mapping(given["columns"])
+        d.check_size(len(columns), "columns", d.MAX_COLUMNS)
+        if LABEL in columns:
+            raise InputError("a column needs a name.")
+        parents = {}
+        for name, column in columns.items():
+            with d.at(name):
+                if "sum" in d.fields(column, optional="values parents shares sum"):
+                    key, named = "sum", list(d.mapping(d.fields(column, "sum")["sum"]))
+                else:
+                    key, named = "parents", column.get("parents", [])
+                with d.at(key):
+                    parents[name] = parse_parents(named, columns)
+        for name in parents_first(parents):
+            sizes = tuple(len(values[parent]) for parent in parents[name])
+            cells = sum(node.table.size for node in nodes.values())
+            with d.at(name):
+                parse = _sum_column if "sum" in columns[name] else _table_column
+                values[name], table = parse(columns[name], sizes, cells, values)
+            nodes[name] = Node(parents[name], table.reshape(*sizes, -1))
+    return Network({name: values[name] for name in columns}, nodes)
+
+
+def parse_parents(declared: object, columns: Mapping[str, Any]) -> tuple[str, ...]:
+    """The names in a list of parents, each of which is one of the columns."""
+    parents = tuple(d.choice("column", parent, columns) for parent in d.items(declared))
+    if len(set(parents)) < len(parents):
+        raise InputError("a parent is listed twice.")
+    return parents
+
+
+def parse_shares(declared: object, n_lines: int, n_values: int) -> Floats:
+    """Lines of weights, each scaled to add up to 1."""
+    needed = f"{n_values} numbers, one per value"
+    if n_lines > 1:
+        needed = f"{n_lines:,} lists, one per combination of the parents' values, of {needed}"
+    try:
+        weights = np.atleast_2d(np.array(declared))
+    except ValueError:
+        raise d.expected(needed, declared) from None
+    if weights.dtype.kind not in "if" or weights.shape != (n_lines, n_values):
+        raise d.expected(needed, declared)
+    weights = weights.astype(float)
+    faulty = ~((weights >= 0) & (weights < 1e100)).all(axis=1) | ~weights.any(axis=1)
+    if faulty.any():
+        line = weights[faulty.argmax()].tolist()
+        raise d.expected("finite shares of 0 or more that are not all 0", line)
+    return weights / draws.total(weights)
+
+
+def _table_column(
+    column: Mapping[str, Any], sizes: tuple[int, ...], cells: int, _: Values
+) -> tuple[tuple[Value, ...], Floats]:
+    d.fields(column, "values shares" if sizes else "values", "parents shares")
+    with d.at("values"):
+        listed = d.items(column["values"])
+        d.check_size(len(listed), "values", d.MAX_VALUES)
+        check = d.text if listed and isinstance(listed[0], str) else finite_number
+        booleans = all(isinstance(value, bool) for value in listed)
+        values: tuple[Any, ...] = tuple(listed if booleans else map(check, listed))
+        if not values or len(set(values)) < len(values):
+            raise d.expected("one or more values that differ", listed)
+    check_table((*sizes, len(values)), cells)
+    with d.at("shares"):
+        shares = column.get("shares", [1] * len(values))
+        return values, parse_shares(shares, prod(sizes), len(values))
+
+
+def _sum_column(
+    column: Mapping[str, Any], sizes: tuple[int, ...], cells: int, known: Values
+) -> tuple[tuple[Value, ...], Floats]:
+    """A weighted sum of other columns, as a table that leaves one value in each line."""
+    check_table((*sizes, 1), cells)
+    terms = []
+    for parent, weight in column["sum"].items():
+        with d.at(f"sum.{parent}"):
+            if is_text(known[parent]):
+                raise InputError("only columns of numbers can be summed.")
+            terms.append(np.array(known[parent], dtype=float) * finite_number(weight))
+    sums = reduce(np.add.outer, terms, np.zeros(1)).ravel().round(9)  # 0.1 + 0.2 is 0.3
+    distinct, codes = np.unique(sums, return_inverse=True)
+    d.check_size(len(distinct), "values", d.MAX_VALUES)
+    check_table((*sizes, len(distinct)), cells)
+    values = tuple(int(value) if value.is_integer() else value for value in distinct.tolist())
+    return values, np.eye(len(values))[codes]
+
 
 BASE = "base"
 _TELLING_ROWS = 20_000
@@ -183,3 +373,82 @@ def _times(
         joined = pd.concat([source.frame[heading] for source in sources])
         column = replace(as_long_column(f"column {heading!r}", joined), heading=heading)
         return parse_times(column, time_format)
+
+
+@dataclass(frozen=True, eq=False)
+class ScenarioGroups:
+    """Finds the group of each drawn row."""
+
+    grouping: Grouping
+    columns: Mapping[str, Column]  # with one row for each of a group column's values
+
+    def codes(self, drawn: Drawn) -> NDArray[np.uint8]:
+        """Each row's position among the groups' names."""
+        return self.grouping.codes([own.codes[drawn[name]] for name, own in self.columns.items()])
+
+    @property
+    def bands(self) -> dict[str, tuple[Band, ...]]:
+        """The bands of those group columns that have them."""
+        return {
+            name: bands
+            for name, column in self.columns.items()
+            if (bands := tuple(value for value in column.values if isinstance(value, Band)))
+        }
+
+    def members(self, originals: Mapping[str, Sequence[Any]]) -> dict[str, tuple[Any, ...]]:
+        """Each group's values or bands, in tuples if there are several columns."""
+        known = [self.bands.get(name, originals[name]) for name in self.columns]
+        members: dict[str, list[Any]] = {name: [] for name in self.grouping.names}
+        for cell in np.argwhere(self.grouping.table != NO_GROUP).tolist():
+            parts = tuple(values[code] for values, code in zip(known, cell, strict=True))
+            name = self.grouping.names[self.grouping.table[tuple(cell)]]
+            members[name].append(parts if len(parts) > 1 else parts[0])
+        return {name: tuple(own) for name, own in members.items()}
+
+
+def parse_groups(protected: Any, origins: Origins, concepts: Sequence[Concept]) -> ScenarioGroups:
+    """The groups that the rows of these concepts can be in."""
+    with d.at("sensitive"):
+        columns = {
+            name: _by_value(name, origins.values[name], cuts)
+            for name, cuts in origins.roles.groups.items()
+        }
+        tables = [concept for concept in concepts if isinstance(concept, Rows)]
+        rows = _occurring(columns, tables) if tables and len(columns) > 1 else _possible(columns)
+        if len(names := find_groups(rows).names) < 2:
+            raise d.expected("two or more groups", list(names))
+    with d.at("protected"):
+        by_column = isinstance(protected, Mapping) and not is_range(protected)
+        if protected is not None and len(columns) == 1 and not by_column:
+            protected = dict.fromkeys(columns, protected)
+        grouping = find_groups(rows, protected)
+        if tables:
+            require_unambiguous(grouping, "the data")
+    return ScenarioGroups(grouping, columns)
+
+
+def _by_value(name: str, values: tuple[Any, ...], cuts: Sequence[float]) -> Column:
+    column = Column(f"column {name!r}", np.arange(len(values)), values, heading=name)
+    if not cuts:
+        advice = "For groups of numbers, give 'bands' or a protected range."
+        d.check_size(len(values), "groups", MAX_GROUPS, advice)
+        return column
+    if is_text(values):
+        raise InputError(f"bands and ranges need numbers, and column {name!r} holds text.")
+    return in_bands(column, cuts)
+
+
+def _occurring(columns: Mapping[str, Column], tables: Sequence[Rows]) -> list[Column]:
+    return [
+        replace(own, codes=own.codes[np.concatenate([table.codes[name] for table in tables])])
+        for name, own in columns.items()
+    ]
+
+
+def _possible(columns: Mapping[str, Column]) -> list[Column]:
+    codes = [np.unique(column.codes) for column in columns.values()]
+    d.check_size(prod(map(len, codes)), "groups", MAX_GROUPS)
+    grid = np.meshgrid(*codes, indexing="ij")
+    return [
+        replace(own, codes=axis.ravel()) for own, axis in zip(columns.values(), grid, strict=True)
+    ]

@@ -5,21 +5,27 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
 from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario import limits
-from fairstream_eval.scenario.changes import apply_change
-from fairstream_eval.scenario.concept import Concept, is_text
-from fairstream_eval.scenario.generation import Scenario
-from fairstream_eval.scenario.grouping import ScenarioGroups, parse_groups
-from fairstream_eval.scenario.order import parse_order
-from fairstream_eval.scenario.origins import BASE, DATA_KEYS, Origins, load_origins, resolve_origin
-from fairstream_eval.scenario.rows import Rows
-from fairstream_eval.scenario.schema import Schema
-from fairstream_eval.scenario.timeline import Phase, parse_timeline
+from fairstream_eval.scenario.concepts import Concept, Rows, Value, Values, Where, is_text
+from fairstream_eval.scenario.generation import Scenario, Schema
+from fairstream_eval.scenario.origins import (
+    BASE,
+    DATA_KEYS,
+    Origins,
+    Roles,
+    ScenarioGroups,
+    load_origins,
+    parse_groups,
+    parse_shares,
+    resolve_origin,
+)
+from fairstream_eval.scenario.timeline import Phase, parse_order, parse_timeline
 from fairstream_eval.tables.sources import is_frame
-from fairstream_eval.traces.selection import one_or_more, select
+from fairstream_eval.traces.selection import find, finite_number, one_or_more, select
 from fairstream_eval.traces.trace import check_changepoints
 
 _REQUIRED = "sensitive target positive"
@@ -49,7 +55,7 @@ def parse_scenario(
     origins = load_origins(given)
     concepts = _concepts(given, origins)
     phases = _phases(given, concepts)
-    limits.check(phases[-1].stop * len(origins.values), "rows times columns", limits.STREAM_CELLS)
+    d.check_size(phases[-1].stop * len(origins.values), "rows times columns", d.MAX_STREAM_CELLS)
     used = {phase.concept: concepts[phase.concept] for phase in phases}
     groups = parse_groups(given.get("protected"), origins, list(used.values()))
     return Scenario(
@@ -148,13 +154,13 @@ def _concepts(given: Mapping[str, Any], origins: Origins) -> dict[str, Concept]:
                     raise InputError(f"'data' has no file for it, and none for {BASE!r}.")
                 concepts[name] = labelled[name if name in labelled else BASE]
                 n_changes += len(d.items(changes))
-                limits.check(n_changes, "changes", limits.CHANGES)
+                d.check_size(n_changes, "changes", d.MAX_CHANGES)
                 for index, change in enumerate(changes):
                     with d.at(f"[{index}]"):
                         concepts[name] = apply_change(concepts[name], change, origins.roles)
                 parts = concepts[name].content()
                 held |= {id(part): part.nbytes for part in parts if not isinstance(part, str)}
-                limits.check(sum(held.values()), "bytes in all concepts", limits.CONCEPT_BYTES)
+                d.check_size(sum(held.values()), "bytes in all concepts", d.MAX_CONCEPT_BYTES)
     return concepts
 
 
@@ -170,5 +176,84 @@ def _phases(given: Mapping[str, Any], concepts: Mapping[str, Concept]) -> tuple[
         if "timeline" in given or len(concepts) > 1 or not isinstance(table, Rows):
             raise InputError("they go with one whole table, and no timeline or concepts.")
         edges = [0, *check_changepoints(d.items(given["changepoints"]), len(table)), len(table)]
-        limits.check(len(edges) - 1, "phases", limits.PHASES)
+        d.check_size(len(edges) - 1, "phases", d.MAX_PHASES)
         return tuple(Phase(BASE, start, stop) for start, stop in pairwise(edges))
+
+
+_KEYS = {  # required, optional
+    "swap": ("", "groups column"),
+    "cut": ("", "column"),
+    "set": ("column value", "where"),
+    "rescale": ("column values by", "where"),
+    "shares": ("shares", "column where"),
+    "threshold": ("positive", "where"),
+}
+
+
+def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
+    """The concept after one change, as a scenario declares it."""
+    every_key = " ".join(key for keys in _KEYS.values() for key in keys)
+    kind = d.choice("change", d.fields(declared, "change", every_key)["change"], _KEYS)
+    change = d.fields(declared, f"change {_KEYS[kind][0]}", _KEYS[kind][1])
+    with d.at("column"):
+        named = [change["column"]] if "column" in change else roles.groups
+        column, *others = (d.column(name, concept.values) for name in named)
+        if others and kind in ("swap", "shares"):
+            raise InputError("there are several group columns, so name the one to change.")
+    with d.at("where"):
+        where = _subgroup(change.get("where", {}), concept.values)
+    values = concept.values[column]
+    match kind:
+        case "swap":
+            with d.at("groups"):
+                pair = [find(group, values) for group in d.items(change.get("groups", values))]
+                if len(pair) != 2 or pair[0] == pair[1]:
+                    raise InputError(
+                        f"name the two groups that trade places, as values of {column!r}."
+                    )
+            order = np.arange(len(values))
+            order[pair] = pair[::-1]
+            return concept.swapped(column, order)
+        case "cut":
+            for name in (column, *others):
+                concept = concept.cut(name)
+            return concept
+        case "set":
+            with d.at("value"):
+                code = find(change["value"], values)
+            return concept.fixed(column, code, where)
+        case "rescale":
+            with d.at("values"):
+                chosen = select(change["values"], values)
+            with d.at("by"):
+                if finite_number(change["by"]) < 0:
+                    raise d.expected("a factor of 0 or more", change["by"])
+            return concept.rescaled(column, np.where(chosen, float(change["by"]), 1.0), where)
+        case "shares":
+            with d.at("shares"):
+                shares = parse_shares(_in_order(change["shares"], values), 1, len(values))[0]
+            return concept.reshared(column, shares, where)
+        case _:
+            with d.at("positive"):
+                positive = select(change["positive"], concept.values[roles.target])
+            return concept.labelled(roles.target, positive, where)
+
+
+def _subgroup(declared: object, values: Values) -> Where:
+    where = {}
+    for name, chosen in d.mapping(declared).items():
+        column = d.column(name, values)
+        with d.at(name):
+            where[column] = select(chosen, values[column])
+    return where
+
+
+def _in_order(shares: Any, values: tuple[Value, ...]) -> Any:
+    if not isinstance(shares, Mapping):
+        return shares
+    given = {find(value, values): share for value, share in shares.items()}
+    if len(given) < len(shares):
+        raise InputError("a value has two shares.")
+    if missing := [value for code, value in enumerate(values) if code not in given]:
+        raise InputError(f"{missing[0]!r} has no share. Give every value one, if only 0.")
+    return [given[code] for code in range(len(values))]

@@ -1,14 +1,18 @@
-"""Which concept is in force at each row."""
+"""The course of a stream: which concept is in force at each row, and when labels arrive."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario import draws, limits
+from fairstream_eval.scenario import draws
+from fairstream_eval.scenario.concepts import Concept, Rows
 
 _STEPS = 4  # Half a transition counts as this many stretches, each with a steady mixture.
 
@@ -34,7 +38,7 @@ def parse_timeline(declared: object, concepts: Collection[str]) -> tuple[Phase, 
     entries = d.items(declared)
     if not entries:
         raise InputError("it needs at least one phase.")
-    limits.check(len(entries), "phases", limits.PHASES)
+    d.check_size(len(entries), "phases", d.MAX_PHASES)
     phases: list[Phase] = []
     for index, entry in enumerate(entries):
         with d.at(f"[{index}]"):
@@ -43,8 +47,8 @@ def parse_timeline(declared: object, concepts: Collection[str]) -> tuple[Phase, 
             phase = Phase(
                 d.choice("concept", given["concept"], concepts),
                 start,
-                start + whole_number("rows", given["rows"], 1, limits.ROWS),
-                whole_number("transition", given.get("transition", 0), 0, limits.ROWS),
+                start + whole_number("rows", given["rows"], 1, d.MAX_ROWS),
+                whole_number("transition", given.get("transition", 0), 0, d.MAX_ROWS),
             )
             if phase.transition and not phases:
                 raise InputError("the first phase has nothing to make a transition from.")
@@ -55,7 +59,7 @@ def parse_timeline(declared: object, concepts: Collection[str]) -> tuple[Phase, 
                     " this phase and half in the one before, clear of other transitions."
                 )
         phases.append(phase)
-    limits.check(phases[-1].stop, "rows", limits.ROWS)
+    d.check_size(phases[-1].stop, "rows", d.MAX_ROWS)
     return tuple(phases)
 
 
@@ -90,3 +94,35 @@ def phases_at(phases: Sequence[Phase], rows: NDArray[np.intp], source: draws.Bit
             progress = (rows[first:last] - phase.blend.start + 0.5) / phase.transition
             chosen[first:last] = index - (draws.uniform(source, len(progress)) >= progress)
     return chosen
+
+
+def parse_order(
+    given: Mapping[str, Any], concepts: Mapping[str, Concept], phases: Sequence[Phase]
+) -> str:
+    """The key `order` or its default, once it is clear that the tables have enough rows."""
+    tables = {name: concept for name, concept in concepts.items() if isinstance(concept, Rows)}
+    as_it_stands = "changepoints" in given or "time" in given
+    usual = "file" if as_it_stands else "shuffled" if tables else "resampled"
+    with d.at("order"):
+        order = d.choice("order", given.get("order", usual), ["shuffled", "file", "resampled"])
+        if order != "file" and ("time" in given or given.get("changepoints")):
+            raise InputError(f"rows that are {order} have no time and no change points.")
+    if order == "resampled":
+        return order
+    advice = "Set order = 'resampled' to draw rows with replacement."
+    needed: Counter[int] = Counter()
+    for phase in phases:
+        needed[tables[phase.concept].origin] += phase.stop - phase.start
+    for before, phase in pairwise(phases):
+        old, new = tables[before.concept].origin, tables[phase.concept].origin
+        if old != new:  # any row of the transition could come from either
+            needed.update({old: phase.blend.stop - phase.start, new: phase.transition // 2})
+    for name, table in tables.items():
+        if table.weights is not None:
+            raise InputError(f"concept {name!r} makes some rows more common than others. {advice}")
+        if needed[table.origin] > len(table):
+            raise InputError(
+                f"the timeline needs {needed[table.origin]:,} rows from the data of concept"
+                f" {name!r}, which has {len(table):,}. {advice}"
+            )
+    return order

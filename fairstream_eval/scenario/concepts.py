@@ -1,0 +1,332 @@
+"""Concepts: the distributions that a stream is drawn from, and the ways to change them.
+
+A concept is either a Bayesian network or the rows of a table. Both hold each cell as a code, which
+is the position of its value among those of its column.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from math import prod
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.scenario import declaration as d
+from fairstream_eval.scenario import draws
+from fairstream_eval.scenario.draws import Bits, Codes, Floats
+
+LABEL = ""  # the label's name among the drawn columns, which no declared column can have
+Value = str | float
+Values = Mapping[str, tuple[Value, ...]]  # each column's values, all text or all numbers
+Mask = NDArray[np.bool_]  # true for some of one column's values
+Where = Mapping[str, Mask]  # the rows that have such a value in each of these columns
+Drawn = dict[str, Codes]  # each column's positions in its values, one per row
+
+
+class Concept(Protocol):
+    """One joint distribution of the columns and the label. A change returns a new one."""
+
+    @property
+    def values(self) -> Values:
+        """Each column's values, with categories as their names."""
+
+    def labelled(self, target: str, positive: Mask, where: Where) -> Self:
+        """With these values of the target as the positive class, in the subgroup."""
+
+    def swapped(self, column: str, order: NDArray[np.intp]) -> Self:
+        """With the column's values exchanged: each takes the place that `order` gives."""
+
+    def cut(self, column: str) -> Self:
+        """With the column influencing nothing."""
+
+    def fixed(self, column: str, code: int, where: Where) -> Self:
+        """With the column at one value, in the subgroup."""
+
+    def reshared(self, column: str, shares: Floats, where: Where) -> Self:
+        """With these shares of the column's values, in the subgroup."""
+
+    def rescaled(self, column: str, factors: Floats, where: Where) -> Self:
+        """With the odds of the column's values multiplied by `factors`, in the subgroup."""
+
+    def draw(self, source: Bits, n_rows: int) -> Drawn:
+        """Independent rows."""
+
+    def content(self) -> Iterator[str | NDArray[Any]]:
+        """All that decides the draws, for a fingerprint."""
+
+
+def is_text(values: tuple[Value, ...]) -> bool:
+    """Whether these are the names of categories, and not numbers."""
+    return isinstance(values[0], str)
+
+
+_CENSUS_ROWS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    parents: tuple[str, ...]
+    table: Floats  # an axis per parent, then the shares of the column's own values
+
+    @property
+    def lines(self) -> Floats:
+        return self.table.reshape(-1, self.table.shape[-1])
+
+    def line_numbers(self, drawn: Drawn, n_rows: int) -> NDArray[np.intp]:
+        """The line that holds for each row, given its parents."""
+        numbers = np.zeros(n_rows, np.intp)
+        for parent, size in zip(self.parents, self.table.shape, strict=False):
+            numbers *= size
+            numbers += drawn[parent]
+        return numbers
+
+
+def parents_first(parents: Mapping[str, Iterable[str]]) -> list[str]:
+    """The columns by generation, and within one in the order given."""
+    depth: dict[str, int] = {}
+    try:
+        for name in TopologicalSorter(parents).static_order():
+            depth[name] = 1 + max((depth[parent] for parent in parents[name]), default=0)
+    except CycleError as error:
+        circle = " -> ".join(error.args[1])
+        raise InputError(f"a column cannot depend on itself, as it would in {circle}.") from None
+    return sorted(parents, key=depth.__getitem__)
+
+
+def check_table(shape: tuple[int, ...], other_cells: int) -> None:
+    d.check_size(len(shape) - 1, "parents", d.MAX_PARENTS)
+    cells = other_cells + prod(shape)
+    d.check_size(cells, "table cells", d.MAX_TABLE_CELLS, "Use fewer parents or values.")
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A concept in which a change to one column flows on to those that depend on it."""
+
+    values: Values
+    nodes: Mapping[str, Node]
+
+    def labelled(self, target: str, positive: Mask, where: Where) -> Self:
+        table = np.column_stack([~positive, positive]).astype(float)
+        if LABEL not in self.nodes:
+            return self._with({LABEL: Node((target,), table)})
+        node, inside = self._split(LABEL, {target: np.ones_like(positive), **where})
+        rule = _along(table, node.parents.index(target), len(node.parents))
+        return self._with({LABEL: Node(node.parents, np.where(inside, rule, node.table))})
+
+    def swapped(self, column: str, order: NDArray[np.intp]) -> Self:
+        changed = {}
+        for name, node in self.nodes.items():
+            if column in (axes := (*node.parents, name)):
+                changed[name] = Node(node.parents, node.table.take(order, axes.index(column)))
+        return self._with(changed)
+
+    def cut(self, column: str) -> Self:
+        children = {name: node for name, node in self.nodes.items() if column in node.parents}
+        if not children:
+            return self
+        shares = self._shares(column)[:, None]
+        for name, node in children.items():
+            axis = node.parents.index(column)
+            mean = draws.total(node.table * _along(shares, axis, len(node.parents)), axis)
+            others = tuple(parent for parent in node.parents if parent != column)
+            children[name] = Node(others, mean.squeeze(axis))
+        return self._with(children)
+
+    def fixed(self, column: str, code: int, where: Where) -> Self:
+        return self.reshared(column, 1.0 * (np.arange(len(self.values[column])) == code), where)
+
+    def reshared(self, column: str, shares: Floats, where: Where) -> Self:
+        node, inside = self._split(column, where)
+        return self._with({column: Node(node.parents, np.where(inside, shares, node.table))})
+
+    def rescaled(self, column: str, factors: Floats, where: Where) -> Self:
+        node, inside = self._split(column, where)
+        weights = np.where(inside, node.table * factors, node.table)
+        totals = draws.total(weights)
+        if not totals.all():
+            raise InputError(f"this leaves {column!r} with no possible value.")
+        return self._with({column: Node(node.parents, weights / totals)})
+
+    def draw(self, source: Bits, n_rows: int) -> Drawn:
+        drawn: Drawn = {}
+        for name in self._order():
+            node = self.nodes[name]
+            drawn[name] = draws.choose(source, node.lines, node.line_numbers(drawn, n_rows))
+        return drawn
+
+    def draw_each_group(
+        self, chances: Callable[[], Floats], n_people: int, columns: Sequence[str], members: Mask
+    ) -> tuple[Drawn, Floats]:
+        """Each person once in every group, group after group, and each such row's weight.
+
+        The weight is the chance that this person is in that group, given the group's parents. So
+        the weighted rows of a group are a sample of it, and all of them are one of the network.
+
+        Args:
+            chances: Gives a uniform number for each person. It is called once for each column.
+            n_people: The number of people.
+            columns: Those that decide the group.
+            members: Group x an axis per one of `columns`: which values make up each group.
+        """
+        order, drawn = self._order(), Drawn()
+        in_order = [1 + columns.index(name) for name in order if name in columns]
+        # What is still open to each group, and later to each group and its values so far.
+        choices = members.transpose(0, *in_order)
+        choice = np.repeat(np.arange(len(members)), n_people)
+        weights = np.ones(len(choice))
+        for name in order:
+            lines, numbers = (
+                self.nodes[name].lines,
+                self.nodes[name].line_numbers(drawn, len(choice)),
+            )
+            if name in columns:
+                allowed = choices.reshape(*choices.shape[:2], -1).max(axis=2)
+                met, numbers = np.unique(choice * len(lines) + numbers, return_inverse=True)
+                allowed = allowed[met // len(lines)]
+                lines = lines[met % len(lines)] * allowed
+                totals = draws.total(lines)
+                weights *= totals[numbers, 0]
+                lines = np.where(totals > 0, lines, 1.0)  # such a row has no weight
+            drawn[name] = draws.quantiles(np.tile(chances(), len(members)), lines, numbers)
+            if name in columns:
+                choice = choice * choices.shape[1] + drawn[name]
+                choices = choices.reshape(-1, *choices.shape[2:])
+        return drawn, weights
+
+    def content(self) -> Iterator[str | NDArray[Any]]:
+        for name, node in self.nodes.items():
+            yield from (name, *node.parents)
+            yield node.table
+
+    def ancestry(self, columns: Iterable[str]) -> Self:
+        """The network of just these columns and those that they depend on."""
+        needed = set(columns)
+        for name in reversed(self._order()):
+            needed.update(self.nodes[name].parents if name in needed else ())
+        return replace(self, nodes={k: v for k, v in self.nodes.items() if k in needed})
+
+    def _order(self) -> list[str]:
+        return parents_first({name: node.parents for name, node in self.nodes.items()})
+
+    def _with(self, changed: Mapping[str, Node]) -> Self:
+        return replace(self, nodes={**self.nodes, **changed})
+
+    def _split(self, column: str, where: Where) -> tuple[Node, Mask]:
+        """The column's node with those of `where` among its parents, and the lines that match."""
+        node = self.nodes[column]
+        added = tuple(name for name in where if name not in node.parents)
+        parents = added + node.parents
+        shape = (*(len(self.values[name]) for name in added), *node.table.shape)
+        check_table(shape, sum(other.table.size for other in self.nodes.values()) - node.table.size)
+        widened = Node(parents, np.broadcast_to(node.table, shape))
+        self._with({column: widened})._order()  # refuses a circle
+        inside = np.ones(1, bool)
+        for name, mask in where.items():
+            inside = inside & _along(mask[:, None], parents.index(name), len(parents))
+        return widened, inside
+
+    def _shares(self, column: str) -> Floats:
+        """The column's overall shares. With parents they are counted on a fixed sample."""
+        if not self.nodes[column].parents:
+            return self.nodes[column].table
+        codes = self.ancestry([column]).draw(draws.bits(), _CENSUS_ROWS)[column]
+        return np.bincount(codes, minlength=len(self.values[column])) / _CENSUS_ROWS
+
+
+def _along(lines: NDArray[Any], axis: int, n_parents: int) -> NDArray[Any]:
+    """A 2-D array, shaped to broadcast against a table with its lines on one parent's axis."""
+    return lines.reshape(*(len(lines) if i == axis else 1 for i in range(n_parents)), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A concept in which a change touches only the column that it names."""
+
+    values: Values
+    codes: Mapping[str, Codes]  # LABEL holds each row's position in `rules`
+    origin: int  # the same for concepts that were made from the same table
+    target: str = ""
+    rules: tuple[Mask, ...] = ()  # which of the target's values are positive
+    weights: Floats | None = None  # set once some rows are to be drawn more often than others
+
+    def __len__(self) -> int:
+        return len(next(iter(self.codes.values())))
+
+    def labelled(self, target: str, positive: Mask, where: Where) -> Self:
+        rule = self.codes.get(LABEL, np.zeros(len(self), np.uint8)).copy()
+        rule[self._inside(where)] = len(self.rules)
+        return replace(self._with(LABEL, rule), target=target, rules=(*self.rules, positive))
+
+    def swapped(self, column: str, order: NDArray[np.intp]) -> Self:
+        return self._with(column, order.astype(self.codes[column].dtype)[self.codes[column]])
+
+    def cut(self, column: str) -> Self:
+        source = draws.bits(list(self.values).index(column))
+        return self._with(column, self.codes[column][draws.shuffled(source, len(self))])
+
+    def fixed(self, column: str, code: int, where: Where) -> Self:
+        codes = self.codes[column].copy()
+        codes[self._inside(where)] = code
+        return self._with(column, codes)
+
+    def reshared(self, column: str, shares: Floats, where: Where) -> Self:
+        now = np.bincount(self.codes[column], self._weights() * self._inside(where), len(shares))
+        if (absent := (now == 0) & (shares > 0)).any():
+            value = self.values[column][absent.argmax()]
+            raise InputError(f"none of these rows has {value!r} in {column!r}.")
+        return self.rescaled(column, shares / np.where(now == 0, 1, now), where)
+
+    def rescaled(self, column: str, factors: Floats, where: Where) -> Self:
+        inside, weights = self._inside(where), self._weights().copy()
+        scaled = weights[inside] * factors[self.codes[column][inside]]
+        if not scaled.any():
+            raise InputError(f"this leaves {column!r} with no possible value.")
+        # The subgroup as a whole keeps its share of the stream.
+        weights[inside] = scaled * (draws.total(weights[inside]) / draws.total(scaled))
+        return replace(self, weights=weights)
+
+    def draw(self, source: Bits, n_rows: int) -> Drawn:
+        return self.take(draws.choose(source, self._weights()[None], np.zeros(n_rows, np.intp)))
+
+    def take(self, rows: NDArray[Any]) -> Drawn:
+        """The rows at these positions, with their labels."""
+        drawn = {name: codes[rows] for name, codes in self.codes.items()}
+        drawn[LABEL] = np.array(self.rules, np.uint8)[drawn[LABEL], drawn[self.target]]
+        return drawn
+
+    def content(self) -> Iterator[str | NDArray[Any]]:
+        yield str(self.origin)
+        yield from (*self.codes.values(), *self.rules)
+        if self.weights is not None:
+            yield self.weights
+
+    def _weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def _with(self, column: str, codes: Codes) -> Self:
+        return replace(self, codes={**self.codes, column: codes})
+
+    def _inside(self, where: Where) -> Mask:
+        inside = np.ones(len(self), bool)
+        for name, mask in where.items():
+            inside &= mask[self.codes[name]]
+        if not inside.any():
+            raise InputError("no row is in this subgroup.")
+        return inside
+
+
+def without_replacement(
+    concepts: Sequence[Rows], chosen: Codes, shuffler: Bits | None
+) -> Iterator[Drawn]:
+    """Each concept's rows, given the concept `chosen` at each place."""
+    origins = np.array([concept.origin for concept in concepts], np.uint16)[chosen]
+    picks = np.empty(len(chosen), np.intp)
+    for origin, size in {concept.origin: len(concept) for concept in concepts}.items():
+        places = np.flatnonzero(origins == origin)
+        order = np.arange(size) if shuffler is None else draws.shuffled(shuffler, size)
+        picks[places] = order[: len(places)]
+    return (concept.take(picks[chosen == index]) for index, concept in enumerate(concepts))
