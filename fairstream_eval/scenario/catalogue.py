@@ -31,24 +31,53 @@ _SYNTHETIC = (
     "rare-group",
     "three-groups",
 )
+_HARD = (
+    "hard-rule-change",
+    "hard-quick-switches",
+    "hard-slow-drift",
+    "hard-late-labels",
+    "hard-selective-labels",
+    "hard-intersections",
+    "hard-rare-group",
+    "hard-late-group",
+)
 _FILES = sorted(path.stem for path in d.SHIPPED.glob("*.toml"))
-_EXTRA = tuple(name for name in _FILES if name not in _PAPER + _SYNTHETIC)
+_EXTRA = tuple(name for name in _FILES if name not in _PAPER + _SYNTHETIC + _HARD)
 SUITES = {
     "default": _PAPER + _SYNTHETIC[:4],
     "paper": _PAPER,
     "synthetic": _SYNTHETIC,
     "extra": _EXTRA,
-    "all": _PAPER + _SYNTHETIC + _EXTRA,
+    "hard": _HARD,
+    "all": _PAPER + _SYNTHETIC + _EXTRA + _HARD,
 }
 Source = StrPath | Scenario
 
 
-def load_scenario(source: Source) -> Scenario:
+def load_scenario(
+    source: Source, *, strength: float | Mapping[str, float] | None = None
+) -> Scenario:
     """Read and check a scenario.
 
     Args:
-        source: A built-in scenario's name, or the path of a TOML file.
+        source: A built-in scenario's name, the path of a TOML file, or a scenario.
+        strength: Replaces the scenario's own: a number from 0 (no drift) to 1, or one for each
+            concept that is to be weakened.
+
+    Returns:
+        The scenario.
+
+    Raises:
+        InputError: If there is no such scenario, or its declaration or data is faulty.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> fs.load_scenario("group-switch", strength=0.5)
+        <Scenario group-switch: 10,000 rows, change points [5000]>
     """
+    if strength is not None:
+        full = load_scenario(source)
+        return parse_scenario({**full.declaration, "strength": strength}, name=full.name)
     if isinstance(source, Scenario):
         return source
     if isinstance(source, Stream):

@@ -4,8 +4,9 @@ A concept is either a Bayesian network or the rows of a table. Both hold each ce
 is the position of its value among those of its column.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from math import prod
 from typing import Any, Protocol, Self
@@ -17,12 +18,15 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import draws
 from fairstream_eval.scenario.draws import Bits, Codes, Floats
+from fairstream_eval.traces.selection import select
 
 LABEL = ""  # the label's name among the drawn columns, which no declared column can have
 Value = str | float
 Values = Mapping[str, tuple[Value, ...]]  # each column's values, all text or all numbers
 Mask = NDArray[np.bool_]  # true for some of one column's values
 Where = Mapping[str, Mask]  # the rows that have such a value in each of these columns
+Terms = Mapping[str, Floats]  # What each value of these columns adds to a sum.
+Shifts = Mapping[str, Collection[Sequence[float]]]  # For each column, the shifts of each concept.
 Drawn = dict[str, Codes]  # each column's positions in its values, one per row
 
 
@@ -35,6 +39,18 @@ class Concept(Protocol):
 
     def labelled(self, target: str, positive: Mask, where: Where) -> Self:
         """With these values of the target as the positive class, in the subgroup."""
+
+    def ruled(self, terms: Terms, is_positive: Callable[[Floats], Mask], where: Where) -> Self:
+        """With a label that depends on the sum of these terms alone, in the subgroup."""
+
+    def noisy(self, chances: Floats, where: Where) -> Self:
+        """With a negative and a positive label flipped at these chances, in the subgroup."""
+
+    def widened(self, shifts: Shifts) -> Self:
+        """The same distribution, whose columns also list each value that the shifts can reach."""
+
+    def shifted(self, column: str, by: float, where: Where) -> Self:
+        """With a number added to the column, in the subgroup. It must have been `widened`."""
 
     def swapped(self, column: str, order: NDArray[np.intp]) -> Self:
         """With the column's values exchanged: each takes the place that `order` gives."""
@@ -63,6 +79,58 @@ def is_text(values: tuple[Value, ...]) -> bool:
     return isinstance(values[0], str)
 
 
+def parse_subgroup(declared: object, values: Values) -> Where:
+    """The subgroup that a `where` declares."""
+    where = {}
+    for name, chosen in d.mapping(declared).items():
+        column = d.column(name, values)
+        with d.at(name):
+            where[column] = select(chosen, values[column])
+    return where
+
+
+def in_subgroup(where: Where, drawn: Mapping[str, Codes], n_rows: int) -> Mask:
+    """Which of the rows are in the subgroup."""
+    inside = np.ones(n_rows, bool)
+    for name, mask in where.items():
+        inside &= mask[drawn[name]]
+    return inside
+
+
+def _plus(value: Any, by: float) -> Any:
+    """The sum as it would be written down, in which 0.7 and 0.1 make 0.8."""
+    return value + by if isinstance(value + by, int) else float(f"{value + by:.15g}")
+
+
+def _reachable(
+    values: tuple[Value, ...], shifts: Collection[Sequence[float]], most: int
+) -> tuple[Value, ...]:
+    """The values and all that the shifts can make of them, in ascending order with NaN last."""
+    if not shifts:
+        return values
+    known = [value for value in values if value == value]
+    found = set(known)
+    for own in shifts:
+        reached = set(known)
+        for by in own:
+            reached |= {_plus(value, by) for value in reached}
+            found |= reached
+            d.check_size(len(found), "values of a shifted column", most)
+    return (*sorted(found), *(value for value in values if value != value))
+
+
+def _nearest(values: Sequence[Value], wanted: Sequence[Value]) -> NDArray[np.intp]:
+    """The position of each wanted value, or else that of the nearest number."""
+    if wanted == values:
+        return np.arange(len(values))
+    positions = {value: position for position, value in enumerate(values)}
+    order = np.argsort(numbers := np.array(values, float))
+    middles = (numbers[order][:-1] + numbers[order][1:]) / 2
+    nearest = order[np.searchsorted(middles, np.array(wanted, float), "right")]
+    nearest[np.isnan(np.array(wanted, float))] = order[-1]
+    return np.array([positions.get(v, near) for v, near in zip(wanted, nearest, strict=True)])
+
+
 _CENSUS_ROWS = 2**16
 
 
@@ -70,6 +138,7 @@ _CENSUS_ROWS = 2**16
 class Node:
     parents: tuple[str, ...]
     table: Floats  # an axis per parent, then the shares of the column's own values
+    weights: tuple[float, ...] = ()  # Those of the parents, if the column is their sum.
 
     @property
     def lines(self) -> Floats:
@@ -102,6 +171,25 @@ def check_table(shape: tuple[int, ...], other_cells: int) -> None:
     d.check_size(cells, "table cells", d.MAX_TABLE_CELLS, "Use fewer parents or values.")
 
 
+def sum_table(
+    parents: Sequence[tuple[Value, ...]], weights: Sequence[float], other_cells: int
+) -> tuple[tuple[Value, ...], Floats]:
+    """The values of a weighted sum of columns, and a table that leaves one in each line."""
+    sizes = tuple(map(len, parents))
+    check_table((*sizes, 1), other_cells)
+    terms = [np.array(own, float) * weight for own, weight in zip(parents, weights, strict=True)]
+    distinct, codes = np.unique(_all_sums(terms).ravel(), return_inverse=True)
+    d.check_size(len(distinct), "values", d.MAX_VALUES)
+    check_table((*sizes, len(distinct)), other_cells)
+    values = tuple(int(value) if value.is_integer() else value for value in distinct.tolist())
+    return values, np.eye(len(values))[codes].reshape(*sizes, -1)
+
+
+def _all_sums(terms: Iterable[Floats]) -> Floats:
+    """An axis for each column. The sums are rounded, so that 0.1 and 0.2 make 0.3."""
+    return reduce(np.add.outer, terms, np.zeros(())).round(9)
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """A concept in which a change to one column flows on to those that depend on it."""
@@ -113,9 +201,43 @@ class Network:
         table = np.column_stack([~positive, positive]).astype(float)
         if LABEL not in self.nodes:
             return self._with({LABEL: Node((target,), table)})
-        node, inside = self._split(LABEL, {target: np.ones_like(positive), **where})
-        rule = _along(table, node.parents.index(target), len(node.parents))
-        return self._with({LABEL: Node(node.parents, np.where(inside, rule, node.table))})
+        return self._relabelled((target,), table, where)
+
+    def ruled(self, terms: Terms, is_positive: Callable[[Floats], Mask], where: Where) -> Self:
+        check_table((*map(len, terms.values()), 2), self._cells)
+        table = np.eye(2)[is_positive(_all_sums(terms.values())).astype(np.intp)]
+        if not where:
+            return self._with({LABEL: Node(tuple(terms), table)})
+        return self._relabelled(tuple(terms), table, where)
+
+    def noisy(self, chances: Floats, where: Where) -> Self:
+        node, inside = self._split(LABEL, where)
+        flipped = node.table * chances
+        table = np.where(inside, node.table - flipped + flipped[..., ::-1], node.table)
+        return self._with({LABEL: Node(node.parents, table)})
+
+    def widened(self, shifts: Shifts) -> Self:
+        values, nodes = dict(self.values), dict(self.nodes)
+        for name in self._order():
+            node, own = nodes[name], values[name]
+            cells = sum(other.table.size for other in nodes.values()) - node.table.size
+            parents, table = [values[parent] for parent in node.parents], node.table
+            if node.weights:
+                own, table = sum_table(parents, node.weights, cells)
+            values[name] = _reachable(own, shifts.get(name, ()), d.MAX_VALUES)
+            check_table((*map(len, parents), len(values[name])), cells)
+            # No shares were declared for a parent's new values, so the nearest value lends its own.
+            for axis, parent in enumerate(() if node.weights else node.parents):
+                table = table.take(_nearest(self.values[parent], values[parent]), axis)
+            table = _moved(table, _nearest(values[name], own), len(values[name]))
+            nodes[name] = replace(node, table=table)
+        return replace(self, values=values, nodes=nodes)
+
+    def shifted(self, column: str, by: float, where: Where) -> Self:
+        node, inside = self._split(column, where)
+        own = self.values[column]
+        table = _moved(node.table, _nearest(own, [_plus(value, by) for value in own]), len(own))
+        return self._with({column: Node(node.parents, np.where(inside, table, node.table))})
 
     def swapped(self, column: str, order: NDArray[np.intp]) -> Self:
         changed = {}
@@ -209,6 +331,18 @@ class Network:
             needed.update(self.nodes[name].parents if name in needed else ())
         return replace(self, nodes={k: v for k, v in self.nodes.items() if k in needed})
 
+    @property
+    def _cells(self) -> int:
+        return sum(node.table.size for node in self.nodes.values())
+
+    def _relabelled(self, columns: tuple[str, ...], table: Floats, where: Where) -> Self:
+        """With this table for the label in the subgroup. It has an axis for each of `columns`."""
+        everyone = {name: np.ones(len(self.values[name]), bool) for name in columns}
+        node, inside = self._split(LABEL, {**everyone, **where})
+        table = np.expand_dims(table, tuple(range(len(columns), len(node.parents))))
+        table = np.moveaxis(table, range(len(columns)), list(map(node.parents.index, columns)))
+        return self._with({LABEL: Node(node.parents, np.where(inside, table, node.table))})
+
     def _order(self) -> list[str]:
         return parents_first({name: node.parents for name, node in self.nodes.items()})
 
@@ -221,7 +355,7 @@ class Network:
         added = tuple(name for name in where if name not in node.parents)
         parents = added + node.parents
         shape = (*(len(self.values[name]) for name in added), *node.table.shape)
-        check_table(shape, sum(other.table.size for other in self.nodes.values()) - node.table.size)
+        check_table(shape, self._cells - node.table.size)
         widened = Node(parents, np.broadcast_to(node.table, shape))
         self._with({column: widened})._order()  # refuses a circle
         inside = np.ones(1, bool)
@@ -235,6 +369,13 @@ class Network:
             return self.nodes[column].table
         codes = self.ancestry([column]).draw(draws.bits(), _CENSUS_ROWS)[column]
         return np.bincount(codes, minlength=len(self.values[column])) / _CENSUS_ROWS
+
+
+def _moved(table: Floats, positions: NDArray[np.intp], n_values: int) -> Floats:
+    """The table with the share of each of its column's values moved to a new position."""
+    moved = np.zeros((*table.shape[:-1], n_values))
+    np.add.at(moved, (..., positions), table)
+    return moved
 
 
 def _along(lines: NDArray[Any], axis: int, n_parents: int) -> NDArray[Any]:
@@ -257,9 +398,38 @@ class Rows:
         return len(next(iter(self.codes.values())))
 
     def labelled(self, target: str, positive: Mask, where: Where) -> Self:
-        rule = self.codes.get(LABEL, np.zeros(len(self), np.uint8)).copy()
+        rule = self.codes.get(LABEL, np.zeros(len(self)))
+        rule = rule.astype(draws.code_type(len(self.rules) + 1))
         rule[self._inside(where)] = len(self.rules)
         return replace(self._with(LABEL, rule), target=target, rules=(*self.rules, positive))
+
+    def ruled(self, terms: Terms, is_positive: Callable[[Floats], Mask], where: Where) -> Self:
+        sums = reduce(np.add, (own[self.codes[name]] for name, own in terms.items())).round(9)
+        inside = self._inside(where)
+        if np.isnan(sums[inside]).any():
+            raise InputError(
+                "a column of the sum has gaps. Fill them in, or leave them by 'where'."
+            )
+        return self._with_labels(inside, is_positive(sums[inside]))
+
+    def noisy(self, chances: Floats, where: Where) -> Self:
+        labels = self.take(np.arange(len(self)))[LABEL]
+        luck = draws.uniform(draws.bits(len(self.values), len(self.rules)), len(self))
+        flipped = self._inside(where) & (luck < chances[labels])
+        return self._with_labels(flipped, labels[flipped] == 0)
+
+    def widened(self, shifts: Shifts) -> Self:
+        values, codes = dict(self.values), dict(self.codes)
+        for name, own in shifts.items():
+            values[name] = wider = _reachable(values[name], own, d.MAX_ROWS)
+            positions = _nearest(wider, self.values[name]).astype(draws.code_type(len(wider)))
+            codes[name] = positions[codes[name]]
+        return replace(self, values=values, codes=codes)
+
+    def shifted(self, column: str, by: float, where: Where) -> Self:
+        own, codes, inside = self.values[column], self.codes[column].copy(), self._inside(where)
+        codes[inside] = _nearest(own, [_plus(value, by) for value in own])[codes[inside]]
+        return self._with(column, codes)
 
     def swapped(self, column: str, order: NDArray[np.intp]) -> Self:
         return self._with(column, order.astype(self.codes[column].dtype)[self.codes[column]])
@@ -310,10 +480,15 @@ class Rows:
     def _with(self, column: str, codes: Codes) -> Self:
         return replace(self, codes={**self.codes, column: codes})
 
+    def _with_labels(self, rows: Mask, labels: Mask) -> Self:
+        """With these labels in these rows, by a rule that is always false and one always true."""
+        never = np.zeros_like(self.rules[0])
+        rule = self.codes[LABEL].astype(draws.code_type(len(self.rules) + 2))
+        rule[rows] = len(self.rules) + labels
+        return replace(self._with(LABEL, rule), rules=(*self.rules, never, ~never))
+
     def _inside(self, where: Where) -> Mask:
-        inside = np.ones(len(self), bool)
-        for name, mask in where.items():
-            inside &= mask[self.codes[name]]
+        inside = in_subgroup(where, self.codes, len(self))
         if not inside.any():
             raise InputError("no row is in this subgroup.")
         return inside

@@ -126,6 +126,13 @@ def text(value: object) -> str:
     return value
 
 
+def boolean(value: object) -> bool:
+    """The value, if it is true or false."""
+    if not isinstance(value, bool):
+        raise expected("true or false", value)
+    return value
+
+
 def fraction(value: object) -> float:
     """The value, if it is a number from 0 to 1."""
     if not 0 <= (number := finite_number(value)) <= 1:

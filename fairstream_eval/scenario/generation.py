@@ -4,7 +4,7 @@ import hashlib
 import json
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import chain, repeat
 from math import nan
@@ -31,7 +31,7 @@ from fairstream_eval.scenario.concepts import (
 )
 from fairstream_eval.scenario.data import Categories
 from fairstream_eval.scenario.origins import ScenarioGroups
-from fairstream_eval.scenario.timeline import Phase, mixtures, phases_at
+from fairstream_eval.scenario.timeline import FeedbackRule, Phase, label_delays, mixtures, phases_at
 from fairstream_eval.scores.metrics.fairness import FAIRNESS, Metric, find_metric
 from fairstream_eval.traces.selection import Band
 
@@ -179,7 +179,7 @@ class Stream:
         return zip(rows, labels, strict=True)
 
 
-_STREAM, _SAMPLE, _SHUFFLE = range(3)
+_STREAM, _SAMPLE, _SHUFFLE, _FEEDBACK = 0, 1, 2, -1  # These keep the sources of draws apart.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -197,6 +197,8 @@ class Scenario:
     notes: tuple[str, ...]  # what a reader should know about how the data was read
     _groups: ScenarioGroups
     _originals: Mapping[str, tuple[Any, ...]]  # each feature's values as the learner gets them
+    _shares: draws.Floats  # Phase x concept: the concepts' shares outside transitions.
+    _feedback: tuple[FeedbackRule, ...]
     _best: dict[tuple[str, float], tuple[float, ...]] = field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -226,8 +228,10 @@ class Scenario:
 
     @property
     def same_stream_at_every_seed(self) -> bool:
-        """True for a table in its own order, unless the seed decides rows of a transition."""
-        return self.order == "file" and not any(phase.transition for phase in self.phases)
+        """True for a table in its own order, unless the seed mixes concepts or picks labels."""
+        by_lot = any(0 < (rule.share or 0) < 1 for rule in self._feedback)
+        gradual = any(phase.transition for phase in self.phases)
+        return self.order == "file" and not (gradual or self._mixed or by_lot)
 
     @property
     def group_columns(self) -> tuple[str, ...]:
@@ -249,6 +253,12 @@ class Scenario:
         """Its accuracy floor as a share of the best rule's lead over guessing, if it has one."""
         return self.declaration.get("accuracy_share")
 
+    @property
+    def strength(self) -> float | Mapping[str, float]:
+        """The strength of its drift, from 0 to 1, or that of each concept that it names."""
+        strength: float | Mapping[str, float] = self.declaration.get("strength", 1.0)
+        return strength
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that decides the streams, whatever files and names declare it."""
@@ -260,6 +270,10 @@ class Scenario:
         if schema.sensitive not in schema.columns:  # so its values do not tell the groups
             roles += schema.groups
         digest = hashlib.sha256(json.dumps([roles, self._features, timeline, self.order]).encode())
+        if self._mixed:
+            digest.update(json.dumps(self._shares.tolist()).encode())
+        for rule in self._feedback:
+            digest.update(json.dumps(rule.content()).encode())
         for concept in self.concepts.values():
             for part in concept.content():
                 if isinstance(part, str):
@@ -293,7 +307,12 @@ class Scenario:
             # The stream's own draws would sort, not shuffle, a file generated at this seed.
             shuffler = draws.bits(_SHUFFLE, seed) if self.order == "shuffled" else None
             parts = without_replacement(tables, chosen, shuffler)
-        return self.stream_of(self._merge(chosen, parts), self.changepoints)
+        drawn = self._merge(chosen, parts)
+        stream = self.stream_of(drawn, self.changepoints)
+        if not self._feedback:
+            return stream
+        delays = label_delays(self._feedback, drawn, draws.bits(_FEEDBACK, seed))
+        return replace(stream, delays=delays)
 
     def sample(self, row: int, n_rows: int, seed: int = 0) -> Stream:
         """Rows from the concept, or the blend, in force at `row`, apart from the stream's draws.
@@ -379,7 +398,10 @@ class Scenario:
             rows: Rows of the stream in ascending order, which may repeat.
             source: The random numbers that decide where concepts are mixed.
         """
-        return np.array(self._indexes, np.uint16)[phases_at(self.phases, rows, source)]
+        phases = phases_at(self.phases, rows, source)
+        if self._mixed:
+            return draws.choose(source, self._shares, phases.astype(np.intp))
+        return np.array(self._indexes, np.uint16)[phases]
 
     def group_codes(self, drawn: Drawn) -> NDArray[np.uint8]:
         """Each drawn row's position in `schema.groups`.
@@ -420,9 +442,12 @@ class Scenario:
 
     @property
     def _indexes(self) -> list[int]:
-        """Each phase's position among the concepts."""
-        positions = {name: index for index, name in enumerate(self.concepts)}
-        return [positions[phase.concept] for phase in self.phases]
+        """For each phase, the position of the concept that has most of its rows."""
+        return [*map(int, self._shares.argmax(axis=1))]
+
+    @property
+    def _mixed(self) -> bool:
+        return np.count_nonzero(self._shares) > len(self.phases)
 
     def _find_best(self, metric: str, limit: float) -> tuple[float, ...]:
         networks, schema = cast(list[Network], list(self.concepts.values())), self.schema
@@ -444,9 +469,11 @@ class Scenario:
             mixed = np.flatnonzero(shares)
             return cases(*mixed).best_accuracy(np.array(shares)[mixed], metric, limit)
 
-        shares = np.eye(len(networks))[self._indexes]
         return tuple(
-            sum(part * best(*mixture) for part, mixture in mixtures(self.phases, index, shares))
+            sum(
+                part * best(*mixture)
+                for part, mixture in mixtures(self.phases, index, self._shares)
+            )
             for index in range(len(self.phases))
         )
 
@@ -457,7 +484,9 @@ class Scenario:
 
     def _merge(self, chosen: draws.Codes, parts: Iterable[Drawn]) -> Drawn:
         """Each concept's rows, put in the places where it was chosen."""
-        sizes = {name: len(values) for name, values in self._features.items()} | {LABEL: 2}
+        values = self.concepts[self.phases[0].concept].values
+        asked = [name for rule in self._feedback for name in (*rule.where, rule.column) if name]
+        sizes = {name: len(values[name]) for name in (*self.schema.columns, *asked)} | {LABEL: 2}
         codes = {name: np.empty(len(chosen), draws.code_type(n)) for name, n in sizes.items()}
         for index, part in enumerate(parts):
             places = chosen == index

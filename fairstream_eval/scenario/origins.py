@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from itertools import accumulate, pairwise
 from math import prod
 from pathlib import Path
@@ -23,11 +22,13 @@ from fairstream_eval.scenario.concepts import (
     Network,
     Node,
     Rows,
+    Shifts,
     Value,
     Values,
     check_table,
     is_text,
     parents_first,
+    sum_table,
 )
 from fairstream_eval.scenario.data import (
     PAIR_TARGET,
@@ -41,7 +42,8 @@ from fairstream_eval.scenario.data import (
     is_pairs,
     read_sources,
 )
-from fairstream_eval.scenario.draws import Floats
+from fairstream_eval.scenario.draws import Floats, code_type
+from fairstream_eval.scenario.timeline import BASE, feedback_columns
 from fairstream_eval.tables.sources import files_at, is_frame
 from fairstream_eval.traces.arrays import as_long_column
 from fairstream_eval.traces.columns import Column
@@ -62,6 +64,7 @@ class Roles:
     target: str
     hidden: frozenset[str]  # no features, but changes may use them
     time: str | None
+    arrivals: frozenset[str]  # These columns hold the time at which each label became known.
 
 
 def parse_roles(given: Mapping[str, Any], headings: Sequence[str]) -> Roles:
@@ -88,6 +91,14 @@ def parse_roles(given: Mapping[str, Any], headings: Sequence[str]) -> Roles:
         band_starts(groups, None, given.get("bands"))
     with d.at("protected"):
         starts = band_starts(groups, given.get("protected"), given.get("bands"))
+    # When a label arrives often gives it away, so the learner gets that only on request.
+    with d.at("feedback"):
+        delays, arrivals = (feedback_columns(given, key, headings) for key in ("delay", "arrival"))
+        if arrivals and not times:
+            raise InputError("'arrival' goes with 'time'. For a number of rows, give 'delay'.")
+        if arrivals & {target, *groups, *times, *named("columns")}:
+            raise InputError("a column of arrivals can have no other role.")
+    hidden |= (delays | arrivals) - {*named("columns"), *groups}
     if "columns" in given:
         kept = list(dict.fromkeys([*named("columns"), *groups]))
     else:
@@ -98,6 +109,7 @@ def parse_roles(given: Mapping[str, Any], headings: Sequence[str]) -> Roles:
         target=target,
         hidden=frozenset(hidden),
         time=times[0] if times else None,
+        arrivals=frozenset(arrivals),
     )
 
 
@@ -149,12 +161,10 @@ def parse_population(declared: object) -> Network:
                 with d.at(key):
                     parents[name] = parse_parents(named, columns)
         for name in parents_first(parents):
-            sizes = tuple(len(values[parent]) for parent in parents[name])
             cells = sum(node.table.size for node in nodes.values())
             with d.at(name):
                 parse = _sum_column if "sum" in columns[name] else _table_column
-                values[name], table = parse(columns[name], sizes, cells, values)
-            nodes[name] = Node(parents[name], table.reshape(*sizes, -1))
+                values[name], nodes[name] = parse(columns[name], cells, values)
     return Network({name: values[name] for name in columns}, nodes)
 
 
@@ -186,8 +196,10 @@ def parse_shares(declared: object, n_lines: int, n_values: int) -> Floats:
 
 
 def _table_column(
-    column: Mapping[str, Any], sizes: tuple[int, ...], cells: int, _: Values
-) -> tuple[tuple[Value, ...], Floats]:
+    column: Mapping[str, Any], cells: int, known: Values
+) -> tuple[tuple[Value, ...], Node]:
+    parents = tuple(column.get("parents", ()))
+    sizes = tuple(len(known[parent]) for parent in parents)
     d.fields(column, "values shares" if sizes else "values", "parents shares")
     with d.at("values"):
         listed = d.items(column["values"])
@@ -200,29 +212,23 @@ def _table_column(
     check_table((*sizes, len(values)), cells)
     with d.at("shares"):
         shares = column.get("shares", [1] * len(values))
-        return values, parse_shares(shares, prod(sizes), len(values))
+        table = parse_shares(shares, prod(sizes), len(values))
+    return values, Node(parents, table.reshape(*sizes, -1))
 
 
 def _sum_column(
-    column: Mapping[str, Any], sizes: tuple[int, ...], cells: int, known: Values
-) -> tuple[tuple[Value, ...], Floats]:
-    """A weighted sum of other columns, as a table that leaves one value in each line."""
-    check_table((*sizes, 1), cells)
-    terms = []
+    column: Mapping[str, Any], cells: int, known: Values
+) -> tuple[tuple[Value, ...], Node]:
+    weights = []
     for parent, weight in column["sum"].items():
         with d.at(f"sum.{parent}"):
             if is_text(known[parent]):
                 raise InputError("only columns of numbers can be summed.")
-            terms.append(np.array(known[parent], dtype=float) * finite_number(weight))
-    sums = reduce(np.add.outer, terms, np.zeros(1)).ravel().round(9)  # 0.1 + 0.2 is 0.3
-    distinct, codes = np.unique(sums, return_inverse=True)
-    d.check_size(len(distinct), "values", d.MAX_VALUES)
-    check_table((*sizes, len(distinct)), cells)
-    values = tuple(int(value) if value.is_integer() else value for value in distinct.tolist())
-    return values, np.eye(len(values))[codes]
+            weights.append(finite_number(weight))
+    values, table = sum_table([known[parent] for parent in column["sum"]], weights, cells)
+    return values, Node(tuple(column["sum"]), table, tuple(weights))
 
 
-BASE = "base"
 _TELLING_ROWS = 20_000
 DATA_KEYS = "data names encoding time time_format order changepoints"
 
@@ -242,6 +248,13 @@ class Origins:
     def values(self) -> Values:
         """Each column's values as the concepts hold them, with categories as their names."""
         return next(iter(self.concepts.values())).values
+
+    def widened(self, shifts: Shifts) -> "Origins":
+        """With room in each column for the values that the shifts can reach."""
+        concepts = {name: concept.widened(shifts) for name, concept in self.concepts.items()}
+        values = next(iter(concepts.values())).values
+        changed = {name: own for name, own in values.items() if own != self.values[name]}
+        return replace(self, concepts=concepts, originals={**self.originals, **changed})
 
 
 def resolve_origin(given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -313,9 +326,17 @@ def _from_data(given: Mapping[str, Any]) -> Origins:
     sources = read_sources(every_part, given.get("names"), given.get("encoding"), named)
     roles = parse_roles(given, list(map(str, sources[0].frame)))
     columns = _encode_columns(sources, roles)
-    times = _times(sources, roles.time, given.get("time_format"))
+    if "time_format" in given and roles.time is None:
+        raise InputError("'time_format' goes with 'time'.")
+    with d.at("time"):
+        times = (
+            None if roles.time is None else _times(sources, roles.time, given.get("time_format"))
+        )
     sizes = (len(source.frame) for source in sources)
-    edges = accumulate((sum(next(sizes) for _ in key) for key in distinct), initial=0)
+    edges = [*accumulate((sum(next(sizes) for _ in key) for key in distinct), initial=0)]
+    for name in sorted(roles.arrivals) if times is not None else ():
+        with d.at("feedback"):
+            columns[name] = _rows_until(sources, name, given.get("time_format"), times, edges)
     values = {name: column.values for name, column in columns.items()}
     tables = {}
     for origin, (key, (start, stop)) in enumerate(zip(distinct, pairwise(edges), strict=True)):
@@ -342,7 +363,7 @@ def _encode_columns(sources: Sequence[DataSource], roles: Roles) -> dict[str, En
         elif name == roles.target:
             with d.at("target"):
                 columns[name] = encode(sources, name, "target")
-        elif name in roles.features or name in roles.hidden:
+        elif name in roles.features or name in roles.hidden - roles.arrivals:
             if name in roles.features:
                 _refuse_identifier(name, sources[0].frame[name])
             columns[name] = encode(sources, name, "feature")
@@ -359,20 +380,40 @@ def _refuse_identifier(name: str, column: "pd.Series[Any]") -> None:
 
 
 def _times(
-    sources: Sequence[DataSource], heading: str | None, time_format: str | None
-) -> NDArray[Any] | None:
-    if heading is None:
-        if time_format is not None:
-            raise InputError("'time_format' goes with 'time'.")
-        return None
+    sources: Sequence[DataSource], heading: str, time_format: str | None, rows: Any = slice(None)
+) -> NDArray[Any]:
     import pandas as pd
 
     from fairstream_eval.tables.times import parse_times
 
-    with d.at("time"):
-        joined = pd.concat([source.frame[heading] for source in sources])
-        column = replace(as_long_column(f"column {heading!r}", joined), heading=heading)
-        return parse_times(column, time_format)
+    joined = pd.concat([source.frame[heading] for source in sources]).iloc[rows]
+    column = replace(as_long_column(f"column {heading!r}", joined), heading=heading)
+    return parse_times(column, time_format)
+
+
+def _rows_until(
+    sources: Sequence[DataSource],
+    heading: str,
+    time_format: str | None,
+    times: Any,
+    edges: Sequence[int],
+) -> EncodedColumn:
+    """A column of arrival times as delays: the later rows of a table that come before each."""
+    known = np.concatenate([source.frame[heading].notna() for source in sources])
+    found = _times(sources, heading, time_format, known) if known.any() else times[:0]
+    if (found.dtype.kind == "M") != (times.dtype.kind == "M"):
+        raise InputError(f"{heading!r} and the time must both hold dates, or both numbers.")
+    arrivals = times.astype(np.result_type(times, found))
+    arrivals[known] = found
+    if (early := arrivals < times).any():
+        raise InputError(f"{heading!r} is earlier than the time in row {early.argmax()} (from 0).")
+    delays = np.empty(len(times))
+    for start, stop in pairwise(edges):
+        order = start + np.argsort(times[start:stop], kind="stable")
+        delays[order] = np.searchsorted(times[order], arrivals[order]) - np.arange(len(order)) - 1
+    distinct, codes = np.unique(np.where(known, delays.clip(0), np.nan), return_inverse=True)
+    values = tuple(distinct.tolist())
+    return EncodedColumn(values, codes.astype(code_type(len(values))), values)
 
 
 @dataclass(frozen=True, eq=False)

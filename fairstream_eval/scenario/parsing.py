@@ -1,6 +1,7 @@
 """From a scenario's declaration to a checked Scenario. Nothing in a declaration is run."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,20 @@ import numpy as np
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
 from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario.concepts import Concept, Rows, Value, Values, Where, is_text
+from fairstream_eval.scenario.concepts import (
+    Concept,
+    Mask,
+    Rows,
+    Shifts,
+    Terms,
+    Value,
+    Values,
+    is_text,
+    parse_subgroup,
+)
+from fairstream_eval.scenario.draws import Floats
 from fairstream_eval.scenario.generation import Scenario, Schema
 from fairstream_eval.scenario.origins import (
-    BASE,
     DATA_KEYS,
     Origins,
     Roles,
@@ -23,15 +34,22 @@ from fairstream_eval.scenario.origins import (
     parse_shares,
     resolve_origin,
 )
-from fairstream_eval.scenario.timeline import Phase, parse_order, parse_timeline
+from fairstream_eval.scenario.timeline import (
+    BASE,
+    Phase,
+    parse_feedback,
+    parse_order,
+    parse_strength,
+    parse_timeline,
+)
 from fairstream_eval.tables.sources import is_frame
-from fairstream_eval.traces.selection import find, finite_number, one_or_more, select
+from fairstream_eval.traces.selection import find, finite_number, one_or_more, parse_range, select
 from fairstream_eval.traces.trace import check_changepoints
 
 _REQUIRED = "sensitive target positive"
 _OPTIONAL = (
     "format name description protected bands harmful columns hide concepts timeline population"
-    f" accuracy_share {DATA_KEYS}"
+    f" strength feedback accuracy_share {DATA_KEYS}"
 )
 
 
@@ -53,10 +71,17 @@ def parse_scenario(
     """
     given = _checked_keys(declaration, Path(folder).resolve())
     origins = load_origins(given)
+    with d.at("concepts"):
+        if shifts := _shifts(given, origins.values):
+            origins = origins.widened(shifts)
     concepts = _concepts(given, origins)
     phases = _phases(given, concepts)
     d.check_size(phases[-1].stop * len(origins.values), "rows times columns", d.MAX_STREAM_CELLS)
-    used = {phase.concept: concepts[phase.concept] for phase in phases}
+    with d.at("strength"):
+        names, shares = parse_strength(given.get("strength", 1), phases, concepts)
+    with d.at("feedback"):
+        feedback = parse_feedback(given.get("feedback", []), origins.values)
+    used = {name: concepts[name] for name in names}
     groups = parse_groups(given.get("protected"), origins, list(used.values()))
     return Scenario(
         name=given.get("name") or name,
@@ -64,11 +89,13 @@ def parse_scenario(
         source=source,
         schema=_schema(given, origins, groups),
         phases=phases,
-        order=parse_order(given, used, phases),
+        order=parse_order(given, used, phases, shares),
         declaration=given,
         concepts=used,
         notes=origins.notes,
         _groups=groups,
+        _shares=shares,
+        _feedback=feedback,
         _originals={column: origins.originals[column] for column in origins.roles.features},
     )
 
@@ -89,8 +116,7 @@ def _checked_keys(declaration: Mapping[str, Any], folder: Path) -> dict[str, Any
         with d.at(key):
             d.text(given[key])
     with d.at("harmful"):
-        if not isinstance(given.get("harmful", False), bool):
-            raise d.expected("true or false", given["harmful"])
+        d.boolean(given.get("harmful", False))
     with d.at("accuracy_share"):
         d.fraction(given.get("accuracy_share", 0))
     given = resolve_origin(given, folder)
@@ -186,7 +212,10 @@ _KEYS = {  # required, optional
     "set": ("column value", "where"),
     "rescale": ("column values by", "where"),
     "shares": ("shares", "column where"),
+    "shift": ("column by", "where"),
     "threshold": ("positive", "where"),
+    "rule": ("sum positive", "where"),
+    "noise": ("rate", "label where"),
 }
 
 
@@ -201,7 +230,7 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
         if others and kind in ("swap", "shares"):
             raise InputError("there are several group columns, so name the one to change.")
     with d.at("where"):
-        where = _subgroup(change.get("where", {}), concept.values)
+        where = parse_subgroup(change.get("where", {}), concept.values)
     values = concept.values[column]
     match kind:
         case "swap":
@@ -233,19 +262,69 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
             with d.at("shares"):
                 shares = parse_shares(_in_order(change["shares"], values), 1, len(values))[0]
             return concept.reshared(column, shares, where)
+        case "shift":
+            return concept.shifted(column, change["by"], where)
+        case "rule":
+            with d.at("sum"):
+                terms = _terms(change["sum"], concept.values)
+            return concept.ruled(terms, partial(_in_range, change["positive"]), where)
+        case "noise":
+            with d.at("rate"):
+                chances = np.full(2, d.fraction(change["rate"]))
+            if "label" in change:
+                with d.at("label"):
+                    chances *= np.arange(2) == d.boolean(change["label"])
+            return concept.noisy(chances, where)
         case _:
             with d.at("positive"):
                 positive = select(change["positive"], concept.values[roles.target])
             return concept.labelled(roles.target, positive, where)
 
 
-def _subgroup(declared: object, values: Values) -> Where:
-    where = {}
-    for name, chosen in d.mapping(declared).items():
-        column = d.column(name, values)
+def _terms(declared: object, values: Values) -> Terms:
+    """What each value adds to a sum: a number times its weight, or a category's own points."""
+    terms = {}
+    for name, weight in d.mapping(declared).items():
+        own = values[column := d.column(name, values)]
         with d.at(name):
-            where[column] = select(chosen, values[column])
-    return where
+            if isinstance(weight, Mapping):
+                terms[column] = np.zeros(len(own))
+                for value, points in weight.items():
+                    terms[column][find(value, own)] = finite_number(points)
+            elif is_text(own):
+                raise d.expected(f"points for its values, as in {{ {own[0]} = 1 }}", weight)
+            else:
+                terms[column] = np.array(own, float) * finite_number(weight)
+    if not terms:
+        raise InputError("name at least one column.")
+    return terms
+
+
+def _in_range(declared: object, sums: Floats) -> Mask:
+    band = parse_range(d.mapping(declared))
+    positive = (sums >= band.at_least) & (sums < band.below)
+    if not positive.any():
+        raise InputError(
+            f"no sum is in this range. They run from {sums.min():g} to {sums.max():g}."
+        )
+    return positive
+
+
+def _shifts(given: Mapping[str, Any], values: Values) -> Shifts:
+    """The shifts that the concepts declare. All concepts share the values that these add."""
+    shifts: dict[str, dict[str, list[float]]] = {}
+    for name, changes in d.mapping(given.get("concepts", {})).items():
+        with d.at(name):
+            for index, change in enumerate(d.items(changes)):
+                if isinstance(change, Mapping) and change.get("change") == "shift":
+                    with d.at(f"[{index}]"):
+                        d.fields(change, "change column by", "where")
+                        if is_text(values[column := d.column(change["column"], values)]):
+                            raise InputError(f"a shift needs numbers, and {column!r} has none.")
+                        with d.at("by"):
+                            by = finite_number(change["by"])
+                    shifts.setdefault(column, {}).setdefault(name, []).append(by)
+    return {column: list(by_concept.values()) for column, by_concept in shifts.items()}
 
 
 def _in_order(shares: Any, values: tuple[Value, ...]) -> Any:

@@ -1,6 +1,5 @@
 """The course of a stream: which concept is in force at each row, and when labels arrive."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,8 +11,20 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import draws
-from fairstream_eval.scenario.concepts import Concept, Rows
+from fairstream_eval.scenario.concepts import (
+    LABEL,
+    Concept,
+    Drawn,
+    Rows,
+    Values,
+    Where,
+    in_subgroup,
+    parse_subgroup,
+)
 
+BASE = "base"  # This names the concept that no change has touched.
+NEVER = -1  # This is the delay of a label that does not arrive.
+_DECISIONS = ("refused", "accepted")
 _STEPS = 4  # Half a transition counts as this many stretches, each with a steady mixture.
 
 
@@ -63,6 +74,32 @@ def parse_timeline(declared: object, concepts: Collection[str]) -> tuple[Phase, 
     return tuple(phases)
 
 
+def parse_strength(
+    declared: object, phases: Sequence[Phase], concepts: Collection[str]
+) -> tuple[list[str], draws.Floats]:
+    """The concepts that a stream uses, and for each phase their shares outside transitions.
+
+    A weakened concept yields rows to that of the first phase, so that a strength of 0 is no drift.
+    That one in turn yields them to `BASE`.
+    """
+    opening, *later = used = list(dict.fromkeys(phase.concept for phase in phases))
+    if not isinstance(declared, Mapping):
+        declared = dict.fromkeys(later or used, d.fraction(declared))
+    strengths = dict.fromkeys(used, 1.0)
+    for name, strength in d.mapping(declared).items():
+        d.choice("concept of the timeline", name, used)
+        with d.at(name):
+            strengths[name] = d.fraction(strength)
+    if strengths[opening] < 1:
+        if opening == BASE or BASE not in concepts:
+            raise InputError(f"the stream opens with {opening!r}, which is no change to weaken.")
+        used = list(dict.fromkeys([*used, BASE]))
+    pure = dict(zip(used, np.eye(len(used)), strict=True))
+    rest = strengths[opening] * pure[opening] + (1 - strengths[opening]) * pure.get(BASE, 0)
+    mixed = {name: strengths[name] * pure[name] + (1 - strengths[name]) * rest for name in later}
+    return used, np.array([mixed.get(phase.concept, rest) for phase in phases])
+
+
 def mixtures(
     phases: Sequence[Phase], index: int, shares: draws.Floats
 ) -> Iterator[tuple[float, draws.Floats]]:
@@ -97,7 +134,10 @@ def phases_at(phases: Sequence[Phase], rows: NDArray[np.intp], source: draws.Bit
 
 
 def parse_order(
-    given: Mapping[str, Any], concepts: Mapping[str, Concept], phases: Sequence[Phase]
+    given: Mapping[str, Any],
+    concepts: Mapping[str, Concept],
+    phases: Sequence[Phase],
+    shares: draws.Floats,
 ) -> str:
     """The key `order` or its default, once it is clear that the tables have enough rows."""
     tables = {name: concept for name, concept in concepts.items() if isinstance(concept, Rows)}
@@ -110,19 +150,108 @@ def parse_order(
     if order == "resampled":
         return order
     advice = "Set order = 'resampled' to draw rows with replacement."
-    needed: Counter[int] = Counter()
-    for phase in phases:
-        needed[tables[phase.concept].origin] += phase.stop - phase.start
-    for before, phase in pairwise(phases):
-        old, new = tables[before.concept].origin, tables[phase.concept].origin
-        if old != new:  # any row of the transition could come from either
-            needed.update({old: phase.blend.stop - phase.start, new: phase.transition // 2})
     for name, table in tables.items():
         if table.weights is not None:
             raise InputError(f"concept {name!r} makes some rows more common than others. {advice}")
-        if needed[table.origin] > len(table):
+        # Wherever concepts are mixed, any row could come from this table.
+        uses = shares[:, [other.origin == table.origin for other in tables.values()]].any(axis=1)
+        needed = sum(p.stop - p.start for p, used in zip(phases, uses, strict=True) if used)
+        for phase, (before, after) in zip(phases[1:], pairwise(uses), strict=True):
+            if before != after:
+                needed += phase.blend.stop - phase.start if before else phase.transition // 2
+        if needed > len(table):
             raise InputError(
-                f"the timeline needs {needed[table.origin]:,} rows from the data of concept"
+                f"the timeline needs {needed:,} rows from the data of concept"
                 f" {name!r}, which has {len(table):,}. {advice}"
             )
     return order
+
+
+@dataclass(frozen=True, eq=False)
+class FeedbackRule:
+    """When the labels of some rows reach the learner, or how many of them do.
+
+    Attributes:
+        where: The rows that it is for. The label counts as a column.
+        decisions: Whether it holds when the learner refuses, and when it accepts.
+        share: The chance that the label arrives at all. None leaves that as it is.
+        column: The column that decides the delay. For a fixed delay any will do, so it is `LABEL`.
+        delays: The delay at each value of that column. None leaves the delay as it is.
+    """
+
+    where: Where
+    decisions: list[bool]
+    share: float | None
+    column: str
+    delays: NDArray[np.int64] | None
+
+    def content(self) -> list[object]:
+        """All that decides its effect, for a fingerprint."""
+        where = {name: mask.tolist() for name, mask in self.where.items()}
+        delays = None if self.delays is None else self.delays.tolist()
+        return [where, self.decisions, self.share, self.column, delays]
+
+
+def feedback_columns(given: Mapping[str, Any], key: str, headings: Sequence[str]) -> set[str]:
+    """The columns that the rules of `feedback` name under this key."""
+    named = (d.mapping(rule).get(key) for rule in d.items(given.get("feedback", [])))
+    return {d.column(name, headings) for name in named if isinstance(name, str)}
+
+
+def parse_feedback(declared: object, values: Values) -> tuple[FeedbackRule, ...]:
+    """The rules that the key `feedback` lists."""
+    d.check_size(len(entries := d.items(declared)), "rules", d.MAX_CHANGES)
+    rules = []
+    for index, entry in enumerate(entries):
+        with d.at(f"[{index}]"):
+            given = d.fields(entry, optional="delay arrival share label decision where")
+            if given.keys() >= {"delay", "arrival"}:
+                raise InputError("give either 'delay' or 'arrival'.")
+            if not given.keys() & {"delay", "arrival", "share"}:
+                raise InputError("give a 'delay', an 'arrival' or a 'share'.")
+            with d.at("where"):
+                where = {**parse_subgroup(given.get("where", {}), values)}
+            if "label" in given:
+                with d.at("label"):
+                    where[LABEL] = np.arange(2) == d.boolean(given["label"])
+            if "decision" in given:
+                d.choice("decision", given["decision"], _DECISIONS)
+            decisions = [given.get("decision", one) == one for one in _DECISIONS]
+            with d.at("share"):
+                share = d.fraction(given["share"]) if "share" in given else None
+            rules.append(FeedbackRule(where, decisions, share, *_delays(given, values)))
+    return tuple(rules)
+
+
+def _delays(given: Mapping[str, Any], values: Values) -> tuple[str, NDArray[np.int64] | None]:
+    with d.at("arrival"):
+        delay = d.text(given["arrival"]) if "arrival" in given else given.get("delay")
+    if delay is None:
+        return LABEL, None
+    if not isinstance(delay, str):
+        return LABEL, np.full(2, whole_number("delay", delay, 0, d.MAX_ROWS))
+    column = d.column(delay, values)
+    for value in values[column]:
+        if value == value and (isinstance(value, str) or value < 0 or value % 1 != 0):
+            raise InputError(
+                f"a delay is a whole number of rows, but {column!r} holds {value!r:.60}. For the"
+                " times at which labels became known, give 'arrival'."
+            )
+    rows = np.array(values[column], float).clip(0, d.MAX_ROWS)
+    return column, np.nan_to_num(rows, nan=NEVER).astype(np.int64)
+
+
+def label_delays(
+    rules: Sequence[FeedbackRule], drawn: Drawn, source: draws.Bits
+) -> NDArray[np.int64]:
+    """Row x decision: the rows until the label arrives. A later rule overrides an earlier one."""
+    n_rows = len(drawn[LABEL])
+    delays, shares = np.zeros((n_rows, 2), np.int64), np.ones((n_rows, 2))
+    for rule in rules:
+        cells = np.outer(in_subgroup(rule.where, drawn, n_rows), rule.decisions)
+        if rule.delays is not None:
+            np.copyto(delays, rule.delays[drawn[rule.column], None], where=cells)
+        if rule.share is not None:
+            shares[cells] = rule.share
+    delays[draws.uniform(source, n_rows)[:, None] >= shares] = NEVER
+    return delays
