@@ -7,29 +7,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from fairstream_eval.comparison.over_time import POINTS, over_time
-from fairstream_eval.comparison.paired import Comparison, compare
-from fairstream_eval.comparison.ranks import Ranks, rank_learners
-from fairstream_eval.comparison.recovery import recovery
-from fairstream_eval.comparison.tradeoff import tradeoff
+from fairstream_eval.comparison.significance import Comparison, Ranks, compare, rank_learners
 from fairstream_eval.files import StrPath
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report import summary_table, write_report
-from fairstream_eval.scores.scorecard import COLUMNS
+from fairstream_eval.report.paper import Metrics, score_table
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.text_table import TextTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from fairstream_eval.report.table import TextTable
-    from fairstream_eval.scores.metrics import Metric
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """One outcome for each learner and scenario.
+    """What `evaluate` found. It is true only if every verdict is "passed".
 
-    Where a method takes a metric or a segmentation, the default is the one that was judged.
+    Where a method takes a metric or a segmentation, the default is the first that was judged. The
+    figures need matplotlib, and all but `plot` fit a paper's column.
+
+    Attributes:
+        outcomes: One for each learner and scenario.
     """
 
     outcomes: tuple[Outcome, ...]
@@ -39,53 +38,84 @@ class Result:
         """Whether every verdict is "passed"."""
         return all(outcome.status == "passed" for outcome in self.outcomes)
 
-    def __bool__(self) -> bool:  # so that a bare `assert evaluate(...)` can fail
+    def __bool__(self) -> bool:  # This lets a bare `assert evaluate(...)` fail.
         return self.passed
 
     def to_frame(self) -> DataFrame:
-        """One row for each learner, scenario, seed, metric and segmentation."""
-        from pandas import DataFrame
+        """List every score.
 
-        rows = [
-            (outcome.learner, outcome.scenario, run.seed, *record.values())
-            for outcome in self.outcomes
-            for run in outcome.runs
-            for record in run.card.records()
-        ]
-        return DataFrame(rows, columns=["learner", "scenario", "seed", *COLUMNS])
+        Returns:
+            A row for each learner, scenario, seed, metric and segmentation.
+        """
+        from fairstream_eval.comparison.frames import scores
+
+        return scores(self.outcomes)
 
     def compare(self, against: str | None = None, segmentation: str | None = None) -> Comparison:
-        """The differences between learners, paired by seed, with intervals.
+        """Subtract the learners' scores on the same rows, with an interval for each difference.
 
-        against: The learner that all others are compared with. By default, every pair.
-        segmentation: The one whose scores are compared.
+        Args:
+            against: The learner that all others are compared with. By default, every pair.
+            segmentation: That of the fairness metrics.
+
+        Returns:
+            A difference for each scenario, pair of learners and metric.
         """
         return compare(self.outcomes, against=against, segmentation=segmentation)
 
     def ranks(self, metric: str | Metric | None = None, segmentation: str | None = None) -> Ranks:
-        """The learners' mean ranks over the scenarios, with Friedman's and Nemenyi's tests.
+        """Rank the learners on each scenario. Those below the accuracy floor rank last.
 
-        metric, segmentation: The score to rank by.
+        Args:
+            metric: The score to rank by.
+            segmentation: Its segmentation.
+
+        Returns:
+            The mean ranks, with Friedman's and Nemenyi's tests.
         """
         return rank_learners(self.outcomes, metric, segmentation)
 
-    def recovery(self, metric: str | Metric | None = None, limit: float | None = None) -> DataFrame:
-        """For each true change, the peak gap and the rows until it is back within the limit.
+    def plot_ranks(
+        self, metric: str | Metric | None = None, segmentation: str | None = None
+    ) -> Figure:
+        """Draw `ranks` as a critical-difference diagram.
 
-        metric: The fairness metric.
-        limit: By default, the one that the verdict used.
+        Args:
+            metric: The score to rank by.
+            segmentation: Its segmentation.
+
+        Returns:
+            A figure in which a bar joins the learners that the tests cannot tell apart.
         """
+        from fairstream_eval.report.figures import plot_ranks
+
+        return plot_ranks(self.ranks(metric, segmentation))
+
+    def recovery(self, metric: str | Metric | None = None, limit: float | None = None) -> DataFrame:
+        """Measure by the probes how each learner recovers from each true change.
+
+        Args:
+            metric: The fairness metric.
+            limit: By default, the one that the verdict used.
+
+        Returns:
+            For each `change`, the `peak` score until the next, whether the learner `recovered`,
+            after how many `rows`, and the `resolution` of that count in rows.
+        """
+        from fairstream_eval.comparison.frames import recovery
+
         return recovery(self.outcomes, metric, limit)
 
-    def table(
-        self, metric: str | Metric | None = None, segmentation: str | None = None
-    ) -> TextTable:
-        """Scenarios by learners, with the best in bold, for LaTeX or Markdown.
+    def table(self, metric: Metrics = None, segmentation: str | None = None) -> TextTable:
+        """Tabulate the mean scores, with the best in bold, for LaTeX or Markdown.
 
-        metric, segmentation: The score to show.
+        Args:
+            metric: The score to show, or a list such as a fairness metric and an accuracy.
+            segmentation: Its segmentation. For a list, that of the fairness metrics.
+
+        Returns:
+            A row for each scenario and metric, and a column for each learner.
         """
-        from fairstream_eval.report.paper import score_table
-
         return score_table(self.outcomes, metric, segmentation)
 
     def tradeoff(
@@ -94,12 +124,19 @@ class Result:
         performance: str = "balanced_accuracy",
         scenario: str | None = None,
     ) -> DataFrame:
-        """Each learner's fairness and performance, and whether it is on the Pareto front.
+        """Set each learner's fairness against its performance.
 
-        metric: The fairness metric.
-        performance: What to set against it, such as "kappa" or "run_time".
-        scenario: The name of one. By default, the mean over all.
+        Args:
+            metric: The fairness metric.
+            performance: What to set against it, such as "kappa" or "run_time".
+            scenario: The name of one. By default, the mean over all.
+
+        Returns:
+            The columns `learner`, the two metrics, and `pareto`, which is true if no other learner
+            beats it in both. A learner that lacks a score on any scenario has NaN.
         """
+        from fairstream_eval.comparison.frames import tradeoff
+
         return tradeoff(self.outcomes, metric, performance, scenario)
 
     def plot_tradeoff(
@@ -108,41 +145,64 @@ class Result:
         performance: str = "balanced_accuracy",
         scenario: str | None = None,
     ) -> Figure:
-        """A matplotlib figure of `tradeoff`, which fits a paper's column.
+        """Draw `tradeoff`.
 
-        metric, performance, scenario: As for `tradeoff`.
+        Args:
+            metric: The fairness metric.
+            performance: What to set against it.
+            scenario: The name of one. By default, the mean over all.
+
+        Returns:
+            A figure with the Pareto front, the limit and the best accuracy within it.
         """
-        from fairstream_eval.report.paper import plot_tradeoff
+        from fairstream_eval.report.figures import plot_tradeoff
 
         return plot_tradeoff(self.outcomes, metric, performance, scenario)
 
     def over_time(
-        self, metric: str | Metric | None = None, scenario: str | None = None, points: int = POINTS
+        self, metric: str | Metric | None = None, scenario: str | None = None, points: int = 50
     ) -> DataFrame:
-        """Each learner's score in equal stretches of the stream, as a mean over the seeds.
+        """Score each learner in equal stretches of the stream.
 
-        metric: Any that was scored.
-        scenario: The name of one. By default, all.
-        points: How many stretches to cut the stream into.
+        Args:
+            metric: Any that was scored.
+            scenario: The name of one. By default, all.
+            points: How many stretches to cut the stream into.
+
+        Returns:
+            The columns `learner`, `scenario`, `start` and `stop`, and the mean `value` over the
+            seeds with its `sd`. A learner that crashed has no rows.
         """
+        from fairstream_eval.comparison.frames import over_time
+
         return over_time(self.outcomes, metric, scenario, points)
 
     def plot_over_time(
-        self, metric: str | Metric | None = None, scenario: str | None = None, points: int = POINTS
+        self, metric: str | Metric | None = None, scenario: str | None = None, points: int = 50
     ) -> Figure:
-        """A matplotlib figure of `over_time`, which fits a paper's column.
+        """Draw `over_time`.
 
-        metric, scenario, points: As for `over_time`.
+        Args:
+            metric: Any that was scored.
+            scenario: The name of one. By default, all.
+            points: How many stretches to cut the stream into.
+
+        Returns:
+            A figure with a panel for each scenario and a line for each learner.
         """
-        from fairstream_eval.report.paper import plot_over_time
+        from fairstream_eval.report.figures import plot_over_time
 
         return plot_over_time(self.outcomes, metric, scenario, points)
 
     def plot(self, metric: str | Metric | None = None, seed: int | None = None) -> Figure:
-        """A matplotlib figure of each outcome over time.
+        """Draw the charts that the HTML report has for each outcome.
 
-        metric: The fairness metric to draw.
-        seed: The run to draw. By default, the worst.
+        Args:
+            metric: The fairness metric to draw.
+            seed: The run to draw. By default, the worst.
+
+        Returns:
+            A figure with a row of charts for each outcome.
         """
         from fairstream_eval.report.figures import plot_runs
 
@@ -151,14 +211,19 @@ class Result:
     def report(self, path: StrPath) -> None:
         """Write the scores and verdicts to a file.
 
-        path: Its extension chooses the format: .html, .json, .csv, .md or .tex.
+        Args:
+            path: Its extension chooses the format: .html, .json, .csv, .md, .tex or .txt.
         """
         write_report(self.outcomes, path)
 
     def save_traces(self, folder: StrPath) -> list[Path]:
-        """Write each run to a file, to be scored again without the learner, and give the paths.
+        """Write each run to a file, to be scored again without the learner.
 
-        folder: Where the files go, as LEARNER.SCENARIO.SEED.trace.
+        Args:
+            folder: Where the files go, as LEARNER.SCENARIO.SEED.trace.
+
+        Returns:
+            The files' paths.
         """
         from fairstream_eval.tables.trace_files import save_trace
 
@@ -180,5 +245,5 @@ class Result:
 
 
 def _file_name(name: str) -> str:
-    """Safe in any file system, and different for different names."""
+    """A name that is safe in any file system, and different for different names."""
     return quote(name, safe="").replace(".", "%2E")

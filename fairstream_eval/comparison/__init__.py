@@ -1,5 +1,1 @@
-"""What is done with several results: paired differences, ranks, recovery and baselines."""
-
-from fairstream_eval.comparison.paired import Comparison, Difference, compare
-
-__all__ = ["Comparison", "Difference", "compare"]
+"""What is done with several results: differences, ranks, frames, recorded runs and baselines."""

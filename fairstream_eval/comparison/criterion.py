@@ -1,4 +1,4 @@
-"""The score that learners are compared by, and which way is better."""
+"""The score that learners are compared by, and the outcomes arranged for a comparison."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -9,9 +9,10 @@ from typing import Any, Protocol, Self
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.harness.settings.scoring import import_metrics
+from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.performance import PERFORMANCE, Measure, definition_of
-from fairstream_eval.scores.scorecard import Scorecard
+from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.verdict import MIN_COVERAGE
 
 # A scorecard has these as attributes, whether or not they were asked for.
@@ -19,6 +20,8 @@ _ALWAYS_SCORED = {name: PERFORMANCE[name] for name in ("accuracy", "balanced_acc
 
 
 class HasOutcomes(Protocol):
+    """A `Result`, which this package cannot import."""
+
     @property
     def outcomes(self) -> Sequence[Outcome]: ...
 
@@ -28,7 +31,7 @@ Results = HasOutcomes | Outcome | Iterable[Outcome]
 
 @dataclass(frozen=True)
 class Criterion:
-    """One metric under one segmentation."""
+    """One metric under one segmentation. A recorded run has no probes, so its log stands in."""
 
     definition: Metric | Measure
     segmentation: str
@@ -50,17 +53,17 @@ class Criterion:
         name = metric.name if isinstance(metric, Metric) else metric
         if not isinstance(name, str) or name not in scored:
             raise unknown("scored metric", name, scored)
-        definition = scored[name]
+        definition, finished = scored[name], [o for o in outcomes if o.runs]
+        deciding = [o for o in finished if not o.recorded] or finished
         if segmentation is not None:
             candidates = [segmentation]
         elif isinstance(definition, Measure):
             candidates = list(definition.segmentations)
         else:
-            # Where only some runs were probed, all are compared on their logs.
-            candidates = [outcome.judged for outcome in outcomes if outcome.runs]
-        cards = [card for outcome in outcomes for card in outcome.cards]
+            # Where some learners ran with probe=False, all are compared on their logs.
+            candidates = sorted({outcome.judged for outcome in deciding}, key="probed".__ne__)
         for criterion in (cls(definition, candidate) for candidate in candidates):
-            if all(map(criterion.is_in, cards)):
+            if all(criterion.is_in(card) for outcome in deciding for card in outcome.cards):
                 return criterion
         raise InputError(
             f"not every run was scored with the segmentation {candidates[0]!r} for {name}."
@@ -72,34 +75,58 @@ class Criterion:
 
     @property
     def sign(self) -> int:
-        """Times this, a lower score is always the better one."""
+        """The factor that makes a lower score the better one."""
         return -1 if self.definition.higher_is_better else 1
 
     def is_in(self, card: Scorecard) -> bool:
         always = self.name in _ALWAYS_SCORED and self.segmentation == "full"
         return always or (self.name, self.segmentation) in card
 
-    def value(self, card: Scorecard) -> float:
-        cell = card.cells.get((self.name, self.segmentation))
-        return float(getattr(card, self.name)) if cell is None else cell.value
+    def cell(self, outcome: Outcome, card: Scorecard) -> Cell | None:
+        on_its_log = outcome.recorded and self.segmentation == "probed"
+        return card.cells.get((self.name, card.judged if on_its_log else self.segmentation))
+
+    def values(self, outcome: Outcome) -> dict[int, float]:
+        """The score at each seed that finished."""
+        return {run.seed: self._score(outcome, run.card)[0] for run in outcome.runs}
 
     def mean(self, outcome: Outcome | None) -> float:
-        """Over the seeds, or NaN if any of them crashed or is undefined.
+        """The mean over the seeds, or NaN if any of them crashed or is undefined.
 
         A score that leaves out many rows, or that stands in for probes that could not be made,
         may flatter the learner, so it is NaN as well.
         """
         if outcome is None or outcome.error:
             return math.nan
-        if fmean(map(self._coverage, outcome.cards)) < MIN_COVERAGE:
-            return math.nan
-        return fmean(map(self.value, outcome.cards))
+        values, coverages = zip(*(self._score(outcome, c) for c in outcome.cards), strict=True)
+        return fmean(values) if fmean(coverages) >= MIN_COVERAGE else math.nan
 
-    def _coverage(self, card: Scorecard) -> float:
-        cell = card.cells.get((self.name, self.segmentation))
-        if cell is None:
-            return 1 - card.unpredicted / card.n_rows
-        return 0.0 if cell.obstacle and cell.segmentation == card.judged else cell.coverage
+    def loss(self, outcome: Outcome | None) -> float:
+        """The mean, turned so that lower is better, or NaN for a learner that may not win.
+
+        A coin is perfectly fair, so a learner below the accuracy floor may not win. In accuracy
+        itself its score already puts it behind.
+        """
+        in_accuracy = self.name in ("balanced_accuracy", "regret")
+        if outcome is None or (below_floor(outcome) and not in_accuracy):
+            return math.nan
+        return self.sign * self.mean(outcome)
+
+    def _score(self, outcome: Outcome, card: Scorecard) -> tuple[float, float]:
+        """One run's score, and the share of its rows that the score speaks for."""
+        if cell := self.cell(outcome, card):
+            blocked = cell.obstacle and cell.segmentation == card.judged
+            return cell.value, 0.0 if blocked else cell.coverage
+        value = getattr(card, self.name) if self.is_in(card) else math.nan
+        return value, 1 - card.unpredicted / card.n_rows
+
+
+def below_floor(outcome: Outcome) -> bool:
+    """Whether a learner is too inaccurate. Without a verdict, the default floor decides."""
+    if outcome.verdict is not None:
+        return any(finding.status == "inaccurate" for finding in outcome.verdict.findings)
+    accuracies = [card.balanced_accuracy for card in outcome.cards]
+    return fmean(accuracies or [math.nan]) < Limits().balanced_accuracy
 
 
 def scored_definitions(outcomes: Sequence[Outcome]) -> dict[str, Metric | Measure]:
@@ -128,8 +155,28 @@ def by_scenario(
     grid: dict[str, dict[str, Outcome | None]] = {o.scenario: dict(learners) for o in outcomes}
     for outcome in outcomes:
         if grid[outcome.scenario][outcome.learner] is not None:
-            raise InputError(f"there are two results for {outcome.name}. Rename one learner.")
+            raise InputError(
+                f"there are two results for {outcome.name}. Rename one learner, or use fs.join."
+            )
         grid[outcome.scenario][outcome.learner] = outcome
     if only is not None and only not in grid:
         raise unknown("scenario", only, grid)
     return grid if only is None else {only: grid[only]}
+
+
+def display_names(outcomes: Sequence[Outcome]) -> dict[str, str]:
+    """What tables and figures call each learner. Those that only a log speaks for are marked."""
+    names = {outcome.learner: outcome.learner for outcome in outcomes}
+    for outcome in outcomes:
+        if outcome.recorded:
+            names[outcome.learner] = f"{outcome.learner} (recorded)"
+        elif any(card.trace.probes is not None and not card.trace.probes for card in outcome.cards):
+            names[outcome.learner] = f"{outcome.learner} (not probed)"
+    return names
+
+
+def differing_settings(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+    """For each outcome, the settings that change scores and are not the same in all of them."""
+    records = [o.settings.score_record() if o.settings else {} for o in outcomes]
+    known = [record for record in records if record]
+    return [{k: v for k, v in own.items() if any(r[k] != v for r in known)} for own in records]

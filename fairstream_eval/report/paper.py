@@ -1,143 +1,220 @@
-"""What a paper prints: a table of scenarios by learners, and two figures that fit a column."""
+"""A paper's table of scenarios by learners, and results at several settings joined into one."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import cycle
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import stdev
 from typing import TYPE_CHECKING, Any
 
-from fairstream_eval.comparison.criterion import Criterion, by_scenario
-from fairstream_eval.comparison.over_time import POINTS, over_time
-from fairstream_eval.comparison.tradeoff import tradeoff
+from fairstream_eval.comparison.criterion import (
+    Criterion,
+    HasOutcomes,
+    below_floor,
+    by_scenario,
+    differing_settings,
+    display_names,
+    outcomes_of,
+)
+from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome
-from fairstream_eval.report.chart import COLOURS, MUTED
-from fairstream_eval.report.contents import averaging, balanced_accuracy
-from fairstream_eval.report.figures import AS_TEXT, add_grid, add_legend, new_figure
-from fairstream_eval.report.selection import BALANCED_ACCURACY, findings
-from fairstream_eval.report.table import Bold, Entry, TextTable
-from fairstream_eval.report.wording import capitalised, metric_name, number, one_line
-from fairstream_eval.scores.limits import Limits
+from fairstream_eval.report.contents import averaging
+from fairstream_eval.report.wording import capitalised, metric_name, number
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.performance import Measure
+from fairstream_eval.scores.scorecard import COLUMNS
+from fairstream_eval.text_table import Bold, Entry, Row, TextTable, one_line
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
-_COLUMN = 3.3  # inches, which the usual two-column styles allow
-_FONT = 8
-_LEGEND_LINE = 0.16  # inches
-_LEGEND_LETTERS = 54  # that fit across a column
-# Their numbers share no factor with that of the colours, and they still differ in grey print.
-_MARKERS, _DASHES = "os^Dv<P", ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
-_INACCURATE = "†"
+Metrics = str | Metric | Sequence[str | Metric] | None
 
 
 def score_table(
-    outcomes: Sequence[Outcome], metric: str | Metric | None = None, segmentation: str | None = None
+    outcomes: Sequence[Outcome], metric: Metrics = None, segmentation: str | None = None
 ) -> TextTable:
-    """A row for each scenario and a column for each learner, with the best mean in bold."""
-    criterion, grid = Criterion.among(outcomes, metric, segmentation), by_scenario(outcomes)
-    rows = [[name, *_entries(list(row.values()), criterion)] for name, row in grid.items()]
-    caption = (
-        f"{capitalised(metric_name(criterion.name))} ({criterion.segmentation}):"
-        f" {averaging(outcomes)}. {criterion.definition.description}"
-        f" {'Higher' if criterion.definition.higher_is_better else 'Lower'} is better."
-    )
-    if any(entry[0].endswith(_INACCURATE) for row in rows for entry in row[1:]):
-        caption += f" {_INACCURATE} Balanced accuracy is below its floor."
-    return TextTable(caption, ["scenario", *next(iter(grid.values()))], rows)
-
-
-def plot_tradeoff(
-    outcomes: Sequence[Outcome],
-    metric: str | Metric | None = None,
-    performance: str = BALANCED_ACCURACY.name,
-    scenario: str | None = None,
-) -> "Figure":
-    """Fairness against accuracy, with a step line through the learners on the Pareto front."""
-    frame = tradeoff(outcomes, metric, performance, scenario)
-    y, x = (Criterion.among(outcomes, name) for name in (metric, performance))
-    labels = [
-        learner + " (undefined)" * (not math.isfinite(a + b))
-        for learner, a, b in zip(frame["learner"], frame[x.name], frame[y.name], strict=True)
+    """A column for each learner, and a row for each scenario, or for each of its metrics."""
+    several = isinstance(metric, list | tuple) and len(metric) > 0
+    criteria = [
+        Criterion.among(outcomes, each, None if several else segmentation)
+        for each in (metric if several else [metric])
     ]
-    figure, (axes,) = _column([*labels, "Pareto front"], 1, 2.2)
-    for a, b, colour, marker in zip(frame[x.name], frame[y.name], cycle(COLOURS), cycle(_MARKERS)):
-        axes.plot(a, b, marker, color=colour, markersize=5, clip_on=False)
-    front = frame[frame["pareto"]].sort_values(x.name)
-    steps: Any = "pre" if x.definition.higher_is_better else "post"
-    axes.step(front[x.name], front[y.name], where=steps, color=MUTED, linewidth=0.8, zorder=1)
-    axes.set_xlabel(metric_name(x.name), fontsize=_FONT, **AS_TEXT)
-    axes.set_ylabel(f"{metric_name(y.name)} ({y.segmentation})", fontsize=_FONT, **AS_TEXT)
-    _legend(figure, axes.lines, [*labels, "Pareto front"])
-    return figure
-
-
-def plot_over_time(
-    outcomes: Sequence[Outcome],
-    metric: str | Metric | None = None,
-    scenario: str | None = None,
-    points: int = POINTS,
-) -> "Figure":
-    """A line for each learner on one time axis, with dotted rules at the true changes."""
-    frame = over_time(outcomes, metric, scenario, points)
-    learners, scenarios = (list(frame[name].unique()) for name in ("learner", "scenario"))
-    figure, panels = _column(learners, len(scenarios), 1.8)
-    for axes, name in zip(panels, scenarios, strict=True):
-        for learner, colour, dashes in zip(learners, cycle(COLOURS), cycle(_DASHES)):
-            rows = frame[(frame["learner"] == learner) & (frame["scenario"] == name)]
-            middles = (rows["start"] + rows["stop"]) / 2
-            axes.plot(middles, rows["value"], color=colour, linestyle=dashes, linewidth=1.1)
-        trace = next(o.runs[0].trace for o in outcomes if o.scenario == name and o.runs)
-        for row in trace.changepoints or ():
-            axes.axvline(row, color=MUTED, linestyle=":", linewidth=0.8)
-        axes.set_xlim(trace.warmup, len(trace))
-        axes.set_title(one_line(name), fontsize=_FONT, loc="left", **AS_TEXT)
-        axes.set_ylabel(
-            metric_name(Criterion.among(outcomes, metric).name), fontsize=_FONT, **AS_TEXT
-        )
-    panels[-1].set_xlabel("row", fontsize=_FONT)
-    _legend(figure, panels[0].lines[: len(learners)], learners)
-    return figure
+    # In a list of metrics, the segmentation is that of the fairness metrics alone.
+    criteria = [
+        Criterion.among(outcomes, c.name, segmentation) if isinstance(c.definition, Metric) else c
+        for c in criteria
+    ]
+    rows: list[Row] = []
+    for scenario, row in by_scenario(outcomes).items():
+        rows += [scenario] * several
+        for criterion in criteria:
+            name = metric_name(criterion.name) if several else scenario
+            rows.append([name, *_entries(list(row.values()), criterion)])
+    titles = " and ".join(f"{metric_name(c.name)} ({c.segmentation})" for c in criteria)
+    sentences = [f"{capitalised(titles)}: {averaging(outcomes)}."]
+    for each in (criterion.definition for criterion in criteria):
+        sentences += [f"{capitalised(metric_name(each.name))}:"] * several
+        sentences += [
+            each.description,
+            f"{'Higher' if each.higher_is_better else 'Lower'} is better.",
+        ]
+    if any(below_floor(outcome) for outcome in outcomes):
+        sentences.append("† Balanced accuracy is below its floor.")
+    names = display_names(outcomes)
+    if any(name != label for name, label in names.items()):
+        sentences.append("A learner that was recorded or not probed is judged on its log.")
+    header = ["metric" if several else "scenario", *names.values()]
+    return TextTable(" ".join(sentences), header, rows, across="learner")
 
 
 def _entries(row: Sequence[Outcome | None], criterion: Criterion) -> Iterator[Entry]:
     digits = criterion.definition.digits if isinstance(criterion.definition, Measure) else 3
-    means = [round(criterion.mean(outcome), digits) for outcome in row]
-    best = min((criterion.sign * mean for mean in means if math.isfinite(mean)), default=None)
-    for outcome, mean in zip(row, means, strict=True):
+    losses = [round(criterion.loss(outcome), digits) for outcome in row]
+    best = min(filter(math.isfinite, losses), default=None)
+    for outcome, loss in zip(row, losses, strict=True):
         if outcome is None or outcome.error:
             yield "crashed" if outcome else "", ""
             continue
-        # Refusing everyone is perfectly fair, and a reader must be able to tell.
-        inaccurate = any(found.status == "inaccurate" for found in findings(outcome).values())
-        if outcome.verdict is None:
-            inaccurate = balanced_accuracy(outcome) < Limits().balanced_accuracy
-        figure, spread = number(mean, digits) + _INACCURATE * inaccurate, ""
-        if len(outcome.runs) > 1 and math.isfinite(mean):
-            spread = f"± {number(stdev(map(criterion.value, outcome.cards)), digits)}"
-        yield Bold((figure, spread)) if criterion.sign * mean == best else (figure, spread)
+        mean, spread = _mean_and_sd(outcome, criterion)
+        figure = number(mean, digits) + "†" * below_floor(outcome)
+        entry = figure, "" if math.isnan(spread) else f"± {number(spread, digits)}"
+        yield Bold(entry) if loss == best and not below_floor(outcome) else entry
 
 
-def _legend_columns(labels: Sequence[str]) -> int:
-    return max(_LEGEND_LETTERS // (max(map(len, labels)) + 7), 1)
+def _mean_and_sd(outcome: Outcome, criterion: Criterion) -> tuple[float, float]:
+    mean, values = criterion.mean(outcome), criterion.values(outcome).values()
+    return mean, stdev(values) if len(values) > 1 and math.isfinite(mean) else math.nan
 
 
-def _column(labels: Sequence[str], panels: int, height: float) -> tuple["Figure", list["Axes"]]:
-    """Panels above each other, with room below them for a legend of these labels."""
-    legend = _LEGEND_LINE * math.ceil(len(labels) / _legend_columns(labels))
-    figure = new_figure(_COLUMN, panels * height + legend + 0.1)
-    each = list(figure.subplots(panels, squeeze=False)[:, 0])
-    for axes in each:
-        axes.tick_params(labelsize=_FONT - 1)
-        axes.locator_params(axis="x", nbins=5)  # more labels can run together
-        add_grid(axes)
-    return figure, each
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep:
+    """Results at several settings, as `join` returns them. It prints as its table.
+
+    Attributes:
+        outcomes: Those of all the results.
+        conditions: For each outcome, the value of each thing that was varied.
+    """
+
+    outcomes: tuple[Outcome, ...]
+    conditions: tuple[dict[str, Any], ...]
+
+    def to_frame(self) -> "DataFrame":
+        """List every score.
+
+        Returns:
+            The rows of `Result.to_frame`, with a column for each thing that was varied.
+        """
+        import pandas as pd
+
+        from fairstream_eval.comparison.frames import scores
+
+        frames = [
+            pd.DataFrame([own] * len(rows)).join(rows)
+            for outcome, own in zip(self.outcomes, self.conditions, strict=True)
+            if len(rows := scores([outcome]))
+        ]
+        return pd.concat(frames, ignore_index=True)
+
+    def table(self, metric: Metrics = None, segmentation: str | None = None) -> TextTable:
+        """Tabulate the mean scores, as `Result.table` does.
+
+        Args:
+            metric: One that was scored, or a list of them. By default, the first judged one.
+            segmentation: By default, the judged one.
+
+        Returns:
+            A row for each scenario and setting, and a column for each learner.
+        """
+        named = zip(self.outcomes, self.conditions, strict=True)
+        outcomes = [replace(o, scenario=_with_values(o.scenario, own)) for o, own in named]
+        return score_table(outcomes, metric, segmentation)
+
+    def plot(self, metric: str | Metric | None = None, x: str | None = None) -> "Figure":
+        """Draw each learner's mean score against a setting, with bars of one standard deviation.
+
+        Args:
+            metric: One that was scored. By default, the first judged one.
+            x: The column for the horizontal axis, by default the first. Others get separate lines.
+
+        Returns:
+            A matplotlib figure that fits a paper's column, with a panel for each scenario.
+        """
+        import pandas as pd
+
+        from fairstream_eval.report.figures import plot_lines
+
+        criterion, names = Criterion.among(self.outcomes, metric), display_names(self.outcomes)
+        if (x := x or next(iter(self.conditions[0]))) not in self.conditions[0]:
+            raise unknown("column", x, self.conditions[0])
+        rows = []
+        for outcome, own in zip(self.outcomes, self.conditions, strict=True):
+            line = _with_values(names[outcome.learner], {k: v for k, v in own.items() if k != x})
+            rows.append((outcome.scenario, line, own[x], *_mean_and_sd(outcome, criterion)))
+        frame = pd.DataFrame(rows, columns=["scenario", "learner", "x", "value", "sd"])
+        if frame["x"].dtype.kind in "iuf" and frame["x"].notna().all():
+            frame = frame.sort_values("x", kind="stable")
+        else:  # Other values stand side by side, in the order given.
+            frame["x"] = [one_line(str(own[x])).replace("$", r"\$") for own in self.conditions]
+        # Scenarios that differ in a strength may each have a name of their own.
+        if not frame.duplicated(["learner", "x"]).any() and frame["scenario"].nunique() > 1:
+            frame["scenario"] = ""
+        y = f"{metric_name(criterion.name)} ({criterion.segmentation})"
+        return plot_lines(frame, dict.fromkeys(row[1] for row in rows), metric_name(x), y)
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
 
 
-def _legend(figure: "Figure", artists: Sequence[Any], labels: Sequence[str]) -> None:
-    look = {"ncols": _legend_columns(labels), "fontsize": _FONT - 1, "columnspacing": 1}
-    half = _LEGEND_LETTERS // 2 - 4  # a name's end often holds the setting that tells it apart
-    labels = [f"{s[:half]}…{s[-half:]}" if len(s) > 2 * half + 1 else s for s in labels]
-    add_legend(figure, artists, labels, loc="outside lower center", **look)
+def join(
+    results: Iterable[HasOutcomes], columns: Mapping[str, Iterable[object]] | None = None
+) -> Sweep:
+    """Join the results of several calls of `evaluate`. Settings that differ become columns.
+
+    Args:
+        results: What each call returned.
+        columns: Whatever else was varied, such as a scenario's strength or a learner's parameter,
+            with one value for each result.
+
+    Returns:
+        The sweep, which has `to_frame`, `table` and `plot`.
+
+    Raises:
+        InputError: If no column tells two results for a learner and a scenario apart.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> options = {"seeds": 1, "probe": False, "n_jobs": 1}
+        >>> results = [
+        ...     fs.evaluate("hoeffding-tree", "stationary", label_delay=delay, **options)
+        ...     for delay in (0, 500)
+        ... ]
+        >>> fs.join(results).to_frame()["label_delay"].unique().tolist()
+        [0, 500]
+    """
+    if isinstance(results, Mapping) or not isinstance(results, Iterable):
+        raise InputError("join takes a list of results, as in fs.join([first, second]).")
+    parts, given = [outcomes_of(result) for result in results], {}
+    for name, values in (columns or {}).items():
+        given[name] = list(values) if isinstance(values, Iterable) else []
+        if len(given[name]) != len(parts):
+            raise InputError(f"the column {name!r} needs a value for each of {len(parts)} results.")
+        if name in ("learner", "scenario", "seed", *COLUMNS):
+            raise InputError(f"the scores already have a column {name!r}. Choose another name.")
+    outcomes = [outcome for part in parts for outcome in part]
+    own = [{k: v[i] for k, v in given.items()} for i, part in enumerate(parts) for _ in part]
+    conditions = [{**a, **b, **a} for a, b in zip(own, differing_settings(outcomes), strict=True)]
+    keys = {_with_values(o.name, each) for o, each in zip(outcomes, conditions, strict=True)}
+    if len(keys) < len(outcomes) or not any(conditions):
+        raise InputError(
+            "the settings do not tell these results apart. Name what differs, as in"
+            " fs.join(results, {'strength': [0, 0.5, 1]})."
+        )
+    return Sweep(tuple(outcomes), tuple(conditions))
+
+
+def _with_values(name: str, values: Mapping[str, object]) -> str:
+    return ", ".join([name, *(f"{key}={value}" for key, value in values.items())])

@@ -1,6 +1,6 @@
 import pytest
 
-from fairstream_eval.comparison.over_time import over_time
+from fairstream_eval.comparison.frames import over_time
 from tests.report.outcomes import crashed, make_trace, outcome_of, switch
 
 

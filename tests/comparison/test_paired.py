@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from scipy import stats
 
-from fairstream_eval.comparison import compare
+from fairstream_eval.comparison.significance import compare
 from fairstream_eval.errors import InputError
 from tests.report.outcomes import crashed, make_trace, outcome_of
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairstream_eval.comparison.ranks import rank_learners
+from fairstream_eval.comparison.significance import rank_learners
 from fairstream_eval.errors import InputError
 from tests.report.outcomes import crashed, make_trace, outcome_of, quick
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.comparison.recovery import recovery
+from fairstream_eval.comparison.frames import recovery
 from tests.learners.small import Rule, switch
 
 

@@ -2,7 +2,6 @@ import math
 
 import numpy as np
 import pytest
-
 from fairstream_eval.comparison.regression import differences, regressions
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from fairstream_eval.comparison.tradeoff import tradeoff
+from fairstream_eval.comparison.frames import tradeoff
 from tests.report.outcomes import crashed, make_trace, outcome_of
 
 

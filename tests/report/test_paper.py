@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fairstream_eval.comparison.over_time import over_time
-from fairstream_eval.comparison.tradeoff import tradeoff
-from fairstream_eval.report.paper import plot_over_time, plot_tradeoff, score_table
+from fairstream_eval.comparison.frames import over_time, tradeoff
+from fairstream_eval.report.figures import plot_over_time, plot_tradeoff
+from fairstream_eval.report.paper import score_table
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.verdict import Limits
 from tests.report.outcomes import AWKWARD, crashed, make_trace, outcome_of, quick

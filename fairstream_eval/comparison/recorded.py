@@ -1,0 +1,127 @@
+"""Predictions that another program made on a scenario's streams, scored like a learner's runs."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.files import StrPath
+from fairstream_eval.harness.results import Outcome, Run
+from fairstream_eval.harness.settings import Settings
+from fairstream_eval.scenario import Scenario
+from fairstream_eval.scores.verdict import judge
+
+_NOTE = (
+    "the predictions were recorded elsewhere, so they are judged on their log. A log can hide the"
+    " bias of a learner that steers its answers"
+)
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Files of predictions on the streams that `fairstream generate` writes.
+
+    It stands for a learner in `evaluate`. Each file has a line for each row of its stream: a
+    prediction of 0 or 1, or the predicted and the true class as MOA writes them.
+
+    Attributes:
+        path: The files' path, in which `{scenario}` and `{seed}` stand for each name and seed.
+        prediction: The column of predictions, if the files have a header.
+        threshold: If the files hold scores, the least that is a positive prediction.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> fs.Recorded("farf/{scenario}-{seed}.out").file("debiasing", 2).name
+        'debiasing-2.out'
+    """
+
+    path: StrPath
+    _: KW_ONLY
+    prediction: str | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.path, str | os.PathLike):
+            raise InputError(f"Recorded takes a path, not a {type(self.path).__name__}.")
+
+    def file(self, scenario: str, seed: int | str) -> Path:
+        """Find the predictions on one stream.
+
+        Args:
+            scenario: The scenario's name.
+            seed: The stream's seed.
+
+        Returns:
+            The path, with its placeholders filled in.
+        """
+        return Path(str(self.path).replace("{seed}", str(seed)).replace("{scenario}", scenario))
+
+
+def recorded_outcomes(
+    recorded: Recorded, name: str, scenarios: Sequence[Scenario], settings: Settings
+) -> list[Outcome]:
+    """Read, score and judge the predictions on each scenario. No seeds are added for a verdict."""
+    if len(scenarios) > 1 and "{scenario}" not in str(recorded.path):
+        raise InputError(f"each scenario needs its own file. Put {{scenario}} in {recorded.path}.")
+    return [_outcome(recorded, name, scenario, settings) for scenario in scenarios]
+
+
+def _outcome(recorded: Recorded, name: str, scenario: Scenario, settings: Settings) -> Outcome:
+    settings.check(scenario)
+    seeds = settings.first_seeds
+    if "{seed}" not in str(recorded.path):
+        if len(seeds) > 1 and not scenario.same_stream_at_every_seed:
+            raise InputError(
+                f"each seed of {scenario.name} has its own stream. Put {{seed}} in {recorded.path},"
+                " or name the seed that was recorded, as in seeds=[0]."
+            )
+        seeds = seeds[:1]
+    runs = tuple(_run(recorded, scenario, seed, settings) for seed in seeds)
+    limits, independent = settings.limits_on(scenario.name), scenario.independent_seeds
+    verdict = limits and judge([run.card for run in runs], limits, independent=independent)
+    return Outcome(
+        name,
+        scenario.name,
+        runs,
+        verdict,
+        independent_seeds=independent,
+        source=str(recorded.path),
+        fingerprint=scenario.fingerprint,
+        recorded=True,
+        settings=settings,
+    )
+
+
+def _run(recorded: Recorded, scenario: Scenario, seed: int, settings: Settings) -> Run:
+    import pandas as pd
+
+    from fairstream_eval.tables.logs import read_log
+
+    path = recorded.file(scenario.name, seed)
+    if not path.exists():
+        raise InputError(
+            f"{path} does not exist. It should hold the predictions on {scenario.name} at seed"
+            f" {seed}. Write that stream with `fairstream generate`, or list other seeds."
+        )
+    stream = scenario.generate(seed)
+    log = read_log(
+        pd.DataFrame({"group": stream.group_codes, "label": stream.labels.view("int8")}),
+        group="group",
+        label="label",
+        prediction_file=path,
+        prediction=recorded.prediction,
+        threshold=recorded.threshold,
+    )
+    trace = replace(
+        log,
+        groups=stream.group_codes,
+        group_names=stream.schema.groups,
+        protected=stream.schema.protected,
+        changepoints=tuple(stream.changepoints),
+        warmup=settings.warmup,
+        notes=(*scenario.notes, _NOTE),
+        harmful=stream.schema.harmful,
+        in_order=scenario.order != "file" or scenario.timed,
+    )
+    return Run(seed, trace, settings.score(trace, scenario, seed))
