@@ -119,7 +119,7 @@ def plot_lines(frame: pd.DataFrame, learners: Iterable[str], x: str, y: str) -> 
 
 
 def plot_ranks(ranks: Ranks) -> "Figure":
-    """Demšar's critical-difference diagram. A bar joins learners that the tests cannot tell apart."""
+    """Demšar's critical-difference diagram. A bar joins learners that are not told apart."""
     names, means, different = list(ranks.mean_ranks), [*ranks.mean_ranks.values()], ranks.different
     count, half = len(names), math.ceil(len(names) / 2)
     # A bar reaches from a learner to the last that is not worse, unless an earlier bar covers it.
