@@ -17,7 +17,7 @@ def unwinding_on_sigterm() -> Iterator[None]:
     """In the block, SIGTERM acts as Ctrl-C, so that clean-up runs. Then it ends the process."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     if not on_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield  # someone else has decided what the signal does
+        yield  # The program has its own handler, or this thread cannot set one.
         return
 
     def interrupt(*_: object) -> None:
@@ -38,16 +38,23 @@ def unwinding_on_sigterm() -> Iterator[None]:
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yield a draft to write, which takes the place of `path` only if the block succeeds.
 
-    A file that is replaced keeps its permissions.
+    A file that is replaced keeps its permissions. A pipe or a device is written to, and stays.
     """
     target = Path(path).resolve()
     draft = target.with_name(f".{os.urandom(6).hex()}.{target.name}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
         with unwinding_on_sigterm():
+            if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+                from tempfile import TemporaryDirectory
+
+                with TemporaryDirectory() as folder:  # Some writers seek, which a pipe forbids.
+                    yield (draft := Path(folder, draft.name))
+                    Path(path).write_bytes(draft.read_bytes())
+                return
+            target.parent.mkdir(parents=True, exist_ok=True)
             try:
                 if existed := target.exists():
-                    draft.touch(0o600)  # the file may be private, and then so must its draft be
+                    draft.touch(0o600)  # The file may be private, and then its draft must be too.
                 yield draft
                 if existed:
                     draft.chmod(target.stat().st_mode)

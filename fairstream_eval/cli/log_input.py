@@ -20,6 +20,7 @@ _PASSED_ON = {
     **{"id": "ids", "weight": "weights", "count": "counts"},
     **{name: name for name in ("label", "prediction", "prediction_file", "group", "threshold")},
     **{name: name for name in ("time", "time_format", "missing_groups", "names", "encoding")},
+    **{name: name for name in ("within", "subgroups")},
 }
 _ONLY_FOR_LOGS = (*_PASSED_ON, "positive", "one_vs_rest", "bands")
 
@@ -50,6 +51,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--group", metavar="COL", action="append", help="the groups; repeat it for intersections")
     add("--bands", metavar="[COL=]A,B", action="append", help="where groups of numbers start")
     add("--protected", metavar="V", action="append", help="set against the rest; repeat it to join")
+    add("--reference", metavar="V", action="append", help="the group to compare the others with")
+    add(
+        "--within",
+        metavar="COL",
+        action="append",
+        help="compare only within its values, or a period such as month or hour; repeatable",
+    )
+    add(
+        "--subgroups",
+        metavar="COL,COL",
+        action="extend",
+        type=comma_separated,
+        help="search these columns for a subgroup that is harmed",
+    )
     add("--missing-groups", choices=["error", "drop"], help="what to do with rows without a group")
 
     add = parser.add_argument_group("rows").add_argument
@@ -75,6 +90,7 @@ def read(options: Namespace, growing: bool = False) -> Trace:
             options.log,
             **{name: value for name, value in given.items() if value is not None},
             protected=_one_or_list(options.protected),
+            reference=_one_or_list(options.reference),
             pos_label=options.positive if options.one_vs_rest else _one_or_list(options.positive),
             bands=_bands(options.bands, options.group),
             harmful=options.harmful,
@@ -158,8 +174,9 @@ def _read_saved(options: Namespace, changepoints: list[int] | None) -> Trace:
     if needless := [name for name in _ONLY_FOR_LOGS if getattr(options, name) is not None]:
         raise InputError(f"{path} is a saved trace, so leave out {_flags(needless)}.")
     trace = load_trace(path)
-    if options.protected is not None:
-        trace = with_protected(trace, _one_or_list(options.protected), path)
+    if options.protected or options.reference:
+        protected = _one_or_list(options.protected) or trace.protected
+        trace = with_protected(trace, protected, path, _one_or_list(options.reference))
     if changepoints is not None:
         trace = replace(trace, changepoints=check_changepoints(changepoints, len(trace)))
     return trace if options.harmful is None else replace(trace, harmful=options.harmful)

@@ -1,6 +1,5 @@
 """Reading and writing tables: CSV, TSV, Parquet, JSON Lines, ARFF and Excel."""
 
-from fairstream_eval.tables.frames import read_table
-from fairstream_eval.tables.writing import write_table
+from fairstream_eval.tables.frames import read_table, write_table
 
 __all__ = ["read_table", "write_table"]

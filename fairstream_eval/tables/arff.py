@@ -2,20 +2,96 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, lru_cache
 from typing import Any
 
-from fairstream_eval.errors import InputError, prefixed
-from fairstream_eval.tables.arff_values import Attribute, quoted, unquoted
+from fairstream_eval.errors import InputError, listing, prefixed
 from fairstream_eval.tables.delimited import Delimited
-from fairstream_eval.tables.table import Batch, Cells
-from fairstream_eval.tables.text import Text
+from fairstream_eval.tables.table import Batch, Cells, Text
+from fairstream_eval.traces.spelling import NO_VALUE, alike, plain
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _UNCOMMENTED = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
-# Any number of lines that are CSV already, and then one that is not.
+# This matches any number of lines that are CSV already, and then one that is not.
 _LINES = re.compile(r"""((?:(?=[^,\n]*+,)(?:[^'"%{\t\n]++|'[^'",\\\n]*+')*+\n)*+)(.*\n)?""")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_JAVA_FIELDS = {
+    **{"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j"},
+    **{"EEEE": "%A", "E": "%a", "H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p"},
+    **dict.fromkeys("zZX", "%z"),
+}
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """A column's declaration."""
+
+    name: str
+    numeric: bool = False
+    values: tuple[str, ...] = ()  # of a nominal attribute, in their order
+    date_format: str = ""  # as Java writes it
+
+    def read(self, cell: str) -> object:
+        """What the `cell` means under this declaration. A missing value is empty text."""
+        cell = unquoted(cell.strip())
+        try:
+            if self.date_format and cell:
+                return _date(cell, self.date_format)
+            if self.numeric and cell:
+                return str(int(cell) if cell.lstrip("+-").isdigit() else float(cell))
+            if self.values and cell and cell not in self.values and not alike(cell, self.values):
+                raise ValueError
+        except InputError:
+            raise
+        except ValueError:
+            if plain(cell) in NO_VALUE:
+                return ""
+            declared = listing(self.values) or self.date_format or "numeric"
+            raise InputError(f"has {cell!r} for {self.name!r}, declared as {declared}.") from None
+        return cell
+
+
+def quoted(text: str) -> str:
+    """The `text` of a name or value as ARFF spells it."""
+    if re.fullmatch(r"[\w.<>=+-]+", text):
+        return text
+    for letter, character in {"\\": "\\", "'": "'", **_ESCAPES}.items():
+        text = text.replace(character, "\\" + letter)
+    return f"'{text}'"
+
+
+def unquoted(cell: str) -> str:
+    """The text that a `cell` spells, which is empty for a missing value."""
+    if cell.startswith(("'", '"')):
+        return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), cell[1:-1])
+    return "" if cell == "?" else cell
+
+
+def _date(cell: str, java_format: str) -> datetime:
+    time_format = _strptime_format(java_format)
+    if "%z" in time_format:
+        cell = re.sub(r"\b(UTC|GMT)([+-][\d:]+)?", lambda zone: zone[2] or "+0000", cell)
+        if zone := re.search(r"\b[A-Z]{2,4}T\b| [\w ]+ Time\b", cell):
+            raise InputError(
+                f"has the time zone {zone[0].strip()!r}, and such a name can mean several zones."
+                " Write an offset, such as +01:00."
+            )
+    return datetime.strptime(cell, time_format)
+
+
+@lru_cache
+def _strptime_format(java: str) -> str:
+    def translate(match: re.Match[str]) -> str:
+        if match[0].startswith("'"):
+            return match[0][1:-1]
+        if field := _JAVA_FIELDS.get(match[0][:4]) or _JAVA_FIELDS.get(match[1]):
+            return field
+        raise InputError(f"has a date whose field {match[0]!r} cannot be read. Write ISO dates.")
+
+    return re.sub(r"'[^']*'|([a-zA-Z])\1*", translate, java)
 
 
 class Arff(Delimited):
@@ -38,7 +114,7 @@ class Arff(Delimited):
     def _blocks(self) -> Iterator[str]:
         number = self.skip
         for block in super()._blocks():
-            parts, as_csv = [], cache(self._as_csv)  # logs repeat their lines
+            parts, as_csv = [], cache(self._as_csv)  # Logs repeat their lines.
             for simple, other in _LINES.findall(block):
                 number += simple.count("\n") + bool(other)
                 try:

@@ -1,21 +1,27 @@
-"""A whole table as a typed DataFrame."""
+"""Whole tables as DataFrames: reading any format, and writing CSV, TSV, Parquet or ARFF.
 
-from collections.abc import Sequence
-from functools import partial
+The readers are imported on use, so that writing a report loads neither pandas nor Arrow.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fairstream_eval.errors import InputError
-from fairstream_eval.tables.gathering import Places, Values
+from fairstream_eval.errors import InputError, unknown
+from fairstream_eval.files import StrPath, replacing
 from fairstream_eval.tables.sources import Source
-from fairstream_eval.tables.table import Table
 from fairstream_eval.traces.columns import MISSING, Column
 from fairstream_eval.traces.numbers import numbers
-from fairstream_eval.traces.spelling import canonical, plain
+from fairstream_eval.traces.spelling import FORMULA_START, canonical, plain
 
 if TYPE_CHECKING:
     import pandas as pd
+
+SUFFIXES = (".csv", ".tsv", ".parquet", ".arff")
+BATCH_ROWS = 50_000
 
 
 def read_table(
@@ -34,10 +40,16 @@ def read_table(
         names: The columns of a CSV file without a header.
         encoding: That of a text file, if not UTF-8.
         keep: The names of columns to keep even if they are a pandas index.
+
+    Returns:
+        The rows, with an index from 0.
+
+    Raises:
+        InputError: The file cannot be read, has no rows, or has a faulty row.
     """
     import pandas as pd
 
-    from fairstream_eval.tables.opening import open_table
+    from fairstream_eval.tables.reading import open_table, whole_columns
     from fairstream_eval.tables.typed import TypedTable
 
     with open_table(source, names=names, encoding=encoding) as table:
@@ -48,8 +60,11 @@ def read_table(
             for position, name in enumerate(table.names)
             if name.strip() and (name not in index or plain(name) in map(plain, keep))
         ]
-        read = table.series if isinstance(table, TypedTable) else partial(_from_text, table)
-        columns = list(map(pd.Series, read(positions))) if positions else []
+        if positions and isinstance(table, TypedTable):
+            columns = table.series(positions)
+        else:
+            raw = zip(whole_columns(table, positions), map(table.is_text, positions), strict=True)
+            columns = [pd.Series(_typed(column, is_text)) for column, is_text in raw]
         if not columns or not len(columns[0]):
             raise InputError("it has no rows.")
     copies: dict[str, list[pd.Series]] = {}
@@ -65,18 +80,6 @@ def read_table(
     )
 
 
-def _from_text(table: Table, positions: Sequence[int]) -> list[Any]:
-    gatherers, places = [Values(table.names[position]) for position in positions], Places()
-    for lines, columns in table.batches(positions):
-        places.batches.append((table.place, lines))
-        for gatherer, cells in zip(gatherers, columns, strict=True):
-            gatherer.add(Column("", *cells))
-    return [
-        _typed(gatherer.column(places), table.is_text(position))
-        for gatherer, position in zip(gatherers, positions, strict=True)
-    ]
-
-
 def _typed(column: Column, is_text: bool) -> Any:
     complete = MISSING not in column.codes
     if not is_text and len(column.values) < 20 and complete:
@@ -86,3 +89,76 @@ def _typed(column: Column, is_text: bool) -> Any:
     if is_text or (found := numbers(column)) is None:
         return np.array([*column.values, None], dtype=object)[column.codes]
     return (found if complete else np.append(found, np.nan))[column.codes]
+
+
+def write_table(frame: "pd.DataFrame", path: StrPath, comment: str = "") -> None:
+    """Write a table, whole or not at all.
+
+    Args:
+        frame: The table. Its index is not written.
+        path: A name that ends in .csv, .tsv, .parquet or .arff, which chooses the format.
+        comment: Text for the top of an ARFF file.
+
+    Raises:
+        InputError: The extension is unknown, or the file cannot be written.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix not in SUFFIXES:
+        raise unknown("file extension", suffix, SUFFIXES)
+    with replacing(path) as draft:
+        if suffix == ".parquet":
+            frame.rename(columns=str).to_parquet(draft, index=False)
+            return
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            if suffix == ".arff":
+                file.writelines(_arff_lines(frame, Path(path).stem, comment))
+            else:
+                separator = "," if suffix == ".csv" else "\t"
+                file.write(delimited([frame.columns], separator))
+                file.writelines(_lines(frame, separator, _cell, missing=""))
+
+
+def delimited(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
+    """The `rows` as CSV with this `separator`, in which a spreadsheet runs no cell as a formula."""
+    return "".join(separator.join(map(_cell, row)) + "\n" for row in rows)
+
+
+def inert(value: object) -> str:
+    """The `value` as text that a spreadsheet will not run as a formula. Reading undoes this."""
+    text = str(value)
+    number = re.fullmatch(r"[+-][\d.]+(e[+-]?\d+)?", text) or isinstance(value, float)
+    return f"'{text}" if text.lstrip().startswith(FORMULA_START) and not number else text
+
+
+def _cell(value: object) -> str:
+    """Quoted wherever a spreadsheet might split it. The csv module misses a lone return."""
+    text = "" if value is None else inert(value)
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+
+def _lines(
+    frame: "pd.DataFrame", separator: str, spell: Callable[[str], str], missing: str
+) -> Iterator[str]:
+    for start in range(0, len(frame), BATCH_ROWS):
+        columns = []
+        for _, column in frame.iloc[start : start + BATCH_ROWS].items():
+            codes, values = column.factorize()
+            texts = values.astype(str).tolist()
+            cells = [*(texts if column.dtype.kind in "iuf" else map(spell, texts)), missing]
+            columns.append([cells[code] for code in codes.tolist()])
+        yield from (separator.join(row) + "\n" for row in zip(*columns, strict=True))
+
+
+def _arff_lines(frame: "pd.DataFrame", relation: str, comment: str) -> Iterator[str]:
+    from fairstream_eval.tables.arff import quoted
+
+    yield from (f"% {line}\n" for line in comment.splitlines())
+    yield f"@relation {quoted(relation)}\n\n"
+    for name, column in frame.items():
+        kind = "numeric"
+        if column.dtype.kind not in "iuf":
+            values = column.astype("category").cat.categories.astype(str)
+            kind = "{" + ",".join(map(quoted, values)) + "}"
+        yield f"@attribute {quoted(str(name))} {kind}\n"
+    yield "\n@data\n"
+    yield from _lines(frame, ",", quoted, missing="?")

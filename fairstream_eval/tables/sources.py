@@ -1,4 +1,4 @@
-"""The files of a log that is spread over several files or folders."""
+"""Where a table comes from: a frame, standard input, a file, or a folder of files."""
 
 import io
 import os
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
+from urllib.parse import unquote
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
@@ -67,15 +68,30 @@ def files_at(given: StrPath) -> Sequence[StrPath]:
     """The `given` file, or those below a folder, except such as .DS_Store and Spark's _SUCCESS."""
     if given == STANDARD_INPUT or not (folder := Path(given)).is_dir():
         return [given]
+    everything = list(folder.rglob("*"))
+    for log in (*everything, *(parent / "_delta_log" for parent in folder.resolve().parents)):
+        if log.name in ("_delta_log", ".hoodie") and log.is_dir():
+            raise InputError(
+                f"{log.parent} is a Delta Lake or Hudi table, whose files also hold deleted rows."
+                " Read it with its own library, as in deltalake.DeltaTable(path).to_pandas(), and"
+                " give that frame or save it as one file."
+            )
     files = [
         path
-        for path in folder.rglob("*")
+        for path in everything
         if not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
         and not path.is_dir()
     ]
     if not files:
         raise InputError(f"the folder {folder} holds no file.")
     return sorted(files, key=lambda path: (list(map(_natural, path.parts)), path))
+
+
+def partition_values(source: Source) -> dict[str, str]:
+    """The columns that folders such as sex=F stand for, as Spark, Hive and pandas write them."""
+    folders = Path(source).parent.parts if isinstance(source, str | os.PathLike) else ()
+    pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name)
+    return {name: value.replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
 
 
 def _natural(name: str) -> list[str | int]:

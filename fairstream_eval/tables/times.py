@@ -11,8 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.tables.arrow import to_arrow, to_numpy
-from fairstream_eval.tables.numbers import as_numbers
+from fairstream_eval.tables.reading import Gatherer, as_numbers
+from fairstream_eval.tables.table import to_arrow, to_numpy
 from fairstream_eval.traces.columns import Column
 
 _MICROSECONDS = {"unix": 10**6, "unix-ms": 10**3}
@@ -24,16 +24,20 @@ _DAY, _MONTH, _YEAR = r"([0-2]?\d|3[01])", "(0?[1-9]|1[0-2])", r"(19|20)\d\d"
 _DATES_AS_NUMBERS = {
     "%d%m%Y": rf"{_DAY}[0-3]\d{_YEAR}",
     "%d%m%Y%H%M": rf"{_DAY}[0-3]\d{_YEAR}[0-2]\d[0-5]\d([0-5]\d)?",
-    "%m.%Y": rf"{_MONTH}\.(19\d?\d?|2(0\d\d?)?)",  # a number has lost its last zeros
+    "%m.%Y": rf"{_MONTH}\.(19\d?\d?|2(0\d\d?)?)",  # A number loses its last zeros.
     "%Y.%m": rf"{_YEAR}\.(\d|1[12])",
 }
 _SHORT_DATES = {"%m%Y": 6, "%Y%m": 5, "%d%m%y": 6, "%m%d%y": 6}  # with their fewest digits
-_EXAMINED = 2_000  # numbers, all along a column
-Spelling = tuple[str, ...]  # formats that may be mixed in a column, since none mistakes another
+_EXAMINED = 2_000  # how many numbers, spread along a column, are tried as dates
+Spelling = tuple[str, ...]  # formats that one column may mix, since no text fits two of them
 
 
-class Times:
-    """Gathers a column of times, in each spelling that all its rows so far allow."""
+class Times(Gatherer):
+    """Gathers a column of times.
+
+    A date such as 01/02/2024 has several readings. Each is kept until a later row rules it out,
+    and the column is refused if two that differ remain at its end.
+    """
 
     def __init__(self, heading: str, time_format: str | None) -> None:
         self.heading, self.time_format = heading, time_format
@@ -42,7 +46,6 @@ class Times:
         self._doubts: dict[tuple[Spelling, Spelling], str] = {}  # the first row where two differ
 
     def add(self, batch: Column) -> None:
-        """Take in the next `batch` of rows."""
         values = to_arrow(batch.values)
 
         def text(row: int) -> str:
@@ -58,7 +61,7 @@ class Times:
         if not self._parts:
             self._parts = {spelling: [] for spelling in _spellings(text(0), self.time_format)}
             self._first = cell(0)
-        if typed and self.time_format:  # the format is for the files that hold text or numbers
+        if typed and self.time_format:  # The format is for other files, which hold text.
             read = dict.fromkeys(self._parts, _dates(values, _ISO)[batch.codes])
         else:
             read = {

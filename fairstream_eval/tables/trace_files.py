@@ -1,9 +1,11 @@
 """Saving a trace, so that it can be scored again without the learner.
 
 The file is a NumPy archive of plain arrays and one JSON header. Opening it never runs code.
+Factor 0 holds the strata, and the factors from 1 hold the subgroup columns.
 """
 
 import json
+import sys
 import zlib
 from collections.abc import Mapping
 from dataclasses import fields
@@ -20,13 +22,26 @@ from fairstream_eval.traces.trace import (
     MAX_GROUPS,
     NO_GROUP,
     NO_PREDICTION,
+    Factor,
     Trace,
     check_changepoints,
 )
 
 FORMAT = "fairstream trace"
-VERSION = 2
+VERSION = 3
 _PROBE_PREFIX = "probe_"
+# The arrays with an entry for each row, each with its type and its least and greatest values.
+_PER_ROW: dict[str, tuple[type, float, float]] = {
+    "groups": (np.uint8, 0, NO_GROUP),
+    "labels": (np.bool_, 0, 1),
+    "predictions": (np.int8, NO_PREDICTION, 1),
+    "labelled": (np.bool_, 0, 1),
+    "ids": (np.int32, 0, 2**31 - 1),
+    "weights": (np.float64, 0, sys.float_info.max),
+    "probabilities": (np.float64, -np.inf, np.inf),
+    "source_rows": (np.int32, 0, 2**31 - 1),
+}
+_SINGLE = {"harmful": bool, "in_order": bool, "seconds": float | int, "model_bytes": int}
 
 
 def save_trace(trace: Trace, path: StrPath) -> None:
@@ -35,6 +50,9 @@ def save_trace(trace: Trace, path: StrPath) -> None:
     Args:
         trace: The trace of a log or of a learner's run.
         path: The file to write, under any name.
+
+    Raises:
+        InputError: It is no trace, or the file cannot be written.
     """
     if not isinstance(trace, Trace):
         raise InputError(
@@ -43,14 +61,17 @@ def save_trace(trace: Trace, path: StrPath) -> None:
         )
     if trace.times is not None and trace.times.dtype.kind not in "Miuf":
         raise InputError(f"a trace's times must be dates or numbers, not {trace.times.dtype}.")
-    parts = _by_name(trace)
+    parts = _by_name(trace) | {"provenance": dict(trace.provenance)}
+    for number, factor in enumerate([parts.pop("strata"), *parts.pop("subgroup_columns")]):
+        parts |= {} if factor is None else _by_name(factor, f"factor_{number}_")
+    parts["n_subgroup_columns"] = len(trace.subgroup_columns)
     if (probes := parts.pop("probes")) is not None:
         parts |= _by_name(probes, _PROBE_PREFIX)
     arrays: dict[str, Any] = {
         name: part for name, part in parts.items() if isinstance(part, np.ndarray)
     }
     header = {name: part for name, part in parts.items() if name not in arrays}
-    text = json.dumps({"format": FORMAT, "version": VERSION} | header, default=np.generic.item)
+    text = json.dumps({"format": FORMAT, "version": VERSION} | header, default=_for_json)
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez_compressed(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
@@ -60,6 +81,12 @@ def load_trace(path: StrPath) -> Trace:
 
     Args:
         path: A file that `save_trace` wrote.
+
+    Returns:
+        The trace as it was saved.
+
+    Raises:
+        InputError: The file is missing, is damaged, or has a newer format.
     """
     from zipfile import BadZipFile
 
@@ -91,56 +118,53 @@ def is_trace_file(path: StrPath) -> bool:
         return False
     with open(path, "rb") as file:
         start = file.read(40)
-    return start.startswith(b"PK") and start.endswith(b"header.npy")  # a zip's first member
+    return start.startswith(b"PK") and start.endswith(b"header.npy")  # It is the first member.
 
 
-def _by_name(value: Trace | Probes, prefix: str = "") -> dict[str, Any]:
+def _for_json(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
+def _by_name(value: Trace | Probes | Factor, prefix: str = "") -> dict[str, Any]:
     return {prefix + field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def _unpack(parts: Mapping[str, Any]) -> Trace:
-    """Parts that format 1 lacks take their defaults."""
+    """Parts that an earlier format lacks take their defaults."""
     names, n_rows = tuple(map(str, parts["group_names"])), len(parts["labels"])
     _require(len(set(names)) == len(names) <= MAX_GROUPS, "group names")
-    _require(parts["protected"] in (None, *names), "protected group")
+    found: dict[str, Any] = {}
+    for name in (name for name, part in parts.items() if part is not None):
+        if name in _PER_ROW:
+            dtype, least, most = _PER_ROW[name]
+            found[name] = _checked(parts, name, (n_rows,), least, most).astype(dtype, copy=False)
+        elif name in _SINGLE:
+            _require(isinstance(found.setdefault(name, parts[name]), _SINGLE[name]), name)
+        elif name in ("protected", "reference"):
+            _require(found.setdefault(name, parts[name]) in names, f"{name} group")
+    _require(((found["groups"] < len(names)) | (found["groups"] == NO_GROUP)).all(), "groups")
+    if (times := parts.get("times")) is not None:
+        _require(np.shape(times) == (n_rows,) and times.dtype.kind in "Miuf", "times")
+    if parts["changepoints"] is not None:
+        found["changepoints"] = check_changepoints(parts["changepoints"], n_rows)
 
-    def rows(name: str, dtype: type, least: float, most: float) -> NDArray[Any]:
-        return _checked(parts, name, (n_rows,), least, most).astype(dtype, copy=False)
+    def factor(number: int) -> Factor:
+        name, levels, ordered = (
+            parts[f"factor_{number}_{k}"] for k in ("name", "levels", "ordered")
+        )
+        codes = _checked(parts, f"factor_{number}_codes", (n_rows,), -1, len(levels) - 1)
+        return Factor(str(name), codes, tuple(levels), bool(ordered))
 
-    def optional(name: str, dtype: type, most: float, least: float = 0) -> NDArray[Any] | None:
-        return None if parts.get(name) is None else rows(name, dtype, least, most)
-
-    def single(name: str, kind: Any) -> Any:
-        _require(isinstance(parts.get(name), kind | None), name)
-        return parts.get(name)
-
-    groups = rows("groups", np.uint8, 0, NO_GROUP)
-    _require(((groups < len(names)) | (groups == NO_GROUP)).all(), "groups")
-    times, changepoints = parts.get("times"), parts["changepoints"]
-    _require(
-        times is None or (np.shape(times) == (n_rows,) and times.dtype.kind in "Miuf"), "times"
-    )
-    probes = _probes(parts, n_rows, len(names)) if "probe_edges" in parts else None
     return Trace(
-        groups=groups,
-        labels=rows("labels", np.bool_, 0, 1),
-        predictions=rows("predictions", np.int8, NO_PREDICTION, 1),
+        **found,
         group_names=names,
-        protected=parts["protected"],
-        changepoints=None if changepoints is None else check_changepoints(changepoints, n_rows),
         warmup=whole_number("the warm-up", parts["warmup"], 0, n_rows),
         times=times,
-        probes=probes,
+        probes=_probes(parts, n_rows, len(names)) if "probe_edges" in parts else None,
         notes=tuple(map(str, parts["notes"])),
-        labelled=optional("labelled", np.bool_, 1),
-        ids=optional("ids", np.int32, np.iinfo(np.int32).max),
-        weights=optional("weights", np.float64, np.finfo(float).max),
-        harmful=single("harmful", bool),
-        in_order=bool(single("in_order", bool)),
-        probabilities=optional("probabilities", np.float64, np.inf, least=-np.inf),
-        seconds=single("seconds", float | int),
-        model_bytes=single("model_bytes", int),
-        source_rows=optional("source_rows", np.int32, np.iinfo(np.int32).max),
+        strata=factor(0) if "factor_0_codes" in parts else None,
+        subgroup_columns=tuple(map(factor, range(1, parts.get("n_subgroup_columns", 0) + 1))),
+        provenance={key: str(text) for key, text in dict(parts.get("provenance", {})).items()},
     )
 
 

@@ -1,18 +1,34 @@
-"""Tables whose columns have types of their own."""
+"""Tables whose values have types of their own: Parquet, data frames and JSON Lines."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from fairstream_eval.errors import InputError
-from fairstream_eval.tables.arrow import to_arrow, to_numpy
-from fairstream_eval.tables.table import Batch, Cells, Table
-from fairstream_eval.traces.columns import MISSING, unwrapped
+from fairstream_eval.errors import InputError, prefixed
+from fairstream_eval.tables.table import (
+    Batch,
+    Cells,
+    Table,
+    Text,
+    arrow_file,
+    encoded,
+    map_ahead,
+    text_array,
+    to_arrow,
+)
+from fairstream_eval.traces.columns import MAX_SPELLINGS, unwrapped
+from fairstream_eval.traces.spelling import plain
 
 BATCH_ROWS = 2**17
+_MOST_SEARCHED = 100_000  # lines of JSON, so that a misspelt column is refused quickly
+_AS_SPELT = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
+_JSON_TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
 
 
 class TypedTable(Table):
@@ -35,7 +51,7 @@ class TypedTable(Table):
             rows = range(first, first + len(arrays[0]))
             first = rows.stop
             if rows:
-                yield Batch(rows, [_distinct(simplified(array)) for array in arrays])
+                yield Batch(rows, [encoded(_simplified(array)) for array in arrays])
 
 
 class Parquet(TypedTable):
@@ -50,7 +66,7 @@ class Parquet(TypedTable):
             raise InputError(f"it is damaged, or is not Parquet. {error}") from error
         schema = self._file.schema_arrow
         self.names = schema.names
-        # Programs that copy a file keep the name of pandas' index, but not the note on it.
+        # Programs that copy a file keep the name of pandas' index, but drop its metadata.
         self.index = [name for name in self.names if name.startswith("__index_level_")]
         self.index += (schema.pandas_metadata or {}).get("index_columns", [])
 
@@ -79,50 +95,165 @@ class FrameTable(TypedTable):
     def _column(self, position: int) -> pa.Array:
         if not hasattr(self._frame, "iloc"):
             return self._frame[:, position].to_arrow()
+        from pandas.api.types import infer_dtype
+
         column = self._frame.iloc[:, position]
         column = column.convert_dtypes() if column.dtype == object else column
         values = getattr(column.dtype, "categories", column)
         if values.dtype.kind in "biufM":
             return pa.array(column)
         if values is column:
-            return pa.array(column.astype("string"))
+            binary = infer_dtype(column) == "bytes"
+            return pa.array(column if binary else column.astype("string"), from_pandas=True)
         codes, texts = column.cat.codes.to_numpy(), pa.array(list(map(str, values)), pa.string())
         return pa.DictionaryArray.from_arrays(codes, texts, codes < 0, column.cat.ordered)
 
 
-def simplified(array: pa.Array) -> pa.Array:
-    """The `array` as numbers, booleans, dates in UTC or text, which is all that users compare."""
+def _simplified(array: pa.Array) -> pa.Array:
+    """The `array` as numbers, booleans, dates in UTC, text or bytes."""
     kind = array.type
     if pa.types.is_dictionary(kind):
-        return simplified(array.dictionary).take(array.indices)
+        return _simplified(array.dictionary).take(array.indices)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return array.cast(pa.timestamp("us"), safe=False)
-    if pa.types.is_decimal(kind):  # by way of text, since the direct cast can be off by one bit
-        return array.cast("string").cast("float64")
+    if pa.types.is_decimal(kind):  # It stays text, since a float would round long ids together.
+        import pyarrow.compute as pc
+
+        zeros = r"^(-?\d+)\.0+$|^(-?\d+\.\d*?)0+$|^(0)E-\d+$"
+        return pc.replace_substring_regex(array.cast("string"), zeros, r"\1\2\3")
     if pa.types.is_float16(kind):
         return array.cast("float32")
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return array
-    if str(kind).removeprefix("large_") in ("string", "string_view"):
-        return array.cast("string")
-    values = (
-        unwrapped(value) if isinstance(value, bytes) else value for value in array.to_pylist()
-    )
-    return to_arrow(["" if value is None else value for value in values])
+    name = str(kind).removeprefix("large_").removeprefix("fixed_size_")
+    if name.startswith(("string", "binary")):
+        return array.cast("string" if name.startswith("string") else "binary")
+    return to_arrow("" if value is None else value for value in array.to_pylist())
 
 
 def _series(parts: Sequence[pa.Array]) -> Any:
     import pandas as pd
 
-    column = pa.chunked_array(list(map(simplified, parts))).to_pandas()
-    column = column.mask(column == "")
+    def whole(arrays: Iterator[pa.Array], kind: pa.DataType) -> Any:
+        array = pa.chunked_array(list(map(_simplified, arrays)))
+        column = (array.cast("float64") if pa.types.is_decimal(kind) else array).to_pandas()
+        column = column.map(unwrapped) if array.type == "binary" else column
+        return column.mask(column == "")
+
+    column = whole(iter(parts), kind := parts[0].type)
     # The numbers in a categorical column are codes, and no measurements.
-    if not pa.types.is_dictionary(parts[0].type):
+    if not pa.types.is_dictionary(kind):
         return column
-    known = pa.chunked_array([simplified(part.dictionary) for part in parts]).unique().to_pandas()
-    return column.astype(pd.CategoricalDtype(known[known != ""].dropna(), parts[0].type.ordered))
+    known = whole((part.dictionary for part in parts), kind).dropna().unique()
+    return column.astype(pd.CategoricalDtype(known, kind.ordered))
 
 
-def _distinct(array: pa.Array) -> Cells:
-    coded = array.dictionary_encode()
-    return np.where(to_numpy(array.is_valid()), to_numpy(coded.indices), MISSING), coded.dictionary
+class JsonLines(Table):
+    """One object on each line. The columns are the keys up to the line that completes `wanted`.
+
+    Arrow reads each block in which every key keeps one type. Python's slower parser reads the
+    others, such as those with 1 in one row and "NA" in the next, and names a faulty line.
+    """
+
+    text: Text
+
+    def __init__(self, text: Text, wanted: Sequence[str]) -> None:
+        self.text = text
+        sought = set(map(plain, wanted))
+        keys: set[str] = set()
+        names: dict[str, str] = {}
+        for number, line in enumerate(text.preview(), 1):
+            with prefixed(f"line {number}"):
+                [row] = _objects([line])
+            for key in () if row.keys() <= keys else row:
+                if plain(key) in sought and isinstance(row[key], dict | list):
+                    raise InputError(
+                        f"line {number} has a list or object under {key!r}. JSON Lines has one"
+                        " row on each line: in pandas, give orient='records' and lines=True."
+                    )
+                if (first := names.setdefault(plain(key), key)) != key and first in row:
+                    raise InputError(f"line {number} has the key {first!r} in two spellings.")
+                keys.add(key)
+            if sought and (sought <= names.keys() or number > _MOST_SEARCHED):
+                break
+        self.names = list(names.values())
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        first, names = 1, [self.names[position] for position in positions]
+        for codes, lines, columns in map_ahead(partial(_read_block, names), self.text.blocks()):
+            numbers: Any = range(first, first + len(codes))
+            first = numbers.stop
+            if columns is None:
+                is_row, columns = _read_slowly(names, lines.to_pylist(), codes, numbers)
+                numbers = np.array(numbers)[kept := is_row[codes]]
+                codes = (np.cumsum(is_row) - 1)[codes[kept]]
+            if len(numbers):
+                yield Batch(numbers, [(own[codes], values) for own, values in columns])
+
+
+def _read_block(names: list[str], block: bytes) -> tuple[Any, pa.Array, list[Cells] | None]:
+    """Each line's position among the distinct lines, those, and their cells if Arrow can read them.
+
+    Logs often repeat their lines, and each is parsed only once.
+    """
+    from pyarrow.json import ParseOptions, ReadOptions, read_json
+
+    def read(some: pa.Array, schema: pa.Schema | None = None) -> pa.Table:
+        file = arrow_file(some.buffers()[2][: some.total_values_length])
+        options = ParseOptions(schema, unexpected_field_behavior="ignore" if schema else "infer")
+        return read_json(file, ReadOptions(use_threads=False, block_size=file.size() + 1), options)
+
+    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
+    codes, lines = encoded(text_array(block, ends))
+    try:
+        sample = [json.loads(line) for line in lines[:20].to_pylist()]
+        kinds = [{type(row.get(name)) for row in sample} for name in names]
+        types = [_JSON_TYPES[min(own & _JSON_TYPES.keys() or {str}, key=str)] for own in kinds]
+        table = read(lines, pa.schema(zip(names, types, strict=True)))
+        arrays = [column.chunk(0) for column in table.columns]
+        # A row without a value may have it under another spelling of the key.
+        keys = {
+            k for a in arrays if a.null_count for k in read(lines.filter(a.is_null())).schema.names
+        }
+    except (ValueError, AttributeError, RecursionError, pa.ArrowException):
+        return codes, lines, None
+    respelt = set(map(plain, keys - set(names))) & set(map(plain, names))
+    if len(table) != len(lines) or respelt or all(array.null_count for array in arrays):
+        return codes, lines, None
+    # Groups and classes become text, as they are in the blocks that Python reads.
+    cells = map(encoded, arrays)
+    return codes, lines, [(c, v.cast("string") if len(v) <= MAX_SPELLINGS else v) for c, v in cells]
+
+
+def _read_slowly(
+    names: list[str], lines: list[str], codes: NDArray[Any], numbers: range
+) -> tuple[NDArray[np.bool_], list[Cells]]:
+    """Which of the distinct `lines` are rows, and the cells of those rows."""
+    try:
+        objects = _objects(lines)
+    except InputError:
+        for number, code in zip(numbers, codes, strict=True):  # This finds the line at fault.
+            with prefixed(f"line {number}"):
+                _objects([lines[code]])
+        raise
+    rows = list(filter(None, objects))
+    keys, columns = sorted(set().union(*rows)), []
+    for name in names:
+        cells = [row.get(name) for row in rows]
+        for key in (key for key in keys if key != name and plain(key) == plain(name)):
+            cells = [r.get(key) if c is None else c for r, c in zip(rows, cells, strict=True)]
+        texts = [c if type(c) is str else "" if c is None else json.dumps(c) for c in cells]
+        columns.append(encoded(to_arrow(texts)))
+    return np.fromiter(map(bool, objects), bool), columns
+
+
+def _objects(lines: list[str]) -> list[dict[str, Any]]:
+    try:
+        # One call for all lines is three times as quick as one for each.
+        objects = _AS_SPELT.decode("[" + ",".join([line.strip() or "{}" for line in lines]) + "]")
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", "nested too deeply").removesuffix(" at")
+        raise InputError(f"is not a whole JSON object: {cause}.") from error
+    if len(objects) != len(lines) or set(map(type, objects)) != {dict}:
+        raise InputError("is not a JSON object. Put one on each line.")
+    return objects

@@ -1,14 +1,13 @@
 import pytest
 
-from fairstream_eval.tables import text
-from fairstream_eval.tables.gathering import Places, Values, gather
-from fairstream_eval.tables.opening import open_table
+from fairstream_eval.tables import reading
+from fairstream_eval.tables.reading import Places, Values, gather, open_table
 
 
-@pytest.fixture(params=[text.BLOCK_BYTES, 5], ids=["one block", "many blocks"])
+@pytest.fixture(params=[reading.BLOCK_BYTES, 5], ids=["one block", "many blocks"])
 def any_size(request, monkeypatch):
     """Run the test again with blocks so short that a small file is read as a large one is."""
-    monkeypatch.setattr(text, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(reading, "BLOCK_BYTES", request.param)
 
 
 @pytest.fixture

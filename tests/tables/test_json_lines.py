@@ -15,7 +15,7 @@ def test_values_keep_their_spelling_whatever_their_types(cells):
     ]
 
 
-@pytest.mark.parametrize("line", ['{"g":1} {"g":2}', '{"g":', "[1]", '{"g":1,"G":2}'])
+@pytest.mark.parametrize("line", ['{"g":1} {"g":2}', '{"g":', "[1]", '{"g":"a"}}'])
 def test_a_faulty_line_is_named(cells, line):
     with pytest.raises(InputError, match="line 3 "):
         cells(f'{{"g":1}}\n{{"g":1}}\n{line}\n{{"g":1}}\n', "g")

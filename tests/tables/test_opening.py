@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.tables import text
 
 CONTENT = "g,y\r\nZoë,1\r\n"
 
@@ -27,7 +26,7 @@ def test_an_unknown_encoding_is_refused(cells, encoding):
 @pytest.mark.parametrize("start", [b"", b"g,y\na,1\n"])
 def test_an_endless_line_is_refused_before_its_end(cells, start):
     megabyte = gzip.compress(b"x" * 2**20)
-    with pytest.raises(InputError, match=f"a line of over {text.MAX_LINE:,} characters"):
+    with pytest.raises(InputError, match="a line of over 16,777,216 bytes"):
         cells(gzip.compress(start) + megabyte * 20 + b"damage", "g", name="log.gz")
 
 

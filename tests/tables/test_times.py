@@ -4,8 +4,7 @@ import pytest
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables import write_table
-from fairstream_eval.tables.gathering import Places, gather
-from fairstream_eval.tables.opening import open_table
+from fairstream_eval.tables.reading import Places, gather, open_table
 from fairstream_eval.tables.times import Times, parse_times
 from fairstream_eval.traces.columns import as_column
 

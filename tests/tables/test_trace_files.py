@@ -8,7 +8,7 @@ import pytest
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.trace_files import load_trace, save_trace
 from fairstream_eval.traces.probes import Probes
-from fairstream_eval.traces.trace import NO_GROUP, Trace
+from fairstream_eval.traces.trace import NO_GROUP, Factor, Trace
 
 BARE = Trace(
     groups=np.array([0, 1, 1, 0], np.uint8),
@@ -25,7 +25,7 @@ FORMAT_1 = dataclasses.replace(
     probes=Probes.of_independent_rows(np.array([1, 2, 4]), np.arange(16).reshape(2, 2, 2, 2)),
     notes=("fed raw categories",),
 )
-FULL = dataclasses.replace(
+FORMAT_2 = dataclasses.replace(
     FORMAT_1,
     groups=np.array([NO_GROUP, 1, 1, 0], np.uint8),
     labelled=np.array([True, False, True, True]),
@@ -47,6 +47,16 @@ FULL = dataclasses.replace(
     ),
     source_rows=np.array([1, 0, 2, 3], np.int32),
 )
+FULL = dataclasses.replace(
+    FORMAT_2,
+    reference="Zoë",
+    strata=Factor("month", np.array([0, 0, 1, 1], np.int16), ("2024-01", "2024-02"), True),
+    subgroup_columns=(
+        Factor("age", np.array([1, -1, 0, 2], np.int8), (18, 30.5, np.inf), True),
+        Factor("region", np.array([1, 0, 0, 1], np.int8), ("01", "NA")),
+    ),
+    provenance={"files": "log.csv", "positive": "risk of 5 or more"},
+)
 UNPROBED = dataclasses.replace(BARE, changepoints=(), probes=Probes.impossible(2, "no copy"))
 
 
@@ -66,7 +76,7 @@ def test_the_sample_sets_every_field(sample):
     assert [field.name for field in fields if getattr(sample, field.name) is field.default] == []
 
 
-@pytest.mark.parametrize(("version", "trace"), [(1, FORMAT_1), (2, FULL)])
+@pytest.mark.parametrize(("version", "trace"), [(1, FORMAT_1), (2, FORMAT_2), (3, FULL)])
 def test_each_version_still_opens(version, trace):
     stored = Path(__file__).parents[1] / "stored" / f"version-{version}.trace"
     assert_same(load_trace(stored), trace)
@@ -75,10 +85,12 @@ def test_each_version_still_opens(version, trace):
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"version": 3}, {}, "format 3.*Upgrade"),
+        ({"version": 4}, {}, "format 4.*Upgrade"),
         ({"harmful": "yes"}, {}, "damaged: wrong harmful"),
         ({}, {"weights": -np.ones(4)}, "damaged: wrong weights"),
         ({"protected": "c"}, {}, "damaged: wrong protected group"),
+        ({"reference": "c"}, {}, "damaged: wrong reference group"),
+        ({}, {"factor_0_codes": np.arange(4)}, "damaged: wrong factor"),
         ({"changepoints": [9]}, {}, "change point"),
         ({}, {"groups": np.array([0, 1, 2, 0])}, "damaged: wrong groups"),
         ({}, {"predictions": np.array([0, 1])}, "damaged: wrong predictions"),

@@ -3,7 +3,7 @@ import pytest
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables import read_table, write_table
-from fairstream_eval.tables.writing import SUFFIXES
+from fairstream_eval.tables.frames import SUFFIXES
 from fairstream_eval.traces.spelling import unescaped
 
 

@@ -1,0 +1,354 @@
+"""Opening a table of any format, and gathering its columns into compact arrays in one pass."""
+
+import gzip
+import os
+import re
+import sys
+import zlib
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.tables.arff import Arff
+from fairstream_eval.tables.delimited import open_delimited, open_sheet
+from fairstream_eval.tables.sources import STANDARD_INPUT, Source, describe
+from fairstream_eval.tables.table import (
+    BLOCK_BYTES,
+    Cells,
+    NoRows,
+    Table,
+    Text,
+    find_columns,
+    from_numpy,
+    header_advice,
+    map_ahead,
+    to_arrow,
+    to_numpy,
+)
+from fairstream_eval.tables.typed import FrameTable, JsonLines, Parquet
+from fairstream_eval.traces.columns import MISSING, Column, Place, require_few_values, unwrapped
+from fairstream_eval.traces.numbers import numeric_values
+from fairstream_eval.traces.spelling import NO_IDENTIFIER
+
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+@contextmanager
+def open_table(
+    source: Source,
+    wanted: Sequence[str] = (),
+    names: Sequence[str] | None = None,
+    encoding: str | None = None,
+    growing: bool = False,
+) -> Iterator[Table]:
+    """Open a table, whose content tells its format. Errors in the block gain the file's name.
+
+    Args:
+        source: A path, "-" for standard input, or a frame.
+        wanted: The only columns that will be read, which help to find the header.
+        names: The columns of a CSV file without a header.
+        encoding: That of a text file, if not UTF-8.
+        growing: Whether a text file is still being written. An unfinished line is left out.
+    """
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}. Try cp1252 or utf-16.") from None
+    with naming(source), ExitStack() as stack:
+        if not isinstance(source, str | os.PathLike):
+            yield FrameTable(source)
+            return
+        opener: Any = gzip.open if Path(source).suffix.lower() == ".gz" else open
+        piped = source == STANDARD_INPUT
+        file = sys.stdin.buffer if piped else stack.enter_context(opener(source, "rb"))
+        start = file.read(4)
+        chunks = chain([start], iter(partial(file.read, BLOCK_BYTES), b""))
+        if start == _OLD_EXCEL:
+            raise InputError("it is an old or locked Excel workbook. Save it as .xlsx or CSV.")
+        if start not in (b"PAR1", _ZIP):
+            yield _text_table(Text(chunks, encoding, growing), wanted, names)
+            return
+        whole = file if opener is open and file.seekable() else _copy(chunks, stack)
+        yield open_sheet(whole, names, wanted) if start == _ZIP else Parquet(whole)
+
+
+@contextmanager
+def naming(source: Source) -> Iterator[None]:
+    """Turn what goes wrong in the block into an InputError that names the `source`."""
+    name = describe(source)
+    try:
+        yield
+    except (InputError, pa.ArrowException) as error:
+        raise InputError(f"{name}: {error}") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{name}: it is not {getattr(error, 'encoding', 'such').upper()} text. Spreadsheets"
+            " often save as Windows-1252 or UTF-16: give the encoding, such as --encoding cp1252"
+            " or --encoding utf-16, or save the file as CSV UTF-8. If it is compressed, unpack it"
+            " first, unless its name ends in .gz."
+        ) from error
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {name}: {cause}.") from error
+
+
+def _text_table(content: Text, wanted: Sequence[str], names: Sequence[str] | None) -> Table:
+    lines = (line for line in map(str.strip, content.preview()) if line and line[0] != "%")
+    head = list(islice(lines, 3))
+    if not head:
+        return NoRows(wanted)
+    if any(line.lower().startswith(("@relation", "@attribute")) for line in head):
+        return Arff(content)
+    if head[:1] == ["["] or any(line.startswith("[{") for line in head[:1]):
+        raise InputError("it is a JSON array. JSON Lines has one object on each line.")
+    if head[:1] == ["{"] or any(re.match(r"""\{\s*["']""", line) for line in head):
+        return JsonLines(content, wanted)
+    return open_delimited(content, names, wanted)
+
+
+def _copy(chunks: Iterator[bytes], stack: ExitStack) -> IO[bytes]:
+    """A nameless temporary file, for formats that are read from their end."""
+    from tempfile import TemporaryFile
+
+    copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
+    copy.writelines(chunks)
+    return copy
+
+
+class Places:
+    """Where each row that has been gathered stands in its file."""
+
+    def __init__(self, *batches: tuple[str, range | NDArray[Any]]) -> None:
+        self.batches = list(batches)  # each has the words for a place, and its rows' numbers
+        self.abrupt_ends: list[int] = []  # rows whose last value may be cut off
+        self.notes: list[str] = []  # what a reader of the scores should know about the files
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows have been gathered."""
+        return sum(len(lines) for _, lines in self.batches)
+
+    def __call__(self, row: int) -> str:
+        for template, lines in self.batches:
+            if row < len(lines):
+                return template.replace("{}", str(lines[row]), 1)
+            row -= len(lines)
+        raise IndexError(row)
+
+
+class Gatherer(ABC):
+    """Takes in the column with this `heading`, a batch at a time."""
+
+    heading: str
+
+    @abstractmethod
+    def add(self, batch: Column) -> None:
+        """Take in the next `batch` of rows, whose values may be an Arrow array."""
+
+    def as_column(self, codes: NDArray[Any], values: Any, place: Place) -> Column:
+        """These cells as a column that messages call by its heading, and find by `place`."""
+        return Column(f"column {self.heading!r}", codes, values, place, self.heading)
+
+
+def gather(
+    table: Table,
+    gatherers: Sequence[Gatherer],
+    places: Places,
+    file_name: str = "",
+    constants: Mapping[str, str] | None = None,
+) -> None:
+    """Read a table in one pass.
+
+    Args:
+        table: The rows.
+        gatherers: Each takes in the column that it names. Repeated columns must be equal.
+        places: Is told where the rows are.
+        file_name: What messages call the table, if there are several.
+        constants: Further columns that have one value in all rows. The table's own come first.
+    """
+    extra = {name: value for name, value in (constants or {}).items() if name not in table.names}
+    found = [find_columns(gatherer.heading, [*table.names, *extra]) for gatherer in gatherers]
+    positions = sorted({at for own in found for at in own if at < len(table.names)}) or [0]
+    for lines, columns in table.batches(positions):
+        places.batches.append((table.place + (file_name and f" of {file_name}"), lines))
+        by_position = dict(zip(positions, columns, strict=True))
+        for position, value in enumerate(extra.values(), len(table.names)):
+            by_position[position] = np.zeros(len(lines), np.int8), [value]
+        for gatherer, own in zip(gatherers, found, strict=True):
+            cells, *copies = (by_position[position] for position in own)
+            if not all(_equal(cells, copy) for copy in copies):
+                advice = header_advice(table.names) or " Rename all but one."
+                raise InputError(
+                    f"{len(own)} columns are named {gatherer.heading!r}, and differ.{advice}"
+                )
+            gatherer.add(gatherer.as_column(*cells, Places((table.place, lines))))
+
+
+def whole_columns(table: Table, positions: Sequence[int]) -> list[Column]:
+    """The raw values in the columns at `positions`, even if some have the same name."""
+    gatherers, places = [Values(table.names[position]) for position in positions], Places()
+    for lines, columns in table.batches(positions) if positions else ():
+        places.batches.append((table.place, lines))
+        for gatherer, cells in zip(gatherers, columns, strict=True):
+            gatherer.add(Column("", *cells))
+    return [gatherer.column(places) for gatherer in gatherers]
+
+
+def _equal(one: Cells, other: Cells) -> bool:
+    """Equal columns are encoded alike, so their codes and their values can be compared apart."""
+    return np.array_equal(one[0], other[0]) and str(_listed(one[1])) == str(_listed(other[1]))
+
+
+def _listed(values: Any) -> list[object]:
+    if isinstance(values, list):
+        return values
+    listed = values.to_pylist()
+    return list(map(unwrapped, listed)) if values.type == "binary" else listed
+
+
+class Values(Gatherer):
+    """Gathers a column's raw values. If they should be `few`, a measurement is refused at once."""
+
+    def __init__(self, heading: str, few: bool = False) -> None:
+        self.heading, self.few = heading, few
+        self._codes: defaultdict[object, int] = defaultdict(count().__next__)
+        self._parts: list[NDArray[Any]] = [np.empty(0, np.int8)]
+
+    def add(self, batch: Column) -> None:
+        values = _listed(batch.values)
+        codes = [MISSING if v == "" or v != v else self._codes[v] for v in values]  # NaN != NaN
+        code_type = np.min_scalar_type(~len(self._codes)).type
+        self._parts.append(batch.translate(codes, MISSING, code_type))
+        if self.few:
+            require_few_values(replace(batch, values=list(self._codes)))
+
+    def column(self, place: Place) -> Column:
+        """All the rows, which messages find by `place`."""
+        codes, self._parts = np.concatenate(self._parts), []
+        return self.as_column(codes, list(self._codes), place)
+
+
+class Numbers(Gatherer):
+    """Gathers a column of numbers, of which any may be missing."""
+
+    def __init__(self, heading: str) -> None:
+        self.heading = heading
+        self._parts: list[NDArray[Any]] = []
+
+    def add(self, batch: Column) -> None:
+        numbers = as_numbers(batch)
+        self._parts.append(numbers if numbers.dtype.kind == "f" else numbers.astype(float))
+
+    def array(self) -> NDArray[Any]:
+        """Each row's number, or NaN."""
+        parts, self._parts = self._parts, []
+        if len({part.dtype for part in parts}) > 1:
+            # 0.7 in 32 bits would widen to 0.69999999, so it goes by way of its shortest text.
+            parts = [
+                to_numpy(from_numpy(part).cast("string").cast("float64"))
+                if part.itemsize < 8
+                else part
+                for part in parts
+            ]
+        return np.concatenate(parts or [[]])
+
+    def column(self, place: Place) -> Column:
+        """All the rows, which messages find by `place`."""
+        numbers = self.array()
+        return self.as_column(np.arange(len(numbers), dtype=np.int32), numbers, place)
+
+
+def as_numbers(column: Column) -> NDArray[Any]:
+    """The number in each row of the `column`, or NaN."""
+    values = to_arrow(column.values)
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        numbers = to_numpy(values)
+    elif (numbers := _plain_numbers(values)) is None:
+        numbers = numeric_values(replace(column, values=_listed(values)))
+    if column.codes.min() < 0:  # The code MISSING picks the last entry.
+        numbers = np.append(numbers, np.float32("nan"))
+    return numbers[column.codes]
+
+
+def _plain_numbers(values: pa.Array) -> Any:
+    """What `numeric_values` gives, only far sooner, if Arrow can read each value that is there."""
+    texts, blank = _trimmed(values)
+    known = texts.take(from_numpy(np.flatnonzero(~blank)))
+    with suppress(pa.ArrowInvalid):
+        # A float would round long whole numbers, such as nanoseconds, into ties.
+        if not blank.any() and len(known) and re.fullmatch(r"\d{16,}", str(known[0])):
+            return to_numpy(known.cast("int64"))
+        numbers = np.full(len(texts), np.nan)
+        numbers[~blank] = to_numpy(known.cast("float64"))
+        return numbers
+    return None
+
+
+def _trimmed(values: pa.Array) -> tuple[pa.Array, NDArray[np.bool_]]:
+    """The values as text without spaces around them, and which of them mean that there is none."""
+    import pyarrow.compute as pc
+
+    texts = pc.utf8_trim_whitespace(values.cast("string"))
+    return texts, to_numpy(pc.is_in(pc.ascii_lower(texts), to_arrow(NO_IDENTIFIER)))
+
+
+class Identifiers(Gatherer):
+    """Gathers ids as their bytes, so that 7 in a Parquet file is the 7 of a CSV file."""
+
+    def __init__(self, heading: str, *batches: Column) -> None:
+        self.heading, self.batches = heading, list(batches)
+        self.values: pa.Array = None  # the id for each code, once `column` has been called
+
+    def add(self, batch: Column) -> None:
+        self.batches.append(batch)
+
+    def column(self, place: Place) -> Column:
+        """A code for each row, in the order of first sight. The ids are too many to be listed."""
+        ids, known, numbers = zip(*map_ahead(_known_ids, self.batches), strict=True)
+        keys = ids if any(part is None for part in numbers) else numbers
+        coded = pa.chunked_array(keys).dictionary_encode().chunks
+        self.values = coded[-1].dictionary if coded else ids[0]
+        codes = np.full(sum(map(len, known)), MISSING, np.int32)
+        found = [to_numpy(part.indices) for part in coded]
+        codes[np.concatenate(known)] = np.concatenate([codes[:0], *found])
+        return self.as_column(codes, (), place)
+
+
+def _known_ids(batch: Column) -> tuple[pa.Array, NDArray[np.bool_], pa.Array | None]:
+    """The ids that are there, which rows have one, and the same ids as numbers, if they are.
+
+    Numbers are three times as quick to hash. 007 is no number here, since it is not person 7.
+    """
+    import pyarrow.compute as pc
+
+    values, numbers = to_arrow(batch.values), None
+    if pa.types.is_floating(values.type):  # pandas makes floats of ids if one is missing.
+        floats = to_numpy(values)
+        if (rounded := np.abs(floats) > 2 ** (np.finfo(floats.dtype).nmant + 1)).any():
+            raise InputError(
+                f"{batch.name} has an id in {batch.where(int(rounded.argmax()))} that is too long"
+                " for a float, which rounds people together. Store ids as text or integers."
+            )
+        values = to_arrow(str(number).removesuffix(".0") for number in floats.tolist())
+    is_text = values.type != "binary"
+    values, blank = (
+        _trimmed(values) if is_text else (values, to_numpy(pc.binary_length(values)) == 0)
+    )
+    known = ~np.append(blank, True)[batch.codes]  # The code MISSING picks the last entry.
+    ids = values.take(from_numpy(batch.codes[known]))
+    if is_text and to_numpy(pc.ascii_is_decimal(ids)).all():
+        lengths, zero_first = to_numpy(pc.binary_length(ids)), to_numpy(pc.starts_with(ids, "0"))
+        if lengths.max(initial=0) < 19 and (lengths[zero_first] == 1).all():
+            numbers = ids.cast("int64")
+    return ids.cast("binary"), known, numbers
