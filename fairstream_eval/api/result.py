@@ -100,7 +100,8 @@ class Result:
 
         Returns:
             For each `change`, the `peak` score until the next, whether the learner `recovered`,
-            after how many `rows`, and the `resolution` of that count in rows.
+            and after how many `rows`. `resolution` is the most rows that one probe stands for,
+            and `noise` the standard error of its score.
         """
         from fairstream_eval.comparison.frames import recovery
 

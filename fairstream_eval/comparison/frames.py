@@ -100,8 +100,8 @@ def recovery(
     """A row for each learner, scenario and true change, from the mean of the seeds' probes."""
     probed = [outcome for outcome in outcomes if outcome.runs and not outcome.recorded]
     rows = [row for outcome in probed for row in _changes(outcome, metric, limit)]
-    columns = ["learner", "scenario", "metric", "limit", "change", "peak", "recovered", "rows"]
-    return pd.DataFrame(rows, columns=columns).astype({"recovered": "boolean"})
+    columns = "learner scenario metric limit change peak recovered rows resolution noise"
+    return pd.DataFrame(rows, columns=columns.split()).astype({"recovered": "boolean"})
 
 
 def _changes(
@@ -122,11 +122,12 @@ def _changes(
     changes = [row for row in outcome.changes if row >= card.trace.warmup]
     for start, stop in pairwise([*changes, len(card.trace)]):
         known = np.flatnonzero((start <= edges[:-1]) & (edges[:-1] < stop) & ~np.isnan(gaps))
-        found: tuple[float, bool | None, float] = math.nan, None, math.nan
+        found: tuple[object, ...] = math.nan, None, math.nan, math.nan, math.nan
         if len(known):
             curve = _pooled(gaps[known], variances[known], outcome.independent_seeds)
             rows = _rows_beyond(curve, edges[known + 1] - start, metric.shown(limit))
             found = metric.shown(min(float(curve.max()), metric.most)), math.isfinite(rows), rows
+            found += np.diff(edges)[known].max(), math.sqrt(variances[known].mean())
         yield outcome.learner, outcome.scenario, metric.name, limit, start, *found
 
 
