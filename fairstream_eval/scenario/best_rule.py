@@ -26,7 +26,7 @@ _MOST_CELLS = 2**22  # No table that is built during an elimination is larger.
 _DRAWN_ROWS, _KEPT_ROWS, _ROWS_AT_ONCE = 2**18, 2**17, 2**12
 _ROW = None  # This names the axis of a factor that runs over sampled rows.
 
-_Factor = tuple[tuple[str | None, ...], Floats]  # The names of a table's axes, and the table.
+_Factor = tuple[tuple[str | None, ...], Floats]  # A table comes after the names of its axes.
 GroupOf = Callable[[Drawn], NDArray[Any]]
 
 

@@ -106,6 +106,12 @@ def resolve_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
     Args:
         sources: Scenarios, names of built-in ones or of suites, and paths. One needs no list.
             A dict gives scenarios other names.
+
+    Returns:
+        The scenarios.
+
+    Raises:
+        InputError: If one cannot be loaded, or two that differ have the same name.
     """
     if isinstance(sources, Mapping) and all(isinstance(s, Scenario) for s in sources.values()):
         sources = [replace(one, name=d.text(name)) for name, one in sources.items()]

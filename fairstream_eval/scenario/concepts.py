@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from math import prod
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,58 +20,15 @@ from fairstream_eval.scenario import draws
 from fairstream_eval.scenario.draws import Bits, Codes, Floats
 from fairstream_eval.traces.selection import select
 
-LABEL = ""  # the label's name among the drawn columns, which no declared column can have
+LABEL = ""  # The label is drawn under this name, which no declared column can have.
 Value = str | float
-Values = Mapping[str, tuple[Value, ...]]  # each column's values, all text or all numbers
-Mask = NDArray[np.bool_]  # true for some of one column's values
-Where = Mapping[str, Mask]  # the rows that have such a value in each of these columns
-Terms = Mapping[str, Floats]  # What each value of these columns adds to a sum.
-Shifts = Mapping[str, Collection[Sequence[float]]]  # For each column, the shifts of each concept.
-Drawn = dict[str, Codes]  # each column's positions in its values, one per row
-
-
-class Concept(Protocol):
-    """One joint distribution of the columns and the label. A change returns a new one."""
-
-    @property
-    def values(self) -> Values:
-        """Each column's values, with categories as their names."""
-
-    def labelled(self, target: str, positive: Mask, where: Where) -> Self:
-        """With these values of the target as the positive class, in the subgroup."""
-
-    def ruled(self, terms: Terms, is_positive: Callable[[Floats], Mask], where: Where) -> Self:
-        """With a label that depends on the sum of these terms alone, in the subgroup."""
-
-    def noisy(self, chances: Floats, where: Where) -> Self:
-        """With a negative and a positive label flipped at these chances, in the subgroup."""
-
-    def widened(self, shifts: Shifts) -> Self:
-        """The same distribution, whose columns also list each value that the shifts can reach."""
-
-    def shifted(self, column: str, by: float, where: Where) -> Self:
-        """With a number added to the column, in the subgroup. It must have been `widened`."""
-
-    def swapped(self, column: str, order: NDArray[np.intp]) -> Self:
-        """With the column's values exchanged: each takes the place that `order` gives."""
-
-    def cut(self, column: str) -> Self:
-        """With the column influencing nothing."""
-
-    def fixed(self, column: str, code: int, where: Where) -> Self:
-        """With the column at one value, in the subgroup."""
-
-    def reshared(self, column: str, shares: Floats, where: Where) -> Self:
-        """With these shares of the column's values, in the subgroup."""
-
-    def rescaled(self, column: str, factors: Floats, where: Where) -> Self:
-        """With the odds of the column's values multiplied by `factors`, in the subgroup."""
-
-    def draw(self, source: Bits, n_rows: int) -> Drawn:
-        """Independent rows."""
-
-    def content(self) -> Iterator[str | NDArray[Any]]:
-        """All that decides the draws, for a fingerprint."""
+Values = Mapping[str, tuple[Value, ...]]  # A column's values are all text or all numbers.
+Mask = NDArray[np.bool_]
+Where = Mapping[str, Mask]  # A subgroup is the rows that have a marked value in each column.
+Terms = Mapping[str, Floats]  # This is what each value of some columns adds to a sum.
+# A column has a list of shifts for each concept.
+Shifts = Mapping[str, Collection[Sequence[float]]]
+Drawn = dict[str, Codes]  # Each column has one code for each row.
 
 
 def is_text(values: tuple[Value, ...]) -> bool:
@@ -137,8 +94,8 @@ _CENSUS_ROWS = 2**16
 @dataclass(frozen=True, eq=False)
 class Node:
     parents: tuple[str, ...]
-    table: Floats  # an axis per parent, then the shares of the column's own values
-    weights: tuple[float, ...] = ()  # Those of the parents, if the column is their sum.
+    table: Floats  # It has an axis for each parent, and a last one for the column's own shares.
+    weights: tuple[float, ...] = ()  # If the column is a sum, these are its parents' weights.
 
     @property
     def lines(self) -> Floats:
@@ -198,12 +155,14 @@ class Network:
     nodes: Mapping[str, Node]
 
     def labelled(self, target: str, positive: Mask, where: Where) -> Self:
+        """With these values of the target as the positive class, in the subgroup."""
         table = np.column_stack([~positive, positive]).astype(float)
         if LABEL not in self.nodes:
             return self._with({LABEL: Node((target,), table)})
         return self._relabelled((target,), table, where)
 
     def ruled(self, terms: Terms, is_positive: Callable[[Floats], Mask], where: Where) -> Self:
+        """With a label that depends on the sum of these terms alone, in the subgroup."""
         check_table((*map(len, terms.values()), 2), self._cells)
         table = np.eye(2)[is_positive(_all_sums(terms.values())).astype(np.intp)]
         if not where:
@@ -211,12 +170,14 @@ class Network:
         return self._relabelled(tuple(terms), table, where)
 
     def noisy(self, chances: Floats, where: Where) -> Self:
+        """With a negative and a positive label flipped at these chances, in the subgroup."""
         node, inside = self._split(LABEL, where)
         flipped = node.table * chances
         table = np.where(inside, node.table - flipped + flipped[..., ::-1], node.table)
         return self._with({LABEL: Node(node.parents, table)})
 
     def widened(self, shifts: Shifts) -> Self:
+        """The same distribution, whose columns also list each value that the shifts can reach."""
         values, nodes = dict(self.values), dict(self.nodes)
         for name in self._order():
             node, own = nodes[name], values[name]
@@ -234,12 +195,14 @@ class Network:
         return replace(self, values=values, nodes=nodes)
 
     def shifted(self, column: str, by: float, where: Where) -> Self:
+        """With a number added to the column, in the subgroup. It must have been `widened`."""
         node, inside = self._split(column, where)
         own = self.values[column]
         table = _moved(node.table, _nearest(own, [_plus(value, by) for value in own]), len(own))
         return self._with({column: Node(node.parents, np.where(inside, table, node.table))})
 
     def swapped(self, column: str, order: NDArray[np.intp]) -> Self:
+        """With the column's values exchanged: each takes the place that `order` gives."""
         changed = {}
         for name, node in self.nodes.items():
             if column in (axes := (*node.parents, name)):
@@ -247,6 +210,7 @@ class Network:
         return self._with(changed)
 
     def cut(self, column: str) -> Self:
+        """With the column influencing nothing."""
         children = {name: node for name, node in self.nodes.items() if column in node.parents}
         if not children:
             return self
@@ -259,13 +223,16 @@ class Network:
         return self._with(children)
 
     def fixed(self, column: str, code: int, where: Where) -> Self:
+        """With the column at one value, in the subgroup."""
         return self.reshared(column, 1.0 * (np.arange(len(self.values[column])) == code), where)
 
     def reshared(self, column: str, shares: Floats, where: Where) -> Self:
+        """With these shares of the column's values, in the subgroup."""
         node, inside = self._split(column, where)
         return self._with({column: Node(node.parents, np.where(inside, shares, node.table))})
 
     def rescaled(self, column: str, factors: Floats, where: Where) -> Self:
+        """With the odds of the column's values multiplied by `factors`, in the subgroup."""
         node, inside = self._split(column, where)
         weights = np.where(inside, node.table * factors, node.table)
         totals = draws.total(weights)
@@ -274,6 +241,7 @@ class Network:
         return self._with({column: Node(node.parents, weights / totals)})
 
     def draw(self, source: Bits, n_rows: int) -> Drawn:
+        """Independent rows."""
         drawn: Drawn = {}
         for name in self._order():
             node = self.nodes[name]
@@ -312,7 +280,7 @@ class Network:
                 lines = lines[met % len(lines)] * allowed
                 totals = draws.total(lines)
                 weights *= totals[numbers, 0]
-                lines = np.where(totals > 0, lines, 1.0)  # such a row has no weight
+                lines = np.where(totals > 0, lines, 1.0)  # Such a row has no weight.
             drawn[name] = draws.quantiles(np.tile(chances(), len(members)), lines, numbers)
             if name in columns:
                 choice = choice * choices.shape[1] + drawn[name]
@@ -320,6 +288,7 @@ class Network:
         return drawn, weights
 
     def content(self) -> Iterator[str | NDArray[Any]]:
+        """All that decides the draws, for a fingerprint."""
         for name, node in self.nodes.items():
             yield from (name, *node.parents)
             yield node.table
@@ -357,7 +326,7 @@ class Network:
         shape = (*(len(self.values[name]) for name in added), *node.table.shape)
         check_table(shape, self._cells - node.table.size)
         widened = Node(parents, np.broadcast_to(node.table, shape))
-        self._with({column: widened})._order()  # refuses a circle
+        self._with({column: widened})._order()  # This refuses a circle.
         inside = np.ones(1, bool)
         for name, mask in where.items():
             inside = inside & _along(mask[:, None], parents.index(name), len(parents))
@@ -385,14 +354,17 @@ def _along(lines: NDArray[Any], axis: int, n_parents: int) -> NDArray[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A concept in which a change touches only the column that it names."""
+    """A concept in which a change touches only the column that it names.
+
+    Its changes are those of `Network`, where they are described.
+    """
 
     values: Values
-    codes: Mapping[str, Codes]  # LABEL holds each row's position in `rules`
-    origin: int  # the same for concepts that were made from the same table
+    codes: Mapping[str, Codes]  # `LABEL` holds each row's position in `rules`.
+    origin: int  # Concepts that were made from one table share this number.
     target: str = ""
-    rules: tuple[Mask, ...] = ()  # which of the target's values are positive
-    weights: Floats | None = None  # set once some rows are to be drawn more often than others
+    rules: tuple[Mask, ...] = ()  # Each marks the target's positive values.
+    weights: Floats | None = None  # These are set once some rows are to be drawn more often.
 
     def __len__(self) -> int:
         return len(next(iter(self.codes.values())))
@@ -492,6 +464,10 @@ class Rows:
         if not inside.any():
             raise InputError("no row is in this subgroup.")
         return inside
+
+
+# One joint distribution of the columns and the label. A change returns a new one.
+Concept = Network | Rows
 
 
 def without_replacement(

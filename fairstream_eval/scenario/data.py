@@ -22,14 +22,14 @@ from fairstream_eval.traces.spelling import doubtful_names, no_class, tidy
 if TYPE_CHECKING:
     import pandas as pd
 
-PAIR_TARGET = "y"  # the label's column in a data set of pairs, unless the scenario names another
+PAIR_TARGET = "y"  # A data set's labels get this name, unless the scenario gives another.
 
 
 @dataclass(frozen=True, eq=False)
 class DataSource:
     """One table, with typed columns and its text as it was written."""
 
-    title: str  # what messages call it
+    title: str  # Messages call it this.
     frame: "pd.DataFrame"
     in_memory: bool
 
@@ -105,24 +105,33 @@ def _headed_like(first: DataSource, frame: "pd.DataFrame") -> "pd.DataFrame":
     return frame.rename(columns={d.column(name, headings): name for name in first.frame})
 
 
-Categories = tuple[tuple[Any, ...], bool]  # The values, and whether they are ordered.
+Categories = tuple[tuple[Any, ...], bool]  # This holds the values, and whether they are ordered.
 Role = Literal["feature", "group", "banded", "target"]
 
 MISSING_TEXT = "?"
-MOST_LEVELS = 25  # up to so many distinct numbers can be a scale or a set of codes
+MOST_LEVELS = 25  # A column with up to this many distinct numbers can be a scale or a set of codes.
 _NUMBER_LIKE = re.compile(r"[+-]?\d[\d\s.,'\N{FULLWIDTH FULL STOP}]*")
 
 
 @dataclass(frozen=True, eq=False)
 class EncodedColumn:
-    """One column of one or more tables."""
+    """One column of one or more tables.
 
-    values: tuple[Value, ...]  # sorted numbers with NaN last, or the sorted names of categories
-    codes: draws.Codes  # each row's position in `values`
-    originals: tuple[Any, ...]  # each value as it stands in the table, such as True for "True"
+    Attributes:
+        values: The sorted numbers with NaN last, or the sorted names of the categories.
+        codes: Each row's position in `values`.
+        originals: Each value as it stands in the table, such as True for "True".
+        notes: What a reader should know about how it was read.
+        filled: Whether `MISSING_TEXT` marks its gaps, and is none of its own values.
+        categorical: Its categories, if it has that type in the table.
+    """
+
+    values: tuple[Value, ...]
+    codes: draws.Codes
+    originals: tuple[Any, ...]
     notes: tuple[str, ...] = ()
-    filled: bool = False  # whether MISSING_TEXT marks its gaps, and is none of its own values
-    categorical: Categories | None = None  # if it has that type in the table
+    filled: bool = False
+    categorical: Categories | None = None
 
 
 def encode(sources: Sequence[DataSource], heading: str, role: Role) -> EncodedColumn:

@@ -20,6 +20,7 @@ def bits(*key: int) -> Bits:
 
 
 def uniform(source: Bits, n_rows: int) -> Floats:
+    """Numbers from 0 up to, but not including, 1."""
     return np.multiply((source.random_raw(n_rows) >> np.uint64(11)).view(np.int64), 2.0**-53)
 
 
@@ -30,14 +31,17 @@ def stratified(source: Bits, n_samples: int, size: int) -> Floats:
 
 
 def shuffled(source: Bits, n_rows: int) -> NDArray[np.intp]:
+    """The positions of the rows, in a random order."""
     return np.argsort(source.random_raw(n_rows), kind="stable")
 
 
 def total(weights: Floats, axis: int = -1) -> Floats:
+    """The sum along an axis, which is kept with a length of 1."""
     return np.cumsum(weights, axis=axis).take([-1], axis=axis)
 
 
 def code_type(n_values: int) -> np.dtype[Any]:
+    """The smallest type that holds a position among this many values."""
     return np.min_scalar_type(max(n_values - 1, 0))
 
 
@@ -54,7 +58,7 @@ def quantiles(chance: Floats, weights: Floats, lines: NDArray[np.intp]) -> Codes
     bounds = np.ones((len(weights), 1 << depth))
     bounds[:, :n_values] = running / running[:, -1:]
     flat, found = bounds.ravel(), lines << depth
-    for level in reversed(range(depth)):  # a binary search in all rows at once
+    for level in reversed(range(depth)):  # This is a binary search in all rows at once.
         step = 1 << level
         found += (flat[step - 1 :].take(found) <= chance) * step
     return (found & ((1 << depth) - 1)).astype(code_type(n_values))

@@ -41,7 +41,7 @@ class Banded:
     """A column with few enough values for a population."""
 
     values: tuple[Value, ...]
-    codes: NDArray[np.int32]  # positions in values, or MISSING
+    codes: NDArray[np.int32]  # Each is a position in `values`, or `MISSING`.
     notes: tuple[str, ...] = ()
 
 
@@ -86,7 +86,7 @@ def _even_starts(counts: NDArray[np.intp]) -> list[int]:
 
 
 def _rounded(medians: Sequence[float]) -> Sequence[float]:
-    """As few digits as keep them apart, from three up: all of them could point to one row."""
+    """The medians to as few digits as keep them apart, since an exact one can identify a row."""
     for digits in range(3, 17):
         short = [float(f"{median:.{digits}g}") for median in medians]
         if len(set(short)) == len(short):
@@ -94,7 +94,7 @@ def _rounded(medians: Sequence[float]) -> Sequence[float]:
     return medians
 
 
-_PRIOR_ROWS = 20  # a line of the table needs as many rows to count as much as its prior
+_PRIOR_ROWS = 20  # A line of a table needs this many rows to count as much as its prior.
 _SWEEPS = 30
 _MOST_PARENTS = 4
 _SHORTLIST = 12
@@ -179,8 +179,9 @@ def _normalised(weights: Floats) -> Floats:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-Fitted = tuple[dict[str, Any], list[str]]  # a population, and notes on how the table was read
-_SCALE = 10_000  # shares are stored as whole numbers, which read back the same everywhere
+# This is a population, and notes on how the table was read.
+Fitted = tuple[dict[str, Any], list[str]]
+_SCALE = 10_000  # Shares are stored as whole numbers, which read back the same everywhere.
 
 
 def fit_declared(paths: Sequence[Path], structure: Path) -> Fitted:
@@ -248,7 +249,7 @@ def fit_found(
             column = _column(sources, name, roles.get(name, "feature"))
             if name in (group, label) and len(column.values) < 2:
                 raise InputError("it needs two values that are not rare.")
-        if len(column.values) < 2:  # such as names, which are all rare
+        if len(column.values) < 2:  # A column of names ends up so, because each name is rare.
             continue
         # The gap between the groups is kept even where it is too small to pay for its table.
         parents[name] = choose_parents(column, columns, (group,) if name == label else ())

@@ -93,6 +93,9 @@ class Schema:
 
         Args:
             x: A row's features, as the stream gives them.
+
+        Returns:
+            The position.
         """
         parts = []
         for column in self.group_columns:
@@ -108,18 +111,26 @@ class Schema:
 
 
 Row = tuple[dict[str, Any], bool]
-_BLOCK_ROWS = 512  # few enough for their dicts to stay in the processor's cache
+_BLOCK_ROWS = 512  # The dicts of this many rows stay in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """Rows in order. Iterating gives river's `(x, y)`, with a new dict for each row."""
+    """Rows in order. Iterating gives river's `(x, y)`, with a new dict for each row.
+
+    Attributes:
+        schema: The columns and groups.
+        changepoints: The first row of each later phase.
+        group_codes: Each row's position in `schema.groups`.
+        delays: None if every label arrives at once. Otherwise, for each row, the rows until its
+            label arrives if the learner refuses (column 0) or accepts (column 1). -1 is never.
+    """
 
     schema: Schema
     changepoints: list[int]
-    _values: Mapping[str, tuple[Any, ...]] = field(repr=False)  # of each feature
+    _values: Mapping[str, tuple[Any, ...]] = field(repr=False)
     _codes: Drawn = field(repr=False)
-    group_codes: NDArray[np.uint8] = field(repr=False)  # each row's position in schema.groups
+    group_codes: NDArray[np.uint8] = field(repr=False)
     delays: NDArray[np.int64] | None = field(default=None, repr=False)
 
     @property
@@ -158,6 +169,9 @@ class Stream:
 
         Args:
             hide: Features to leave out.
+
+        Returns:
+            An iterator that makes a new dict for each row.
         """
         values = {k: np.fromiter(v, object) for k, v in self._values.items() if k not in hide}
         starts = range(0, len(self), _BLOCK_ROWS)
@@ -173,7 +187,7 @@ class Stream:
             codes = self._codes[name][block]
             for row, value in zip(rows, known.take(codes).tolist(), strict=True):
                 row[name] = value
-            if known[-1] != known[-1]:  # NaN, which sorts last
+            if known[-1] != known[-1]:  # Only NaN differs from itself, and it sorts last.
                 for gap in np.flatnonzero(codes == len(known) - 1):
                     del rows[gap][name]
         return zip(rows, labels, strict=True)
@@ -184,20 +198,32 @@ _STREAM, _SAMPLE, _SHUFFLE, _FEEDBACK = 0, 1, 2, -1  # These keep the sources of
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scenario:
-    """All that decides a drifting stream. Get one from `load_scenario` or `parse_scenario`."""
+    """All that decides a drifting stream. Get one from `load_scenario` or `parse_scenario`.
+
+    Attributes:
+        name: What reports call it.
+        description: A sentence on what changes.
+        source: The name or path that loads it again, if there is one.
+        schema: The columns and groups.
+        phases: The timeline.
+        order: "resampled", as a population's rows always are, "shuffled" or "file".
+        declaration: The keys that it was made from.
+        concepts: The concepts that its rows come from, by name.
+        notes: What a reader should know about how the data was read.
+    """
 
     name: str
     description: str
-    source: str | None  # the name or path that loads it again
+    source: str | None
     schema: Schema
     phases: tuple[Phase, ...]
-    order: str  # "resampled", as a network's rows always are, "shuffled" or "file"
+    order: str
     declaration: Mapping[str, Any]
-    concepts: Mapping[str, Concept]  # in the order in which the timeline meets them
-    notes: tuple[str, ...]  # what a reader should know about how the data was read
+    concepts: Mapping[str, Concept]
+    notes: tuple[str, ...]
     _groups: ScenarioGroups
-    _originals: Mapping[str, tuple[Any, ...]]  # each feature's values as the learner gets them
-    _shares: draws.Floats  # Phase x concept: the concepts' shares outside transitions.
+    _originals: Mapping[str, tuple[Any, ...]]  # The learner gets these values.
+    _shares: draws.Floats  # Each phase has a share of each concept, outside transitions.
     _feedback: tuple[FeedbackRule, ...]
     _best: dict[tuple[str, float], tuple[float, ...]] = field(default_factory=dict, init=False)
 
@@ -267,7 +293,7 @@ class Scenario:
         ]
         schema = self.schema
         roles = [schema.sensitive, schema.protected, schema.target]
-        if schema.sensitive not in schema.columns:  # so its values do not tell the groups
+        if schema.sensitive not in schema.columns:  # Then no feature's values name the groups.
             roles += schema.groups
         digest = hashlib.sha256(json.dumps([roles, self._features, timeline, self.order]).encode())
         if self._mixed:
@@ -283,7 +309,14 @@ class Scenario:
         return digest.hexdigest()[:16]
 
     def to_toml(self) -> str:
-        """A file that declares this scenario. Paths in it are absolute."""
+        """A file that declares this scenario. Paths in it are absolute.
+
+        Returns:
+            The file's text.
+
+        Raises:
+            InputError: If its data is in memory.
+        """
         if self._in_memory:
             raise InputError(
                 f"the data of {self.name!r} is in memory, so no file can declare it. Save the data,"
@@ -296,6 +329,18 @@ class Scenario:
 
         Args:
             seed: Which of the scenario's streams to give.
+
+        Returns:
+            The stream.
+
+        Raises:
+            InputError: If the seed is not a whole number of 0 or more.
+
+        Examples:
+            >>> import fairstream_eval as fs
+            >>> stream = fs.load_scenario("group-switch").generate(seed=0)
+            >>> len(stream), stream.changepoints
+            (10000, [5000])
         """
         seed = whole_number("seed", seed, 0)
         source = draws.bits(_STREAM, seed)
@@ -323,11 +368,17 @@ class Scenario:
             row: A row of the stream, counted from 0.
             n_rows: How many rows to draw.
             seed: Which of the samples to give.
+
+        Returns:
+            The rows, as a stream without change points or delays.
+
+        Raises:
+            InputError: If a number is out of range.
         """
         row = whole_number("row", row, 0, self.n_rows - 1)
         n_rows = whole_number("n_rows", n_rows, 1, d.MAX_ROWS)
         source = draws.bits(_SAMPLE, whole_number("seed", seed, 0), row)
-        if self.order == "file":  # a file can drift by itself, so only this phase's rows will do
+        if self.order == "file":  # A file can drift by itself, so only this phase's rows will do.
             phase = next(phase for phase in self.phases if row < phase.stop)
             offsets = draws.uniform(source, n_rows) * (phase.stop - phase.start)
             picks = phase.start + offsets.astype(np.intp)
@@ -397,6 +448,9 @@ class Scenario:
         Args:
             rows: Rows of the stream in ascending order, which may repeat.
             source: The random numbers that decide where concepts are mixed.
+
+        Returns:
+            One position for each of the rows.
         """
         phases = phases_at(self.phases, rows, source)
         if self._mixed:
@@ -408,6 +462,9 @@ class Scenario:
 
         Args:
             drawn: Codes for at least the `group_columns`, as a concept draws them.
+
+        Returns:
+            One position for each row.
         """
         return self._groups.codes(drawn)
 
@@ -417,6 +474,9 @@ class Scenario:
         Args:
             drawn: Codes for the features and the label, as a concept draws them.
             changepoints: The stream's change points.
+
+        Returns:
+            The rows, as a stream without delays.
         """
         codes = {name: drawn[name] for name in self._features}
         codes[LABEL] = drawn[LABEL].astype(np.uint8, copy=False)

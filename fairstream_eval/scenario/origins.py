@@ -57,14 +57,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Roles:
-    """Columns by their headings. One that has no role is not read."""
+    """Columns by their headings. One that has no role is not read.
 
-    features: tuple[str, ...]  # in the order in which the learner gets them
-    groups: dict[str, list[float]]  # the group columns, each with the numbers that start a band
+    Attributes:
+        features: Those that the learner gets, in order.
+        groups: The group columns, each with the numbers that start its bands.
+        target: The one that is predicted.
+        hidden: Those that are no features, but that changes and feedback may use.
+        time: The one to sort by.
+        arrivals: Those that hold the time at which each label became known.
+    """
+
+    features: tuple[str, ...]
+    groups: dict[str, list[float]]
     target: str
-    hidden: frozenset[str]  # no features, but changes may use them
+    hidden: frozenset[str]
     time: str | None
-    arrivals: frozenset[str]  # These columns hold the time at which each label became known.
+    arrivals: frozenset[str]
 
 
 def parse_roles(given: Mapping[str, Any], headings: Sequence[str]) -> Roles:
@@ -239,9 +248,9 @@ class Origins:
 
     concepts: Mapping[str, Concept]
     roles: Roles
-    originals: Mapping[str, tuple[Any, ...]]  # each column's values as the learner gets them
+    originals: Mapping[str, tuple[Any, ...]]  # The learner gets these values.
     notes: tuple[str, ...] = ()
-    filled: tuple[str, ...] = ()  # as in the schema
+    filled: tuple[str, ...] = ()  # This and the next become the schema's fields.
     categorical: dict[str, Categories] = field(default_factory=dict)
 
     @property
@@ -421,7 +430,7 @@ class ScenarioGroups:
     """Finds the group of each drawn row."""
 
     grouping: Grouping
-    columns: Mapping[str, Column]  # with one row for each of a group column's values
+    columns: Mapping[str, Column]  # Each has one row for each of a group column's values.
 
     def codes(self, drawn: Drawn) -> NDArray[np.uint8]:
         """Each row's position among the groups' names."""

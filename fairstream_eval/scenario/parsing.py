@@ -68,6 +68,19 @@ def parse_scenario(
         name: The scenario's name, unless the declaration has one.
         folder: Where its relative paths start.
         source: The name or path from which `load_scenario` can read it again.
+
+    Returns:
+        The scenario.
+
+    Raises:
+        InputError: If the declaration or its data is faulty. The message names the key.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> roles = {"sensitive": "group", "target": "score", "positive": {"at_least": 15}}
+        >>> timeline = [{"concept": "base", "rows": 2_000}]
+        >>> fs.parse_scenario({"population": "applicants", "timeline": timeline, **roles})
+        <Scenario scenario: 2,000 rows, change points []>
     """
     given = _checked_keys(declaration, Path(folder).resolve())
     origins = load_origins(given)
@@ -122,7 +135,8 @@ def _checked_keys(declaration: Mapping[str, Any], folder: Path) -> dict[str, Any
     given = resolve_origin(given, folder)
     d.fields(given, _REQUIRED, _OPTIONAL)
     columns, protected = one_or_more(given["sensitive"]), declaration.get("protected")
-    if isinstance(protected, tuple) and len(protected) == len(columns) > 1:  # TOML has no tuples
+    # TOML has no tuples, so this is stored as a table by column.
+    if isinstance(protected, tuple) and len(protected) == len(columns) > 1:
         given["protected"] = dict(zip(map(str, columns), given["protected"], strict=True))
     return given
 
@@ -172,7 +186,7 @@ def _concepts(given: Mapping[str, Any], origins: Origins) -> dict[str, Concept]:
             raise InputError(f"it leaves no value of {target!r} negative.")
     labelled = {name: one.labelled(target, positive, {}) for name, one in origins.concepts.items()}
     concepts, n_changes = dict(labelled), 0
-    held: dict[int, int] = {}  # the size of each array, which concepts may share
+    held: dict[int, int] = {}  # Concepts may share an array, so each is counted by its identity.
     with d.at("concepts"):
         for name, changes in d.mapping(given.get("concepts", {})).items():
             with d.at(name):
@@ -206,7 +220,7 @@ def _phases(given: Mapping[str, Any], concepts: Mapping[str, Concept]) -> tuple[
         return tuple(Phase(BASE, start, stop) for start, stop in pairwise(edges))
 
 
-_KEYS = {  # required, optional
+_KEYS = {  # Each change has its required keys, and then its optional ones.
     "swap": ("", "groups column"),
     "cut": ("", "column"),
     "set": ("column value", "where"),

@@ -21,6 +21,7 @@ from fairstream_eval.scenario.concepts import (
     in_subgroup,
     parse_subgroup,
 )
+from fairstream_eval.traces.selection import Band, parse_range
 
 BASE = "base"  # This names the concept that no change has touched.
 NEVER = -1  # This is the delay of a label that does not arrive.
@@ -30,12 +31,19 @@ _STEPS = 4  # Half a transition counts as this many stretches, each with a stead
 
 @dataclass(frozen=True)
 class Phase:
-    """A stretch of rows under one concept."""
+    """A stretch of rows under one concept.
+
+    Attributes:
+        concept: The concept's name.
+        start: Its first row.
+        stop: The row after its last.
+        transition: The rows, centred on `start`, over which it takes over from the phase before.
+    """
 
     concept: str
     start: int
     stop: int
-    transition: int = 0  # rows, centred on `start`, over which it takes over from the one before
+    transition: int = 0
 
     @property
     def blend(self) -> range:
@@ -173,6 +181,7 @@ class FeedbackRule:
 
     Attributes:
         where: The rows that it is for. The label counts as a column.
+        rows: The stretch of the stream that it is for.
         decisions: Whether it holds when the learner refuses, and when it accepts.
         share: The chance that the label arrives at all. None leaves that as it is.
         column: The column that decides the delay. For a fixed delay any will do, so it is `LABEL`.
@@ -180,6 +189,7 @@ class FeedbackRule:
     """
 
     where: Where
+    rows: Band
     decisions: list[bool]
     share: float | None
     column: str
@@ -189,7 +199,7 @@ class FeedbackRule:
         """All that decides its effect, for a fingerprint."""
         where = {name: mask.tolist() for name, mask in self.where.items()}
         delays = None if self.delays is None else self.delays.tolist()
-        return [where, self.decisions, self.share, self.column, delays]
+        return [where, str(self.rows), self.decisions, self.share, self.column, delays]
 
 
 def feedback_columns(given: Mapping[str, Any], key: str, headings: Sequence[str]) -> set[str]:
@@ -204,13 +214,15 @@ def parse_feedback(declared: object, values: Values) -> tuple[FeedbackRule, ...]
     rules = []
     for index, entry in enumerate(entries):
         with d.at(f"[{index}]"):
-            given = d.fields(entry, optional="delay arrival share label decision where")
+            given = d.fields(entry, optional="delay arrival share label decision where rows")
             if given.keys() >= {"delay", "arrival"}:
                 raise InputError("give either 'delay' or 'arrival'.")
             if not given.keys() & {"delay", "arrival", "share"}:
                 raise InputError("give a 'delay', an 'arrival' or a 'share'.")
             with d.at("where"):
                 where = {**parse_subgroup(given.get("where", {}), values)}
+            with d.at("rows"):
+                rows = parse_range(d.mapping(given.get("rows", {"at_least": 0})))
             if "label" in given:
                 with d.at("label"):
                     where[LABEL] = np.arange(2) == d.boolean(given["label"])
@@ -219,7 +231,7 @@ def parse_feedback(declared: object, values: Values) -> tuple[FeedbackRule, ...]
             decisions = [given.get("decision", one) == one for one in _DECISIONS]
             with d.at("share"):
                 share = d.fraction(given["share"]) if "share" in given else None
-            rules.append(FeedbackRule(where, decisions, share, *_delays(given, values)))
+            rules.append(FeedbackRule(where, rows, decisions, share, *_delays(given, values)))
     return tuple(rules)
 
 
@@ -247,8 +259,10 @@ def label_delays(
     """Row x decision: the rows until the label arrives. A later rule overrides an earlier one."""
     n_rows = len(drawn[LABEL])
     delays, shares = np.zeros((n_rows, 2), np.int64), np.ones((n_rows, 2))
+    rows = np.arange(n_rows)
     for rule in rules:
-        cells = np.outer(in_subgroup(rule.where, drawn, n_rows), rule.decisions)
+        inside = (rows >= rule.rows.at_least) & (rows < rule.rows.below)
+        cells = np.outer(inside & in_subgroup(rule.where, drawn, n_rows), rule.decisions)
         if rule.delays is not None:
             np.copyto(delays, rule.delays[drawn[rule.column], None], where=cells)
         if rule.share is not None:
