@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
-from fairstream_eval.errors import InputError
+from fairstream_eval.errors import InputError, prefixed
 from fairstream_eval.files import StrPath
 from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.harness.settings import Settings
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.scores.verdict import judge
+from fairstream_eval.traces.columns import as_column
+from fairstream_eval.traces.encoding import build_trace
 
 _NOTE = (
     "the predictions were recorded elsewhere, so they are judged on their log. A log can hide the"
@@ -94,9 +96,7 @@ def _outcome(recorded: Recorded, name: str, scenario: Scenario, settings: Settin
 
 
 def _run(recorded: Recorded, scenario: Scenario, seed: int, settings: Settings) -> Run:
-    import pandas as pd
-
-    from fairstream_eval.tables.logs import read_log
+    from fairstream_eval.tables.logs import read_predictions
 
     path = recorded.file(scenario.name, seed)
     if not path.exists():
@@ -105,14 +105,12 @@ def _run(recorded: Recorded, scenario: Scenario, seed: int, settings: Settings) 
             f" {seed}. Write that stream with `fairstream generate`, or list other seeds."
         )
     stream = scenario.generate(seed)
-    log = read_log(
-        pd.DataFrame({"group": stream.group_codes, "label": stream.labels.view("int8")}),
-        group="group",
-        label="label",
-        prediction_file=path,
-        prediction=recorded.prediction,
-        threshold=recorded.threshold,
-    )
+    labels = as_column(f"the label of {scenario.name} at seed {seed}", stream.labels.view("int8"))
+    scores = recorded.threshold is not None
+    predictions = read_predictions(path, labels, column=recorded.prediction, scores=scores)
+    with prefixed(f"{path}:"):
+        groups = [as_column("group", stream.group_codes)]
+        log = build_trace(labels, predictions, groups, threshold=recorded.threshold)
     trace = replace(
         log,
         groups=stream.group_codes,

@@ -15,8 +15,8 @@ from fairstream_eval.comparison.significance import Ranks
 from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report import charts
-from fairstream_eval.report.audit import findings, leading_metrics, scored_metrics, worst_run
 from fairstream_eval.report.charts import COLOURS, INK, MUTED, Chart, Series
+from fairstream_eval.report.selection import findings, leading_metrics, scored_metrics, worst_run
 from fairstream_eval.report.wording import metric_name
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.text_table import one_line
