@@ -1,4 +1,5 @@
 import json
+import math
 import random
 import shutil
 import threading
@@ -6,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from fairstream_eval.comparison.baseline import Baseline
+from fairstream_eval.comparison.baseline import Baseline, changes
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.schedule import Schedule
@@ -52,7 +54,20 @@ def record(path, *arguments, **options):
 
 
 def complaint(baseline, plan, outcome):
-    return baseline.compare(baseline.recorded(plan), plan, outcome) or ""
+    try:
+        baseline.check(plan, outcome)
+    except AssertionError as error:
+        return str(error)
+    return ""
+
+
+def edited(baseline, folder, edit):
+    """A copy of a baseline with one entry, which `edit` changes in place."""
+    content = json.loads(baseline.path.read_text())
+    ((entry,),) = (scenarios.values() for scenarios in content["learners"].values())
+    edit(entry)
+    (folder / "edited.json").write_text(json.dumps(content))
+    return Baseline(folder / "edited.json")
 
 
 @pytest.fixture(scope="module")
@@ -111,10 +126,11 @@ def test_it_follows_each_metrics_direction(tmp_path, metric, name):
     assert "run_time" not in baseline.path.read_text()
 
 
-def test_a_failure_tells_of_changed_libraries(baseline, fair):
-    entry = replace(baseline.recorded(fair[0]), versions={"river": "0.1"})
-    entry.scores["accuracy full"] = [1, 1]
-    assert "river from 0.1 to" in baseline.compare(entry, *fair)
+def test_a_failure_tells_of_changed_libraries(baseline, fair, tmp_path):
+    def edit(entry):
+        entry["versions"]["river"], entry["scores"]["accuracy full"] = "0.1", [1, 1]
+
+    assert "river from 0.1 to" in complaint(edited(baseline, tmp_path, edit), *fair)
 
 
 def test_the_file_is_sorted_with_a_line_for_each_score(baseline, fair):
@@ -206,12 +222,12 @@ def test_a_stored_file_still_holds_also_after_another_entry_is_added(
     assert "accuracy full" in complaint(stored, *worse)
 
 
-def test_format_1_is_compared_on_its_plain_scores(as_stored):
+def test_format_1_is_compared_on_its_plain_scores(as_stored, tmp_path):
     exact, (plan, outcome) = Baseline(STORED / "baseline-v1.json", "exact"), as_stored[0]
     assert not complaint(exact, plan, outcome)
-    entry = exact.recorded(plan)
-    entry.scores["demographic_parity window"] = [0.3] * 3
-    assert "parity window" in replace(exact, mode="worse").compare(entry, plan, outcome)
+    lower = {"demographic_parity window": [0.3] * 3}
+    better = edited(exact, tmp_path, lambda entry: entry["scores"].update(lower))
+    assert "parity window" in complaint(better, plan, outcome)
 
 
 def test_a_metric_that_was_redefined_is_not_compared(tmp_path):
@@ -221,3 +237,81 @@ def test_a_metric_that_was_redefined_is_not_compared(tmp_path):
     assert baseline.recorded(plan)
     with pytest.raises(InputError, match="the metric own from"):
         baseline.recorded(replace(plan, settings=replace(plan.settings, metrics=[other])))
+
+
+def failing(old, new, error=0.003, higher_is_better=False):
+    """The seeds that fail, with None for the mean."""
+    pairs = dict(enumerate(zip(old, new, strict=True)))
+    found = changes(pairs, error, 0.01, -1 if higher_is_better else 1)
+    return [change.seed for change in found if change.failed]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ([0.3, 0.31, 0.29], [0.3, 0.31, 0.29], []),
+        ([0.3, 0.31, 0.29], [0.309, 0.319, 0.299], []),  # within the tolerance
+        ([0.3, 0.31, 0.29], [0.33, 0.30, 0.32], []),  # within the noise
+        ([0.3, 0.31, 0.29], [0.2, 0.2, 0.2], []),
+        ([0.3, 0.35, 0.25], [0.32, 0.37, 0.27], [None]),  # small, but the same at every seed
+        ([0, 0, 0], [0.02, 0.03, 0.05], [None]),
+        ([0, 0, 0], [1, 1, 0], [None]),  # its own unevenness is no noise
+        ([0] * 20, [0] * 19 + [0.1], [19]),
+        ([0.7, 0, 0], [0, 0.7, 0], [1]),  # neither an improvement nor an uneven past excuses it
+        ([0.1, 0.3, 0.5], [0.24, 0.4, 0.62], [None]),
+        ([3.0, 3.3, 2.7], [3.3, 3.1, 3.0], []),  # a large ratio has large noise
+        ([0.3], [0.312], []),
+        ([0.3], [0.33], [None]),
+        ([0.3, 0.3], [0.3, math.nan], [1]),
+        ([0.3, 0.3], [math.inf, 0.3], [0]),
+        ([math.nan, math.inf], [0.9, math.inf], []),
+    ],
+)
+def test_what_counts_as_worse(old, new, expected):
+    assert failing(old, new) == expected
+    if max(old) <= 1 and all(map(math.isfinite, old + new)):
+        assert (
+            failing([1 - v for v in old], [1 - v for v in new], higher_is_better=True) == expected
+        )
+
+
+@pytest.mark.parametrize("seeds", [1, 3, 10])
+def test_noise_alone_hardly_ever_fails(seeds):
+    draws = np.random.default_rng(seeds).normal(0.2, 0.015, (500, 2, seeds)).tolist()
+    assert sum(bool(failing(old, new, error=0.015)) for old, new in draws) <= 2
+
+
+@pytest.mark.parametrize(("step", "differs"), [(0, False), (1e-6, True), (math.nan, True)])
+def test_any_change_is_a_difference(baseline, fair, tmp_path, step, differs):
+    def edit(entry):
+        entry["scores"]["accuracy full"][1] += step
+
+    exact = replace(edited(baseline, tmp_path, edit), mode="exact")
+    assert ("accuracy full, seed 3" in complaint(exact, *fair)) == differs
+
+
+def test_an_undefined_score_that_stays_so_is_no_difference(tmp_path):
+    silent = run(fault=lambda x, seed, row: None, seeds=1, probe=False)
+    exact = Baseline(tmp_path / "b.json", "exact")
+    exact.update(dict([silent]))
+    assert "matches its baseline" in exact.check(*silent)
+
+
+def test_noise_does_not_excuse_a_broken_limit_and_a_pass_shows_its_allowance(tmp_path):
+    def biased(limit):
+        options = {"seeds": 1, "limits": {"demographic_parity": limit}}
+        return run(fault=lambda x, seed, row: x["training"] >= 6, **options)
+
+    def lower_and_noisy(entry):
+        for name in ("demographic_parity probed", "demographic_parity ideal"):
+            entry["scores"][name][0] -= 0.09
+            entry["errors"][name] = 0.05
+
+    lenient, baseline = biased(1), Baseline(tmp_path / "b.json")
+    baseline.update(dict([lenient]))
+    earlier = edited(baseline, tmp_path, lower_and_noisy)
+    assert "could have lost up to 0.100 in demographic_parity probed" in earlier.check(*lenient)
+    strict = biased(lenient[1].summary("demographic_parity").value - 0.08)
+    assert strict[1].status == "unfair"
+    assert "demographic_parity probed" in complaint(earlier, *strict)
+    assert not complaint(baseline, *strict)

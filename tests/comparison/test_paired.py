@@ -1,10 +1,12 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from scipy import stats
 
-from fairstream_eval.comparison.significance import compare
+import fairstream_eval as fs
+from fairstream_eval import compare
 from fairstream_eval.errors import InputError
 from tests.report.outcomes import crashed, make_trace, outcome_of
 
@@ -43,13 +45,91 @@ def test_all_pairs_or_each_against_one():
     assert {d.learner + d.against for d in compare(outcomes, against="b")} == {"ab", "cb"}
 
 
-@pytest.mark.parametrize(("seeds", "independent"), [([0], True), ([0, 1, 2], False)])
-def test_one_set_of_rows_gives_no_interval(seeds, independent):
-    pair = learner("a", 0.3, seeds), learner("b", 0.1, seeds)
-    parity = compare(replace(outcome, independent_seeds=independent) for outcome in pair)[0]
+def test_one_generated_stream_gives_no_interval():
+    parity = compare(learner("a", 0.3, [0]), learner("b", 0.1, [0]))[0]
     assert parity.difference < -0.1
     assert math.isnan(parity.low)
     assert parity.better is None
+
+
+def on_a_table(name, *traces, metrics=(PARITY,)):
+    outcome = outcome_of(traces, name, metrics=metrics, segmentations=["adaptive"])
+    return replace(outcome, independent_seeds=False)
+
+
+@pytest.mark.parametrize("signs", [[1], [1, -1]], ids=["steady", "switch"])
+def test_on_a_table_the_interval_matches_the_spread_between_tables(signs):
+    found = [
+        compare(
+            on_a_table(g, make_trace(np.multiply(signs, float(g)), seed)) for g in ("0.3", "0.2")
+        )
+        for seed in range(40)
+    ]
+    low, difference, high = np.transpose([(d.low, d.difference, d.high) for d, _ in found])
+    assert np.mean((low <= -0.1) & (high >= -0.1)) >= 0.9
+    assert np.mean(high - low) / 2 == pytest.approx(2.1 * difference.std(), rel=0.35)
+    assert {parity.better for parity, _ in found} == {"0.2"}
+
+
+def test_more_seeds_on_the_same_rows_are_no_more_evidence():
+    def width(seeds):
+        a, b = (on_a_table(str(g), *[make_trace([g])] * seeds) for g in (0.3, 0.2))
+        return [one.high - one.low for one in compare(a, b)]
+
+    assert width(3) == pytest.approx(width(1))
+
+
+def test_rows_that_repeat_are_no_more_evidence():
+    def width(repeats):
+        outcomes = []
+        for trace in (make_trace([gap], rows=2_000) for gap in (0.3, 0.2)):
+            names = ("groups", "labels", "predictions")
+            longer = replace(trace, **{n: getattr(trace, n).repeat(repeats) for n in names})
+            outcomes.append(on_a_table(str(len(outcomes)), longer))
+        accuracy = compare(outcomes)[-1]
+        return accuracy.high - accuracy.low
+
+    assert width(9) > 0.6 * width(1)  # Independent rows would give a third.
+
+
+def test_a_cost_has_no_interval_on_a_table():
+    pair = (
+        on_a_table(str(s), make_trace([0], seconds=s), metrics=[PARITY, "run_time"]) for s in (1, 2)
+    )
+    time = compare(pair)[1]
+    assert (time.difference, math.isnan(time.low), time.better) == (1, True, None)
+
+
+def test_a_learner_below_the_floor_is_never_the_better_one():
+    unfair = learner("unfair", 0.3)
+    traces = [replace(run.trace, predictions=0 * run.trace.predictions) for run in unfair.runs]
+    parity = compare(unfair, outcome_of(traces, "refuses"))[0]
+    assert parity.high < 0
+    assert parity.better is None
+
+
+def test_each_side_keeps_its_settings():
+    outcomes = [
+        replace(learner(name, gap, [0]), settings=fs.Settings(label_delay=delay))
+        for name, gap, delay in [("a", 0.1, 0), ("b", 0.2, 0), ("a", 0.3, 500)]
+    ]
+    late, now, other = "a (label_delay=500)", "a (label_delay=0)", "b (label_delay=0)"
+    pairs = {(d.learner, d.against) for d in compare(outcomes)}
+    assert pairs == {(other, now), (late, now), (late, other)}
+    assert {d.learner for d in compare(outcomes, against=now)} == {other, late}
+    assert {d.against for d in compare(outcomes, against="b")} == {other}
+
+
+def test_a_learner_can_be_compared_with_its_earlier_self():
+    parity = compare(learner("a", 0.3), learner("a", 0.1))[0]
+    assert (parity.learner, parity.against, parity.better) == ("a #2", "a #1", "a #2")
+
+
+def test_a_name_stays_text():
+    comparison = compare(learner("\x1b[2J<b>", 0.3, [0]), learner("b", 0.1, [0]))
+    assert r"\x1b[2J<b>" in repr(comparison)
+    assert "\x1b" not in repr(comparison) + comparison._repr_html_()
+    assert "<b>" not in comparison._repr_html_()
 
 
 def test_an_infinite_score_is_not_left_out():
@@ -61,7 +141,7 @@ def test_an_infinite_score_is_not_left_out():
 
 def test_it_refuses_what_cannot_be_paired():
     one = learner("a", 0, [0])
-    for other in (one, learner("other rows", 0, [1]), replace(crashed(), scenario=one.scenario)):
+    for other in (learner("other rows", 0, [1]), replace(crashed(), scenario=one.scenario)):
         with pytest.raises(InputError, match="two learners"):
             compare(one, other)
     with pytest.raises(InputError, match="unknown learner"):

@@ -1,16 +1,21 @@
 import math
 from dataclasses import replace
 from functools import cache
+from itertools import permutations, product
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from fairstream_eval.comparison.significance import rank_learners
+import fairstream_eval as fs
 from fairstream_eval.errors import InputError
 from tests.report.outcomes import crashed, make_trace, outcome_of, quick
 
 PARITY = "demographic_parity"
+
+
+def rank_learners(outcomes, metric=None):
+    return fs.Result(tuple(outcomes)).ranks(metric)
 
 
 @cache
@@ -23,14 +28,14 @@ def grid(gaps):
     return [
         replace(steady(gap), learner=learner, scenario=f"scenario {index}")
         for index, row in enumerate(gaps)
-        for learner, gap in zip("abcd", row, strict=False)
+        for learner, gap in zip("abcdefgh", row, strict=False)
     ]
 
 
 def test_it_is_friedmans_test_also_with_ties():
     gaps = [[0.1, 0.2, 0.3, 0.4]] * 4 + [[0.2, 0.1, 0.4, 0.4], [0.1, 0.1, 0.2, 0.3]]
     ranks, expected = rank_learners(grid(gaps)), stats.friedmanchisquare(*np.transpose(gaps))
-    assert (ranks.statistic, ranks.p_value) == pytest.approx(tuple(expected))
+    assert ranks.statistic == pytest.approx(expected.statistic)
     means = stats.rankdata(gaps, axis=1).mean(axis=0)
     assert ranks.to_frame()["mean_rank"].tolist() == pytest.approx(means)
     # Demšar's table gives 2.569 for four learners at the 5% level.
@@ -89,3 +94,33 @@ def test_it_refuses_what_cannot_be_ranked():
     ]:
         with pytest.raises(InputError, match=cause):
             rank_learners(outcomes, metric)
+
+
+@pytest.mark.parametrize("scenarios", [4, 6, 25])
+def test_for_two_learners_it_is_the_sign_test(scenarios):
+    ranks = rank_learners(grid([[0.1, 0.3]] * scenarios))
+    assert ranks.p_value == pytest.approx(2 * 0.5**scenarios)
+    assert bool(ranks.different) == (scenarios > 4)
+
+
+def test_the_p_value_is_the_share_of_all_shuffles():
+    gaps = [[0.1, 0.2, 0.3], [0.1, 0.1, 0.3], [0.2, 0.1, 0.3], [0.1, 0.3, 0.2]]
+    ranks = stats.rankdata(gaps, axis=1)
+    spreads = np.array([np.sum(rows, axis=0).var() for rows in product(*map(permutations, ranks))])
+    expected = np.mean(spreads >= ranks.sum(axis=0).var() - 1e-9)
+    assert rank_learners(grid(gaps)).p_value == pytest.approx(expected)
+
+
+def test_for_many_learners_and_scenarios_it_nears_the_approximation():
+    gaps = np.random.default_rng(0).choice([0.1, 0.2, 0.3, 0.4], (20, 8))
+    expected = stats.friedmanchisquare(*gaps.T).pvalue
+    assert rank_learners(grid(gaps)).p_value == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("limits", [None, fs.Limits()])
+def test_a_coin_ranks_last_although_it_is_fair(limits):
+    tosses = np.random.default_rng(0).integers(2, size=1_000, dtype=np.int8)
+    coin = outcome_of([make_trace([0], rows=1_000, predictions=tosses)], "coin", limits=limits)
+    outcomes = [coin, replace(steady(0.4), learner="unfair")]
+    for metric in (PARITY, "balanced_accuracy"):
+        assert rank_learners(outcomes, metric).mean_ranks == {"unfair": 1, "coin": 2}
