@@ -44,13 +44,12 @@ class Attribute:
                 return str(int(cell) if cell.lstrip("+-").isdigit() else float(cell))
             if self.values and cell and cell not in self.values and not alike(cell, self.values):
                 raise ValueError
-        except InputError:
-            raise
-        except ValueError:
+        except ValueError as error:
             if plain(cell) in NO_VALUE:
                 return ""
             declared = listing(self.values) or self.date_format or "numeric"
-            raise InputError(f"has {cell!r} for {self.name!r}, declared as {declared}.") from None
+            fault = f"has {cell!r} for {self.name!r}, declared as {declared}."
+            raise InputError(f"{fault} {error}" if type(error) is InputError else fault) from None
         return cell
 
 
@@ -71,14 +70,10 @@ def unquoted(cell: str) -> str:
 
 
 def _date(cell: str, java_format: str) -> datetime:
-    time_format = _strptime_format(java_format)
-    if "%z" in time_format:
+    if "%z" in (time_format := _strptime_format(java_format)):
         cell = re.sub(r"\b(UTC|GMT)([+-][\d:]+)?", lambda zone: zone[2] or "+0000", cell)
-        if zone := re.search(r"\b[A-Z]{2,4}T\b| [\w ]+ Time\b", cell):
-            raise InputError(
-                f"has the time zone {zone[0].strip()!r}, and such a name can mean several zones."
-                " Write an offset, such as +01:00."
-            )
+        if re.search(r"\b([A-Z]{2,4}T|Time)\b", cell):
+            raise InputError("A zone's name can mean several zones. Write an offset, as in +01:00.")
     return datetime.strptime(cell, time_format)
 
 
@@ -89,7 +84,7 @@ def _strptime_format(java: str) -> str:
             return match[0][1:-1]
         if field := _JAVA_FIELDS.get(match[0][:4]) or _JAVA_FIELDS.get(match[1]):
             return field
-        raise InputError(f"has a date whose field {match[0]!r} cannot be read. Write ISO dates.")
+        raise InputError(f"The field {match[0]!r} cannot be read. Write ISO dates.")
 
     return re.sub(r"'[^']*'|([a-zA-Z])\1*", translate, java)
 
@@ -109,7 +104,7 @@ class Arff(Delimited):
         attributes = [self.attributes[position] for position in positions]
         for lines, columns in super().batches(positions):
             pairs = zip(attributes, columns, strict=True)
-            yield Batch(lines, [_declared(attribute, cells, lines) for attribute, cells in pairs])
+            yield lines, [_declared(attribute, cells, lines) for attribute, cells in pairs]
 
     def _blocks(self) -> Iterator[str]:
         number = self.skip
@@ -129,7 +124,8 @@ class Arff(Delimited):
         if re.search(r"[\s,}]\{[^{}]*\}$", line):
             raise InputError("ends with a row's weight. Put weights in a column, and name it.")
         cells = self._sparse_cells(line) if line.startswith("{") else _split(line)
-        return ",".join(map(_csv_cell, cells)) + "\n"
+        cells = ['"' + c.replace('"', '""') + '"' if '"' in c or "," in c else c for c in cells]
+        return ",".join(cells) + "\n"
 
     def _sparse_cells(self, line: str) -> list[str]:
         cells = self._zeros.copy()
@@ -163,10 +159,6 @@ def _declared(attribute: Attribute, cells: Cells, lines: Any) -> Cells:
     except InputError as error:
         raise InputError(f"line {lines[(codes == len(values)).argmax()]} {error}") from error
     return codes, values
-
-
-def _csv_cell(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"' if '"' in cell or "," in cell else cell
 
 
 def _attribute(line: str) -> Attribute:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
 from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from pyarrow import csv as arrow_csv
@@ -69,7 +70,7 @@ class Delimited(Table):
                 lines = np.fromiter(rows, np.int64, len(rows))
                 columns, _ = self._parse("".join(rows.values()), positions)
             if len(lines):
-                yield Batch(lines, columns)
+                yield lines, columns
             first, pending = first + n_lines, ""
         if pending:
             *_, (line, _) = self._records(self._without_padding(pending), first)
@@ -281,8 +282,6 @@ def open_sheet(file: IO[bytes], names: Sequence[str] | None, wanted: Sequence[st
 
     `names` are the columns of a sheet without a header.
     """
-    from zipfile import BadZipFile
-
     try:
         with closing(_load_workbook(file)) as workbook:
             visible = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
@@ -307,8 +306,6 @@ def open_sheet(file: IO[bytes], names: Sequence[str] | None, wanted: Sequence[st
 
 def _load_workbook(file: IO[bytes]) -> Any:
     """The workbook with its formulas' results, or with the formulas if it has no true results."""
-    from zipfile import ZipFile
-
     try:
         from openpyxl import load_workbook
     except ImportError:

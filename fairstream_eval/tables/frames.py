@@ -49,7 +49,7 @@ def read_table(
     """
     import pandas as pd
 
-    from fairstream_eval.tables.reading import open_table, whole_columns
+    from fairstream_eval.tables.reading import Places, Values, open_table
     from fairstream_eval.tables.typed import TypedTable
 
     with open_table(source, names=names, encoding=encoding) as table:
@@ -63,8 +63,12 @@ def read_table(
         if positions and isinstance(table, TypedTable):
             columns = table.series(positions)
         else:
-            raw = zip(whole_columns(table, positions), map(table.is_text, positions), strict=True)
-            columns = [pd.Series(_typed(column, is_text)) for column, is_text in raw]
+            raw, places = {at: Values(table.names[at]) for at in positions}, Places()
+            for lines, batch in table.batches(positions) if positions else ():
+                places.batches.append((table.place, lines))
+                for gatherer, cells in zip(raw.values(), batch, strict=True):
+                    gatherer.add(Column("", *cells))
+            columns = [pd.Series(_typed(raw[at].column(places), table.is_text(at))) for at in raw]
         if not columns or not len(columns[0]):
             raise InputError("it has no rows.")
     copies: dict[str, list[pd.Series]] = {}

@@ -10,26 +10,9 @@ import numpy as np
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
-from fairstream_eval.tables.reading import (
-    Gatherer,
-    Identifiers,
-    Numbers,
-    Places,
-    Values,
-    as_numbers,
-    gather,
-    naming,
-    open_table,
-)
-from fairstream_eval.tables.sources import (
-    Frame,
-    Source,
-    describe,
-    is_frame,
-    log_sources,
-    partition_values,
-)
-from fairstream_eval.tables.table import NoRows
+from fairstream_eval.tables import reading
+from fairstream_eval.tables.reading import Gatherer, Identifiers, Numbers, Places, Values, gather
+from fairstream_eval.tables.sources import Frame, Source, describe, is_frame, log_sources
 from fairstream_eval.tables.times import Times
 from fairstream_eval.traces.columns import MAX_SPELLINGS, MISSING, Column
 from fairstream_eval.traces.encoding import MissingGroups, build_trace
@@ -151,7 +134,7 @@ def read_log(
         predicted = file.for_rows(places, true, people, [one for one in shared if one in read])
     else:
         predicted = predictions.column(places)
-    with naming(sources[0]) if len(sources) == 1 else nullcontext():
+    with reading.naming(sources[0]) if len(sources) == 1 else nullcontext():
         features = [gatherer.column(places) for gatherer in groups]
         for gatherer, column in zip(groups, features, strict=True):
             for row in places.abrupt_ends if isinstance(gatherer, Values) else ():
@@ -207,14 +190,13 @@ def _read(
     """
     places, several, gatherers = Places(), len(sources) > 1, needed
     for number, source in enumerate(sources, 1):
-        unfinished, constants = growing and number == len(sources), partition_values(source)
+        unfinished, constants = growing and number == len(sources), reading.partition_values(source)
         wanted = [one.heading for one in needed if one.heading not in constants]
-        with open_table(source, wanted, names, encoding, unfinished) as table:
+        with reading.open_table(source, wanted, names, encoding, unfinished) as table:
             if not places.n_rows:
                 present = set(map(plain, [*table.names, *constants]))
                 gatherers = needed + [one for one in optional if plain(one.heading) in present]
-            if not isinstance(table, NoRows):
-                gather(table, gatherers, places, describe(source) * several, constants)
+            gather(table, gatherers, places, describe(source) * several, constants)
         if table.text and table.text.ends_abruptly:
             if unfinished:
                 places.notes.append(f"the unfinished last line of {describe(source)} was left out")
@@ -245,7 +227,7 @@ def _measured(column: Column) -> Column:
     """The column with its values as an array, if they are many and are all numbers."""
     with suppress(InputError):
         if len(column.values) > MAX_SPELLINGS:
-            values: Any = as_numbers(replace(column, codes=np.arange(len(column.values))))
+            values: Any = reading.as_numbers(replace(column, codes=np.arange(len(column.values))))
             return replace(column, values=values)
     return column
 
@@ -310,7 +292,9 @@ class _PredictionFile:
         self.path, self.places = path, Places()
         self.others: list[Identifiers] = []  # the columns that may show which row each is for
         true = []
-        with open_table(path, [predictions.heading], None if headed else [], encoding) as table:
+        with reading.open_table(
+            path, [predictions.heading], None if headed else [], encoding
+        ) as table:
             if headed:
                 names = list(map(plain, [predictions.heading, *table.names]))
                 self.others = [Identifiers(n) for n in table.names if names.count(plain(n)) == 1]
@@ -340,10 +324,10 @@ class _PredictionFile:
         own = {plain(one.heading): one for one in self.others}
 
         def codes(theirs: Identifiers) -> list[Any]:
-            both = Identifiers(theirs.heading, *theirs.batches, *own[plain(theirs.heading)].batches)
+            both = Identifiers(theirs.heading, *theirs.parts, *own[plain(theirs.heading)].parts)
             return np.split(both.column(log).codes, [log.n_rows])
 
-        with naming(self.path):
+        with reading.naming(self.path):
             if ids and plain(ids.heading) in own and not np.array_equal(*(pair := codes(ids))):
                 return self._joined(ids.heading, log, pair[0], pair[1])
             _require_same_length(self.places.n_rows, log.n_rows)

@@ -5,7 +5,6 @@ import os
 import re
 import sys
 import zlib
-from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,7 +12,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import IO, Any
+from tempfile import TemporaryFile
+from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,6 @@ from fairstream_eval.tables.sources import STANDARD_INPUT, Source, describe
 from fairstream_eval.tables.table import (
     BLOCK_BYTES,
     Cells,
-    NoRows,
     Table,
     Text,
     find_columns,
@@ -79,8 +79,10 @@ def open_table(
         if start not in (b"PAR1", _ZIP):
             yield _text_table(Text(chunks, encoding, growing), wanted, names)
             return
-        whole = file if opener is open and file.seekable() else _copy(chunks, stack)
-        yield open_sheet(whole, names, wanted) if start == _ZIP else Parquet(whole)
+        if opener is not open or not file.seekable():  # These formats are read from their end.
+            file = stack.enter_context(TemporaryFile())
+            file.writelines(chunks)
+        yield open_sheet(file, names, wanted) if start == _ZIP else Parquet(file)
 
 
 @contextmanager
@@ -107,7 +109,7 @@ def _text_table(content: Text, wanted: Sequence[str], names: Sequence[str] | Non
     lines = (line for line in map(str.strip, content.preview()) if line and line[0] != "%")
     head = list(islice(lines, 3))
     if not head:
-        return NoRows(wanted)
+        return Table()
     if any(line.lower().startswith(("@relation", "@attribute")) for line in head):
         return Arff(content)
     if head[:1] == ["["] or any(line.startswith("[{") for line in head[:1]):
@@ -117,13 +119,11 @@ def _text_table(content: Text, wanted: Sequence[str], names: Sequence[str] | Non
     return open_delimited(content, names, wanted)
 
 
-def _copy(chunks: Iterator[bytes], stack: ExitStack) -> IO[bytes]:
-    """A nameless temporary file, for formats that are read from their end."""
-    from tempfile import TemporaryFile
-
-    copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
-    copy.writelines(chunks)
-    return copy
+def partition_values(source: Source) -> dict[str, str]:
+    """The columns that folders such as sex=F stand for, as Spark, Hive and pandas write them."""
+    folders = Path(source).parent.parts if isinstance(source, str | os.PathLike) else ()
+    pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name)
+    return {name: value.replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
 
 
 class Places:
@@ -147,14 +147,15 @@ class Places:
         raise IndexError(row)
 
 
-class Gatherer(ABC):
+class Gatherer:
     """Takes in the column with this `heading`, a batch at a time."""
 
-    heading: str
+    def __init__(self, heading: str, *parts: Any) -> None:
+        self.heading, self.parts = heading, list(parts)
 
-    @abstractmethod
     def add(self, batch: Column) -> None:
         """Take in the next `batch` of rows, whose values may be an Arrow array."""
+        self.parts.append(batch)
 
     def as_column(self, codes: NDArray[Any], values: Any, place: Place) -> Column:
         """These cells as a column that messages call by its heading, and find by `place`."""
@@ -177,6 +178,8 @@ def gather(
         file_name: What messages call the table, if there are several.
         constants: Further columns that have one value in all rows. The table's own come first.
     """
+    if not table.names:
+        return
     extra = {name: value for name, value in (constants or {}).items() if name not in table.names}
     found = [find_columns(gatherer.heading, [*table.names, *extra]) for gatherer in gatherers]
     positions = sorted({at for own in found for at in own if at < len(table.names)}) or [0]
@@ -195,16 +198,6 @@ def gather(
             gatherer.add(gatherer.as_column(*cells, Places((table.place, lines))))
 
 
-def whole_columns(table: Table, positions: Sequence[int]) -> list[Column]:
-    """The raw values in the columns at `positions`, even if some have the same name."""
-    gatherers, places = [Values(table.names[position]) for position in positions], Places()
-    for lines, columns in table.batches(positions) if positions else ():
-        places.batches.append((table.place, lines))
-        for gatherer, cells in zip(gatherers, columns, strict=True):
-            gatherer.add(Column("", *cells))
-    return [gatherer.column(places) for gatherer in gatherers]
-
-
 def _equal(one: Cells, other: Cells) -> bool:
     """Equal columns are encoded alike, so their codes and their values can be compared apart."""
     return np.array_equal(one[0], other[0]) and str(_listed(one[1])) == str(_listed(other[1]))
@@ -221,38 +214,34 @@ class Values(Gatherer):
     """Gathers a column's raw values. If they should be `few`, a measurement is refused at once."""
 
     def __init__(self, heading: str, few: bool = False) -> None:
-        self.heading, self.few = heading, few
+        super().__init__(heading, np.empty(0, np.int8))
+        self.few = few
         self._codes: defaultdict[object, int] = defaultdict(count().__next__)
-        self._parts: list[NDArray[Any]] = [np.empty(0, np.int8)]
 
     def add(self, batch: Column) -> None:
         values = _listed(batch.values)
         codes = [MISSING if v == "" or v != v else self._codes[v] for v in values]  # NaN != NaN
         code_type = np.min_scalar_type(~len(self._codes)).type
-        self._parts.append(batch.translate(codes, MISSING, code_type))
+        self.parts.append(batch.translate(codes, MISSING, code_type))
         if self.few:
             require_few_values(replace(batch, values=list(self._codes)))
 
     def column(self, place: Place) -> Column:
         """All the rows, which messages find by `place`."""
-        codes, self._parts = np.concatenate(self._parts), []
+        codes, self.parts = np.concatenate(self.parts), []
         return self.as_column(codes, list(self._codes), place)
 
 
 class Numbers(Gatherer):
     """Gathers a column of numbers, of which any may be missing."""
 
-    def __init__(self, heading: str) -> None:
-        self.heading = heading
-        self._parts: list[NDArray[Any]] = []
-
     def add(self, batch: Column) -> None:
         numbers = as_numbers(batch)
-        self._parts.append(numbers if numbers.dtype.kind == "f" else numbers.astype(float))
+        self.parts.append(numbers if numbers.dtype.kind == "f" else numbers.astype(float))
 
     def array(self) -> NDArray[Any]:
         """Each row's number, or NaN."""
-        parts, self._parts = self._parts, []
+        parts, self.parts = self.parts, []
         if len({part.dtype for part in parts}) > 1:
             # 0.7 in 32 bits would widen to 0.69999999, so it goes by way of its shortest text.
             parts = [
@@ -306,16 +295,11 @@ def _trimmed(values: pa.Array) -> tuple[pa.Array, NDArray[np.bool_]]:
 class Identifiers(Gatherer):
     """Gathers ids as their bytes, so that 7 in a Parquet file is the 7 of a CSV file."""
 
-    def __init__(self, heading: str, *batches: Column) -> None:
-        self.heading, self.batches = heading, list(batches)
-        self.values: pa.Array = None  # the id for each code, once `column` has been called
-
-    def add(self, batch: Column) -> None:
-        self.batches.append(batch)
+    values: pa.Array = None  # the id for each code, once `column` has been called
 
     def column(self, place: Place) -> Column:
         """A code for each row, in the order of first sight. The ids are too many to be listed."""
-        ids, known, numbers = zip(*map_ahead(_known_ids, self.batches), strict=True)
+        ids, known, numbers = zip(*map_ahead(_known_ids, self.parts), strict=True)
         keys = ids if any(part is None for part in numbers) else numbers
         coded = pa.chunked_array(keys).dictionary_encode().chunks
         self.values = coded[-1].dictionary if coded else ids[0]

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
-from urllib.parse import unquote
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
@@ -85,13 +84,6 @@ def files_at(given: StrPath) -> Sequence[StrPath]:
     if not files:
         raise InputError(f"the folder {folder} holds no file.")
     return sorted(files, key=lambda path: (list(map(_natural, path.parts)), path))
-
-
-def partition_values(source: Source) -> dict[str, str]:
-    """The columns that folders such as sex=F stand for, as Spark, Hive and pandas write them."""
-    folders = Path(source).parent.parts if isinstance(source, str | os.PathLike) else ()
-    pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name)
-    return {name: value.replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
 
 
 def _natural(name: str) -> list[str | int]:

@@ -5,12 +5,11 @@ Cells travel as Arrow arrays, so that a long file never becomes one Python objec
 
 import codecs
 import io
-from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, count
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +19,7 @@ from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.traces.columns import MISSING
 from fairstream_eval.traces.spelling import plain
 
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**22
 MAX_LINE = 2**24  # bytes
 _THREADS = 2
 _SAMPLE = 2_000  # cells, which show whether a column repeats its values
@@ -29,13 +28,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 # Each row's position among a column's values, and those values as an Arrow array or a list.
 Cells = tuple[NDArray[Any], Any]
-
-
-class Batch(NamedTuple):
-    """Some consecutive rows of a table."""
-
-    lines: range | NDArray[Any]  # where each row stands in its file
-    columns: list[Cells]
+# Where some consecutive rows stand in their file, and their cells in each column.
+Batch = tuple[range | NDArray[Any], list[Cells]]
 
 
 class Text:
@@ -96,30 +90,23 @@ def _with_line_feeds(block: bytes) -> bytes:
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-class Table(ABC):
-    """A table that is read once, from start to end, so that it may be a pipe or still growing."""
+class Table:
+    """A table that is read once, from start to end, so that it may be a pipe or still growing.
 
-    names: list[str]
-    place = "line {}"  # how messages name an entry of Batch.lines
+    Each format has a subclass. This class is an empty file, such as a log before its first line.
+    """
+
+    names: Sequence[str] = ()
+    place = "line {}"  # how messages name the place of a row
     text: Text | None = None  # the content, if the table is in a text file
 
-    @abstractmethod
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         """The columns at `positions` in every row that is not empty. A faulty row is an error."""
+        return iter(())
 
     def is_text(self, position: int) -> bool:
         """Whether the table declares that the column at `position` holds no numbers."""
         return False
-
-
-class NoRows(Table):
-    """An empty file, such as a day's log before its first line. It lacks none of the `names`."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = list(names)
-
-    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
-        return iter(())
 
 
 def find_columns(name: object, names: Sequence[str]) -> list[int]:

@@ -40,8 +40,9 @@ class Times(Gatherer):
     """
 
     def __init__(self, heading: str, time_format: str | None) -> None:
-        self.heading, self.time_format = heading, time_format
-        self._parts: dict[Spelling, list[NDArray[Any]]] = {}  # the empty spelling is for numbers
+        super().__init__(heading)
+        self.time_format = time_format
+        self._readings: dict[Spelling, list[NDArray[Any]]] = {}  # the empty spelling is for numbers
         self._first = ""  # the first row, as messages give it
         self._doubts: dict[tuple[Spelling, Spelling], str] = {}  # the first row where two differ
 
@@ -58,14 +59,15 @@ class Times(Gatherer):
         typed = pa.types.is_timestamp(values.type) or any(
             isinstance(value, date) for value in batch.values[:1]
         )
-        if not self._parts:
-            self._parts = {spelling: [] for spelling in _spellings(text(0), self.time_format)}
+        if not self._readings:
+            self._readings = {spelling: [] for spelling in _spellings(text(0), self.time_format)}
             self._first = cell(0)
         if typed and self.time_format:  # The format is for other files, which hold text.
-            read = dict.fromkeys(self._parts, _dates(values, _ISO)[batch.codes])
+            read = dict.fromkeys(self._readings, _dates(values, _ISO)[batch.codes])
         else:
             read = {
-                s: _dates(values, s)[batch.codes] if s else as_numbers(batch) for s in self._parts
+                s: _dates(values, s)[batch.codes] if s else as_numbers(batch)
+                for s in self._readings
             }
         sound = {s: times for s, times in read.items() if np.isfinite(times).all()}
         if not sound:
@@ -78,18 +80,18 @@ class Times(Gatherer):
             if (too_far := np.abs(sound[()]) > 2e17 / scale).any():
                 raise InputError(f"{cell(too_far.argmax())}, too far off for {self.time_format}.")
             sound[()] = (sound[()].astype(float) * scale).round().astype("datetime64[us]")
-        self._parts = {s: [*self._parts[s], times] for s, times in sound.items()}
+        self._readings = {s: [*self._readings[s], times] for s, times in sound.items()}
 
     def array(self) -> NDArray[Any]:
         """Each row's number, or its date and time in UTC."""
         for pair, cell in self._doubts.items():
-            if self._parts.keys() >= set(pair):
+            if self._readings.keys() >= set(pair):
                 raise InputError(
                     f"{cell}, where the order of day and month is not clear. Give a time format,"
                     " such as --time-format %d/%m/%Y."
                 )
-        times = np.concatenate(next(iter(self._parts.values()), [np.empty(0)]))
-        self._parts.clear()
+        times = np.concatenate(next(iter(self._readings.values()), [np.empty(0)]))
+        self._readings.clear()
         if times.dtype.kind == "M":
             return times
         if time_format := _format_of_numbers(times):

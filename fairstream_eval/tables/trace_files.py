@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +19,7 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.files import StrPath, check_version, replacing
 from fairstream_eval.traces.probes import FOLDS, Probes
-from fairstream_eval.traces.trace import (
-    MAX_GROUPS,
-    NO_GROUP,
-    NO_PREDICTION,
-    Factor,
-    Trace,
-    check_changepoints,
-)
+from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION, Factor, Trace, check_changepoints
 
 FORMAT = "fairstream trace"
 VERSION = 3
@@ -41,6 +35,7 @@ _PER_ROW: dict[str, tuple[type, float, float]] = {
     "probabilities": (np.float64, -np.inf, np.inf),
     "source_rows": (np.int32, 0, 2**31 - 1),
 }
+_DAMAGE = (BadZipFile, zlib.error, OSError, KeyError, TypeError, ValueError, RuntimeError)
 _SINGLE = {"harmful": bool, "in_order": bool, "seconds": float | int, "model_bytes": int}
 
 
@@ -55,10 +50,7 @@ def save_trace(trace: Trace, path: StrPath) -> None:
         InputError: It is no trace, or the file cannot be written.
     """
     if not isinstance(trace, Trace):
-        raise InputError(
-            f"expected a trace, such as result.outcomes[0].runs[0].trace, not a"
-            f" {type(trace).__name__}."
-        )
+        raise InputError(f"expected a trace, such as a run's .trace, not a {type(trace).__name__}.")
     if trace.times is not None and trace.times.dtype.kind not in "Miuf":
         raise InputError(f"a trace's times must be dates or numbers, not {trace.times.dtype}.")
     parts = _by_name(trace) | {"provenance": dict(trace.provenance)}
@@ -67,9 +59,7 @@ def save_trace(trace: Trace, path: StrPath) -> None:
     parts["n_subgroup_columns"] = len(trace.subgroup_columns)
     if (probes := parts.pop("probes")) is not None:
         parts |= _by_name(probes, _PROBE_PREFIX)
-    arrays: dict[str, Any] = {
-        name: part for name, part in parts.items() if isinstance(part, np.ndarray)
-    }
+    arrays: Any = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
     header = {name: part for name, part in parts.items() if name not in arrays}
     text = json.dumps({"format": FORMAT, "version": VERSION} | header, default=_for_json)
     with replacing(path) as draft, draft.open("wb") as file:
@@ -88,8 +78,6 @@ def load_trace(path: StrPath) -> Trace:
     Raises:
         InputError: The file is missing, is damaged, or has a newer format.
     """
-    from zipfile import BadZipFile
-
     if not is_trace_file(path):
         raise InputError(f"{path} is {'not a saved trace' if Path(path).exists() else 'missing'}.")
     try:
@@ -100,15 +88,7 @@ def load_trace(path: StrPath) -> Trace:
             return _unpack(header | dict(archive))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except (
-        BadZipFile,
-        zlib.error,
-        OSError,
-        KeyError,
-        TypeError,
-        ValueError,
-        RuntimeError,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path}: the saved trace is damaged: {error}.") from error
 
 
@@ -132,7 +112,7 @@ def _by_name(value: Trace | Probes | Factor, prefix: str = "") -> dict[str, Any]
 def _unpack(parts: Mapping[str, Any]) -> Trace:
     """Parts that an earlier format lacks take their defaults."""
     names, n_rows = tuple(map(str, parts["group_names"])), len(parts["labels"])
-    _require(len(set(names)) == len(names) <= MAX_GROUPS, "group names")
+    _require(len(set(names)) == len(names) < NO_GROUP, "group names")
     found: dict[str, Any] = {}
     for name in (name for name, part in parts.items() if part is not None):
         if name in _PER_ROW:

@@ -1,9 +1,10 @@
 """Tables whose values have types of their own: Parquet, data frames and JSON Lines."""
 
 import json
-from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import count
 from typing import IO, Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from fairstream_eval.traces.spelling import plain
 
 BATCH_ROWS = 2**17
 _MOST_SEARCHED = 100_000  # lines of JSON, so that a misspelt column is refused quickly
-_AS_SPELT = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
+_DECODER = json.JSONDecoder(parse_int=str, strict=False)
 _JSON_TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
 
 
@@ -37,9 +38,9 @@ class TypedTable(Table):
     place = "row {} (counting from 0)"
     index: Sequence[str] = ()  # the columns that are a pandas index
 
-    @abstractmethod
     def arrays(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         """The columns at `positions`, some rows at a time."""
+        raise NotImplementedError
 
     def series(self, positions: Sequence[int]) -> list[Any]:
         """The whole columns at `positions`, as pandas Series in which empty text is missing."""
@@ -51,7 +52,7 @@ class TypedTable(Table):
             rows = range(first, first + len(arrays[0]))
             first = rows.stop
             if rows:
-                yield Batch(rows, [encoded(_simplified(array)) for array in arrays])
+                yield rows, [encoded(_simplified(array)) for array in arrays]
 
 
 class Parquet(TypedTable):
@@ -188,7 +189,7 @@ class JsonLines(Table):
                 numbers = np.array(numbers)[kept := is_row[codes]]
                 codes = (np.cumsum(is_row) - 1)[codes[kept]]
             if len(numbers):
-                yield Batch(numbers, [(own[codes], values) for own, values in columns])
+                yield numbers, [(own[codes], values) for own, values in columns]
 
 
 def _read_block(names: list[str], block: bytes) -> tuple[Any, pa.Array, list[Cells] | None]:
@@ -199,7 +200,7 @@ def _read_block(names: list[str], block: bytes) -> tuple[Any, pa.Array, list[Cel
     from pyarrow.json import ParseOptions, ReadOptions, read_json
 
     def read(some: pa.Array, schema: pa.Schema | None = None) -> pa.Table:
-        file = arrow_file(some.buffers()[2][: some.total_values_length])
+        file = arrow_file(some.buffers()[2][: np.frombuffer(some.buffers()[1], "i4")[len(some)]])
         options = ParseOptions(schema, unexpected_field_behavior="ignore" if schema else "infer")
         return read_json(file, ReadOptions(use_threads=False, block_size=file.size() + 1), options)
 
@@ -220,9 +221,18 @@ def _read_block(names: list[str], block: bytes) -> tuple[Any, pa.Array, list[Cel
     respelt = set(map(plain, keys - set(names))) & set(map(plain, names))
     if len(table) != len(lines) or respelt or all(array.null_count for array in arrays):
         return codes, lines, None
-    # Groups and classes become text, as they are in the blocks that Python reads.
-    cells = map(encoded, arrays)
-    return codes, lines, [(c, v.cast("string") if len(v) <= MAX_SPELLINGS else v) for c, v in cells]
+    # Groups and classes are spelt as in the blocks that Python reads. Measurements stay typed.
+    columns = [
+        (own, values if len(values) > MAX_SPELLINGS else list(map(_as_text, values.to_pylist())))
+        for own, values in map(encoded, arrays)
+    ]
+    return codes, lines, columns
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
 
 
 def _read_slowly(
@@ -242,15 +252,16 @@ def _read_slowly(
         cells = [row.get(name) for row in rows]
         for key in (key for key in keys if key != name and plain(key) == plain(name)):
             cells = [r.get(key) if c is None else c for r, c in zip(rows, cells, strict=True)]
-        texts = [c if type(c) is str else "" if c is None else json.dumps(c) for c in cells]
-        columns.append(encoded(to_arrow(texts)))
+        known: defaultdict[str, int] = defaultdict(count().__next__)
+        found = [known[cell if type(cell) is str else _as_text(cell)] for cell in cells]
+        columns.append((np.array(found, np.int32), list(known)))
     return np.fromiter(map(bool, objects), bool), columns
 
 
 def _objects(lines: list[str]) -> list[dict[str, Any]]:
     try:
         # One call for all lines is three times as quick as one for each.
-        objects = _AS_SPELT.decode("[" + ",".join([line.strip() or "{}" for line in lines]) + "]")
+        objects = _DECODER.decode("[" + ",".join([line.strip() or "{}" for line in lines]) + "]")
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "nested too deeply").removesuffix(" at")
         raise InputError(f"is not a whole JSON object: {cause}.") from error

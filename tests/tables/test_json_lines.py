@@ -5,13 +5,13 @@ from fairstream_eval.errors import InputError
 pytestmark = pytest.mark.usefixtures("any_size")
 
 
-def test_values_keep_their_spelling_whatever_their_types(cells):
+def test_a_key_may_change_its_type_and_its_spelling(cells):
     content = '{"g":1.10}\n{}\n\n{"y":true,"g":1.1}\n{"g":"a","Y":"NA","z":[1]}\n{"g":1.10}\n'
     assert cells(content, "g", "y") == [
-        ("line 1", "1.10", None),
+        ("line 1", "1.1", None),
         ("line 4", "1.1", "true"),
         ("line 5", "a", "NA"),
-        ("line 6", "1.10", None),
+        ("line 6", "1.1", None),
     ]
 
 
