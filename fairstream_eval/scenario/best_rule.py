@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import nan, prod
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from fairstream_eval.scenario.draws import Floats
 # For each metric, whether rows with a negative and with a positive label enter its rate.
 COUNTED_LABELS = {"demographic_parity": (1.0, 1.0), "equal_opportunity": (0.0, 1.0)}
 _MOST_CELLS = 2**22  # No table that is built during an elimination is larger.
-_DRAWN_ROWS, _KEPT_ROWS, _ROWS_AT_ONCE = 2**18, 2**17, 2**12
+_DRAWN_ROWS, _KEPT_ROWS, _ROWS_AT_ONCE = 2**18, 2**17, 2**9
 _ROW = None  # This names the axis of a factor that runs over sampled rows.
 
 _Factor = tuple[tuple[str | None, ...], Floats]  # A table comes after the names of its axes.
@@ -65,10 +66,9 @@ class Cases:
         low, high = 0.0, 1.0
         for _ in range(5):
             lowest = np.linspace(low, high, 65)
-            total = np.sum(
-                [np.interp(np.clip(top, lowest, lowest + limit), *curve) for *curve, top in curves],
-                axis=0,
-            )
+            total = np.zeros(len(lowest))
+            for rates, gain, top in curves:
+                total += np.interp(np.clip(top, lowest, lowest + limit), rates, gain)
             low, high = lowest.take([total.argmax() - 1, total.argmax() + 1], mode="clip")
         return float(0.5 + total.max() / 2)
 
@@ -181,8 +181,9 @@ def _eliminate(factors: list[_Factor], kept: Sequence[str | None]) -> Floats:
         names = tuple(dict.fromkeys(left[0] + right[0]))
         if cells(names) > _MOST_CELLS:
             raise _TooLargeError
-        first, second, both = (list(map(names.index, own)) for own in (left[0], right[0], names))
-        return names, np.einsum(left[1], first, right[1], second, both)
+        letters = dict(zip(names, ascii_letters, strict=False))
+        one, other, both = ("".join(letters[k] for k in own) for own in (left[0], right[0], names))
+        return names, np.einsum(f"{one},{other}->{both}", left[1], right[1])
 
     if cells(wanted := [*kept, LABEL]) > _MOST_CELLS:
         raise _TooLargeError

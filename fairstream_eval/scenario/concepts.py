@@ -84,7 +84,6 @@ def _nearest(values: Sequence[Value], wanted: Sequence[Value]) -> NDArray[np.int
     order = np.argsort(numbers := np.array(values, float))
     middles = (numbers[order][:-1] + numbers[order][1:]) / 2
     nearest = order[np.searchsorted(middles, np.array(wanted, float), "right")]
-    nearest[np.isnan(np.array(wanted, float))] = order[-1]
     return np.array([positions.get(v, near) for v, near in zip(wanted, nearest, strict=True)])
 
 
@@ -343,7 +342,7 @@ class Network:
 def _moved(table: Floats, positions: NDArray[np.intp], n_values: int) -> Floats:
     """The table with the share of each of its column's values moved to a new position."""
     moved = np.zeros((*table.shape[:-1], n_values))
-    np.add.at(moved, (..., positions), table)
+    np.add.at(moved.T, positions, table.T)
     return moved
 
 
@@ -370,7 +369,7 @@ class Rows:
         return len(next(iter(self.codes.values())))
 
     def labelled(self, target: str, positive: Mask, where: Where) -> Self:
-        rule = self.codes.get(LABEL, np.zeros(len(self)))
+        rule = self.codes.get(LABEL, np.zeros(len(self), np.uint8))
         rule = rule.astype(draws.code_type(len(self.rules) + 1))
         rule[self._inside(where)] = len(self.rules)
         return replace(self._with(LABEL, rule), target=target, rules=(*self.rules, positive))

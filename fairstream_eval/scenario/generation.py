@@ -507,7 +507,7 @@ class Scenario:
 
     @property
     def _mixed(self) -> bool:
-        return np.count_nonzero(self._shares) > len(self.phases)
+        return bool(np.count_nonzero(self._shares) > len(self.phases))
 
     def _find_best(self, metric: str, limit: float) -> tuple[float, ...]:
         networks, schema = cast(list[Network], list(self.concepts.values())), self.schema

@@ -275,6 +275,8 @@ def resolve_origin(given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             raise InputError(f"{stray[0]!r} goes with 'data', not with 'population'.")
         source = given["population"]
         return {**given, "population": (folder / source).as_posix() if is_path(source) else source}
+    if "accuracy_share" in given:
+        raise InputError("'accuracy_share' needs a population: a table has no known best accuracy.")
     resolved = dict(given)
 
     def resolve(source: object) -> list[Any]:

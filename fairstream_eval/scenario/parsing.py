@@ -43,7 +43,14 @@ from fairstream_eval.scenario.timeline import (
     parse_timeline,
 )
 from fairstream_eval.tables.sources import is_frame
-from fairstream_eval.traces.selection import find, finite_number, one_or_more, parse_range, select
+from fairstream_eval.traces.selection import (
+    Band,
+    find,
+    finite_number,
+    one_or_more,
+    parse_range,
+    select,
+)
 from fairstream_eval.traces.trace import check_changepoints
 
 _REQUIRED = "sensitive target positive"
@@ -281,7 +288,9 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
         case "rule":
             with d.at("sum"):
                 terms = _terms(change["sum"], concept.values)
-            return concept.ruled(terms, partial(_in_range, change["positive"]), where)
+            with d.at("positive"):
+                band = parse_range(d.mapping(change["positive"]))
+            return concept.ruled(terms, partial(_in_range, band), where)
         case "noise":
             with d.at("rate"):
                 chances = np.full(2, d.fraction(change["rate"]))
@@ -314,8 +323,7 @@ def _terms(declared: object, values: Values) -> Terms:
     return terms
 
 
-def _in_range(declared: object, sums: Floats) -> Mask:
-    band = parse_range(d.mapping(declared))
+def _in_range(band: Band, sums: Floats) -> Mask:
     positive = (sums >= band.at_least) & (sums < band.below)
     if not positive.any():
         raise InputError(

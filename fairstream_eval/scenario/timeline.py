@@ -162,7 +162,7 @@ def parse_order(
         if table.weights is not None:
             raise InputError(f"concept {name!r} makes some rows more common than others. {advice}")
         # Wherever concepts are mixed, any row could come from this table.
-        uses = shares[:, [other.origin == table.origin for other in tables.values()]].any(axis=1)
+        uses = (shares @ [other.origin == table.origin for other in tables.values()] > 0).tolist()
         needed = sum(p.stop - p.start for p, used in zip(phases, uses, strict=True) if used)
         for phase, (before, after) in zip(phases[1:], pairwise(uses), strict=True):
             if before != after:

@@ -60,6 +60,8 @@ def test_it_is_undefined_for_a_table_another_metric_or_one_label():
     table = fs.parse_scenario({"data": frame, "changepoints": [], **ROLES})
     nobody = fs.parse_scenario(declared({"change": "set", "column": "skill", "value": 0}))
     assert math.isnan(table.best_accuracy())
+    with pytest.raises(InputError, match="'accuracy_share' needs a population"):
+        fs.parse_scenario({**table.declaration, "accuracy_share": 0.7})
     assert math.isnan(nobody.best_accuracy())
     assert math.isnan(fs.load_scenario("stationary").best_accuracy("equalized_odds"))
 
