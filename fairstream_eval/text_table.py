@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from html import escape
+from itertools import product
 from numbers import Integral, Real
 from typing import Self
 
@@ -17,6 +18,7 @@ Row = Sequence[Entry] | str  # A string is a heading for the rows below it.
 
 WIDTH = 100  # of a terminal
 _ROWS_PER_PAGE = 24
+_LINES_PER_FLOAT = 56  # of source, each of which is about one line of print
 _PAGE_POINTS = 345  # the width of the text in LaTeX's article class
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -207,20 +209,25 @@ class TextTable:
         notes = self.definitions if caption is None else [self.caption, *self.definitions]
         title = latex_text(self.caption if caption is None else caption)
         points = 8 if len(table.header) <= 8 else 7  # the size of the font
-        parts, floats = _parts_that_fit(table._columns, points), list[str]()
-        for rows in _pages(table.rows, max(_ROWS_PER_PAGE // len(parts), 2)):
-            lines = [
+        floats: list[list[str]] = [[]]
+        for part, rows in product(_parts_that_fit(table._columns, points), _pages(table.rows)):
+            tabular = list(table._tabular(rows, part))
+            if floats[-1] and len(floats[-1]) + len(tabular) > _LINES_PER_FLOAT:
+                floats.append([])
+            floats[-1] += tabular
+        lines = []
+        for index, tabulars in enumerate(floats):
+            lines += [
                 r"\begin{table}[htbp]",
-                rf"\caption{{{title}{' Continued.' * bool(floats)}}}",
-                *[rf"\label{{{label}}}"] * (bool(label) and not floats),
+                rf"\caption{{{title}{' Continued.' * bool(index)}}}",
+                *[rf"\label{{{label}}}"] * (bool(label) and not index),
                 rf"\centering\fontsize{{{points}}}{{{points + 1}}}\selectfont",
                 r"\setlength{\tabcolsep}{3pt}",
-                *(line for part in parts for line in table._tabular(rows, part)),
+                *tabulars,
                 *(rf"\par\smallskip {latex_text(note)}" for note in notes),
-                r"\end{table}",
+                "\\end{table}\n",
             ]
-            floats.append("\n".join(lines))
-        return "\n\n".join(floats)
+        return "\n".join(lines).rstrip()
 
     def __repr__(self) -> str:
         return "\n".join([one_line(self.caption)] * bool(self.caption) + self.lines())
@@ -253,8 +260,8 @@ class TextTable:
             figures, spreads = zip(*cells, strict=True)
             yield r"\quad" * figures[0].startswith(" ") + " & ".join(figures) + r" \\"
             if any(spreads):  # They get a line of their own, which keeps the columns narrow.
-                yield " & ".join(s and rf"{{\fontsize{{7}}{{8}}\selectfont {s}}}" for s in spreads)
-                yield r"\\"
+                small = (text and rf"{{\fontsize{{7}}{{8}}\selectfont {text}}}" for text in spreads)
+                yield " & ".join(small) + r" \\"
         yield from (r"\bottomrule", r"\end{tabular}")
 
 
@@ -301,11 +308,11 @@ def _latex_figures(*texts: str) -> Sequence[str]:
     return [re.sub("|".join(_IN_FIGURES), lambda sign: _IN_FIGURES[sign[0]], t) for t in texts]
 
 
-def _pages(rows: Sequence[Row], most: int) -> Iterator[list[Row]]:
-    """The rows in parts of at most so many, each of which starts with the heading it is under."""
+def _pages(rows: Sequence[Row]) -> Iterator[list[Row]]:
+    """The rows in parts that fit a page, each of which starts with the heading it is under."""
     heading = list[str]()
-    for start in range(0, max(len(rows), 1), most):
-        page = list(rows[start : start + most])
+    for start in range(0, max(len(rows), 1), _ROWS_PER_PAGE):
+        page = list(rows[start : start + _ROWS_PER_PAGE])
         page = page if not page or isinstance(page[0], str) else [*heading, *page]
         heading = [row for row in page if isinstance(row, str)][-1:]
         yield page[:-1] if page and isinstance(page[-1], str) else page
