@@ -1,16 +1,22 @@
-"""`fairstream monitor`: the alarm over a growing log, which is read from its start every time."""
+"""`fairstream monitor`: the alarm over a growing log, or over one file after another."""
 
+import hashlib
+import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from fairstream_eval.cli import comma_separated, log_input
-from fairstream_eval.errors import InputError, listing, whole_number
+from fairstream_eval.errors import InputError, listing, printable, whole_number
 from fairstream_eval.harness.settings.limits import parse_limits
 from fairstream_eval.harness.settings.scoring import import_limits, import_metrics
 from fairstream_eval.scores.group_sizes import has_labels
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric, find_metric
-from fairstream_eval.scores.monitor.monitor import Monitor
+from fairstream_eval.scores.monitor import Monitor, load_monitors, save_monitors
 from fairstream_eval.scores.performance import PERFORMANCE
 from fairstream_eval.traces.trace import Trace
 
@@ -18,8 +24,9 @@ _REFUSED = {
     "changepoints": "it finds the start of a gap itself",
     "weight": "its error rate holds only if each row is one decision",
     "count": "aggregated rows do not tell in which order the decisions came",
+    "subgroups": "only `fairstream score` searches them",
 }
-_FEW_COMPARISONS = 30
+_FEW_ROWS, _HEAD_ROWS = 30, 500
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -27,16 +34,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 for no alarm, 1 for an alarm, or 2 for bad input."
     log_input.add_arguments(parser)
     add = parser.add_argument_group("the alarm").add_argument
-    add(
-        "--metric",
-        metavar="NAME",
-        action="extend",
-        type=comma_separated,
-        help="the gap metrics to watch, by name or as module:attr (demographic_parity)",
-    )
+    metrics = "the fairness metrics to watch, by name or as module:attr (demographic_parity)"
+    add("--metric", metavar="NAME", action="extend", type=comma_separated, help=metrics)
     add("--limit", metavar="[METRIC=]VALUE", action="append", help="the largest fair gap (0.1)")
     add("--alpha", type=float, default=0.05, help="the chance of any false alarm (%(default)s)")
     add("--from-row", metavar="N", type=int, default=0, help="leave out the rows before this one")
+    add("--state", metavar="FILE", help="keeps the monitor from one call to the next")
+    add("--format", choices=["text", "json"], default="text", help="of the output (%(default)s)")
 
 
 def run(options: Namespace) -> int:
@@ -46,25 +50,32 @@ def run(options: Namespace) -> int:
             raise InputError(f"the monitor takes no --{option}, because {reason}.")
     if not 0 < options.alpha < 1:
         raise InputError(f"--alpha must be a fraction between 0 and 1, not {options.alpha}.")
-    limits = _limits(options)
-    trace = log_input.read(options, growing=True)
-    first = whole_number("--from-row", options.from_row, 0, len(trace))
-    trace = replace(trace, warmup=max(first, trace.warmup))
-    monitors = [
-        Monitor(metric, limit, alpha=options.alpha / len(limits), protected=trace.protected)
-        for metric, limit in limits.items()
-    ]
+    limits, trace = _limits(options), log_input.read(options, growing=True)
+    sides: dict[str, Any] = {name: getattr(trace, name) for name in ("protected", "reference", "harmful")}
+    monitors = [Monitor(*pair, alpha=options.alpha / len(limits), **sides) for pair in limits.items()]
+    start = 0
+    if options.state:
+        log_input.check_output(options, options.state)
+    if options.state and Path(options.state).exists():
+        monitors, start = _resume(options.state, monitors, trace)
+    before = monitors[0].n_rows - start
+    first = whole_number("--from-row", options.from_row, 0, before + len(trace))
     for monitor in monitors:
-        if monitor.metric.needs_labels and not has_labels(replace(trace, warmup=0)):
-            raise InputError(
-                f"{monitor.metric.name} needs labels, and no row has one. Name them with --label."
-            )
-        monitor.update_trace(trace)
-    for note in trace.notes:
-        print(f"note: {note}")
-    for monitor in monitors:
-        print(f"{monitor.metric.name}: {monitor.alarm or _all_clear(monitor, trace)}")
-    return int(any(monitor.alarm for monitor in monitors))
+        if monitor.metric.needs_labels and not has_labels(trace):
+            name = monitor.metric.name
+            raise InputError(f"{name} needs labels, and no row has one. Name them with --label.")
+        if monitor.alarm and monitor.alarm.row < first:
+            monitor.reset()
+        monitor.update_trace(replace(trace, warmup=max(first - before, trace.warmup)), start)
+    alarmed = any([monitor.alarm for monitor in monitors])
+    if options.state:
+        save_monitors(options.state, monitors, _bookmark(trace, len(trace)))
+    if options.format == "json":
+        print(_as_json(monitors, trace))
+    else:
+        lines = [f"{one.metric.name}: {one.alarm or _all_clear(one, first)}" for one in monitors]
+        print(printable("\n".join([*(f"note: {note}" for note in trace.notes), *lines])))
+    return int(alarmed)
 
 
 def _limits(options: Namespace) -> dict[Metric, float]:
@@ -76,15 +87,59 @@ def _limits(options: Namespace) -> dict[Metric, float]:
     general = given.get(("", ""), default_limit)
     limits = dict.fromkeys(import_metrics(unnamed) if unnamed else (), general) | named
     if any(scenario for scenario, _ in given) or limits.keys() & PERFORMANCE:
-        raise InputError("the monitor watches gap metrics, as in --limit equal_fpr=0.1.")
+        raise InputError("the monitor watches fairness metrics, as in --limit equal_fpr=0.1.")
     return {find_metric(metric): limit for metric, limit in limits.items()}
 
 
-def _all_clear(monitor: Monitor, trace: Trace) -> str:
-    text = f"No alarm in {len(trace) - trace.warmup:,} rows, at a limit of {monitor.limit:g}."
-    if few := [group for group, count in monitor.comparisons.items() if count < _FEW_COMPARISONS]:
-        text += (
-            f" This says little about {listing(few)}, compared with neighbouring rows of another"
-            f" group fewer than {_FEW_COMPARISONS} times."
+def _resume(path: str, wanted: list[Monitor], trace: Trace) -> tuple[list[Monitor], int]:
+    """The saved monitors, and how many of the log's first rows they have read already."""
+    monitors, last = load_monitors(path)
+    now = _bookmark(trace, last.get("rows", 0))
+    names = ("metric", "limit", "alpha", "protected", "reference", "harmful")
+    saved, given = ([[getattr(m, name) for name in names] for m in own] for own in (monitors, wanted))
+    if saved != given or last.get("within", now["within"]) != now["within"]:
+        raise InputError(f"{path} was saved with other options. Give those, or use a new file.")
+    if last == now:
+        return monitors, last["rows"]
+    earlier = trace.times is not None and last.get("time") and trace.times[0] < last["time"]
+    if earlier or (last.get("head") == now["head"] and last["rows"] >= _HEAD_ROWS):
+        raise InputError(
+            f"the log overlaps the rows that {path} has read, but does not begin with just those."
+            " Add rows only at the end, give only the new rows, or use a new state file."
         )
+    return monitors, 0
+
+
+def _bookmark(trace: Trace, rows: int) -> dict[str, Any]:
+    """What tells a log that has grown since these rows from a new one."""
+    table = np.array([hashlib.sha256(name.encode()).digest()[:4] for name in trace.group_names])
+    columns = [table.take(trace.groups, mode="clip"), trace.predictions, trace.labels]
+    columns += [] if trace.times is None else [trace.times]
+    head, whole = (
+        hashlib.sha256(b"".join(column[:n].tobytes() for column in columns)).hexdigest()
+        for n in (min(rows, _HEAD_ROWS), rows)
+    )
+    time = None if trace.times is None else trace.times[min(rows, len(trace)) - 1]
+    within = trace.strata and trace.strata.name
+    return {"rows": rows, "head": head, "digest": whole, "time": time, "within": within}
+
+
+def _as_json(monitors: list[Monitor], trace: Trace) -> str:
+    entries = [
+        {"metric": one.metric.name, "limit": one.limit, "rows": one.n_rows}
+        | {"comparisons": one.comparisons, "alarm": one.alarm and vars(one.alarm)}
+        for one in monitors
+    ]
+    alarms = [{"metric": one["metric"], **one["alarm"]} for one in entries if one["alarm"]]
+    first = min(alarms, key=lambda alarm: alarm["row"], default=None)
+    content = {"alarm": first, "monitors": entries, "notes": trace.notes}
+    text = json.dumps(content, default=lambda one: one.item() if isinstance(one, np.number) else str(one))
+    # JSON has no infinity, which is a ratio over a rate of 0.
+    return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2)
+
+
+def _all_clear(monitor: Monitor, first: int) -> str:
+    text = f"No alarm in {monitor.n_rows - first:,} rows, at a limit of {monitor.limit:g}."
+    if few := [group for group, count in monitor.comparisons.items() if count < _FEW_ROWS]:
+        text += f" This says little about {listing(few)}: under {_FEW_ROWS} independent rows count."
     return text

@@ -1,46 +1,54 @@
 """A drift-aware score for people who keep their own loop."""
 
 import math
+from array import array
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fairstream_eval.errors import InputError, unknown
-from fairstream_eval.scores.block_tally import BLOCKS, BlockTally, Kind
 from fairstream_eval.scores.metrics import Metric, find_metric
-from fairstream_eval.scores.metrics.counts import Counts, Sides
-from fairstream_eval.scores.row_sample import RowSample
-from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.scoring import score_trace
-from fairstream_eval.scores.segmentation.adaptive.fit import AdaptiveFit
-from fairstream_eval.scores.segmentation.adaptive.totals import (
-    Totals,
-    counted_totals,
-    cut_for_ratio,
-)
 from fairstream_eval.traces.arrays import untupled
 from fairstream_eval.traces.columns import as_column, unwrapped
 from fairstream_eval.traces.encoding import build_trace
 from fairstream_eval.traces.trace import Trace
 
-_SAMPLE_NOISE = 0.005  # about the standard error of a gap in the sample
+SAMPLE_ROWS = 500_000  # So many are scored. Twice as many are kept, so that rows can be taken back.
+_STRETCH_ROWS = 512
+_GOLDEN = (5**0.5 - 1) / 2  # Its multiples spread evenly, and keep step with no cycle.
+_PROTECTED_DUE = 4_096  # Before this row, a late group cannot be told from a misspelt one.
+Kind = tuple[Any, Any, Any]  # A label, a prediction and a group, as the user gave them.
+
+
+class _Stretch(NamedTuple):
+    rank: float  # It belongs to any sample that holds more than this share of the stream.
+    start: int
+    rows: "array[int]"
 
 
 class RunningScore:
     """The score of the rows so far, in river's manner and in bounded memory.
 
-    Up to 50,000 rows the value is that of `score`. After that it comes from counts in blocks, which
-    place changes to within 1/2,048 of the stream, or from a sample of the rows if that shows cycles
-    or repeats. `get` takes milliseconds, so call it now and then rather than at every row.
+    Up to 500,000 rows, the value is that of `score`. After that, the adaptive value is the score of
+    about so many rows from all along the stream. Call `get` now and then, and not at every row.
 
     Args:
         metric: A fairness metric or its name.
         protected: The group to set against everyone else.
         pos_label: The positive class, unless the labels are 0/1, -1/1 or booleans.
         segmentation: "adaptive", or "full" for the usual score of all rows together.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> running = fs.RunningScore(segmentation="full")
+        >>> for y_pred, group in [(1, "a"), (1, "b"), (0, "b")]:
+        ...     running.update(None, y_pred, group)
+        >>> running.get()
+        0.5
     """
 
     def __init__(
@@ -56,92 +64,109 @@ class RunningScore:
         self._metric = find_metric(metric)
         self.metric, self.bigger_is_better = self._metric.name, self._metric.higher_is_better
         self.protected, self.pos_label, self.segmentation = protected, pos_label, segmentation
-        self._kinds: Counter[Kind] = Counter()
-        self._known: dict[Kind, Kind] = {}  # so that equal rows share one tuple
-        self._sample = RowSample()
-        self._blocks: list[dict[Kind, int]] = []
-        self._block_rows = 1
-        self._room = 0  # rows that the last block can still take
+        self._codes: dict[Kind, int] = {}
+        self._totals: Counter[Kind] = Counter()
+        self._stretches: list[_Stretch] = []
+        self._n_rows = 0
 
     def update(self, y_true: Any, y_pred: Any, group: Any) -> None:
-        """Add the newest row. A prediction of None is not scored."""
-        kind = self._kind(y_true, y_pred, group)
-        if kind not in self._kinds:
-            self._encode([*self._kinds, kind])  # a bad row is refused before anything changes
-            self._known[kind] = kind
-        self._kinds[kind] += 1
-        if self.segmentation == "full":  # which needs no order, and so no blocks
-            return
-        self._sample.append(kind)
-        if self._room <= 0:
-            self._compact()
-            self._blocks.append({})
-            self._room = self._block_rows
-        block = self._blocks[-1]
-        block[kind] = block.get(kind, 0) + 1
-        self._room -= 1
+        """Add the newest row.
+
+        Args:
+            y_true: The true class, or None.
+            y_pred: The predicted class. A row with None is not scored.
+            group: The row's group. A tuple is an intersection.
+
+        Raises:
+            InputError: If the row is bad. Nothing has changed then.
+        """
+        if (kind := self._kind(y_true, y_pred, group)) not in self._totals:
+            self._encode([*self._totals, kind])
+            self._codes.setdefault(kind, len(self._codes))
+        self._totals[kind] += 1
+        if not self._n_rows % _STRETCH_ROWS and self.segmentation == "adaptive":
+            newest = _Stretch(_rank(self._n_rows), self._n_rows, array("H"))
+            self._stretches = [*self._sample(2 * SAMPLE_ROWS), newest]
+        if (rows := self._newest()) is not None:
+            rows.append(self._codes[kind])
+        self._n_rows += 1
 
     def revert(self, y_true: Any, y_pred: Any, group: Any) -> None:
-        """Take back the newest row, or any row if the segmentation is "full"."""
-        kind = self._kind(y_true, y_pred, group)
-        tallies = [self._kinds, *self._blocks[-1:]]
-        if kind not in tallies[-1]:
+        """Take back the newest row, or any row if the segmentation is "full".
+
+        Args:
+            y_true: The row's true class.
+            y_pred: Its predicted class.
+            group: Its group.
+
+        Raises:
+            InputError: If it is not such a row.
+        """
+        kind, rows = self._kind(y_true, y_pred, group), self._newest()
+        if kind not in self._totals or (rows and rows[-1] != self._codes[kind]):
             which = "a row that was added" if self.segmentation == "full" else "the newest row"
             raise InputError(f"cannot revert {kind!r}: it is not {which}.")
-        for counts in tallies:
-            counts[kind] -= 1
-            if not counts[kind]:
-                del counts[kind]
-        if self._blocks:
-            self._sample.pop()
-            if not self._blocks[-1]:
-                self._blocks.pop()
-        self._room = self._block_rows - sum(self._blocks[-1].values()) if self._blocks else 0
+        self._totals -= Counter([kind])
+        self._n_rows -= 1
+        if rows:
+            rows.pop()
+            if not rows:
+                self._stretches.pop()
 
     def merge(self, later: Self) -> Self:
-        """Append the rows of another running score, which come after these."""
+        """Append the rows of another running score.
+
+        Args:
+            later: A score with the same settings, whose rows come after these.
+
+        Returns:
+            This score.
+
+        Raises:
+            InputError: If the settings differ, or the two have more than two classes together.
+        """
         if repr(later) != repr(self):
             raise InputError(f"cannot merge {later!r} into {self!r}: their settings differ.")
-        if later._kinds:
-            self._encode([*self._kinds, *later._kinds])
-            self._blocks += [dict(block) for block in later._blocks]
-            self._sample.extend(later._sample)
-            self._kinds += later._kinds
-            self._known |= later._known
-            self._room = 0
-            self._compact()
+        if later._totals:
+            self._encode([*self._totals, *later._totals])
+        codes = [self._codes.setdefault(kind, len(self._codes)) for kind in later._codes]
+        kept = 2 * SAMPLE_ROWS / max(later._n_rows, 2 * SAMPLE_ROWS)
+        for k, (_, start, rows) in enumerate(later._sample(2 * SAMPLE_ROWS)):
+            rank, own = _rank(self._n_rows + k * _STRETCH_ROWS), map(codes.__getitem__, rows)
+            self._stretches.append(_Stretch(kept * rank, self._n_rows + start, array("H", own)))
+        self._totals += later._totals
+        self._n_rows += later._n_rows
         return self
 
     def get(self) -> float:
-        """NaN while the score is undefined."""
-        if not self._kinds:
+        """The score so far.
+
+        Returns:
+            The score, or NaN while it is undefined.
+
+        Raises:
+            InputError: If the protected group has not come in 4,096 rows.
+        """
+        if not self._totals:
             return math.nan
-        kinds = self._encode(list(self._kinds))
-        if self.protected is not None and len(kinds.group_names) > 1:
-            # A group that has yet to arrive cannot be told from a misspelt one.
+        log = self._encode(list(self._totals))
+        if self.protected is not None and len(log.group_names) > 1:
             try:
-                kinds = self._encode(list(self._kinds), self.protected)
+                log = self._encode(list(self._totals), self.protected)
             except InputError:
-                if self._kinds.total() > 2 * BLOCKS:
+                if self._n_rows > _PROTECTED_DUE:
                     raise
                 return math.nan
-        sides = Sides.of(kinds.group_names, kinds.protected)
-        metric = self._metric.for_sides(sides.protected)
-        if self.segmentation == "adaptive":
-            sample = self._sampled(kinds)
-            card = score_trace(sample, metrics=[self._metric], segmentations=["adaptive"])
-            value = card[self.metric, "adaptive"].value
-            if len(sample) == self._sample.n_rows:
-                return value
-            # Counts are the more precise, unless they miss a cycle or repeats in the sample.
-            counted = _fitted(metric, ScoredRows(sample, sides).tally(metric.needs_labels))
-            if abs(value - counted) > _SAMPLE_NOISE:
-                return value
-        blocks = self._blocks or [self._kinds]
-        tally = BlockTally(blocks, list(self._kinds), kinds, sides, metric.needs_labels)
         if self.segmentation == "full":
-            return metric.shown(float(metric.plain(tally.before(np.array([tally.length])))[0]))
-        return _fitted(metric, tally)
+            log = replace(log, weights=np.array(list(self._totals.values()), float))
+        else:
+            positions = np.zeros(len(self._codes), int)
+            positions[[self._codes[kind] for kind in self._totals]] = np.arange(len(log))
+            rows = positions[np.concatenate([one.rows for one in self._sample(SAMPLE_ROWS)])]
+            names = ("groups", "labels", "predictions", *["labelled"] * (log.labelled is not None))
+            log = replace(log, **{name: getattr(log, name)[rows] for name in names})
+        card = score_trace(log, metrics=[self._metric], segmentations=[self.segmentation])
+        return card[self.metric, self.segmentation].value
 
     def __repr__(self) -> str:
         return (
@@ -151,51 +176,32 @@ class RunningScore:
 
     def _kind(self, *row: Any) -> Kind:
         try:
-            return self._known[row]
-        except (KeyError, TypeError):  # a new kind of row, or values that are wrapped in arrays
-            kind: Kind = unwrapped(row)
-        if not all(isinstance(value, Hashable) for value in kind):
-            raise InputError(f"expected a label, a predicted label and a group, not {row!r}.")
-        return self._known.get(kind, kind)
+            self._codes[row]
+        except (KeyError, TypeError):  # The row is new, or its values are wrapped in arrays.
+            if not all(isinstance(value, Hashable) for value in unwrapped(row)):
+                message = f"expected a label, a predicted label and a group, not {row!r}."
+                raise InputError(message) from None
+            row = unwrapped(row)
+        return row
 
     def _encode(self, kinds: list[Kind], protected: object = None) -> Trace:
         """Each kind of row, checked and encoded as one row of a log."""
-        names = ("y_true", "y_pred", "group")
         labels, predictions, groups = (
             as_column(name, values, place=lambda _: "the new row")
-            for name, values in zip(names, zip(*kinds, strict=True), strict=True)
+            for name, values in zip(("y_true", "y_pred", "group"), zip(*kinds, strict=True), strict=True)
         )
         return build_trace(
             labels, predictions, untupled(groups), protected=protected, pos_label=self.pos_label
         )
 
-    def _sampled(self, kinds: Trace) -> Trace:
-        """The sample as a log, given the log that has each kind of row once."""
-        position: dict[Hashable, int] = {kind: index for index, kind in enumerate(self._kinds)}
-        rows = np.array([position[kind] for kind in self._sample.rows()])
-        return replace(
-            kinds,
-            groups=kinds.groups[rows],
-            labels=kinds.labels[rows],
-            predictions=kinds.predictions[rows],
-            labelled=None if kinds.labelled is None else kinds.labelled[rows],
-        )
+    def _sample(self, n_rows: int) -> list[_Stretch]:
+        return [stretch for stretch in self._stretches if stretch.rank * self._n_rows < n_rows]
 
-    def _compact(self) -> None:
-        # Twice as many blocks are kept as are read, so that reverting past a doubling is exact.
-        while len(self._blocks) >= 4 * BLOCKS:
-            self._block_rows *= 2
-            merged: list[Counter[Kind]] = []
-            for block in self._blocks:
-                if not merged or merged[-1].total() + sum(block.values()) > self._block_rows:
-                    merged.append(Counter())
-                merged[-1].update(block)
-            self._blocks = [dict(block) for block in merged]
+    def _newest(self) -> "array[int] | None":
+        """The stretch that ends with the newest row, if that is in the sample."""
+        _, start, rows = self._stretches[-1] if self._stretches else (0, -1, array("H"))
+        return rows if start + len(rows) == self._n_rows else None
 
 
-def _fitted(metric: Metric, tally: Counts) -> float:
-    """The adaptive score of these counts, as of independent rows without a cycle."""
-    rates = [counted_totals(tally, rate) for rate in metric.shares]
-    if metric.ratio:
-        rates = [cut_for_ratio(rates[0], tally, metric.shares[0])]
-    return metric.shown(AdaptiveFit(Totals(metric, tally, rates)).value)
+def _rank(start: int) -> float:
+    return start // _STRETCH_ROWS * _GOLDEN % 1
