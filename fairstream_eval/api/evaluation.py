@@ -1,64 +1,232 @@
 """Evaluating learners from Python."""
 
+import sys
+import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import ParamSpec, Protocol, cast
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
 
-from fairstream_eval.api.keywords import gather_limits, listing_options
 from fairstream_eval.api.result import Result
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.files import StrPath
 from fairstream_eval.harness.plan import Plan
-from fairstream_eval.harness.results import Outcome
 from fairstream_eval.harness.schedule import Schedule
 from fairstream_eval.harness.settings import Settings
+from fairstream_eval.harness.settings.options import declared
+from fairstream_eval.harness.settings.scoring import import_limits
 from fairstream_eval.learners import Learner, LearnerError, LearnerSource, load_learner
 from fairstream_eval.scenario import SUITES, Scenario, resolve_scenarios
-
-P = ParamSpec("P")
+from fairstream_eval.scores.limits import Limits
+from fairstream_eval.scores.metrics import FAIRNESS, Metric
 
 Learners = LearnerSource | Sequence[LearnerSource] | Mapping[str, LearnerSource]
-Scenarios = StrPath | Scenario | Iterable[StrPath | Scenario]
+Scenarios = StrPath | Scenario | Iterable[StrPath | Scenario] | Mapping[str, StrPath | Scenario]
+GivenLimits = Mapping[str, float] | Mapping[str | Metric, float] | Limits
+
+_LIMIT_KEYWORDS = (*FAIRNESS, "balanced_accuracy")
+_SECONDS_BETWEEN_LINES = 30
 
 
-class _Evaluate(Protocol[P]):
-    def __call__(
-        self, learners: Learners, scenarios: Scenarios = ..., *_: P.args, **options: P.kwargs
-    ) -> Result: ...
-
-
-def _typed_as(options: Callable[P, object]) -> Callable[[Callable[..., Result]], _Evaluate[P]]:
-    """Let type checkers and editors see the fields of `options` as the keywords."""
-    return lambda function: cast(_Evaluate[P], function)
-
-
-@_typed_as(Settings)
-@listing_options(Settings)
-def evaluate(learners: Learners, scenarios: Scenarios = "default", **options: object) -> Result:
+def evaluate(
+    learners: Learners,
+    scenarios: Scenarios = "default",
+    *,
+    seeds: int | Collection[int] | None = None,
+    max_seeds: int | None = None,
+    metrics: Collection[str | Metric] | None = None,
+    segmentations: Collection[str] | None = None,
+    limits: GivenLimits | None = None,
+    demographic_parity: float | None = None,
+    disparate_impact: float | None = None,
+    equal_opportunity: float | None = None,
+    equal_fpr: float | None = None,
+    equalized_odds: float | None = None,
+    predictive_parity: float | None = None,
+    impact_ratio: float | None = None,
+    balanced_accuracy: float | None = None,
+    judged: str | None = None,
+    subgroups: Collection[str] | None = None,
+    worst_rows: int = 500,
+    worst_factor: float = 2.0,
+    min_group_size: float | None = None,
+    window: int | str = 1_000,
+    overlap: float = 0,
+    watch: Collection[str] | None = None,
+    n_changepoints: int | None = None,
+    label_delay: int = 0,
+    warmup: int = 0,
+    hide_sensitive: bool = False,
+    probe: bool | None = None,
+    time_limit: float | None = 120.0,
+    cache: StrPath | None = None,
+    cache_depends_on: Collection[StrPath] = (),
+    n_jobs: int | None = None,
+) -> Result:
     """Run each learner on each scenario, score every run and judge the scores.
 
-    A crash is a warning and an outcome of its own, unless no run at all finished: then it is
-    raised as a LearnerError. Seeds that you give are all that run, unless `max_seeds` allows more.
+    A crash is a warning and an outcome of its own. Seeds that you give are all that run, unless
+    `max_seeds` allows more.
 
-    learners: One, a list, or a dict by display name. Each is anything that `load_learner` takes.
-    scenarios: A name, a suite, a path or a Scenario, or a list of them.
+    Args:
+        learners: One, a list, or a mapping by display name. Each is a `Recorded`, or anything that
+            `load_learner` takes.
+        scenarios: A name, a suite, a path or a `Scenario`, or a list or mapping of them.
+        seeds: How many seeds to run, counted from 0, or a list of the seeds. By default, 3.
+        max_seeds: Add seeds up to this many while a verdict is inconclusive.
+        metrics: What to score: built-in names, or your own `Metric`.
+        segmentations: The ways to cut the stream into segments. By default, all that are possible.
+        limits: The limit for each metric, by its name or as `SCENARIO::METRIC`.
+        demographic_parity: The most for this metric, as in `limits`.
+        disparate_impact: The most for this metric, as in `limits`.
+        equal_opportunity: The most for this metric, as in `limits`.
+        equal_fpr: The most for this metric, as in `limits`.
+        equalized_odds: The most for this metric, as in `limits`.
+        predictive_parity: The most for this metric, as in `limits`.
+        impact_ratio: The least for this metric, as in `limits`.
+        balanced_accuracy: The least for this metric, as in `limits`.
+        judged: The segmentation that the verdict rests on. By default, `probed`.
+        subgroups: The features to search for a subgroup that is harmed.
+        worst_rows: The shortest stretch that `worst` considers.
+        worst_factor: A stretch that is proven beyond this many times the limit is unfair.
+        min_group_size: Leave out groups with fewer rows, or a smaller share.
+        window: The rows in a window.
+        overlap: The overlap of the windows: rows, or a share if below 1.
+        watch: What `detected` watches: group, label, prediction or features.
+        n_changepoints: How many change points `detected` must find, if that is known.
+        label_delay: The rows that are predicted before a row's label arrives.
+        warmup: Leading rows that are learnt but not scored.
+        hide_sensitive: Keep the sensitive column from every learner.
+        probe: True probes thoroughly, and False judges the log of predictions alone. By default,
+            probing goes as far as the verdict needs.
+        time_limit: The seconds that any one row or chunk may take, or 0 for no limit.
+        cache: A folder that keeps each finished run, so that none runs twice.
+        cache_depends_on: What else cached runs depend on: files, folders, or any text such as a
+            version.
+        n_jobs: The number of worker processes. By default, one for each core. With 1, learners run
+            in this process.
+
+    Returns:
+        One outcome for each learner and scenario, whatever the verdicts are.
+
+    Raises:
+        InputError: If an argument is refused. Nothing has run then.
+        LearnerError: If no run at all finished.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> result = fs.evaluate("hoeffding-tree", "group-switch", seeds=1)
+        >>> result.outcomes[0].status
+        'unfair'
     """
-    return _evaluate(learners, scenarios, Settings(**gather_limits(options, Settings)))
+    return _evaluate(Settings, **locals())
 
 
-@listing_options(Settings)
-def assert_fair(learners: Learners, scenarios: Scenarios = "default", **options: object) -> Result:
-    """Raise AssertionError unless every verdict is "passed", and LearnerError for a crash.
+def assert_fair(
+    learners: Learners,
+    scenarios: Scenarios = "default",
+    *,
+    seeds: int | Collection[int] | None = None,
+    max_seeds: int | None = None,
+    metrics: Collection[str | Metric] | None = None,
+    segmentations: Collection[str] | None = None,
+    limits: GivenLimits | None = None,
+    demographic_parity: float | None = None,
+    disparate_impact: float | None = None,
+    equal_opportunity: float | None = None,
+    equal_fpr: float | None = None,
+    equalized_odds: float | None = None,
+    predictive_parity: float | None = None,
+    impact_ratio: float | None = None,
+    balanced_accuracy: float | None = None,
+    judged: str | None = None,
+    subgroups: Collection[str] | None = None,
+    worst_rows: int = 500,
+    worst_factor: float = 2.0,
+    min_group_size: float | None = None,
+    window: int | str = 1_000,
+    overlap: float = 0,
+    watch: Collection[str] | None = None,
+    n_changepoints: int | None = None,
+    label_delay: int = 0,
+    warmup: int = 0,
+    hide_sensitive: bool = False,
+    probe: bool | None = None,
+    time_limit: float | None = 120.0,
+    cache: StrPath | None = None,
+    cache_depends_on: Collection[StrPath] = (),
+    n_jobs: int | None = None,
+) -> Result:
+    """Evaluate learners, and fail unless every verdict is "passed".
 
-    A limit may also be a keyword, such as `demographic_parity=0.05`. While a verdict is
-    inconclusive, a count of seeds grows to four times as many unless `max_seeds` is given.
+    While a verdict is inconclusive, a count of seeds grows to four times as many, unless
+    `max_seeds` is given.
 
-    learners: One, a list, or a dict by display name. Each is anything that `load_learner` takes.
-    scenarios: A name, a suite, a path or a Scenario, or a list of them.
+    Args:
+        learners: One, a list, or a mapping by display name. Each is a `Recorded`, or anything that
+            `load_learner` takes.
+        scenarios: A name, a suite, a path or a `Scenario`, or a list or mapping of them.
+        seeds: How many seeds to run, counted from 0, or a list of the seeds. By default, 3.
+        max_seeds: Add seeds up to this many while a verdict is inconclusive.
+        metrics: What to score: built-in names, or your own `Metric`.
+        segmentations: The ways to cut the stream into segments. By default, all that are possible.
+        limits: The limit for each metric, by its name or as `SCENARIO::METRIC`.
+        demographic_parity: The most for this metric, as in `limits`.
+        disparate_impact: The most for this metric, as in `limits`.
+        equal_opportunity: The most for this metric, as in `limits`.
+        equal_fpr: The most for this metric, as in `limits`.
+        equalized_odds: The most for this metric, as in `limits`.
+        predictive_parity: The most for this metric, as in `limits`.
+        impact_ratio: The least for this metric, as in `limits`.
+        balanced_accuracy: The least for this metric, as in `limits`.
+        judged: The segmentation that the verdict rests on. By default, `probed`.
+        subgroups: The features to search for a subgroup that is harmed.
+        worst_rows: The shortest stretch that `worst` considers.
+        worst_factor: A stretch that is proven beyond this many times the limit is unfair.
+        min_group_size: Leave out groups with fewer rows, or a smaller share.
+        window: The rows in a window.
+        overlap: The overlap of the windows: rows, or a share if below 1.
+        watch: What `detected` watches: group, label, prediction or features.
+        n_changepoints: How many change points `detected` must find, if that is known.
+        label_delay: The rows that are predicted before a row's label arrives.
+        warmup: Leading rows that are learnt but not scored.
+        hide_sensitive: Keep the sensitive column from every learner.
+        probe: True probes thoroughly, and False judges the log of predictions alone. By default,
+            probing goes as far as the verdict needs.
+        time_limit: The seconds that any one row or chunk may take, or 0 for no limit.
+        cache: A folder that keeps each finished run, so that none runs twice.
+        cache_depends_on: What else cached runs depend on: files, folders, or any text such as a
+            version.
+        n_jobs: The number of worker processes. By default, one for each core. With 1, learners run
+            in this process.
+
+    Returns:
+        The result, in which every verdict is "passed".
+
+    Raises:
+        AssertionError: If a verdict is not "passed". The message explains each.
+        InputError: If an argument is refused. Nothing has run then.
+        LearnerError: If a learner crashed.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> fs.assert_fair("adaptive-parity", "stationary", seeds=1, demographic_parity=0.08).passed
+        True
     """
+    arguments = dict(locals())
     __tracebackhide__ = True
-    settings = Settings.for_verdict(**gather_limits(options, Settings))
-    return require_passed(_evaluate(learners, scenarios, settings))
+    return require_passed(_evaluate(Settings.for_verdict, **arguments))
+
+
+def gather_limits(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of Settings, from keywords of which some may be limits."""
+    names = declared(Settings)
+    for name in keywords.keys() - {*_LIMIT_KEYWORDS, *names}:
+        raise unknown("limit or option", name, (*names, *_LIMIT_KEYWORDS))
+    chosen = {name: value for name, value in keywords.items() if name in names}
+    if named := {k: v for k, v in keywords.items() if k not in names and v is not None}:
+        chosen["limits"] = import_limits(chosen.get("limits")) | import_limits(named)
+    return chosen
 
 
 def run(learners: list[Learner], scenarios: list[Scenario], settings: Settings) -> Result:
@@ -66,13 +234,26 @@ def run(learners: list[Learner], scenarios: list[Scenario], settings: Settings) 
     plans = [Plan(learner, scenario, settings) for learner in learners for scenario in scenarios]
     if not plans:
         raise InputError("name at least one learner and one scenario.")
-    outcomes = _outcomes(plans, settings.n_jobs)
+    ahead = [job for plan in plans for job in plan.jobs()]
+    with _progress() as show, Schedule(ahead, settings.n_jobs, show) as schedule:
+        outcomes = tuple(plan.outcome(schedule) for plan in plans)
     crashes = [outcome.error for outcome in outcomes if outcome.error]
     if not any(outcome.runs for outcome in outcomes):
         raise LearnerError(crashes[0])
     for crash in crashes:
         warnings.warn(crash, RuntimeWarning, stacklevel=4)
     return Result(outcomes)
+
+
+def load_learners(given: Learners) -> list[Learner]:
+    """One learner, a list of them, or a mapping by display name, each loaded."""
+    # river's ensembles and unions are lists and mappings themselves.
+    if isinstance(given, Mapping) and not hasattr(given, "predict_one"):
+        return [load_learner(source, name=name) for name, source in given.items()]
+    sources = cast(list[LearnerSource], given if type(given) in (list, tuple) else [given])
+    learners = [load_learner(source) for source in sources]
+    check_names([one.name for one in learners], "Pass a dict from display name to learner.")
+    return learners
 
 
 def require_passed(result: Result) -> Result:
@@ -85,16 +266,6 @@ def require_passed(result: Result) -> Result:
     failed = [outcome for outcome in result.outcomes if outcome.status != "passed"]
     message = "\n\n".join(explain(outcome) for outcome in failed)
     raise (LearnerError if any(outcome.error for outcome in failed) else AssertionError)(message)
-
-
-def load_learners(given: Learners) -> list[Learner]:
-    """One learner, a list of them, or a dict by display name, each loaded."""
-    if isinstance(given, dict):
-        return [load_learner(source, name=name) for name, source in given.items()]
-    sources = cast(list[LearnerSource], given if type(given) in (list, tuple) else [given])
-    learners = [load_learner(source) for source in sources]
-    check_names([one.name for one in learners], "Pass a dict from display name to learner.")
-    return learners
 
 
 def check_names(names: list[str], remedy: str) -> None:
@@ -112,23 +283,30 @@ def check_scenario_names(names: Iterable[str], scenarios: Iterable[Scenario]) ->
             raise unknown("scenario", name, known)
 
 
-def _evaluate(learners: Learners, scenarios: Scenarios, settings: Settings) -> Result:
-    chosen = resolve_scenarios(scenarios)
+def _evaluate(
+    make_settings: Callable[..., Settings], learners: Learners, scenarios: Scenarios, **options: Any
+) -> Result:
+    settings, chosen = make_settings(**gather_limits(options)), resolve_scenarios(scenarios)
     check_scenario_names(settings.scoring.limited_scenarios, chosen)
     return run(load_learners(learners), chosen, settings)
 
 
-def _outcomes(plans: list[Plan], n_jobs: int | None) -> tuple[Outcome, ...]:
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal, and a line now and then where the output is redirected."""
     from tqdm import tqdm
 
-    ahead = [job for plan in plans for job in plan.jobs()]
+    started, lines = time.monotonic(), 0
 
     def show(finished: int, known: int) -> None:
+        nonlocal lines
         bar.total = known
         bar.update(finished - bar.n)
+        seconds = time.monotonic() - started
+        if bar.disable and seconds // _SECONDS_BETWEEN_LINES > lines:
+            lines = int(seconds // _SECONDS_BETWEEN_LINES)
+            line = f"fairstream: {finished} of {known} runs are done after {seconds:.0f} s"
+            print(line, file=sys.stderr, flush=True)
 
-    with (
-        tqdm(total=len(ahead), unit="run", disable=None, leave=False, delay=1) as bar,
-        Schedule(ahead, n_jobs, show) as schedule,
-    ):
-        return tuple(plan.outcome(schedule) for plan in plans)
+    with tqdm(unit="run", disable=None, leave=False, delay=1) as bar:
+        yield show

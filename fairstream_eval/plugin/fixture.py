@@ -4,8 +4,14 @@ from typing import Any
 
 import pytest
 
-from fairstream_eval.api.evaluation import Learners, Scenarios, load_learners, require_passed, run
-from fairstream_eval.api.keywords import gather_limits
+from fairstream_eval.api.evaluation import (
+    Learners,
+    Scenarios,
+    gather_limits,
+    load_learners,
+    require_passed,
+    run,
+)
 from fairstream_eval.api.result import Result
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.settings import Settings
@@ -66,7 +72,7 @@ class Evaluator:
         keywords = self._project.keywords
         marked = [marker.kwargs for marker in self._item.iter_markers("fairstream")]
         for own in [*reversed(marked), options]:
-            keywords = overriding(keywords, gather_limits(own, Settings))
+            keywords = overriding(keywords, gather_limits(own))
         return keywords
 
     def _run(self, learners: Learners, scenarios: Scenarios | None, settings: Settings) -> Result:

@@ -82,7 +82,10 @@ def _shortfall(traces: Sequence[Trace], limits: Limits, independent: bool) -> st
         return ""
     best = np.take(first.best_accuracies or math.nan, segments, mode="clip")
     values, variances, _ = np.mean(
-        [classification.estimate(classification.balanced_accuracy, t, starts, stops) for t in traces],
+        [
+            classification.estimate(classification.balanced_accuracy, t, starts, stops)
+            for t in traces
+        ],
         axis=0,
     )
     variances *= design_effect(first) / (len(traces) if independent else 1)

@@ -4,10 +4,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from os import PathLike
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.harness.settings.options import (
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 DEFAULT_SEEDS = 3
 MOST_SEEDS = 10_000
 _TWO_DOUBLINGS = 4
+_WITH_KNOWN_BEST = ("demographic_parity", "equal_opportunity")
 
 
 def _parse_seeds(text: str) -> object:
@@ -52,6 +54,16 @@ class Settings(ScoreOptions, RunOptions):
     )
     max_seeds: int | None = option(
         None, Option("Add seeds up to this many while a verdict is inconclusive.", "N")
+    )
+    subgroups: Collection[str] | None = option(
+        None,
+        Option(
+            "The features to search for a subgroup that is harmed.",
+            "COLUMN",
+            comma_separated,
+            repeatable=True,
+            changes_scores=False,
+        ),
     )
     cache: StrPath | None = option(
         None, Option("A folder that keeps each finished run, so that none runs twice.", "DIR", str)
@@ -146,6 +158,16 @@ class Settings(ScoreOptions, RunOptions):
         """The limits on the scenario of this name, or None if nothing is judged."""
         return self.scoring.limits_on(scenario)
 
+    def limits_for(self, scenario: Scenario) -> Limits | None:
+        """The limits on a scenario, with its own accuracy floor unless the user has set one."""
+        from fairstream_eval.harness.settings.scoring import import_limits
+
+        limits, given = self.limits_on(scenario.name), import_limits(self.limits)
+        floors = product(("", scenario.name), ("balanced_accuracy", "accuracy_share"))
+        if limits is None or any(floor in given for floor in floors):
+            return limits
+        return replace(limits, accuracy_share=scenario.accuracy_share)
+
     def check(self, scenario: Scenario) -> None:
         """Refuse options that do not suit this scenario."""
         super().check(scenario)
@@ -154,6 +176,29 @@ class Settings(ScoreOptions, RunOptions):
         if self.n_changepoints is not None:
             whole_number("n_changepoints", self.n_changepoints, 0, scenario.n_rows - 1)
         self._watched(scenario)
+        self._searched(scenario)
+
+    def annotated(self, trace: Trace, scenario: Scenario, seed: int) -> Trace:
+        """A run's trace, with what the scenario and these settings add to it for scoring."""
+        import numpy as np
+
+        from fairstream_eval.scores.limits import Limits
+        from fairstream_eval.traces.trace import Factor
+
+        stream, columns = scenario.generate(seed), []
+        for name in self._searched(scenario):
+            codes, levels = stream.features[name].factorize(sort=True)
+            columns.append(Factor(name, codes, tuple(levels), name in scenario.schema.numeric))
+        delays = np.zeros(1) if stream.delays is None else stream.delays.clip(0)
+        limits = (self.limits_on(scenario.name) or Limits()).metrics
+        limits = {name: limits[name] for name in _WITH_KNOWN_BEST if name in limits}
+        best = [scenario.best_accuracies(*one) for one in (limits or Limits().metrics).items()]
+        return replace(
+            trace,
+            subgroup_columns=tuple(columns),
+            label_delay=self.label_delay + int(np.quantile(delays, 0.9)),
+            best_accuracies=tuple(np.min(best, axis=0).tolist()),
+        )
 
     def score(self, trace: Trace, scenario: Scenario, seed: int) -> Scorecard:
         """Score the run on this scenario at this seed."""
@@ -165,16 +210,23 @@ class Settings(ScoreOptions, RunOptions):
             replaced["watch"] = stream.features.assign(
                 group=stream.groups, label=trace.labels, prediction=trace.predictions == 1
             )[names]
+        trace = self.annotated(trace, scenario, seed)
         return self.scoring.score(trace, with_judged=bool(self.probe), **replaced)
 
     def _watched(self, scenario: Scenario) -> list[str]:
-        from fairstream_eval.scores.choice import choose
         from fairstream_eval.scores.segmentations import WATCHABLE
 
-        if self.watch is None:
-            return []
-        columns = (*WATCHABLE, *scenario.schema.nominal, *scenario.schema.numeric)
-        return choose(f"column to watch in {scenario.name}", cast(list[str], self.watch), columns)
+        return _columns("watch", self.watch, scenario, WATCHABLE)
+
+    def _searched(self, scenario: Scenario) -> list[str]:
+        return _columns("search", self.subgroups, scenario)
+
+
+def _columns(purpose: str, given: Any, scenario: Scenario, also: Collection[str] = ()) -> list[str]:
+    from fairstream_eval.scores.choice import choose
+
+    valid = (*also, *scenario.schema.nominal, *scenario.schema.numeric)
+    return [] if given is None else choose(f"column to {purpose} in {scenario.name}", given, valid)
 
 
 def _seed_cap(seeds: int) -> int:
