@@ -29,7 +29,7 @@ _FALSE_ALARM = 0.005  # the chance that any stretch which meets the floor is sai
 
 
 class AccuracyFinding(NamedTuple):
-    """The floor, how it was met, the full-stream figure, and the reason if that does not show it."""
+    """The floor, the outcome, the full-stream figure, and the cause if that does not show it."""
 
     floor: float
     status: Literal["passed", "inaccurate", "inconclusive"]
