@@ -13,13 +13,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Check:
-    """One law, bound to the metric or learner that must keep it. Call it to run it."""
+    """One law, bound to the metric or learner that must keep it.
+
+    Calling it raises an AssertionError if the law is broken.
+
+    Attributes:
+        subject: The name of the metric or learner.
+        name: The law's name.
+        reason: Why the law matters.
+        find_counterexample: Tries the law, and describes how it is broken if it is.
+        expected_failure: Why the subject is known to break this law, if it is.
+    """
 
     subject: str
     name: str
     reason: str = field(repr=False)
     find_counterexample: Callable[[], str | None] = field(repr=False)
-    expected_failure: str | None = None  # why the subject is known to break this law
+    expected_failure: str | None = None
 
     @classmethod
     def of(cls, subject: str, law: Callable[..., object], find: Callable[[], str | None]) -> Self:
@@ -32,6 +42,11 @@ class Check:
             raise AssertionError(str(failure))
 
     def run(self) -> "Failure | None":
+        """Try the law.
+
+        Returns:
+            The failure, or None if the law is kept.
+        """
         counterexample = self.find_counterexample()
         if counterexample is None:
             return None
@@ -40,6 +55,15 @@ class Check:
 
 @dataclass(frozen=True)
 class Failure:
+    """A broken law.
+
+    Attributes:
+        subject: The name of the metric or learner.
+        name: The law's name.
+        reason: Why the law matters.
+        counterexample: The input that breaks it, with the expected and the actual result.
+    """
+
     subject: str
     name: str
     reason: str
@@ -52,12 +76,21 @@ class Failure:
 
 @dataclass(frozen=True, repr=False)
 class Report:
+    """What a suite of checks found. It is true if no law was broken unexpectedly.
+
+    Attributes:
+        passed: The names of the laws that were kept.
+        failures: The laws that were broken, or that held although they were expected to fail.
+        expected_failures: The laws that were broken as expected.
+    """
+
     passed: list[str]
     failures: list[Failure]
     expected_failures: list[Failure]
 
     @property
     def ok(self) -> bool:
+        """Whether there are no failures."""
         return not self.failures
 
     def __bool__(self) -> bool:  # so that a bare `assert check_metric(...)` can fail
@@ -91,6 +124,7 @@ def expecting(checks: list[Check], expected_failures: Mapping[str, str] | None) 
 
 
 def run_checks(checks: Iterable[Check]) -> Report:
+    """Run each check, and sort the results by what was expected."""
     report = Report([], [], [])
     for check in checks:
         if failure := check.run():
@@ -114,7 +148,14 @@ def must_fail(reason: str) -> "pytest.MarkDecorator":
 
 
 def parametrize_with_checks(*suites: Iterable[Check]) -> "pytest.MarkDecorator":
-    """A pytest decorator that gives a test's `check` argument each check of the `suites`."""
+    """Make one pytest test of each check.
+
+    Args:
+        *suites: What `metric_checks` and `learner_checks` give.
+
+    Returns:
+        A decorator that gives the test's `check` argument each check in turn.
+    """
     import pytest
 
     def item(check: Check) -> Any:

@@ -1,13 +1,13 @@
 """The space of drifts over one population: drawing one, declaring it, and making it simpler."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import combinations, islice
 from typing import Any
 
-from hypothesis import strategies as st
-
+from fairstream_eval.conformance.logs import Draw
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.scenario import Scenario, parse_scenario
 from fairstream_eval.traces.selection import Band
@@ -50,30 +50,23 @@ def declare(base: Scenario, drift: Drift, description: str = "") -> Scenario:
     return parse_scenario(declaration, name="drawn")
 
 
-def drifts(base: Scenario, phase_rows: int = PHASE_ROWS) -> st.SearchStrategy[Drift]:
-    """Two to four phases, each with any mix of changes, and at most `phase_rows` rows."""
+def drift_sampler(base: Scenario, phase_rows: int = PHASE_ROWS) -> Callable[[Draw], Drift]:
+    """What draws two to four phases, each with any mix of changes and at most `phase_rows` rows."""
     unit = whole_number("phase_rows", phase_rows, 100) // 4
     declare(base, (DriftPhase((), phase_rows),))  # a base that cannot be used says why
+    kinds = [(options, tenths) for options, tenths in _changes(base) if options]
 
-    def declarable(changes: tuple[Change, ...]) -> bool:
-        try:
-            declare(base, (DriftPhase(changes, 1),))
-        except InputError:  # for one, a table has no rows for the subgroup
-            return False
-        return True
+    def phase(draw: Draw) -> DriftPhase:
+        changes: tuple[Change, ...] = ()
+        for options, tenths in kinds:
+            if draw(1, 10) > 10 - tenths:
+                more = (*changes, options[draw(0, len(options) - 1)])
+                with suppress(InputError):  # for one, a table may have no rows for the subgroup
+                    declare(base, (DriftPhase(more, 1),))
+                    changes = more
+        return DriftPhase(changes, unit * (4 - draw(0, 3)), gradual=draw(0, 3) == 3)
 
-    kinds = [_sometimes(options, tenths) for options, tenths in _changes(base) if options]
-    concepts = st.tuples(*kinds).map(lambda drawn: tuple(filter(None, drawn))).filter(declarable)
-    rows = st.sampled_from([4 * unit, 3 * unit, 2 * unit, unit])
-    phases = st.builds(DriftPhase, concepts, rows, st.sampled_from([False, False, False, True]))
-    return st.lists(phases, min_size=2, max_size=4).map(tuple)
-
-
-def _sometimes(options: list[Change], tenths: int) -> st.SearchStrategy[Change | None]:
-    present = st.sampled_from([False] * (10 - tenths) + [True] * tenths)
-    return st.tuples(present, st.sampled_from(options)).map(
-        lambda both: both[1] if both[0] else None
-    )
+    return lambda draw: tuple(phase(draw) for _ in range(draw(2, 4)))
 
 
 def _changes(base: Scenario) -> list[tuple[list[Change], int]]:

@@ -1,23 +1,107 @@
 """Searching for the drift that makes a learner most unfair, then shrinking and confirming it."""
 
 import math
+import random
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from tqdm import tqdm
 
-from fairstream_eval.conformance.drawing import draw_examples
-from fairstream_eval.conformance.drifts import PHASE_ROWS, Drift, declare, drifts, simpler
-from fairstream_eval.conformance.measuring import DriftRunner, Measurement
+from fairstream_eval.conformance.drifts import PHASE_ROWS, Drift, declare, drift_sampler, simpler
 from fairstream_eval.errors import InputError, whole_number
+from fairstream_eval.harness.jobs import SeedRun
+from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.schedule import Schedule
+from fairstream_eval.harness.settings import Settings
 from fairstream_eval.harness.settings.scoring import import_metrics
-from fairstream_eval.learners import LearnerSource, load_learner
+from fairstream_eval.learners import Learner, LearnerError, LearnerSource, load_learner
 from fairstream_eval.scenario import Scenario, load_scenario
 from fairstream_eval.scenario.catalogue import Source
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric, find_metric
-from fairstream_eval.scores.verdict import MIN_COVERAGE
+from fairstream_eval.scores.scorecard import Cell, Scorecard, Summary, summarise
+from fairstream_eval.scores.verdict import MIN_COVERAGE, judge
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One drift's scores over some seeds.
+
+    Attributes:
+        judged: The score that the verdict rests on, which is `probed` if the runs were probed.
+        adaptive: The score of the runs' logs.
+        full: The full-stream score.
+        stretch: The stretch that is proven unfair by itself, if there is one.
+        severity: The judged unfairness, or the stretch's over `worst_factor` if that is more.
+        unfair: Whether the verdict is "unfair".
+        hidden: Whether it is so although the whole full-stream interval is within the limit.
+    """
+
+    judged: Summary
+    adaptive: Summary
+    full: Summary
+    stretch: Cell | None
+    severity: float
+    unfair: bool
+    hidden: bool
+
+
+class DriftRunner:
+    """Runs each drift once for each seed, with or without probes."""
+
+    def __init__(
+        self, learner: Learner, base: Scenario, metric: Metric, limit: float, schedule: Schedule
+    ) -> None:
+        self.learner, self.base, self.metric = learner, base, metric
+        self.limits = Limits({metric: limit}, balanced_accuracy=0)
+        self.allowed = metric.shown(limit)
+        self._schedule = schedule
+        self._plans: dict[tuple[str, bool], Plan] = {}
+
+    def measure(
+        self, drifts: Sequence[Drift], seeds: Sequence[int], probe: bool = True
+    ) -> list[Measurement]:
+        """Measure each of the drifts over the seeds. All these runs share the workers."""
+        jobs = [[SeedRun(self._plan(drift, probe), seed) for seed in seeds] for drift in drifts]
+        self._schedule.results([job for some in jobs for job in some])
+        return [self._measurement([self._card(job) for job in some]) for some in jobs]
+
+    def _plan(self, drift: Drift, probe: bool) -> Plan:
+        scenario = declare(self.base, drift)
+        settings = Settings(
+            metrics=[self.metric],
+            segmentations=["full", "adaptive"],
+            limits=self.limits,
+            probe=None if probe else False,
+        )
+        plan = Plan(self.learner, scenario, settings)
+        return self._plans.setdefault((scenario.fingerprint, probe), plan)
+
+    def _card(self, job: SeedRun) -> Scorecard:
+        [run] = self._schedule.results([job])
+        if isinstance(run, str):
+            with suppress(InputError):  # data that is held in memory cannot be written down
+                run += f"\n\nThe scenario was:\n{job.plan.scenario.to_toml()}"
+            raise LearnerError(run)
+        return run.card
+
+    def _measurement(self, cards: list[Scorecard]) -> Measurement:
+        [finding] = judge(cards, self.limits).findings
+        judged, adaptive, full = (
+            summarise([card[self.metric.name, name] for card in cards])
+            for name in (finding.segmentation, "adaptive", "full")
+        )
+        unfairness = self.metric.shown
+        severity = unfairness(judged.value)
+        if stretch := finding.stretch:
+            proven = min(map(unfairness, (stretch.low, stretch.high)))
+            severity = max(proven / self.limits.worst_factor, severity)
+        unfair = finding.status == "unfair"
+        hidden = unfair and max(map(unfairness, (full.low, full.high))) <= self.allowed
+        return Measurement(judged, adaptive, full, stretch, severity, unfair, hidden)
+
 
 BUDGET, SECONDS = 60, 120.0
 _SCREENING_ROWS = 1_000  # the most in a phase, while all the drifts are ranked
@@ -62,7 +146,7 @@ def hunt(
     """Search for a drift on which the learner's verdict is "unfair".
 
     A drift that the full-stream score hides is preferred. The same arguments give the same
-    result unless time runs out. If the learner crashes, this raises LearnerError.
+    result unless time runs out.
 
     Args:
         learner: Anything that `load_learner` takes.
@@ -74,6 +158,12 @@ def hunt(
         phase_rows: The most rows in a phase.
         seed: Another seed tries other drifts.
         n_jobs: Worker processes, as for `evaluate`.
+
+    Returns:
+        The scenario that was found, if any, and its scores on fresh seeds.
+
+    Raises:
+        LearnerError: If the learner crashes.
     """
     budget, seed = whole_number("budget", budget, 1), whole_number("seed", seed, 0)
     if not seconds > 0:
@@ -85,7 +175,8 @@ def hunt(
         Schedule((), n_jobs, lambda *_: progress.update()) as schedule,
     ):
         runner = DriftRunner(loaded, base, definition, limit, schedule)
-        drawn = draw_examples(drifts(base, phase_rows), budget + budget // 2, seed)
+        sample, draw = drift_sampler(base, phase_rows), random.Random(seed).randint
+        drawn = [sample(draw) for _ in range(budget + budget // 2)]
         distinct = list({repr(drift): drift for drift in drawn}.values())[:budget]
         hunter = _Hunter(runner, 1_000 + seed * (1 + _FRESH_SEEDS), phase_rows, seconds)
         ranked = hunter.screen(distinct)

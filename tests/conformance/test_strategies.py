@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairstream_eval.conformance import strategies
-from fairstream_eval.conformance.drawing import draw_examples
-from fairstream_eval.conformance.metrics.definition import RATES, Convention
+from fairstream_eval.conformance.definition import RATES, Convention
 from fairstream_eval.scenario import load_scenario, parse_scenario
 from fairstream_eval.traces.trace import check_changepoints
 
@@ -49,7 +48,8 @@ def test_scenarios_generate(scenario):
 def test_groups_that_are_no_column_drift_too(groups):
     kept = {k: v for k, v in load_scenario("stationary").declaration.items() if k != "protected"}
     base = parse_scenario(kept | groups)
-    drawn = draw_examples(strategies.scenarios(base, phase_rows=100), 8, seed=0)
+    drawn = []
+    few(given(strategies.scenarios(base, phase_rows=100))(lambda one: drawn.append(one)))()
     assert {scenario.schema.groups for scenario in drawn} == {base.schema.groups}
     changes = "".join(scenario.to_toml() for scenario in drawn)
     assert "rescale" in changes

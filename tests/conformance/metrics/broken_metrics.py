@@ -196,7 +196,7 @@ def nobody_accepted_has_ratio_zero(y, p, sensitive_features):
 @caught_by("tiny_logs", notion="disparate_impact", protected="F")
 def an_infinite_ratio_is_undefined(y, p, sensitive_features):
     protected = sensitive_features == "F"
-    return abs(1 - float(p[protected].mean()) / float(p[~protected].mean()))
+    return abs(1 - p[protected].mean() / (p[~protected].mean() or np.nan))
 
 
 @caught_by("undefined_rates", notion="equalized_odds")

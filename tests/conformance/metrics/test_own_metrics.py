@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import fairstream_eval as fs
 from fairstream_eval.conformance import metric_checks, parametrize_with_checks, strategies
-from fairstream_eval.conformance.metrics.definition import RATES, Convention
+from fairstream_eval.conformance.definition import RATES, Convention
 from fairstream_eval.scores.running import RunningScore
 
 # The properties below are those of rates whose denominators the predictions do not decide.

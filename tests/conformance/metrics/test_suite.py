@@ -7,7 +7,7 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference
 
 from fairstream_eval.conformance import check_metric, metric_checks
-from fairstream_eval.conformance.metrics.definition import RATES
+from fairstream_eval.conformance.definition import RATES
 from fairstream_eval.errors import InputError
 from tests.conformance.metrics import broken_metrics as broken
 from tests.conformance.metrics import right_metrics as right
@@ -82,7 +82,7 @@ def test_a_convention_holds_only_if_it_is_declared(metric, convention, law):
     ("metric", "laws", "convention"), broken.BROKEN, ids=[m.__name__ for m, *_ in broken.BROKEN]
 )
 def test_a_broken_metric_is_caught_without_any_drawn_log(metric, laws, convention, monkeypatch):
-    monkeypatch.setattr("fairstream_eval.conformance.metrics.search._draw", lambda *_, **__: [])
+    monkeypatch.setattr("fairstream_eval.conformance.metric_laws.drawn", lambda *_, **__: [])
     for law in laws:
         with pytest.raises(AssertionError, match=f"breaks {law}: "):
             check(metric, law, **convention)()
@@ -198,3 +198,59 @@ assert (settings.default, random.getstate()) == before
 """
     subprocess.run([sys.executable, "-B", "-c", script], cwd=tmp_path, check=True)
     assert [path.name for path in tmp_path.iterdir()] == ["mine.py"]
+
+
+def predictions_first(y_pred, group, y_true):
+    return right.with_numpy(y_true, y_pred, group, "equal_opportunity")
+
+
+def without_labels(y_pred, group):
+    return right.with_numpy(y_pred, y_pred, group)
+
+
+@pytest.mark.parametrize(
+    ("metric", "notion", "order"),
+    [
+        (predictions_first, "equal_opportunity", ["y_pred", "group", "y_true"]),
+        (without_labels, "demographic_parity", ["y_pred", "group"]),
+    ],
+)
+def test_another_order_of_arguments_is_one_failure_until_it_is_declared(metric, notion, order):
+    (failure,) = check_metric(metric, notion).failures
+    assert failure.name == "setup"
+    assert f"update={order}" in failure.counterexample
+    assert check_metric(metric, notion, update=order)
+
+
+def test_a_function_may_take_a_mask_for_each_side():
+    def gap(ours, theirs, y_pred):
+        return y_pred[ours == 1].mean() - y_pred[theirs == 1].mean()
+
+    order = ["is_protected", "is_other", "y_pred"]
+    assert check_metric(gap, update=order, protected="F", signed=True)
+
+
+def test_a_scorer_whose_groups_must_be_0_and_1():
+    def scorer(estimator, X, y_true):
+        if not X["z"].isin([0, 1]).all():
+            raise ValueError("0 or 1")
+        return right.with_numpy(y_true, estimator.predict(X), X["z"].to_numpy())
+
+    form = {"update": ["estimator", "x", "y_true"], "sensitive": "z"}
+    assert [failure.name for failure in check_metric(scorer, **form).failures] == ["setup"]
+    assert check_metric(scorer, groups=[0, 1], **form)
+
+
+def test_a_result_may_be_an_array_of_one_number():
+    assert check_metric(lambda y, p, s: np.array([right.with_numpy(y, p, s)]))
+
+
+def test_a_ratio_may_refuse_to_divide_by_zero_but_not_call_it_zero():
+    def ratio(y_true, y_pred, groups, or_else=None):
+        ours, theirs = y_pred[groups == "F"].mean(), y_pred[groups != "F"].mean()
+        if theirs == 0 and or_else is None:
+            raise ValueError("division by zero")
+        return ours / theirs if theirs else or_else
+
+    assert check_metric(ratio, protected="F", ratio=True)
+    assert check(partial(ratio, or_else=0), "tiny_logs", protected="F", ratio=True).run()

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.conformance.metrics.calling import MetricUnderTest
-from fairstream_eval.conformance.metrics.definition import RATES
-from fairstream_eval.conformance.metrics.log import Log
+from fairstream_eval.conformance.definition import RATES, Convention
+from fairstream_eval.conformance.logs import Log
 
 Rates = Sequence[tuple[int, int]]  # for each group: rows accepted, of how many
 Stream = Sequence[Rates]  # for each segment
 _HUGE = 15_000  # rows; such a log takes a slow metric long, so it is tried for one rate only
 
 
-def logs(metric: MetricUnderTest, streams: Sequence[Stream], *counts: Any) -> Iterator[Log]:
+def logs(convention: Convention, streams: Sequence[Stream], *counts: Any) -> Iterator[Log]:
     """A log for each table of counts, then one for each stream and each rate of the notion."""
     yield from map(Log.from_counts, counts)
     for stream in streams:
         huge = sum(total for rates in stream for _, total in rates) > _HUGE
-        for labels in RATES[metric.convention.notion][: 1 if huge else None]:
+        for labels in RATES[convention.notion][: 1 if huge else None]:
             yield Log.from_counts([[_group(*rate, labels) for rate in rates] for rates in stream])
 
 

@@ -4,11 +4,12 @@ This is the oracle for the package's own metrics too, so it shares no code with 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from fairstream_eval.conformance.metrics.log import (
+from fairstream_eval.conformance.logs import (
     GROUP,
     LABEL,
     MAX_GROUPS,
@@ -42,6 +43,7 @@ class Convention:
     notion: str
     protected: str | int | None = None
     reference: str | int | None = None
+    groups: Sequence[str] | Sequence[int] | None = None
     signed: bool = False
     ratio: bool = False
     reverse: bool = False
@@ -66,6 +68,8 @@ class Convention:
             type(self.reference) is not type(self.protected) or self.reference == self.protected
         ):
             raise InputError("reference needs protected: another name, or another whole number.")
+        if self.groups is not None and (self.protected is not None or len({*self.groups}) < 2):
+            raise InputError("groups must list two or more names, and replaces protected.")
         if self.signed and self.ratio:
             raise InputError("a metric is signed or a ratio, not both.")
         if self.drift_aware and self.estimate:
@@ -82,7 +86,9 @@ class Convention:
 
     @property
     def max_groups(self) -> int:
-        return 2 if self.two_groups or self.reference is not None else MAX_GROUPS
+        if self.two_groups or self.reference is not None:
+            return 2
+        return MAX_GROUPS if self.groups is None else len(self.groups)
 
     @property
     def accuracy(self) -> float:
@@ -117,7 +123,7 @@ class Convention:
     def named(self, log: Log) -> Log:
         """The log with group 0 as the protected group, and the others named in its style."""
         if self.protected is None:
-            return log
+            return log if self.groups is None else replace(log, names=tuple(self.groups))
         if self.reference is not None:
             return replace(log, names=(self.protected, self.reference))
         pool: Any = log.names if isinstance(self.protected, str) else range(MAX_GROUPS)

@@ -1,6 +1,6 @@
-"""A log to try a metric on: how one is built, printed and made smaller."""
+"""The logs that a metric is tried on: how they are built, drawn, printed and made smaller."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from string import ascii_lowercase
 from typing import Any
@@ -13,14 +13,22 @@ SEGMENT, GROUP, LABEL, PREDICTION = range(4)
 _NAMES = tuple(letter * length for length in (1, 2) for letter in ascii_lowercase)
 MAX_GROUPS = len(_NAMES)
 _ROWS_SHOWN = 16
+# Gives a whole number between two bounds, both included. The laws draw from a seeded generator and
+# the strategies from hypothesis, so that each kind of random log is written once.
+Draw = Callable[[int, int], int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Log:
-    """Rows with 0/1 labels and predictions, a group each, and change points between them."""
+    """Rows with 0/1 labels and predictions, a group each, and change points between them.
 
-    rows: NDArray[np.int64]  # columns: SEGMENT, GROUP, LABEL, PREDICTION
-    names: tuple[Any, ...] = _NAMES  # of the groups, by their number in `rows`
+    Attributes:
+        rows: For each row, the numbers of its segment and its group, its label and its prediction.
+        names: The groups' names, by their number.
+    """
+
+    rows: NDArray[np.int64]
+    names: tuple[Any, ...] = _NAMES
 
     @classmethod
     def from_counts(cls, counts: ArrayLike, shuffle: int = 0) -> "Log":
@@ -32,18 +40,22 @@ class Log:
 
     @property
     def y_true(self) -> NDArray[np.int64]:
+        """Each row's label."""
         return self.rows[:, LABEL].copy()
 
     @property
     def y_pred(self) -> NDArray[np.int64]:
+        """Each row's prediction."""
         return self.rows[:, PREDICTION].copy()
 
     @property
     def sensitive_features(self) -> NDArray[Any]:
+        """Each row's group."""
         return np.array(self.names)[self.rows[:, GROUP]]
 
     @property
     def changepoints(self) -> list[int]:
+        """The first row of each new segment."""
         return (np.flatnonzero(np.diff(self.rows[:, SEGMENT])) + 1).tolist()
 
     def __len__(self) -> int:
@@ -55,9 +67,11 @@ class Log:
         return np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape)
 
     def with_rows(self, rows: NDArray[np.int64]) -> "Log":
+        """A log of these rows, whose groups have the same names."""
         return replace(self, rows=rows)
 
     def unsegmented(self) -> "Log":
+        """The same rows, without change points."""
         return self.with_rows(self.rows * np.array([0, 1, 1, 1]))
 
     def __repr__(self) -> str:
@@ -102,4 +116,40 @@ class Log:
 
 
 def table(columns: dict[str, Any]) -> str:
+    """Named columns as plain text."""
     return tabulate(columns, headers="keys", disable_numparse=True)
+
+
+def random_log(
+    draw: Draw,
+    min_groups: int = 2,
+    max_groups: int = 4,
+    min_segments: int = 1,
+    max_segments: int = 1,
+    min_count: int = 0,
+    max_count: int = 3,
+) -> Log:
+    """A log in which every group occurs. `strategies.logs` describes the bounds."""
+    shape = draw(min_segments, max_segments), draw(min_groups, max_groups), 2, 2
+    counts = _random_counts(draw, shape, min_count, max_count)
+    counts[0, counts.sum(axis=(0, 2, 3)) == 0, 1, 1] = 1
+    return Log.from_counts(counts, draw(0, 255))
+
+
+def cancelling_stream(draw: Draw, max_count: int = 5) -> Log:
+    """Two halves in which two groups trade places."""
+    half = _random_counts(draw, (2, 2, 2), 1, max_count)
+    # One group's counts with more rows accepted, so that every rate differs.
+    half[1] = half[0] + [0, 1] * half[1]
+    return Log.from_counts([half, half[::-1]], draw(0, 255))
+
+
+def shifting_stream(draw: Draw, max_count: int = 4) -> Log:
+    """Two halves without a gap, between which the rates and the groups' shares both move."""
+    low = _random_counts(draw, (2, 2), 1, max_count)
+    high, majority = low + np.array([0, draw(1, max_count)]), draw(2, 5)
+    return Log.from_counts([[majority * low, low], [high, majority * high]], draw(0, 255))
+
+
+def _random_counts(draw: Draw, shape: tuple[int, ...], least: int, most: int) -> NDArray[Any]:
+    return np.reshape([draw(least, most) for _ in np.ndindex(shape)], shape)

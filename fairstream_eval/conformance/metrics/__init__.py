@@ -1,1 +1,0 @@
-"""The laws for fairness metrics."""
