@@ -37,7 +37,7 @@ def pytest_configure(config: pytest.Config) -> None:
         " and options as the defaults of its `fairstream` fixture.",
     )
     if not config.getoption("help") and Given.of(config).turns_plugin_on:
-        from fairstream_eval.plugin.start import start
+        from fairstream_eval.plugin.session import start
 
         start(config)
 

@@ -63,7 +63,7 @@ class Given(NamedTuple):
         cwd, arguments = config.invocation_params.dir, config.getoption("file_or_dir") or ()
         return cls(
             {name: v for name in OPTIONS if (v := config.getoption(key(name))) is not None},
-            {k: value for k, value in configured_values(config).items() if k.startswith(ROOT)},
+            configured_values(config),
             [word for word in arguments if word.startswith(f"{ROOT}::")],
             str(config.inipath.parent if config.inipath else cwd),
             str(cwd),
@@ -84,14 +84,24 @@ def truth(value: object) -> bool | None:
 
 
 def configured_values(config: pytest.Config) -> dict[str, Any]:
-    """Every key that the configuration file or -o sets. This alone uses private names of pytest.
+    """Our keys in the configuration file and in -o.
 
-    pytest only warns of a misspelt key, which would leave a limit unenforced, and it has no public
-    list of the keys that are set. `getini` also cannot take both a number and a list for one key.
+    The file is read again here. pytest only warns of a misspelt key, which would leave a limit
+    unenforced, and its `getini` cannot take both a number and a list for one key.
     """
-    held = vars(config).get("_inicfg", vars(config).get("inicfg"))  # from pytest 9, and before
-    if held is None:
-        return {f"{ROOT} cannot read the configuration of this pytest": ""}
-    values = {name: getattr(value, "value", value) for name, value in held.items()}
+    path, values = config.inipath, {}
+    text = path.read_text("utf-8-sig") if path and path.is_file() else ""
+    if path and ROOT in text and path.suffix == ".toml":
+        import tomllib
+
+        tables = tomllib.loads(text)
+        table = tables.get("pytest") or tables.get("tool", {}).get("pytest", {})
+        values = table.get("ini_options", table)
+    elif path and ROOT in text:
+        from iniconfig import IniConfig
+
+        section = "tool:pytest" if path.suffix == ".cfg" else "pytest"
+        values = dict(IniConfig(path, text).sections.get(section, {}))
     overrides = (line.partition("=") for line in config.getoption("override_ini") or ())
-    return values | {name: value for name, _, value in overrides}
+    values |= {name: value for name, _, value in overrides}
+    return {name: value for name, value in values.items() if name.startswith(ROOT)}

@@ -1,7 +1,13 @@
 """What a session checks: each learner on each scenario, and the laws of learners and metrics."""
 
+import inspect
+import os
+import re
+import shlex
+from contextlib import chdir, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import pytest
 
@@ -13,13 +19,118 @@ from fairstream_eval.errors import InputError, listing, unknown
 from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.harness.settings import Settings
-from fairstream_eval.learners import BUILT_IN
-from fairstream_eval.plugin.options import ROOT
+from fairstream_eval.learners import BUILT_IN, Learner, load_learner
+from fairstream_eval.learners.importing import split_arguments
+from fairstream_eval.plugin.options import ROOT, flag
 from fairstream_eval.plugin.project import Project, split_pair
-from fairstream_eval.plugin.rerun import rerun_command
-from fairstream_eval.plugin.sources import NamedSource, configured, selected
 from fairstream_eval.report import check_report_path
-from fairstream_eval.scenario import SUITES
+from fairstream_eval.scenario import SUITES, Scenario
+
+_ALIAS = re.compile(r"(?:([^=:(]+)=)?(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class NamedSource:
+    line: str  # what names it on the command line
+    alias: str | None
+    source: str
+    arguments: dict[str, Any]
+    folder: Path
+
+    @classmethod
+    def parse(cls, line: str, folder: Path) -> Self:
+        alias, rest = _ALIAS.findall(line)[0]
+        return cls(line, alias.strip() or None, *split_arguments(rest), folder)
+
+    @property
+    def name(self) -> str:
+        return self.alias or self.source.rpartition(":")[2].strip()
+
+    @property
+    def handles(self) -> tuple[str, ...]:
+        """What other options may call it."""
+        return (self.name,) if self.alias else (self.name, self.source)
+
+    def learner(self, project: Project) -> Learner:
+        feeding = project.feeding(self.handles)
+        with chdir(self.folder):
+            return load_learner(self.source, name=self.name, params=self.arguments, **feeding)
+
+    def metric_checks(self) -> list[Check]:
+        from fairstream_eval.conformance import metric_checks
+
+        if ":" not in self.source:
+            raise InputError(
+                "--fairstream-metric checks the laws of your own code, named as module:attr."
+                f" To score {self.source}, write --fairstream-metrics={self.source}."
+            )
+        _, *valid = inspect.signature(metric_checks).parameters
+        for keyword in self.arguments.keys() - valid:
+            raise unknown(f"option for the metric {self.name}:", keyword, valid)
+        with chdir(self.folder):
+            return metric_checks(self.source, **self.arguments)
+
+
+def configured(project: Project, option: str) -> list[NamedSource]:
+    """The learners or metrics of the configuration file."""
+    with project.blaming(option):
+        lines = project.configured.get(option, ())
+        return [NamedSource.parse(line, project.home) for line in lines]
+
+
+def selected(project: Project, option: str) -> list[NamedSource]:
+    """The command line's, which may pick configured ones by name, or else all of those."""
+    known = configured(project, option)
+    if option not in project.typed:
+        return known
+    by_handle = {handle: source for source in known for handle in source.handles}
+    with project.blaming(option):
+        lines = dict.fromkeys(project.typed[option])
+        return [by_handle.get(line) or NamedSource.parse(line, project.cwd) for line in lines]
+
+
+# The command writes no file and expects no failure.
+_LEFT_OUT = ("", "only", "learner", "scenario", "metric", "report", "update", "xfail", "jobs")
+
+
+def rerun_command(
+    config: pytest.Config, project: Project, learner: NamedSource, scenario: Scenario
+) -> str:
+    words = ["pytest"]
+    if file := config.getoption("inifilename"):
+        words += ["-c", str(file)]
+    for override in config.getoption("override_ini") or ():
+        words += ["-o", override] if override.startswith((ROOT, "pythonpath")) else []
+    named = learner.name if learner in configured(project, "learner") else learner.line
+    options: dict[str, Any] = {"only": True, "learner": named, "scenario": _path(project, scenario)}
+    left_out = (*_LEFT_OUT, "baseline") if project.get("update") else _LEFT_OUT
+    options |= {name: value for name, value in project.typed.items() if name not in left_out}
+    for name, value in options.items():
+        for line in value if isinstance(value, list) else [value]:
+            if isinstance(line, bool):
+                words.append(flag(name if line else f"no_{name}"))
+            elif _concerns(name, line, learner, scenario):
+                words.append(f"{flag(name)}={line}")
+    return shlex.join(words)
+
+
+def _path(project: Project, scenario: Scenario) -> str:
+    source = str(scenario.source)
+    if source not in SUITES["all"] and "scenario" not in project.typed:
+        source = str(project.home / source)
+        with suppress(ValueError):  # no relative path leads to another Windows drive
+            source = os.path.relpath(source, project.cwd)
+    return source
+
+
+def _concerns(name: str, line: str, learner: NamedSource, scenario: Scenario) -> bool:
+    """The command does not name the other learners and scenarios, so it cannot speak of them."""
+    if name == "limit":
+        return line.rpartition("::")[0].strip() in ("", scenario.name)
+    if name == "hide_sensitive_from":
+        return line in learner.handles
+    return name not in ("encoding", "chunk_size") or split_pair(line)[0] in ("", *learner.handles)
+
 
 CHECKS = "checks"
 _NO_LEARNER = (

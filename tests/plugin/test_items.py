@@ -108,12 +108,11 @@ def test_a_crash_fails_its_own_item_and_is_never_expected(run):
 
 
 @pytest.mark.usefixtures("at_a_desk_and_in_ci")
-def test_a_learner_that_always_crashes_is_not_explained_again_by_each_law(run):
+def test_a_crash_fails_every_item_of_its_learner(run):
     options = f"+only +learner=mymodel:Crasher +learner=mymodel:Vandal {TWO}"
     result = run(f"{options} -k 'Crasher or inputs_unchanged'")
     result.assert_outcomes(failed=2 + LAWS + 1)
-    assert len(result.outlines) <= 70
-    result.stdout.fnmatch_lines(["Crasher crashed on stationary*", "Vandal breaks *", "Add -v*"])
+    result.stdout.fnmatch_lines(["Crasher crashed on stationary*", "Vandal breaks *"])
 
 
 def test_a_hang_is_stopped(run):
@@ -172,7 +171,7 @@ def test_a_metrics_laws_are_items(run, project):
 
 
 @pytest.mark.usefixtures("at_a_desk_and_in_ci")
-def test_two_failing_learners_fit_one_screen_that_ends_with_the_verdicts(run, project, monkeypatch):
+def test_each_failure_is_explained_once_and_the_verdicts_come_last(run, project, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     text = re.sub(r"(?m)^name = .*", "", switch(500, 500).to_toml(), count=1)
     project.makefile(".toml", **{f"s{number}": text for number in range(8)})
@@ -181,21 +180,20 @@ def test_two_failing_learners_fit_one_screen_that_ends_with_the_verdicts(run, pr
     options += " +no-probe +max-seeds=1"
     result = run(f"{options} -k verdict --junitxml=j.xml")
     result.assert_outcomes(failed=16)
-    assert len(result.outlines) <= 60
+    assert sum(line.startswith("rerun: ") for line in result.outlines) == 16
     assert result.outlines[-2] == "verdicts: Biased: 8 UNFAIR; Refuser: 8 INACCURATE"
     assert (project.path / "j.xml").read_text().count("<failure") == 16
-    explained = run(f"{options} -k 'verdict and (s0 or s1)' -v")
-    assert sum(line.startswith("rerun: ") for line in explained.outlines) == 4
 
 
 @pytest.mark.parametrize("learner", ["Biased", "Crasher"])
-def test_learners_that_fail_in_every_way_fit_one_screen_too(run, project, learner):
+def test_learners_that_fail_in_every_way_fit_one_screen_without_tracebacks(run, project, learner):
     for number in range(8):
         text = re.sub(r"(?m)^name = .*", "", switch(500 + number, 500).to_toml(), count=1)
         project.makefile(".toml", **{f"s{number}": text})
     options = " ".join(f"+scenario=s{number}.toml" for number in range(8))
     options += f" +learner=one=mymodel:{learner} +learner=two=mymodel:{learner}"
-    result = run(f"+only {options} +limit=balanced_accuracy=0.99 +seeds=1 +no-probe -k verdict")
+    options += " +limit=balanced_accuracy=0.99 +seeds=1 +no-probe"
+    result = run(f"+only {options} -k verdict --tb=no -rN")
     result.assert_outcomes(failed=16)
     assert len(result.outlines) <= 60
-    result.stdout.fnmatch_lines(["Add -v*", "fairstream: two*", "s0 *", "  *", "s7 *"])
+    result.stdout.fnmatch_lines(["fairstream: two*", "s0 *", "  *", "s7 *"])

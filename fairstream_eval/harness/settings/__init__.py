@@ -88,8 +88,6 @@ class Settings(ScoreOptions, RunOptions):
     )
 
     def __post_init__(self) -> None:
-        from fairstream_eval.harness.processes.workers import check_n_jobs
-
         super().__post_init__()
         check_n_jobs(self.n_jobs)
         if self.cache is not None and not (self.cache and isinstance(self.cache, str | PathLike)):
@@ -227,6 +225,12 @@ def _columns(purpose: str, given: Any, scenario: Scenario, also: Collection[str]
 
     valid = (*also, *scenario.schema.nominal, *scenario.schema.numeric)
     return [] if given is None else choose(f"column to {purpose} in {scenario.name}", given, valid)
+
+
+def check_n_jobs(n_jobs: int | None) -> int | None:
+    """The number of worker processes, if it is valid. None and -1 mean one for each core."""
+    name = "the number of jobs (or -1 for every core)"
+    return n_jobs if n_jobs in (None, -1) else whole_number(name, n_jobs, 1, 10_000)
 
 
 def _seed_cap(seeds: int) -> int:

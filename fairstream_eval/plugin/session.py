@@ -1,21 +1,126 @@
-"""Hooks that gather the outcomes, for the summary, the reports and the baseline."""
+"""The hooks of a session in which the plugin is on: collecting items, and reporting outcomes."""
 
 import base64
+import math
 import pickle
+import tempfile
 import zlib
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import pytest
 
-from fairstream_eval.errors import InputError, printable
+from fairstream_eval.errors import InputError, printable, unknown
+from fairstream_eval.files import unwinding_on_sigterm
+from fairstream_eval.harness.jobs import Job
 from fairstream_eval.harness.processes.child import DEATH
 from fairstream_eval.harness.results import Outcome
-from fairstream_eval.plugin.items import OUTCOMES
+from fairstream_eval.plugin.items import (
+    OUTCOMES,
+    WORK,
+    BaselineItem,
+    CaseItem,
+    GeneratedItem,
+    LawItem,
+    LawsRun,
+    SessionWork,
+    generate_items,
+)
+from fairstream_eval.plugin.project import Project
 from fairstream_eval.plugin.suite import Suite
-from fairstream_eval.plugin.summary import ROOM, failures_that_fit, table_that_fits
 from fairstream_eval.report import write_report
+from fairstream_eval.report.terminal import as_text
+
+
+def start(config: pytest.Config) -> None:
+    cleanups = ExitStack()
+    config.add_cleanup(cleanups.close)
+    cleanups.enter_context(unwinding_on_sigterm())
+    try:
+        project = Project(config)
+        suite = Suite(config, project)
+    except InputError as error:
+        raise pytest.UsageError(f"fairstream: {printable(str(error))}") from None
+    # pytest would take the items' ids for paths.
+    paths = [argument for argument in config.args if argument not in project.item_ids]
+    config.args = [] if project.get("only") else paths
+    if suite.checks:
+        config.pluginmanager.register(Collecting(suite, cleanups), "fairstream-collecting")
+    recording = Sending() if hasattr(config, "workerinput") else Recording(suite)
+    config.pluginmanager.register(recording, "fairstream-recording")
+
+
+class Collecting:
+    def __init__(self, suite: Suite, cleanups: ExitStack) -> None:
+        self._suite, self._cleanups = suite, cleanups
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Session):
+            report.result.append(generate_items(collector, self._suite))
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        if pasted := self._suite.project.item_ids:
+            ours = {item: _ids(item) for item in items if isinstance(item, GeneratedItem)}
+            known = dict.fromkeys(nodeid for ids in ours.values() for nodeid in ids)
+            for nodeid in pasted:
+                if nodeid not in known:
+                    raise pytest.UsageError(str(unknown("item", nodeid, known)))
+            items[:] = [i for i in items if i not in ours or set(ours[i]) & set(pasted)]
+        if hasattr(config, "workerinput"):
+            # Next to its verdict, a baseline would often wait for another worker's run.
+            items.sort(key=lambda item: isinstance(item, BaselineItem))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        ahead, n_jobs = list(self._jobs(session.items)), self._suite.settings.n_jobs
+        if worker := getattr(session.config, "workerinput", None):
+            shared = Path(worker["fairstream_shared"])  # a worker on another machine does without
+            work = SessionWork((), 1 if n_jobs == 1 else None, shared if shared.is_dir() else None)
+        else:
+            work = SessionWork(ahead, n_jobs, None)
+        session.config.stash[WORK] = work
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if WORK in session.config.stash:
+            session.config.stash[WORK].schedule.close()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["fairstream_shared"] = self._shared_folder
+
+    @cached_property
+    def _shared_folder(self) -> str:
+        folder = tempfile.TemporaryDirectory(prefix="fairstream-", ignore_cleanup_errors=True)
+        return self._cleanups.enter_context(folder)
+
+    def _jobs(self, items: list[pytest.Item]) -> Iterator[Job]:
+        """The work that these items will ask for, in their order."""
+        first_plans = {case.plan.learner.name: case.plan for case in reversed(self._suite.cases)}
+        for item in items:
+            if isinstance(item, CaseItem):
+                yield from item.case.plan.jobs()
+            elif isinstance(item, LawItem) and (plan := first_plans.get(item.check.subject)):
+                laws = sorted(other.name for other in items if other.parent is item.parent)
+                item.job = LawsRun(plan, tuple(laws), self._suite.law_rows)
+                yield item.job
+
+
+def _ids(item: pytest.Item) -> list[str]:
+    return [node.nodeid for node in item.listchain()[1:]]
+
 
 _ATTRIBUTE = "fairstream_outcomes"
 
@@ -76,14 +181,10 @@ class Recording:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
+        yield  # The verdicts come last, where they stay in view.
         lines = [printable(remark) for remark in self._needless_expectations() + self._remarks]
         if outcomes := self._outcomes():
             lines += table_that_fits(outcomes, terminalreporter.verbosity > 0)
-        verdicts = {f"{case}::verdict": outcome for case, outcome in self._by_case.items()}
-        with failures_that_fit(terminalreporter, verdicts, ROOM - len(lines)) as left_out:
-            yield
-        if left_out:
-            lines.insert(0, "Add -v for each failure in full, and for the other metrics.")
         if lines:
             terminalreporter.section("fairstream")
             terminalreporter.write_line("\n".join(lines))
@@ -143,3 +244,15 @@ def _was_interrupted(session: pytest.Session) -> bool:
     """xdist also calls it an interruption when -x or --maxfail ends the session."""
     failed_enough = 0 < (session.config.getoption("maxfail") or 0) <= session.testsfailed
     return session.exitstatus == pytest.ExitCode.INTERRUPTED and not failed_enough
+
+
+_SUMMARY_LINES = 45  # so that the summary and pytest's last line fit on one screen
+
+
+def table_that_fits(outcomes: Sequence[Outcome], verbose: bool) -> list[str]:
+    """The lines of the summary, with remarks on as many scenarios as there is room for."""
+    for explained in (math.inf, 4, 2, 1):
+        lines = as_text(outcomes, verbose, explained).splitlines()
+        if verbose or len(lines) <= _SUMMARY_LINES:
+            break
+    return lines
