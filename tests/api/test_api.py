@@ -1,11 +1,12 @@
 import inspect
+from dataclasses import fields
+from types import MappingProxyType
 
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.harness.settings.options import declared
-from fairstream_eval.learners import LearnerError
-from fairstream_eval.tables.trace_files import load_trace
+from fairstream_eval import LearnerError, load_trace
+from fairstream_eval.scores.metrics import FAIRNESS
 from tests.learners.small import switch
 from tests.plugin.models import Biased, Crasher, Fair, Refuser
 
@@ -53,11 +54,28 @@ def test_a_result_gives_a_papers_pages(result):
     assert result.recovery(limit=0.2)["recovered"].tolist() == [False, True]
 
 
-def test_the_options_are_the_keywords_of_evaluate():
-    parameters = inspect.signature(fs.evaluate).parameters
-    assert list(parameters)[:2] == ["learners", "scenarios"]
-    assert set(list(parameters)[2:]) == declared(fs.Settings).keys()
-    assert parameters["time_limit"].default == 120
+@pytest.mark.parametrize("function", [fs.evaluate, fs.assert_fair])
+def test_the_keywords_are_the_options_and_the_limits(function):
+    _, _, *keywords = inspect.signature(function).parameters.values()
+    defaults = {field.name: field.default for field in fields(fs.Settings) if field.metadata}
+    defaults |= dict.fromkeys([*FAIRNESS, "balanced_accuracy"])
+    assert {keyword.name: keyword.default for keyword in keywords} == defaults
+    with pytest.raises(TypeError, match="demographic_party"):
+        function(Fair, SHORT, demographic_party=0.1)
+
+
+def test_learners_may_come_in_any_mapping():
+    learners = MappingProxyType({"one": Fair, "other": Biased})
+    result = fs.evaluate(learners, SHORT, seeds=1, n_jobs=1, **QUICK)
+    assert [outcome.learner for outcome in result.outcomes] == ["one", "other"]
+
+
+def test_a_redirected_run_says_now_and_then_how_far_it_is(monkeypatch, capsys):
+    fs.evaluate(Fair, SHORT, seeds=2, n_jobs=1, **QUICK)
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr("fairstream_eval.api.evaluation._SECONDS_BETWEEN_LINES", 1e-6)
+    fs.evaluate(Fair, SHORT, seeds=2, n_jobs=1, **QUICK)
+    assert "2 of 2 runs are done" in capsys.readouterr().err
 
 
 def test_a_limit_on_a_metric_of_ones_own_scores_it():
@@ -124,8 +142,6 @@ def test_assert_fair():
         fs.assert_fair(Refuser, SHORT, seeds=1)
     with pytest.raises(AssertionError, match=r"INCONCLUSIVE.*4 seeds"):
         fs.assert_fair(Fair, SHORT, seeds=1, **QUICK, **CANNOT_TELL)
-    with pytest.raises(fs.InputError, match="Did you mean 'demographic_parity'"):
-        fs.assert_fair(Fair, SHORT, demographic_party=0.1)
     with pytest.raises(AssertionError, match="UNFAIR"):
         fs.assert_fair(Biased, SHORT, segmentations=["full"], metrics=["accuracy"])
 
@@ -172,7 +188,7 @@ def test_the_detector_can_watch_features():
         ({"limits": {"nowhere::equal_fpr": 0.1}}, "unknown scenario"),
         ({"min_group_size": -1}, "min_group_size must be"),
         ({"cache": 3}, "cache must be"),
-        ({"sedes": 3}, "Did you mean 'seeds'"),
+        ({"subgroups": ["luck"]}, "column to search"),
         ({"window": 0}, "window must be"),
         ({"watch": ["luck"]}, "column to watch"),
         ({"label_delay": 2_000}, "label_delay on"),

@@ -5,7 +5,7 @@ import pytest
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.settings import Settings
-from fairstream_eval.plugin.options import OPTIONS, configured_values, flag
+from fairstream_eval.plugin.options import OPTIONS, flag
 from fairstream_eval.plugin.project import Project, overriding
 from fairstream_eval.plugin.suite import NamedSource
 from fairstream_eval.plugin.suite import Suite
@@ -162,10 +162,19 @@ def test_toml_takes_a_count_or_a_list_of_seeds(project, table, seeds, expected):
     assert (settings.first_seeds, settings.probe) == (expected, False)
 
 
-def test_pytest_still_has_the_private_name_that_lists_its_keys(project):
-    project.makeini("[pytest]\nanything = at all")
-    values = configured_values(project.parseconfig("-o", "other=a=b"))
-    assert values == {"anything": "at all", "other": "a=b"}
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("pytest.ini", "[pytest]\nfairstream_limt = 0.1"),
+        ("tox.ini", "[tox]\nfairstream = 1\n[pytest]\nfairstream_limt = 0.1"),
+        ("setup.cfg", "[tool:pytest]\nfairstream_limt = 0.1"),
+        ("pyproject.toml", "[tool.pytest.ini_options]\nfairstream_limt = 0.1"),
+    ],
+)
+def test_a_misspelt_key_is_refused_in_each_kind_of_file(pytester, file, text):
+    (pytester.path / file).write_text(text)
+    result = pytester.runpytest("--fairstream-learner=hoeffding-tree")
+    result.stderr.fnmatch_lines(["*'fairstream_limt'. Did you mean 'fairstream_limit'?*"])
 
 
 def test_a_scenario_on_another_drive_is_rerun_by_its_whole_path(run, project, monkeypatch):
