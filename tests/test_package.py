@@ -4,11 +4,14 @@ import ast
 import inspect
 import re
 from collections import Counter
+from importlib.metadata import version
 from pathlib import Path
+from typing import get_type_hints
 
 import pytest
 
 import fairstream_eval as fs
+from fairstream_eval import conformance
 
 CLASSES = Counter(
     node.name
@@ -29,16 +32,49 @@ def test_only_exported_names_are_found():
         _ = fs.evalute
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_function_types_and_lists_each_parameter(name):
-    function = getattr(fs, name)
-    # An entry starts a line, and may name several parameters: `first, second: ...`.
-    entries = re.findall(r"(?m)^\s*([*\w, ]+):", function.__doc__)
-    listed = {word for entry in entries for word in re.findall(r"\w+", entry)}
-    parameters = inspect.signature(function).parameters.values()
+def public_calls():
+    """Every function and method that the manual's reference shows."""
+    for module in (fs, conformance):
+        for name in module.__all__:
+            found = getattr(module, name)
+            if inspect.isfunction(found):
+                yield found
+            elif inspect.isclass(found):
+                members = (getattr(found, member) for member in vars(found) if member[0] != "_")
+                yield from filter(inspect.isroutine, members)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [call for call in public_calls() if hasattr(call, "__qualname__")],
+    ids=lambda call: call.__qualname__,
+)
+def test_a_public_call_types_and_describes_each_parameter(call):
+    assert not hasattr(call, "__signature__")
+    parameters = [p for p in inspect.signature(call).parameters.values() if p.name != "self"]
+    assert [one.name for one in parameters if one.kind is one.VAR_KEYWORD] == []
+    assert [one.name for one in parameters if one.annotation is one.empty] == []
+    assert call.__doc__
+    listed = re.findall(r"(?m)^\s+\*?(\w+): ", call.__doc__)
     assert [one.name for one in parameters if one.name not in listed] == []
-    vague = ("typing.Any", "Any", str(inspect.Parameter.empty))
-    assert [one.name for one in parameters if str(one.annotation) in vague] == []
+    if call.__annotations__["return"] not in (None, "None"):
+        assert re.search("Returns:|Yields:", call.__doc__)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_functions_type_hints_resolve(name):
+    assert "return" in get_type_hints(getattr(fs, name))
+
+
+def test_the_reference_lists_every_public_name():
+    page = (Path(__file__).parent.parent / "docs/api.md").read_text("utf-8")
+    listed = set(re.findall(r"(?m)^::: fairstream_eval\.(?:conformance\.)?(\w+)$", page))
+    assert {*fs.__all__, *conformance.__all__} - listed == set()
+
+
+def test_the_citation_is_of_this_version():
+    text = (Path(__file__).parent.parent / "CITATION.cff").read_text("utf-8")
+    assert f"\nversion: {version('fairstream-eval')}\n" in text
 
 
 def test_every_type_that_is_returned_is_exported():

@@ -14,7 +14,7 @@ from fairstream_eval.traces.selection import Band
 
 Change = dict[str, Any]
 PHASE_ROWS = 4_000
-_DROPPED_KEYS = ("name", "description", "concepts", "timeline", "order", "changepoints")
+_DROPPED_KEYS = ("name", "description", "concepts", "timeline", "order", "changepoints", "strength")
 
 
 @dataclass(frozen=True)
