@@ -142,15 +142,40 @@ def fairlearn_intervals(n_rows):
     return lambda: metric_frame(log, control_features=segments, **resamples)
 
 
-def log_file(n_rows):
+def write_log(path, n_rows, with_ids):
+    import pandas as pd
+
+    log = pd.DataFrame(make_log(n_rows))
+    if with_ids:  # a person comes back once, on average
+        log["person"] = np.random.default_rng(0).integers(n_rows // 2, size=n_rows)
+    if path.endswith(".jsonl"):
+        log.to_json(path, orient="records", lines=True)
+    else:
+        log.to_csv(path, index=False)
+
+
+def log_file(n_rows, name="log.csv", with_ids=False):
     """Written by another process, so that its memory is not counted."""
-    path = Path(SCRATCH.name, "log.csv")
-    write = f"pd.DataFrame(jobs.make_log({n_rows})).to_csv({str(path)!r}, index=False)"
-    subprocess.run(
-        [sys.executable, "-c", f"import pandas as pd; from benchmarks import jobs; {write}"],
-        check=True,
-    )
-    return path.name
+    arguments = str(Path(SCRATCH.name, name)), n_rows, with_ids
+    code = f"from benchmarks.jobs import write_log; write_log{arguments!r}"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    return name
+
+
+def score_with_ids(n_rows):
+    return fairstream("score", log_file(n_rows, with_ids=True), *LOG_COLUMNS, "--id=person")
+
+
+def score_without_ids(n_rows):
+    return fairstream("score", log_file(n_rows, with_ids=True), *LOG_COLUMNS)
+
+
+def score_json(n_rows):
+    return fairstream("score", log_file(n_rows, "log.jsonl"), *LOG_COLUMNS)
+
+
+def first_score_json(n_rows):
+    return first_release("score", log_file(n_rows, "log.jsonl"), *LOG_COLUMNS)
 
 
 def score_command(n_rows):

@@ -52,6 +52,8 @@ JOBS = {
     ),
     "pandas": Job("`fairstream score` against pandas", "score_command", "pandas_read", (50 * K,)),
     "duckdb": Job("`fairstream score` against DuckDB", "score_command", "duckdb_read", (10 * M,)),
+    "ids": Job("`--id` against none", "score_with_ids", "score_without_ids", (10 * M,)),
+    "json-lines": Job("JSON Lines against 0.1.0", "score_json", "first_score_json", (2 * M,)),
     "large-log": Job(
         "`fairstream score` against 0.1.0", "score_command", "first_score_command", (10 * M,)
     ),
