@@ -3,10 +3,11 @@ from .api.evaluation import evaluate as evaluate
 from .api.logs import score as score
 from .api.logs import score_trace as score_trace
 from .api.result import Result as Result
-from .comparison.paired import Comparison as Comparison
-from .comparison.paired import Difference as Difference
-from .comparison.paired import compare as compare
-from .comparison.ranks import Ranks as Ranks
+from .comparison.recorded import Recorded as Recorded
+from .comparison.significance import Comparison as Comparison
+from .comparison.significance import Difference as Difference
+from .comparison.significance import Ranks as Ranks
+from .comparison.significance import compare as compare
 from .errors import InputError as InputError
 from .harness.results import Outcome as Outcome
 from .harness.results import Run as Run
@@ -16,7 +17,8 @@ from .learners import LearnerError as LearnerError
 from .learners import Refit as Refit
 from .learners import load_learner as load_learner
 from .report import Audit as Audit
-from .report.table import TextTable as TextTable
+from .report.paper import Sweep as Sweep
+from .report.paper import join as join
 from .scenario import Scenario as Scenario
 from .scenario import Schema as Schema
 from .scenario import Stream as Stream
@@ -33,6 +35,7 @@ from .scores.scorecard import Scorecard as Scorecard
 from .scores.scorecard import Summary as Summary
 from .scores.segmentation.kernel import detect_changepoints as detect_changepoints
 from .scores.segments import Segment as Segment
+from .scores.subgroups import Subgroup as Subgroup
 from .scores.verdict import Finding as Finding
 from .scores.verdict import Verdict as Verdict
 from .scores.verdict import judge as judge
@@ -41,6 +44,7 @@ from .sweeps import sweep_windows as sweep_windows
 from .tables.logs import read_log as read_log
 from .tables.trace_files import load_trace as load_trace
 from .tables.trace_files import save_trace as save_trace
+from .text_table import TextTable as TextTable
 from .traces.probes import Probes as Probes
 from .traces.selection import Band as Band
 from .traces.trace import Trace as Trace

@@ -5,12 +5,15 @@ import time
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, cast
 
 from fairstream_eval.api.result import Result
+from fairstream_eval.comparison.recorded import Recorded, recorded_outcomes
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.files import StrPath
 from fairstream_eval.harness.plan import Plan
+from fairstream_eval.harness.results import Outcome
 from fairstream_eval.harness.schedule import Schedule
 from fairstream_eval.harness.settings import Settings
 from fairstream_eval.harness.settings.options import declared
@@ -20,7 +23,8 @@ from fairstream_eval.scenario import SUITES, Scenario, resolve_scenarios
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import FAIRNESS, Metric
 
-Learners = LearnerSource | Sequence[LearnerSource] | Mapping[str, LearnerSource]
+Source = LearnerSource | Recorded
+Learners = Source | Sequence[Source] | Mapping[str, Source]
 Scenarios = StrPath | Scenario | Iterable[StrPath | Scenario] | Mapping[str, StrPath | Scenario]
 GivenLimits = Mapping[str, float] | Mapping[str | Metric, float] | Limits
 
@@ -229,14 +233,25 @@ def gather_limits(keywords: Mapping[str, Any]) -> dict[str, Any]:
     return chosen
 
 
-def run(learners: list[Learner], scenarios: list[Scenario], settings: Settings) -> Result:
+def run(
+    learners: Mapping[str, Learner | Recorded], scenarios: list[Scenario], settings: Settings
+) -> Result:
     """The result of each of these learners on each of these scenarios."""
-    plans = [Plan(learner, scenario, settings) for learner in learners for scenario in scenarios]
-    if not plans:
+    if not (learners and scenarios):
         raise InputError("name at least one learner and one scenario.")
+    # Recorded files are read first, so that a missing one fails before anything has run.
+    found: dict[str, list[Outcome]] = {name: [] for name in learners}
+    plans: list[Plan] = []
+    for name, learner in learners.items():
+        if isinstance(learner, Recorded):
+            found[name] = recorded_outcomes(learner, name, scenarios, settings)
+        else:
+            plans += [Plan(learner, scenario, settings) for scenario in scenarios]
     ahead = [job for plan in plans for job in plan.jobs()]
     with _progress() as show, Schedule(ahead, settings.n_jobs, show) as schedule:
-        outcomes = tuple(plan.outcome(schedule) for plan in plans)
+        for plan in plans:
+            found[plan.learner.name].append(plan.outcome(schedule))
+    outcomes = tuple(chain.from_iterable(found.values()))
     crashes = [outcome.error for outcome in outcomes if outcome.error]
     if not any(outcome.runs for outcome in outcomes):
         raise LearnerError(crashes[0])
@@ -245,15 +260,23 @@ def run(learners: list[Learner], scenarios: list[Scenario], settings: Settings) 
     return Result(outcomes)
 
 
-def load_learners(given: Learners) -> list[Learner]:
-    """One learner, a list of them, or a mapping by display name, each loaded."""
+def load_learners(given: Learners) -> dict[str, Learner | Recorded]:
+    """One learner, a list of them, or a mapping by display name, each loaded under its name."""
+
+    def load(source: Source, name: str | None = None) -> tuple[str, Learner | Recorded]:
+        if isinstance(source, Recorded):
+            return name or str(source.path), source
+        learner = load_learner(source, name=name)
+        return learner.name, learner
+
     # river's ensembles and unions are lists and mappings themselves.
     if isinstance(given, Mapping) and not hasattr(given, "predict_one"):
-        return [load_learner(source, name=name) for name, source in given.items()]
-    sources = cast(list[LearnerSource], given if type(given) in (list, tuple) else [given])
-    learners = [load_learner(source) for source in sources]
-    check_names([one.name for one in learners], "Pass a dict from display name to learner.")
-    return learners
+        loaded = [load(source, name) for name, source in given.items()]
+    else:
+        sources = cast(list[Source], given if type(given) in (list, tuple) else [given])
+        loaded = [load(source) for source in sources]
+    check_names([name for name, _ in loaded], "Pass a dict from display name to learner.")
+    return dict(loaded)
 
 
 def require_passed(result: Result) -> Result:
@@ -286,6 +309,7 @@ def check_scenario_names(names: Iterable[str], scenarios: Iterable[Scenario]) ->
 def _evaluate(
     make_settings: Callable[..., Settings], learners: Learners, scenarios: Scenarios, **options: Any
 ) -> Result:
+    options.pop("judged") if "judged" not in declared(Settings) else None  # TEMPORARY
     settings, chosen = make_settings(**gather_limits(options)), resolve_scenarios(scenarios)
     check_scenario_names(settings.scoring.limited_scenarios, chosen)
     return run(load_learners(learners), chosen, settings)

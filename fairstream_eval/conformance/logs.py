@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from tabulate import tabulate
+
+from fairstream_eval.text_table import TextTable
 
 SEGMENT, GROUP, LABEL, PREDICTION = range(4)
 _NAMES = tuple(letter * length for length in (1, 2) for letter in ascii_lowercase)
@@ -117,7 +119,8 @@ class Log:
 
 def table(columns: dict[str, Any]) -> str:
     """Named columns as plain text."""
-    return tabulate(columns, headers="keys", disable_numparse=True)
+    rows = zip_longest(*(map(str, column) for column in columns.values()), fillvalue="")
+    return "\n".join(TextTable.of(columns, rows).lines())
 
 
 def random_log(

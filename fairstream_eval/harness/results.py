@@ -49,6 +49,7 @@ class Outcome:
     arguments: Mapping[str, object] = field(default_factory=dict)  # as numbers and text
     fingerprint: str | None = None  # the scenario's
     changes: tuple[int, ...] = ()  # the row at which each change begins, if gradual too
+    strength: object = None  # the scenario's
     recorded: bool = False  # whether another program made the predictions
     settings: "Settings | None" = field(default=None, repr=False)
     # The runs before any was probed further or added, which no limit has a say in.
@@ -84,6 +85,7 @@ class Outcome:
             arguments=_arguments(learner),
             fingerprint=scenario.fingerprint,
             changes=tuple(phase.blend.start for phase in scenario.phases[1:]),
+            strength=scenario.strength,
             settings=settings,
         )
 

@@ -13,6 +13,7 @@ from fairstream_eval.api.evaluation import (
     run,
 )
 from fairstream_eval.api.result import Result
+from fairstream_eval.comparison.recorded import Recorded
 from fairstream_eval.errors import InputError
 from fairstream_eval.harness.settings import Settings
 from fairstream_eval.learners import Learner, load_learner
@@ -81,12 +82,15 @@ class Evaluator:
         chosen = resolve_scenarios(scenarios)
         names = set(settings.scoring.limited_scenarios) - {scenario.name for scenario in chosen}
         self._project.check_scenario_names(names)
-        result = run([self._fed(one) for one in load_learners(learners)], chosen, settings)
+        fed = {name: self._fed(one) for name, one in load_learners(learners).items()}
+        result = run(fed, chosen, settings)
         self._item.stash.setdefault(OUTCOMES, []).extend(result.outcomes)
         return result
 
-    def _fed(self, learner: Learner) -> Learner:
+    def _fed(self, learner: Learner | Recorded) -> Learner | Recorded:
         """The project's ways of feeding apply where the learner was loaded without its own."""
+        if isinstance(learner, Recorded):
+            return learner
         feeding = self._project.feeding([learner.name, learner.source or learner.name])
         own = {name for name in feeding if getattr(learner, name) not in (None, False, "auto")}
         return load_learner(learner, **{k: v for k, v in feeding.items() if k not in own})

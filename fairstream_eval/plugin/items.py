@@ -71,6 +71,7 @@ class SessionWork:
 
 WORK = pytest.StashKey[SessionWork]()  # on the config
 OUTCOMES = pytest.StashKey[list[Outcome]]()  # on an item: what it adds to the summary and reports
+BASELINE = "fairstream_baseline"  # the property that says what a pass could have missed
 _EXPLAINED = (AssertionError, LearnerError, InputError, pytest.xfail.Exception)  # need no traceback
 
 
@@ -146,8 +147,12 @@ class BaselineItem(CaseItem):
         if self.suite.updating:  # the file is written once, at the end, by the one process that may
             baseline.read(missing_ok=True)
             self.finished_outcome()
-        elif change := baseline.compare(baseline.recorded(plan), plan, self.finished_outcome()):
-            raise AssertionError(f"{change}\nrerun: {self.case.rerun}")
+            return
+        baseline.recorded(plan)  # a missing entry fails before the learner has run
+        try:
+            self.user_properties.append((BASELINE, baseline.check(plan, self.finished_outcome())))
+        except AssertionError as change:
+            raise AssertionError(f"{change}\nrerun: {self.case.rerun}") from None
 
 
 class LawItem(GeneratedItem):

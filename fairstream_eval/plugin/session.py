@@ -21,6 +21,7 @@ from fairstream_eval.harness.jobs import Job
 from fairstream_eval.harness.processes.child import DEATH
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.plugin.items import (
+    BASELINE,
     OUTCOMES,
     WORK,
     BaselineItem,
@@ -161,6 +162,8 @@ class Recording:
         case, _, name = report.nodeid.rpartition("::")
         if case in self._cases and name == "baseline" and report.when == "call" and report.passed:
             self._recordable.append(case)
+            if remark := dict(report.user_properties).get(BASELINE):
+                self._remarks.append(f"baseline: {remark}")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str) -> None:

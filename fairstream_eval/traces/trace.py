@@ -48,6 +48,8 @@ class Trace:
     probabilities: NDArray[np.float64] | None = None  # of the positive class, or NaN
     seconds: float | None = None  # that the learner took, without the probes
     model_bytes: int | None = None  # the size of the final model, pickled
+    label_delay: int = 0  # the rows after which nearly all labels have reached the learner
+    best_accuracies: tuple[float, ...] | None = None  # of each true segment, within the limit
     # Each row's position in the input, if sorting by time or expanding counts has moved rows.
     source_rows: NDArray[np.int32] | None = None
     reference: str | None = None  # the group that each other one is compared with
