@@ -9,7 +9,7 @@ import pytest
 import sklearn  # noqa: F401
 
 import fairstream_eval.plugin.fixture
-import fairstream_eval.plugin.start  # noqa: F401
+import fairstream_eval.plugin.session  # noqa: F401
 
 
 @pytest.fixture
