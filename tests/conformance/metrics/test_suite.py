@@ -111,7 +111,7 @@ def test_drawn_logs_find_what_the_fixed_ones_miss():
 def test_a_counterexample_is_shrunk_to_a_small_table():
     failure = check(broken.adds_one_to_denominators, "long_logs").run()
     table, values = failure.counterexample.split("\n\n")
-    header, _, *rows = table.splitlines()
+    header, *rows = table.splitlines()
     assert header.split() == ["group", "y_true", "y_pred"]
     assert len(rows) == 2
     assert values == "expected: 1\nactual:   0.5"
@@ -119,7 +119,7 @@ def test_a_counterexample_is_shrunk_to_a_small_table():
 
 def test_a_long_counterexample_is_shown_as_counts():
     table, _ = check(broken.counts_in_8_bits, "long_logs").run().counterexample.split("\n\n")
-    header, _, *rows = table.splitlines()
+    header, *rows = table.splitlines()
     assert header.split()[-1] == "rows"
     assert 256 < sum(int(row.split()[-1]) for row in rows) < 300
 
