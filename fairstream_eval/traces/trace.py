@@ -1,6 +1,6 @@
 """What a learner did on a stream: one group, label and prediction per row."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -57,14 +57,18 @@ class Trace:
     subgroup_columns: tuple[Factor, ...] = ()  # those to search for a subgroup that is harmed
     # What a report says of the log's origin: its files, columns and options, and what was positive.
     provenance: Mapping[str, str] = field(default_factory=dict)
+    id_values: Sequence[object] | None = None  # the id that each code in `ids` stands for, if kept
+    label_delay: int = 0  # the rows after which nearly all labels have reached the learner
+    best_accuracies: tuple[float, ...] | None = None  # of each true segment, within the limit
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @property
     def unpredicted(self) -> int:
-        """How many rows after the warm-up have no prediction."""
-        return int(np.count_nonzero(self.predictions[self.warmup :] == NO_PREDICTION))
+        """How many rows after the warm-up have a group but no prediction."""
+        unanswered = (self.predictions == NO_PREDICTION) & (self.groups != NO_GROUP)
+        return int(np.count_nonzero(unanswered[self.warmup :]))
 
 
 def check_changepoints(changepoints: Iterable[object], n_rows: int) -> tuple[int, ...]:
