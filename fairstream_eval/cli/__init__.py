@@ -1,4 +1,8 @@
-"""The `fairstream` command. Each subcommand is a module with `configure` and `run`."""
+"""The `fairstream` command.
+
+A subcommand's module has `configure`, which adds its options to a parser, and `run`, which returns
+its exit status. `generate` and `fit` share the module `scenarios`, where their names are suffixes.
+"""
 
 import argparse
 import io
@@ -26,13 +30,7 @@ class _StoreOnce(argparse.Action):
 
     given = False
 
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        values: object,
-        option_string: str | None = None,
-    ) -> None:
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         if self.given and values != (earlier := getattr(namespace, self.dest)):
             parser.error(f"{option_string} takes one value, but has {earlier!r} and {values!r}")
         self.given = True
@@ -66,14 +64,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run(list(sys.argv[1:] if argv is None else argv))
         finally:
             _flush()
-    except BrokenPipeError:  # as under `| head`, which needs no message
+    except BrokenPipeError:  # The reader has left, as `head` does, which needs no message.
         return 2
     except InputError as error:
         return _refuse(str(error))
-    except OSError as error:  # such as a full disk, which says nothing about fairness
-        return _refuse(
-            printable(f"{error.filename or 'input or output failed'}: {error.strerror or error}.")
-        )
+    except OSError as error:  # A full disk must not look like a verdict.
+        return _refuse(f"{error.filename or 'input or output failed'}: {error.strerror or error}.")
     except KeyboardInterrupt:
         return 130
 
@@ -82,19 +78,22 @@ def _run(arguments: list[str]) -> int:
     parser = _Parser(
         prog="fairstream", description="Is a stream learner fair throughout a drifting stream?"
     )
-    parser.add_argument("--version", action="store_true", help="show the version and exit")
     if arguments == ["--version"]:
         from importlib.metadata import version
 
         print(f"fairstream {version('fairstream-eval')}")
         return 0
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
-        if arguments[:1] == [name]:  # the other commands' imports would slow this one's start
-            command = import_module(f"{__name__}.{name}")
-            command.configure(subparser)
-            subparser.set_defaults(run=command.run)
+        if arguments[:1] == [name]:  # The other commands' imports would slow this one's start.
+            module, suffix = (
+                ("scenarios", f"_{name}") if name in ("generate", "fit") else (name, "")
+            )
+            command = vars(import_module(f"{__name__}.{module}"))
+            command[f"configure{suffix}"](subparser)
+            subparser.set_defaults(run=command[f"run{suffix}"])
     options = parser.parse_args(arguments)
     return options.run(options)
 
@@ -104,12 +103,12 @@ def _flush() -> None:
         sys.stdout.flush()
     except OSError as error:
         error.filename = "standard output"
-        with suppress(OSError):  # or else Python tries again on exit, and changes the status
+        with suppress(OSError):  # Python would try again on exit, and change the status.
             sys.stdout.close()
         raise
 
 
 def _refuse(message: str) -> int:
     with suppress(OSError):
-        print(f"fairstream: {message}", file=sys.stderr)
+        print(printable(f"fairstream: {message}"), file=sys.stderr)
     return 2

@@ -1,9 +1,9 @@
 """`fairstream hunt`: exits 1 with a scenario file if it finds an unfair drift, else 0."""
 
-import argparse
 import re
 import shlex
 import sys
+from argparse import ArgumentParser, Namespace
 from itertools import count
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from fairstream_eval.scores.scorecard import Cell, Summary
 [(_METRIC, _LIMIT)] = Limits().metrics.items()
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: ArgumentParser) -> None:
     def option(name: str, default: object, metavar: str, meaning: str) -> None:
         text = f"{meaning} (default: %(default)s)"
         parser.add_argument(name, type=type(default), default=default, metavar=metavar, help=text)
@@ -32,13 +32,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     option("--phase-rows", PHASE_ROWS, "N", "the most rows in a phase")
     option("--seed", 0, "N", "another seed tries other scenarios")
     parser.add_argument("--jobs", type=int, metavar="N", help="worker processes")
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="PATH", help="default: a new hunt-LEARNER.toml"
-    )
+    parser.add_argument("-o", "--output", type=Path, help="default: a new hunt-LEARNER.toml")
     parser.add_argument("--force", action="store_true", help="replace --output if it exists")
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: Namespace) -> int:
     if options.output and options.output.is_dir():
         raise InputError(f"{options.output} is a folder. Name a file, such as found.toml.")
     if options.output and options.output.exists() and not options.force:
@@ -69,7 +67,7 @@ def run(options: argparse.Namespace) -> int:
     return 1
 
 
-def _summary(result: HuntResult, learner: str, options: argparse.Namespace) -> str:
+def _summary(result: HuntResult, learner: str, options: Namespace) -> str:
     lines = [f"Tried {result.tried} scenarios on {learner}."]
     if result.out_of_time:
         lines.append("Time ran out, so another hunt may end differently. Raise --seconds for more.")
@@ -111,7 +109,7 @@ def _unused(path: Path) -> Path:
     return next(other for other in numbered if not other.exists()) if path.exists() else path
 
 
-def _test_command(path: Path, options: argparse.Namespace) -> str:
+def _test_command(path: Path, options: Namespace) -> str:
     words = ["pytest", "--fairstream-only", f"--fairstream-learner={options.learner}"]
     words.append(f"--fairstream-scenario={path}")
     if (options.metric, options.limit) != (_METRIC, _LIMIT):

@@ -15,31 +15,22 @@ from fairstream_eval.tables.trace_files import is_trace_file, load_trace
 from fairstream_eval.traces.groups import Bands, with_protected
 from fairstream_eval.traces.trace import Trace, check_changepoints
 
-# The options that go to read_log as they are, each with its name there.
-_PASSED_ON = {
-    **{"id": "ids", "weight": "weights", "count": "counts"},
-    **{name: name for name in ("label", "prediction", "prediction_file", "group", "threshold")},
-    **{name: name for name in ("time", "time_format", "missing_groups", "names", "encoding")},
-    **{name: name for name in ("within", "subgroups")},
-}
+# These options go to read_log as they are. It has other names for the first three.
+_RENAMED = {"id": "ids", "weight": "weights", "count": "counts"}
+_SAME = "label prediction prediction_file group threshold time time_format missing_groups"
+_PASSED_ON = (*_RENAMED, *_SAME.split(), "names", "encoding", "within", "subgroups")
 _ONLY_FOR_LOGS = (*_PASSED_ON, "positive", "one_vs_rest", "bands")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Add the log and the options for reading it to `parser`."""
-    parser.add_argument(
-        "log",
-        metavar="LOG",
-        nargs="*",
-        default=[STANDARD_INPUT],
-        help="CSV, TSV, Parquet, JSON Lines, ARFF or Excel files, or folders of them, in order;"
-        " a saved trace; or - for standard input",
-    )
+    logs = "CSV, TSV, Parquet, JSON Lines, ARFF or Excel files or folders; a saved trace; or -"
+    parser.add_argument("log", metavar="LOG", nargs="*", default=[STANDARD_INPUT], help=logs)
     outcomes = parser.add_argument_group("predictions and labels")
     add = outcomes.add_argument
     add("--prediction", metavar="COL", help="the column of predicted labels, or of scores")
     add("--threshold", metavar="X", type=float, help="a score of X or more is positive")
-    add("--prediction-file", metavar="FILE", help="has a prediction for each row of LOG")
+    add("--prediction-file", metavar="FILE", help="is joined to LOG on --id, or else by position")
     add("--label", metavar="COL", help="the column of true labels, if there is one")
     add("--positive", metavar="V", action="append", help="the positive label; repeat it for more")
     add("--one-vs-rest", action="store_const", const=True, help="all other classes are negative")
@@ -52,19 +43,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--bands", metavar="[COL=]A,B", action="append", help="where groups of numbers start")
     add("--protected", metavar="V", action="append", help="set against the rest; repeat it to join")
     add("--reference", metavar="V", action="append", help="the group to compare the others with")
-    add(
-        "--within",
-        metavar="COL",
-        action="append",
-        help="compare only within its values, or a period such as month or hour; repeatable",
-    )
-    add(
-        "--subgroups",
-        metavar="COL,COL",
-        action="extend",
-        type=comma_separated,
-        help="search these columns for a subgroup that is harmed",
-    )
+    add("--within", metavar="COL", action="append", help="compare within it, or within a period")
+    add("--subgroups", metavar="A,B", action="extend", type=comma_separated, help="search these")
     add("--missing-groups", choices=["error", "drop"], help="what to do with rows without a group")
 
     add = parser.add_argument_group("rows").add_argument
@@ -85,7 +65,7 @@ def read(options: Namespace, growing: bool = False) -> Trace:
         trace = _read_saved(options, changepoints)
     else:
         _require_columns(options)
-        given = {name: getattr(options, flag) for flag, name in _PASSED_ON.items()}
+        given = {_RENAMED.get(flag, flag): getattr(options, flag) for flag in _PASSED_ON}
         trace = read_log(
             options.log,
             **{name: value for name, value in given.items() if value is not None},
@@ -97,7 +77,13 @@ def read(options: Namespace, growing: bool = False) -> Trace:
             changepoints=changepoints,
             growing=growing,
         )
-    _refuse_thousands_mark(options.changepoints or "", len(trace))
+    # Reports write a row as 22,500, which would pass for two change points.
+    text = options.changepoints or ""
+    if re.fullmatch(r"\d{1,2},\d{3}", text) and (row := int(text.replace(",", ""))) < len(trace):
+        raise InputError(
+            f"--changepoints {text} may be one row or two. Write {row} for one, or end it with"
+            f" a comma for two: {text},"
+        )
     return trace
 
 
@@ -142,7 +128,7 @@ def _bands(given: list[str] | None, groups: list[str]) -> Bands | None:
             raise InputError(f"say whose bands these are, as in --bands COLUMN={numbers}.")
         try:
             starts = list(map(float, comma_separated(numbers)))
-            if starts != sorted(starts):  # as when 25,000 is meant as one number
+            if starts != sorted(starts):  # 25,000 may be meant as one number.
                 raise ValueError
         except ValueError:
             raise InputError(f"--bands takes rising numbers such as 25,60, not {text!r}.") from None
@@ -155,16 +141,6 @@ def _changepoints(text: str | None) -> list[int] | None:
         return None if text is None else [int(row) for row in comma_separated(text) if row]
     except ValueError:
         raise InputError(f"--changepoints takes rows such as 1000,2500, not {text!r}.") from None
-
-
-def _refuse_thousands_mark(text: str, n_rows: int) -> None:
-    """Reports write rows as 22,500, which would pass for two change points."""
-    joined = text.replace(",", "")
-    if re.fullmatch(r"\d{1,2},\d{3}", text) and int(joined) < n_rows:
-        raise InputError(
-            f"--changepoints {text} may be one row or two. Write {joined} for one, or end it with"
-            f" a comma for two: {text},"
-        )
 
 
 def _read_saved(options: Namespace, changepoints: list[int] | None) -> Trace:

@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> int:
     for path in reports:
         write_report([audit], path)
     print(render([audit], arguments.format, arguments.verbose).rstrip("\n"))
-    if arguments.format == "csv":  # it has no place for these
+    if arguments.format == "csv":  # A table has no place for the notes and the verdict.
         for remark in [*audit.notes, *([] if audit.verdict is None else [audit.status])]:
             print(f"fairstream: {printable(remark)}", file=sys.stderr)
     return 0 if audit.verdict is None or audit.verdict.passed else 1

@@ -8,8 +8,7 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from fairstream_eval.cli import main, reproduction
-from fairstream_eval.cli.reproduction import paper, tables
+from fairstream_eval.cli import main, reproduce
 from fairstream_eval.harness import checkpoints, schedule
 from fairstream_eval.scenario import load_scenario, parse_scenario
 from tests.report.outcomes import switch
@@ -23,8 +22,8 @@ def shortened(name, rows=30):
 
 
 def shorten(patch):
-    patch.setattr(reproduction, "load_scenario", shortened)
-    patch.setattr(reproduction, "LEADERBOARD", replace(reproduction.LEADERBOARD, warmup=20))
+    patch.setattr(reproduce, "load_scenario", shortened)
+    patch.setattr(reproduce, "LEADERBOARD", replace(reproduce.LEADERBOARD, warmup=20))
     patch.setattr(checkpoints, "EFFORTS", [checkpoints.Effort(4, 16, 1_000)] * 3)
     patch.setattr(checkpoints, "_LEAST_PER_PHASE", 1)
 
@@ -42,25 +41,27 @@ def finished(tmp_path_factory):
 def test_it_writes_the_tables_and_figures(finished):
     folder, printed = finished
     scores = pd.read_csv(folder / "table1.csv").set_index(["scenario", "metric", "segmentation"])
-    values = 100 * scores.sort_index().loc[(paper.SWITCH, "demographic_parity", "ideal"), "value"]
+    values = (
+        100 * scores.sort_index().loc[(reproduce.SWITCH, "demographic_parity", "ideal"), "value"]
+    )
     expected = f"{values.mean():.2f} ± {values.std():.2f}"
     assert len(values) == 2
     assert expected in printed
     assert expected in (folder / "tables.md").read_text(encoding="utf-8")
-    assert set(pd.read_csv(folder / "leaderboard.csv")["learner"]) == set(reproduction.BUILT_IN)
+    assert set(pd.read_csv(folder / "leaderboard.csv")["learner"]) == set(reproduce.BUILT_IN)
     assert set(pd.read_csv(folder / "figure1.csv")["learner"]) == {"fabboo-opportunity"}
     for name in ("figure1", "figure2", "leaderboard"):
         assert ElementTree.parse(folder / f"{name}.svg").getroot().tag.endswith("svg")
 
 
 def test_the_decoding_undoes_a_running_mean():
-    values = paper.decoded(paper.SWITCH, "ideal")
+    values = reproduce.decoded(reproduce.SWITCH, "ideal")
     means = [sum(values[:k]) / k for k in range(1, 5)]
-    assert means == pytest.approx(paper.PRINTED[paper.SWITCH]["ideal"])
+    assert means == pytest.approx(reproduce.PRINTED[reproduce.SWITCH]["ideal"])
 
 
 def test_a_finding_that_fails_is_reported():
-    holds = [row[-1] for row in tables.findings(dict.fromkeys(paper.STREAMS, switch())).rows]
+    holds = [row[-1] for row in reproduce.findings(dict.fromkeys(reproduce.STREAMS, switch())).rows]
     # The labels never change, so the detector is blind although the model's bias reverses.
     assert holds == ["yes", "NO", "NO", "NO", "yes"]
 
@@ -68,18 +69,19 @@ def test_a_finding_that_fails_is_reported():
 def test_the_leaderboard_is_ordered_by_the_judged_score(finished):
     folder, printed = finished
     scores = pd.read_csv(folder / "leaderboard.csv").query("segmentation == 'probed'")
-    means = scores[scores["scenario"] == paper.SWITCH].groupby("learner")["value"].mean()
+    means = scores[scores["scenario"] == reproduce.SWITCH].groupby("learner")["value"].mean()
     rows = printed[printed.index("probed [95%]") :].splitlines()
     order = [name for row in rows for name in row.split()[:1] if name in means][: len(means)]
     assert means[order].dropna().is_monotonic_increasing
     assert means[order].nunique() > 1
 
 
-def test_a_second_call_runs_no_learner(finished, tmp_path, monkeypatch):
+def test_a_second_call_runs_no_learner(finished, tmp_path, monkeypatch, capsys):
     shutil.copytree(finished[0] / "traces", tmp_path / "traces")
     shorten(monkeypatch)
     monkeypatch.setattr(schedule, "work_through", None)
-    assert reproduction.reproduce(tmp_path, seeds=2) in finished[1]
+    assert main(["reproduce", str(tmp_path), "--seeds", "2"]) == 0
+    assert capsys.readouterr().out.replace(str(tmp_path), str(finished[0])) == finished[1]
 
 
 def test_bad_seeds_are_refused(tmp_path, capsys):

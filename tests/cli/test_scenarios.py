@@ -7,7 +7,7 @@ from fairstream_eval.scenario import SUITES, load_scenario
 def test_it_lists_every_scenario_or_one_suite(capsys):
     for arguments, suite in (([], "all"), (["paper"], "paper")):
         assert main(["scenarios", *arguments]) == 0
-        lines = capsys.readouterr().out.splitlines()[2:]
+        lines = capsys.readouterr().out.splitlines()[1:]
         assert tuple(line.split()[0] for line in lines) == SUITES[suite]
 
 
