@@ -1,26 +1,48 @@
-"""The pieces of work that are shared out among processes."""
+"""The pieces of work that run a learner's code, and the one way in which each is run."""
 
+import pickle
+import sys
+import traceback
+import uuid
+import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fairstream_eval.harness.cache.entries import RunCache
-from fairstream_eval.harness.cache.stored_scores import as_json
+import numpy as np
+
+from fairstream_eval.errors import InputError
+from fairstream_eval.harness.cache import Reads, RunCache, recording_reads
 from fairstream_eval.harness.results import Run
-from fairstream_eval.harness.run import run_learner
-from fairstream_eval.learners import LearnerError
+from fairstream_eval.harness.run import first_predictions, run_learner
+from fairstream_eval.harness.settings import Settings
+from fairstream_eval.learners import Learner, LearnerError
+from fairstream_eval.learners.isolation import ONE_AT_A_TIME, forgetting_imports, pack, restoring
+from fairstream_eval.learners.user_code import users_modules
+from fairstream_eval.scenario import Scenario
 from fairstream_eval.traces.trace import Trace
 
-if TYPE_CHECKING:
-    from fairstream_eval.harness.plan import Plan
+_INTERPRETER = uuid.uuid4()
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """One learner on one scenario, under some settings."""
+
+    learner: Learner
+    scenario: Scenario
+    settings: Settings
 
 
 class Job(ABC):
     """Work that runs a learner's code. Equal jobs are run once."""
 
-    plan: "Plan"
+    plan: Setup
 
     @abstractmethod
     def __call__(self) -> Any:
@@ -30,6 +52,10 @@ class Job(ABC):
     def died(self, cause: str) -> Any:
         """Its result if the process that ran it is gone."""
 
+    def repeats(self, result: Any) -> bool:
+        """Whether this process comes to the result that another one gave."""
+        return bool(self() == result)
+
     def cache_keys(self) -> list[object]:
         """All that decides its result besides the learner and the scenario, as JSON values.
 
@@ -37,8 +63,8 @@ class Job(ABC):
         """
         return []
 
-    def finish(self, result: Any, cache: RunCache | None) -> Any:
-        """What the caller gets. This part runs in the caller's process."""
+    def finish(self, result: Any, cache: RunCache | None, notes: tuple[str, ...]) -> Any:
+        """What the caller gets, given the notes on how it was run. This runs in the caller."""
         return result
 
 
@@ -46,7 +72,7 @@ class Job(ABC):
 class SeedRun(Job):
     """It gives the run, or else the crash report. A higher effort probes further."""
 
-    plan: "Plan"
+    plan: Setup
     seed: int
     effort: int = 0
 
@@ -57,6 +83,16 @@ class SeedRun(Job):
         except LearnerError as error:
             return str(error)
 
+    def repeats(self, result: Trace | str) -> bool:
+        """All rows are compared, since a setting that was lost on the way may matter only late."""
+        if isinstance(result, str):
+            return isinstance(self(), str)
+        learner, scenario, settings = self.plan.learner, self.plan.scenario, self.plan.settings
+        with suppress(LearnerError):
+            here = first_predictions(learner, scenario, self.seed, settings, scenario.n_rows)
+            return np.array_equal(here, result.predictions)
+        return False
+
     def cache_keys(self) -> list[object]:
         """A run that has kept more than these metrics need serves as well."""
         options = self.plan.settings.run_record()
@@ -66,18 +102,97 @@ class SeedRun(Job):
             for kept in product(*(sorted({options[name], True}) for name in extras))
         ]
 
-    def finish(self, result: Trace | str, cache: RunCache | None) -> Run | str:
+    def finish(self, result: Trace | str, cache: RunCache | None, notes: tuple[str, ...]) -> Any:
         if isinstance(result, str):
             return result
-        settings, scoring = self.plan.settings, self.plan.settings.scoring
-        score = partial(settings.score, result, self.plan.scenario, self.seed)
+        settings, scenario = self.plan.settings, self.plan.scenario
+        trace = replace(result, notes=(*result.notes, *notes))
+        score = partial(settings.score, trace, scenario, self.seed)
         if not cache:
-            return Run(self.seed, result, score())
-        # Limits add the judged segmentation, whatever their values.
-        asked = as_json(scoring.metrics), scoring.segmentations, scoring.limits_on() is None
-        card = cache.scores(result, [self.seed, settings.score_record(), asked], score)
-        return Run(self.seed, result, card)
+            return Run(self.seed, trace, score())
+        ignored = dict.fromkeys(("seeds", "max_seeds", "n_jobs", "cache"))
+        asked = settings.record() | ignored, settings.scoring.metrics, scenario.name, notes
+        return Run(self.seed, trace, cache.scores(self.cache_keys()[0], asked, score))
 
     def died(self, cause: str) -> str:
         plan = self.plan
         return f"{plan.learner.name} crashed on {plan.scenario.name}, seed {self.seed}: {cause}"
+
+
+@dataclass
+class Attempt:
+    """What came of a job."""
+
+    result: Any = None
+    error: BaseException | None = None  # raised for whoever asks for this job, and nobody else
+    reads: Reads | None = None  # recorded only for the cache
+    is_death: bool = False  # whether the result only says that the worker is gone
+    obstacle: str = ""  # why the job could not be run faithfully in a worker
+    imported: list[str] = field(default_factory=list)  # the modules that were loaded for it
+    # Each warning's text, its category's module and name, and its file and line.
+    warned: list[tuple[str, str, str, str, int]] = field(default_factory=list)
+
+    def show_warnings(self) -> None:
+        """They have passed the filters already, in the worker."""
+        for text, module, name, file, line in self.warned:
+            category = getattr(sys.modules.get(module), name, UserWarning)
+            warnings.showwarning(category(text), category, file, line)
+
+
+def attempt(job: Job, *, restore: bool = True) -> Attempt:
+    """Run a job in this process. Only a process that ends with the job need not be restored."""
+    with (
+        restoring(job.plan.learner) if restore else nullcontext(),
+        recording_reads() if job.plan.settings.cache else nullcontext() as reads,
+    ):
+        before = set(sys.modules)
+        try:
+            made = Attempt(job(), reads=reads)
+        except InputError as error:
+            made = Attempt(error=error)
+        made.imported = [name for name in list(sys.modules) if name not in before]
+    return made
+
+
+def in_worker(work: Callable[[], Attempt]) -> Attempt:
+    """The attempt, with the errors and warnings that the caller would not see."""
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            made = work()
+        except BaseException as error:
+            error.add_note(traceback.format_exc())
+            made = Attempt(error=error)
+    for one in caught:
+        kind = one.category
+        made.warned += [
+            (str(one.message), kind.__module__, kind.__name__, one.filename, one.lineno)
+        ]
+    return made
+
+
+def pack_job(job: Job) -> bytes:
+    """The job, with the settings of this process that a new one would lack."""
+    sklearn = sys.modules.get("sklearn")
+    conditions = warnings.filters, np.geterr(), sklearn and sklearn.get_config()
+    return pickle.dumps((_INTERPRETER, users_modules(), pack((job, *conditions))))
+
+
+def attempt_packed(packed: bytes) -> Attempt:
+    """Run what `pack_job` gave, in another interpreter."""
+    sender, senders_modules, contents = pickle.loads(packed)
+    if sender == _INTERPRETER:  # loading a class here would overwrite the user's own
+        return Attempt(obstacle="the workers are threads of that process")
+    with ONE_AT_A_TIME, forgetting_imports(), warnings.catch_warnings():
+        before = set(sys.modules)
+        try:
+            job, filters, numpy_errors, sklearn_config = pickle.loads(contents)
+        except Exception as error:
+            return Attempt(obstacle=f"a worker cannot load it ({error!r:.200})")
+        warnings.filters = filters
+        sklearn = sklearn_config and import_module("sklearn").config_context(**sklearn_config)
+        with np.errstate(**numpy_errors), sklearn or nullcontext():
+            made = in_worker(partial(attempt, job))
+        # A module that was imported here lacks whatever the caller has changed in its own.
+        if twice := set(senders_modules) & {*made.imported, *sys.modules.keys() - before}:
+            return Attempt(obstacle=f"a worker would import {min(twice)} afresh")
+    return made

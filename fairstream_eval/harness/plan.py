@@ -5,13 +5,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fairstream_eval.harness.checkpoints import THOROUGH
-from fairstream_eval.harness.jobs import SeedRun
+from fairstream_eval.harness.jobs import SeedRun, Setup
 from fairstream_eval.harness.repetition import SAME_AT_EVERY_SEED
 from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.harness.schedule import Schedule
-from fairstream_eval.harness.settings import Settings
-from fairstream_eval.learners import Learner
-from fairstream_eval.scenario import Scenario
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics.intervals import TAIL
 from fairstream_eval.scores.probed.gaps import ProbedGaps
@@ -49,10 +46,8 @@ def looks(seeds: int, max_seeds: int, max_effort: int = 0) -> list[Look]:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    learner: Learner
-    scenario: Scenario
-    settings: Settings
+class Plan(Setup):
+    """The runs of one learner on one scenario, and the verdict on them."""
 
     def __post_init__(self) -> None:
         self.settings.check(self.scenario)
@@ -66,7 +61,7 @@ class Plan:
     def outcome(self, schedule: Schedule) -> Outcome:
         """Run the seeds. While the verdict is open, probe them further, and then add seeds."""
         settings, independent = self.settings, self.scenario.independent_seeds
-        limits, first = settings.limits_on(self.scenario.name), len(settings.first_seeds)
+        limits, first = settings.limits_for(self.scenario), len(settings.first_seeds)
         run = schedule.results(self.jobs())[0]
         if isinstance(run, Run) and SAME_AT_EVERY_SEED in run.trace.notes:
             first = 1

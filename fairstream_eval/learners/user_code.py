@@ -7,7 +7,7 @@ import re
 import sys
 import sysconfig
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
@@ -39,6 +39,17 @@ def is_users_module(name: str) -> bool:
     if name == "__main__" or (name not in sys.modules and name not in sys.stdlib_module_names):
         return True
     return isinstance(file, str) and is_users_file(file)
+
+
+def users_modules(among: Iterable[str] | None = None) -> list[str]:
+    """The names of the user's loaded modules that have a Python source, except the script."""
+    loaded = {name: sys.modules.get(name) for name in list(sys.modules if among is None else among)}
+    return [
+        name
+        for name, module in loaded.items()
+        if type(module) is ModuleType and module.__name__ == name != "__main__"
+        if str(vars(module).get("__file__")).endswith(".py") and is_users_module(name)
+    ]
 
 
 @contextmanager

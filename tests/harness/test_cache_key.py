@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from fairstream_eval.harness.cache.dependencies import Unknowable
-from fairstream_eval.harness.cache.entries import fingerprint_of
-from fairstream_eval.harness.cache.fingerprint import Fingerprint
-from fairstream_eval.learners import load_learner
+import fairstream_eval as fs
+from fairstream_eval.learners.isolation import Reach
+from tests.learners.small import switch
 
 CELL = """
 import abc, collections, dataclasses, enum, functools, logging, re, threading
@@ -49,7 +48,7 @@ def digest(source, module="__main__"):
     """As a notebook defines things: in no file."""
     cell = {"__name__": module}
     exec(source, cell)
-    return Fingerprint(cell["model"]).digest
+    return Reach(cell["model"]).digest
 
 
 @pytest.mark.parametrize(
@@ -70,7 +69,7 @@ def digest(source, module="__main__"):
         ("model.first = model.second = []", "model.first, model.second = [], []"),
     ],
 )
-@pytest.mark.parametrize("module", ["__main__", "builtins"])
+@pytest.mark.parametrize("module", ["__main__", "not_importable"])
 def test_any_change_to_code_or_state_changes_it(old, new, module):
     assert old in CELL
     assert digest(CELL.replace(old, new), module) != digest(CELL, module)
@@ -81,21 +80,11 @@ def test_what_the_learner_does_not_use_leaves_it_alone():
     assert digest(moved) == digest(CELL)
 
 
-def test_the_command_line_and_the_environment_count_only_if_they_are_read(monkeypatch):
-    readers = ["sys.argv[1]", "os.environ[f'OWN_{name}']", "name"]
-    found = []
-    for value in "12":
-        monkeypatch.setattr(sys, "argv", ["script.py", value])
-        monkeypatch.setenv("OWN_DEPTH", value)
-        found.append([digest(f"import os, sys\nmodel = lambda name: {one}") for one in readers])
-    assert [old == new for old, new in zip(*found, strict=True)] == [False, False, True]
-
-
 def test_it_is_the_same_in_another_process():
-    code = "from tests.harness.cache.test_fingerprint import *; print(digest(CELL))"
+    code = "from tests.harness.test_cache_key import *; print(digest(CELL))"
     other = subprocess.check_output(
         [sys.executable, "-c", code],
-        cwd=Path(__file__).parents[3],
+        cwd=Path(__file__).parents[2],
         env=os.environ | {"PYTHONHASHSEED": "123"},
         text=True,
     )
@@ -110,36 +99,30 @@ def test_fitted_models_count_by_what_they_learnt():
         stream = HoeffdingTreeClassifier(nominal_attributes=["a"])
         stream.learn_one({"a": "text"}, label)  # for a number, river 0.25 keeps an unseeded Random
         batch = DecisionTreeClassifier(random_state=0).fit([[0], [1], [2]], [0, label, 1])
-        return Fingerprint(stream).digest, Fingerprint(batch).digest
+        return Reach(stream).digest, Reach(batch).digest
 
     assert fitted(0) == fitted(0)
     assert not set(fitted(0)) & set(fitted(1))
 
 
-def test_an_unseeded_model_is_the_same_each_time_and_unlike_a_seeded_one():
+def test_an_unseeded_model_is_the_same_each_time_and_unlike_a_seeded_one(tmp_path):
     from river.forest import ARFClassifier
 
-    models = [ARFClassifier(n_models=2, seed=seed) for seed in (None, None, 0)]
-    first, second, seeded = (fingerprint_of(load_learner(model)).digest for model in models)
-    assert first == second != seeded
-    assert models[0].seed is None
+    for seed, entries in [(None, 1), (None, 1), (0, 2)]:
+        model = ARFClassifier(n_models=2, seed=seed, nominal_attributes=["group", "region"])
+        fs.evaluate(model, switch(20), seeds=1, probe=False, n_jobs=1, cache=tmp_path)
+        assert (model.seed, len(list(tmp_path.glob("*.trace")))) == (seed, entries)
 
 
 @pytest.mark.parametrize(
-    ("source", "cause"),
+    ("source", "unseen"),
     [
-        ("model = (x for x in 'ab')", "holds a generator"),
-        ("model = lambda name: globals()[name]", "uses globals"),
-        ("from importlib import import_module as get\nmodel = lambda: get('m')", "import_module"),
-        ("import subprocess\nmodel = lambda: subprocess.run", "uses subprocess"),
-        (f"{CELL}\nhelper(1)", "helper remembers"),
+        (CELL, []),
+        ("model = (x for x in 'ab')", ["a generator"]),
+        (f"{CELL}\nhelper(1)", ["the results that helper remembers"]),
     ],
+    ids=["nothing", "generator", "memory"],
 )
-def test_what_cannot_be_seen_is_not_guessed(source, cause):
-    with pytest.raises(Unknowable, match=cause):
-        digest(source)
-
-
-def test_a_variable_that_only_a_pandas_query_names_counts():
-    cell = "BAR = {}\ndef model(table): return table.eval('skill > @BAR')"
-    assert digest(cell.format(1)) != digest(cell.format(2))
+def test_what_cannot_be_read_is_named(source, unseen):
+    exec(source, cell := {"__name__": "__main__"})
+    assert Reach(cell["model"]).unseen == unseen

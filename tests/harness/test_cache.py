@@ -1,33 +1,54 @@
 import importlib
 import os
 import pickle
+import sqlite3
 import sys
 import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.harness import schedule
-from fairstream_eval.harness.cache import entries
+from fairstream_eval.harness import cache, schedule
 from fairstream_eval.harness.settings import Settings
 from tests.learners.small import switch
-from tests.plugin.models import Fair, Logged, logged_runs
+from tests.plugin.models import Fair, logged_runs
 
 SHORT = switch(50, 50)
+# Only its last row shows its answer, and it loads that answer then, so a replay cannot tell.
 MODEL = """
 {top}
 class Model:
     def __init__(self, seed):
-        with open("runs.log", "a") as log:
-            log.write(f"{{seed}} 0\\n")
-        {inside}
-        self.answer = {answer}
+        self.seed, self.row = seed, 0
+    def learn_one(self, x, y):
+        self.row += 1
     def predict_one(self, x):
-        return self.answer
+        if self.row < 99:
+            return False
+        with open("runs.log", "a") as log:
+            log.write(f"{{self.seed}} 0\\n")
+        {inside}
+        return {answer}
 """
+
+
+class Logged(Fair):
+    """Leaves a line for each run that gets past the rows that are replayed."""
+
+    def __init__(self, seed, log="runs.log"):
+        self.seed, self.log, self.row = seed, log, 0
+
+    def learn_one(self, x, y):
+        self.row += 1
+        if self.row == 99:
+            with open(self.log, "a") as file:
+                file.write(f"{self.seed} 0\n")
 
 
 @pytest.fixture(autouse=True)
@@ -55,14 +76,14 @@ def evaluate(learner=Logged, scenario=SHORT, **options):
 
 def answer(**options):
     result, seeds = evaluate("own_model:Model", **options)
-    return bool(result.outcomes[0].runs[0].trace.predictions[0]), bool(seeds)
+    return bool(result.outcomes[0].runs[0].trace.predictions[-1]), bool(seeds)
 
 
 def test_a_hit_gives_the_same_result_with_no_worker_and_no_scoring(monkeypatch):
     options = {"seeds": 2, "probe": None, "n_jobs": None, "limits": {"demographic_parity": 1}}
     cold, seeds = evaluate(**options)
     assert set(seeds) == {0, 1}
-    monkeypatch.setattr(schedule, "work_through", None)
+    monkeypatch.setattr(schedule, "_open_pool", None)
     monkeypatch.setattr(Settings, "score", lambda *_: pytest.fail("scored again"))
     warm, seeds = evaluate(**options)
     assert seeds == evaluate({"renamed": Logged}, **options)[1] == []
@@ -96,12 +117,10 @@ def test_only_what_decides_a_run_makes_it_run_again():
 
 def test_another_release_of_a_library_or_of_this_package_runs_again(monkeypatch):
     evaluate()
-    release = entries._release
-    monkeypatch.setattr(
-        entries, "_release", lambda name: "new" if name == "numpy" else release(name)
-    )
+    release = cache._release
+    monkeypatch.setattr(cache, "_release", lambda name: "new" if name == "numpy" else release(name))
     assert [evaluate()[1], evaluate()[1]] == [[0], []]
-    monkeypatch.setattr(entries, "_own_source", lambda: "new")
+    monkeypatch.setattr(cache, "_own_source", lambda: "new")
     assert evaluate()[1] == [0]
 
 
@@ -131,18 +150,18 @@ def test_an_edit_to_anything_that_the_learner_loads_is_a_new_run(top, inside, va
 @pytest.mark.parametrize(
     "value",
     [
-        "os.path.exists('data/yes.txt') and Path('data', 'yes' + '.txt').read_text() == '1'",
+        "tried(Path('data', YES)) == '1'",
         "any(file.read_text() == '1' for file in Path('data').iterdir())",
-        "os.path.exists(os.environ['OWN_FILE']) and os.path.getsize(os.environ['OWN_FILE']) == 1",
+        "any(Path(file).read_text() == '1' for file in glob.glob('data/*.txt'))",
         "open('data/' + YES, 'a').close() or Path('data', YES).read_text() == '1'",
     ],
-    ids=["named", "in a listed folder", "named in the environment", "appended to"],
+    ids=["tried", "in a listed folder", "in a searched folder", "appended to"],
 )
-def test_a_file_that_appears_or_changes_is_a_new_run(value, monkeypatch):
-    top = "import os; from pathlib import Path; YES = 'yes.txt'"
+def test_a_file_that_appears_or_changes_is_a_new_run(value):
+    top = "import glob; from pathlib import Path; YES = 'yes.txt'\ndef tried(file):\n"
+    top += "    try: return file.read_text()\n    except OSError: pass"
     Path("own_model.py").write_text(MODEL.format(top=top, inside="", answer=value))
     Path("data").mkdir()
-    monkeypatch.setenv("OWN_FILE", "data/yes.txt")
     assert answer() == (False, True)
     for text in ("1", "no"):
         Path("data/yes.txt").write_text(text)
@@ -155,16 +174,6 @@ def test_a_learner_that_answers_by_a_count_in_a_file_runs_every_time():
     Path("own_model.py").write_text(MODEL.format(top=top, inside=inside, answer="count == 1"))
     Path("count.txt").write_text("0")
     assert [answer(), answer()] == [(True, True), (False, True)]
-
-
-def test_an_edit_to_a_file_that_the_run_made_is_a_new_run():
-    top = "from pathlib import Path; FILE = Path('tuned.txt')"
-    inside = "FILE.exists() or FILE.write_text('yes')"
-    value = "FILE.read_text() == 'yes'"
-    Path("own_model.py").write_text(MODEL.format(top=top, inside=inside, answer=value))
-    assert [answer(), answer()] == [(True, True), (True, False)]
-    Path("tuned.txt").write_text("no")
-    assert answer() == (False, True)
 
 
 def test_a_patch_to_a_library_is_a_new_run(monkeypatch):
@@ -189,24 +198,15 @@ def test_a_file_that_the_learner_reads_and_saves_again_still_counts():
         assert [answer(), answer()] == [(text == "2", True), (text == "2", False)]
 
 
-def test_an_edit_that_python_misses_does_not_file_the_old_result_under_the_new_code(monkeypatch):
-    monkeypatch.setattr(sys, "dont_write_bytecode", False)
-    inside = "from own_helper import YES"
-    Path("own_model.py").write_text(MODEL.format(top="", inside=inside, answer="bool(YES)"))
-    for value, second, expected in [(1, 10, True), (0, 10, True), (0, 20, False)]:
-        Path("own_helper.py").write_text(f"YES = {value}")
-        os.utime("own_helper.py", (second, second))
-        forget_modules()
-        assert answer() == (expected, True)
-
-
 def test_a_setting_that_changes_at_run_time_is_a_new_run(monkeypatch):
-    value = "own_helper.YES and not os.environ.get('OWN_SWITCH')"
+    value = "own_helper.YES and not os.getenv('own_switch'.upper())"
     Path("own_model.py").write_text(
         MODEL.format(top="import os", inside="import own_helper", answer=value)
     )
     Path("own_helper.py").write_text("YES = True")
-    answer()
+    monkeypatch.syspath_prepend(Path.cwd())
+    importlib.import_module("own_helper")
+    assert answer() == (True, True)
     sys.modules["own_helper"].YES = False
     assert answer() == (False, True)
     sys.modules["own_helper"].YES = True
@@ -227,14 +227,6 @@ def test_a_module_edited_after_its_import_does_not_file_the_old_result_under_the
         assert answer() == (expected, True)
 
 
-def test_what_cannot_be_known_runs_every_time(caplog):
-    value = "importlib.import_module('own_' + 'helper').YES"
-    Path("own_model.py").write_text(MODEL.format(top="import importlib", inside="", answer=value))
-    Path("own_helper.py").write_text("YES = True")
-    assert answer() == answer() == (True, True)
-    assert "not cached, because it uses import_module" in caplog.text
-
-
 def test_an_interrupted_call_resumes_and_a_crash_is_not_kept():
     class Stopping(Logged):
         def __init__(self, seed):
@@ -247,7 +239,7 @@ def test_an_interrupted_call_resumes_and_a_crash_is_not_kept():
         evaluate(Stopping, seeds=4)
     Path("stop/hard").rename("stop/soft")
     with pytest.warns(RuntimeWarning, match="crashed"):
-        assert evaluate(Stopping, seeds=4)[1] == [2, 3]
+        assert evaluate(Stopping, seeds=4)[1] == [3]
     Path("stop/soft").rmdir()
     assert evaluate(Stopping, seeds=4)[1] == [2]
 
@@ -283,7 +275,108 @@ def test_calls_at_the_same_time_share_a_folder():
     assert not list(Path("runs").glob(".*"))
 
 
-def test_a_folder_that_cannot_be_made_is_refused_before_any_run():
+BUILT = """
+import os, sqlite3
+import pyarrow.parquet as pq
+class Model:
+    def __init__(self):
+        self.answer, self.row = {answer}, 0
+    def learn_one(self, x, y):
+        self.row += 1
+    def predict_one(self, x):
+        return self.answer and self.row == 99
+"""
+
+
+def write_parquet(value):
+    pd.DataFrame({"yes": [value]}).to_parquet("side")
+
+
+def write_sqlite(value):
+    with closing(sqlite3.connect("side")) as database:
+        database.execute(f"pragma user_version = {value:d}")
+
+
+@pytest.mark.parametrize(
+    ("write", "read"),
+    [
+        (write_parquet, "pq.read_table('side', use_threads=False)['yes'][0].as_py()"),
+        (write_sqlite, "sqlite3.connect('side').execute('pragma user_version').fetchone()[0]"),
+        (lambda yes: Path("side").touch() if yes else None, "os.path.exists('side')"),
+    ],
+    ids=["parquet", "sqlite", "a file's presence"],
+)
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_what_a_model_loads_unseen_counts_although_it_matters_only_late(write, read):
+    Path("own_model.py").write_text(BUILT.format(answer=read))
+    for value in (False, True):
+        write(value)
+        assert answer()[0] == value
+
+
+def test_the_replay_finds_a_change_that_nothing_else_shows():
+    class Peeking(Logged):
+        def predict_one(self, x):
+            return os.path.exists("yes")
+
+    assert [evaluate(Peeking)[1], evaluate(Peeking)[1]] == [[0], []]
+    Path("yes").touch()
+    assert evaluate(Peeking)[1] == [0]
+
+
+def test_a_model_that_notes_the_time_is_cached():
+    class Timed(Logged):
+        def __init__(self, seed):
+            super().__init__(seed)
+            self.start = time.perf_counter_ns()
+
+    assert [evaluate(Timed)[1], evaluate(Timed)[1]] == [[0], []]
+
+
+def test_the_user_can_name_a_file_a_folder_or_a_text():
+    Path("folder/inner").mkdir(parents=True)
+
+    def ran(version="1"):
+        return bool(evaluate(cache_depends_on=["file", Path("folder"), version])[1])
+
+    assert [ran(), ran(), ran("2")] == [True, False, True]
+    for file in ("file", "folder/inner/file"):
+        for text in "ab":
+            Path(file).write_text(text)
+            assert [ran(), ran()] == [True, False]
+
+
+def test_a_module_that_is_imported_by_a_computed_name_counts():
+    value = "importlib.import_module('own_' + 'helper').YES"
+    Path("own_model.py").write_text(MODEL.format(top="import importlib", inside="", answer=value))
+    for yes in (True, False):
+        Path("own_helper.py").write_text(f"YES = {yes}")
+        assert [answer(), answer()] == [(yes, True), (yes, False)]
+
+
+def test_editing_a_learner_leaves_a_built_in_competitor_cached():
+    for value in (True, False):
+        Path("own_model.py").write_text(MODEL.format(top="", inside="", answer=value))
+        forget_modules()
+        assert evaluate(["own_model:Model", "hoeffding-tree"])[1] == [0]
+    assert len(list(Path("runs").glob("*.trace"))) == 3
+
+
+def test_a_learner_whose_state_cannot_be_read_runs_every_time(caplog):
+    top = "ANSWERS = (True for _ in range(9))"
+    Path("own_model.py").write_text(MODEL.format(top=top, inside="", answer="next(ANSWERS)"))
+    assert answer() == answer() == (True, True)
+    assert "not cached: the learner holds a generator" in caplog.text
+
+
+def test_a_cache_that_cannot_be_written_costs_only_a_note():
+    Path("file").touch()
+    (outcome,) = evaluate(cache="file/runs", limits={"demographic_parity": 1})[0].outcomes
+    assert outcome.verdict is not None
+    assert any("not cached: cannot write" in note for note in outcome.runs[0].trace.notes)
+
+
+def test_a_file_in_place_of_the_folder_is_refused_before_any_run():
     Path("runs").touch()
     with pytest.raises(fs.InputError, match="cannot use runs as the cache"):
         evaluate()

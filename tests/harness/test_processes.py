@@ -1,8 +1,9 @@
 import asyncio
-import importlib
+import multiprocessing
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -11,18 +12,19 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import joblib
 import numpy as np
 import psutil
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.harness.processes import child, private_joblib, workers
+from fairstream_eval.harness import schedule
+from fairstream_eval.harness.plan import Plan
+from fairstream_eval.harness.settings import Settings
 from tests.learners.small import switch
-from tests.plugin.models import Fair, Killer, Logged, logged_runs
+from tests.plugin.models import Fair, Killer, Logged, Sleeper, logged_runs
 
 SHORT = switch(100, 100)
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[2]
 QUICK = {"probe": False, "segmentations": ["full"]}
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 
@@ -45,14 +47,25 @@ def frame(log):
     return frame
 
 
-@pytest.fixture(params=[pytest.param(True, marks=on_linux), False], ids=["fork", "interpreter"])
-def either_child(request, monkeypatch):
-    monkeypatch.setattr(child, "can_fork", lambda learner: request.param)
+@pytest.fixture
+def beside_a_thread():
+    """Linux then takes the path of macOS, Windows and Jupyter."""
+    done = threading.Event()
+    (thread := threading.Thread(target=done.wait)).start()
+    yield
+    done.set()
+    thread.join()
+
+
+@pytest.fixture(params=[pytest.param("forking", marks=on_linux), "beside_a_thread"])
+def either_child(request):
+    request.getfixturevalue(request.param)
 
 
 @pytest.fixture
 def forking(monkeypatch):
-    monkeypatch.setattr(child, "can_fork", lambda learner: sys.platform == "linux")
+    """Whatever threads earlier tests have left."""
+    monkeypatch.setattr(schedule, "_can_fork", lambda: sys.platform == "linux")
 
 
 def processes(log):
@@ -82,6 +95,10 @@ def evaluate(action, **options):
     return fs.evaluate(Acting, SHORT, seeds=1, **QUICK, **options)
 
 
+def notes_on_processes(result):
+    return [note for note in result.outcomes[0].runs[0].trace.notes if "calling process" in note]
+
+
 def test_children_give_the_same_result_outlive_a_death_and_leave(frame, log, either_child):
     serial = frame(n_jobs=1)
     assert not processes(log)
@@ -89,30 +106,6 @@ def test_children_give_the_same_result_outlive_a_death_and_leave(frame, log, eit
         assert frame(Killer).equals(serial)
     assert processes(log)
     assert not any(map(psutil.pid_exists, processes(log)))
-
-
-def test_a_child_has_the_callers_configuration_and_filters(either_child, tmp_path, monkeypatch):
-    import sklearn
-
-    (tmp_path / "late_settings.py").write_text("BAR = 1")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(importlib.import_module("late_settings"), "BAR", 2)
-
-    def look():
-        from late_settings import BAR
-
-        assert BAR == 2
-        assert sklearn.get_config()["working_memory"] == 7
-        assert np.geterr()["under"] == "raise"
-        warnings.warn("last", FutureWarning, stacklevel=1)
-
-    with (
-        sklearn.config_context(working_memory=7),
-        np.errstate(under="raise"),
-        warnings.catch_warnings(action="error", category=FutureWarning),
-        pytest.raises(fs.LearnerError, match="FutureWarning: last"),
-    ):
-        evaluate(look)
 
 
 def test_a_learners_warning_reaches_the_caller(forking):
@@ -140,18 +133,19 @@ def cancel():
     raise asyncio.CancelledError
 
 
+def sleep():
+    time.sleep(60)
+
+
+def spin():
+    while True:
+        pass
+
+
 def retry_for_ever():
     while True:
         try:  # noqa: SIM105
             time.sleep(10)
-        except:  # noqa: E722
-            pass
-
-
-def retry_the_retries():
-    while True:
-        try:  # noqa: SIM105
-            retry_for_ever()
         except:  # noqa: E722
             pass
 
@@ -162,28 +156,15 @@ def retry_the_retries():
         (lambda: os._exit(0), {}, "its process died"),
         (cancel, {}, r"learning row 0.*in cancel.*CancelledError"),
         (cancel, {"n_jobs": 1}, r"learning row 0.*in cancel.*CancelledError"),
-        (retry_for_ever, {"time_limit": 0.2}, "hung.*no progress for 0.2 s"),
-        (retry_for_ever, {"time_limit": 0.2, "n_jobs": 1}, "hung.*in retry_for_ever"),
-        (retry_the_retries, {"time_limit": 0.1}, "its process hung"),
+        (sleep, {"time_limit": 0.2}, "hung.*learning row 0.*in sleep.*no progress for 0.2 s"),
+        (sleep, {"time_limit": 0.2, "n_jobs": 1}, "hung.*learning row 0.*in sleep"),
+        (spin, {"time_limit": 0.2, "n_jobs": 1}, "hung.*learning row 0.*in spin"),
+        (retry_for_ever, {"time_limit": 0.1}, "process hung.*in retry_for_ever.*for 0.1 s"),
     ],
 )
 def test_every_way_to_fail_is_a_crash(forking, action, options, report):
-    tracer = sys.gettrace()
     with pytest.raises(fs.LearnerError, match=re.compile(report, re.DOTALL)):
         evaluate(action, **options)
-    assert sys.gettrace() is tracer
-
-
-@pytest.mark.parametrize("n_jobs", [None, 1])
-def test_a_hang_is_found_when_called_from_another_thread(n_jobs, tmp_path):
-    def wait_for_release():
-        while not (tmp_path / "release").exists():
-            time.sleep(0.01)
-
-    with ThreadPoolExecutor(1) as pool:
-        error = pool.submit(evaluate, wait_for_release, time_limit=0.3, n_jobs=n_jobs).exception()
-    (tmp_path / "release").touch()
-    assert re.search(r"(?s)hung.*in wait_for_release", str(error))
 
 
 @on_linux
@@ -199,21 +180,49 @@ def test_a_learner_that_forks_and_dies_fails_and_its_fork_is_ended(forking, log)
     assert all_end(processes(log))
 
 
-def test_the_private_names_of_joblib_are_still_there():
-    from joblib._dask import DaskDistributedBackend
-    from joblib.externals.loky.backend.process import LokyProcess
+def test_a_new_interpreter_has_the_callers_configuration_and_filters(beside_a_thread):
+    import sklearn
 
-    assert private_joblib.interpreter_process() is LokyProcess
-    assert private_joblib.active_backend()[0] is None
-    assert DaskDistributedBackend.__name__ == private_joblib.DASK
-    with joblib.parallel_config(backend="threading", n_jobs=3):
-        backend, n_jobs = private_joblib.active_backend()
-    assert (backend.supports_return_generator, n_jobs) == (True, 3)
+    def look():
+        assert sklearn.get_config()["working_memory"] == 7
+        assert np.geterr()["under"] == "raise"
+        with pytest.raises(FutureWarning):
+            warnings.warn("soon", FutureWarning, stacklevel=1)
+
+    with (
+        sklearn.config_context(working_memory=7),
+        np.errstate(under="raise"),
+        warnings.catch_warnings(action="error", category=FutureWarning),
+    ):
+        assert not notes_on_processes(evaluate(look))
 
 
-def test_a_learner_that_cannot_be_pickled_still_runs(either_child):
-    lock = threading.Lock()
-    assert evaluate(lock.locked).outcomes[0].runs
+def test_a_learner_that_cannot_be_pickled_runs_here_with_a_note(beside_a_thread):
+    numbers = (number for number in range(999))
+    (note,) = notes_on_processes(evaluate(lambda: next(numbers)))
+    assert "cannot pickle 'generator'" in note
+
+
+@pytest.mark.parametrize("n_jobs", [None, 1])
+def test_a_hang_is_found_when_called_from_another_thread(n_jobs):
+    with ThreadPoolExecutor(1) as pool:
+        error = pool.submit(evaluate, spin, time_limit=0.2, n_jobs=n_jobs).exception()
+    assert re.search(r"(?s)hung.*in spin", str(error))
+
+
+def test_a_worker_that_dies_just_before_it_is_killed_is_no_error(forking, monkeypatch):
+    def kill_as_on_windows(pid, number, kill=os.kill):
+        kill(pid, number)
+        raise PermissionError
+
+    monkeypatch.setattr(os, "kill", kill_as_on_windows)
+    plan = Plan(fs.load_learner(Sleeper, params={"log": os.devnull}), SHORT, Settings())
+    with (
+        pytest.raises(KeyboardInterrupt),
+        schedule.Schedule((), 2, lambda *_: signal.raise_signal(signal.SIGINT)) as work,
+    ):
+        work.results(plan.jobs())
+    assert not multiprocessing.active_children()
 
 
 def test_a_learner_can_use_a_thread_that_the_caller_started():
@@ -245,7 +254,7 @@ assert "scipy.fft" in sys.modules
 
 
 @on_linux
-def test_forks_inherit_late_imports_and_are_not_used_for_polars(tmp_path):
+def test_forks_inherit_late_imports_and_one_that_waits_for_polars_is_replaced(tmp_path):
     pytest.importorskip("polars")
     (tmp_path / "late.py").write_text(LATE)
     command = [sys.executable, "-W", "error::RuntimeWarning", tmp_path / "late.py"]
@@ -264,20 +273,6 @@ def test_children_do_not_outlive_a_killed_caller(log):
         caller.kill()
     assert len(processes(log)) == 2
     assert all_end(processes(log))
-
-
-def test_another_joblib_backend_is_used(frame, monkeypatch):
-    serial, threads, attempt_packed = frame(n_jobs=1), set(), workers.attempt_packed
-
-    def spy(packed):
-        threads.add(threading.current_thread())
-        return attempt_packed(packed)
-
-    monkeypatch.setattr(workers, "attempt_packed", spy)
-    with joblib.parallel_config(backend="threading", n_jobs=2):
-        assert frame().equals(serial)
-    assert threads
-    assert threading.current_thread() not in threads
 
 
 ON_DASK = """

@@ -1,0 +1,88 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+SCRIPT = """
+import json, threading
+import joblib, numpy as np
+from distributed import Client, LocalCluster
+from river import dummy
+from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
+import awkward, fairstream_eval as fs
+
+declared = fs.load_scenario("stationary").declaration
+short = fs.parse_scenario(declared | {"timeline": [declared["timeline"][0] | {"rows": 200}]})
+awkward.setting = dummy.setting = awkward.LATE
+learners = [one for one in vars(awkward).values() if hasattr(one, "predict_one")]
+learners = [one for one in learners if one not in (awkward.Counting, awkward.Patched)]
+learners.append(awkward.closure())
+answers = {}
+
+def run(way, **options):
+    options |= {"seeds": 2, "probe": False, "segmentations": ["full"], "time_limit": 30}
+    outcomes = list(fs.evaluate(learners, short, **options).outcomes)
+    # A patch of river keeps every learner out of new interpreters, so it is made for one alone.
+    original = dummy.PriorClassifier.predict_one
+    dummy.PriorClassifier.predict_one = lambda self, x: self.n < awkward.LATE
+    outcomes += fs.evaluate(awkward.Patched, short, **options).outcomes
+    dummy.PriorClassifier.predict_one = original
+    answers[way] = {
+        one.learner: {
+            "accepted": [int(run.trace.predictions.sum()) for run in one.runs],
+            "here": any("calling process" in note for note in one.runs[0].trace.notes),
+        }
+        for one in outcomes
+    }
+
+def fit(threads):
+    with threadpool_limits(threads, "openmp"):
+        rows = np.random.default_rng(0).normal(size=(2_000, 2))
+        awkward.Compiled.clusters = KMeans(2, n_init=1, random_state=0).fit(rows)
+
+fit(1)
+run("by default")
+run("in one process", n_jobs=1)
+fit(2)
+run("after OpenMP")
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+run("beside a thread", n_jobs=2)
+local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # its health pages
+with (
+    LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster,
+    Client(cluster),
+    joblib.parallel_config(backend="dask"),
+):
+    run("on Dask")
+print(json.dumps(answers))
+"""
+
+
+def test_each_awkward_learner_gives_one_answer_however_it_is_run(tmp_path):
+    shutil.copy(Path(__file__).with_name("awkward_learners.py"), tmp_path / "awkward.py")
+    command = [sys.executable, "-c", SCRIPT]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    answers = json.loads(done.stdout)
+    assert [len(learners) for learners in answers.values()] == [13] * 5
+    wrong = {
+        (way, name): found["accepted"]
+        for way, learners in answers.items()
+        for name, found in learners.items()
+        if found["accepted"] != [180, 180]
+    }
+    assert not wrong
+    for way in ("beside a thread", "on Dask"):
+        assert {name for name, found in answers[way].items() if found["here"]} == {
+            "SettingByComputedName",
+            "SettingImportedLate",
+            "SettingOfALibrary",
+            "BoundToItsThread",
+            "Remembering",
+            "InAClosure",  # a pickle gives each method a variable of its own
+            "Patched",
+        }
+    assert "Patched: the learner ran in the calling process, because" in done.stderr
