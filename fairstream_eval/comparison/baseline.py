@@ -79,10 +79,29 @@ class Baseline:
 
     def read(self, missing_ok: bool = False) -> dict[tuple[str, str], Entry]:
         """The entries, by the names of their learner and scenario."""
-        entries = _read_entries(self.path)
-        if not (entries or missing_ok or self.path.exists()):
-            raise InputError(f"the baseline {self.path} does not exist. {_RECORD}")
-        return entries
+        path = self.path
+        try:
+            content = json.loads(path.read_bytes())
+            if not isinstance(content, dict) or content.get("format") != _FORMAT:
+                raise InputError(f"{path} is not a baseline file.")
+            check_version(f"the baseline {path}", content["version"], _VERSION)
+            return {
+                (learner, scenario): _decode(stored)
+                for learner, scenarios in content["learners"].items()
+                for scenario, stored in scenarios.items()
+            }
+        except FileNotFoundError:
+            if missing_ok:
+                return {}
+            raise InputError(f"the baseline {path} does not exist. {_RECORD}") from None
+        except OSError as error:
+            raise InputError(f"cannot read the baseline {path}: {error.strerror}.") from None
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            remedy = "Restore it, or delete it and record it again."
+            raise InputError(f"the baseline {path} is damaged: {cause}. {remedy}") from None
 
     def recorded(self, plan: Plan) -> Entry:
         """The plan's entry, if it was recorded on the same streams and under the same settings."""
@@ -137,13 +156,6 @@ class Baseline:
         lines.append("If this is intended, record it with --fairstream-update.")
         raise AssertionError("\n".join(lines))
 
-    def compare(self, old: Entry, plan: Plan, outcome: Outcome) -> str | None:
-        try:
-            self.check(plan, outcome)
-        except AssertionError as error:
-            return str(error)
-        return None
-
     def update(self, outcomes: Mapping[Plan, Outcome]) -> None:
         """Replace these entries and keep all others, also those that another run is writing."""
         from filelock import SoftFileLock, Timeout
@@ -154,7 +166,7 @@ class Baseline:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             with unwinding_on_sigterm(), SoftFileLock(lock, timeout=_LOCK_SECONDS):
-                write_text(path, _as_text({**_read_entries(path), **entries}))
+                write_text(path, _as_text({**self.read(missing_ok=True), **entries}))
         except Timeout:
             raise InputError(f"cannot write {path}: if no run is at it, delete {lock}.") from None
         except OSError as error:
@@ -328,32 +340,6 @@ def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} from {old[name]} to {new[name]}" for name in changed)
 
 
-def _read_entries(path: Path) -> dict[tuple[str, str], Entry]:
-    """The entries by learner and scenario. A file that does not exist has none."""
-    try:
-        content = json.loads(path.read_bytes())
-        if not isinstance(content, dict) or content.get("format") != _FORMAT:
-            raise InputError(f"{path} is not a baseline file.")
-        check_version(f"the baseline {path}", content["version"], _VERSION)
-        return {
-            (learner, scenario): _decode(stored)
-            for learner, scenarios in content["learners"].items()
-            for scenario, stored in scenarios.items()
-        }
-    except FileNotFoundError:
-        return {}
-    except OSError as error:
-        raise InputError(f"cannot read the baseline {path}: {error.strerror}.") from None
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(
-            f"the baseline {path} is damaged: {cause}."
-            " Restore it, or delete it and record it again."
-        ) from None
-
-
 def _decode(stored: Mapping[str, Any]) -> Entry:
     scores = {name: [float(value) for value in row] for name, row in stored["scores"].items()}
     lengths = {len(row) for row in scores.values()}
@@ -365,24 +351,17 @@ def _decode(stored: Mapping[str, Any]) -> Entry:
     return Entry(*parts, seeds, scores, errors)
 
 
-def _encode(entry: Entry) -> dict[str, Any]:
-    return {
-        "fingerprint": {"scenario": entry.scenario, "settings": entry.settings},
-        "versions": entry.versions,
-        "seeds": entry.seeds,
-        # JSON has no NaN or infinity, so those are stored as text.
-        "scores": {
-            name: [value if math.isfinite(value) else str(value) for value in row]
-            for name, row in entry.scores.items()
-        },
-        **({} if entry.errors is None else {"errors": entry.errors}),
-    }
-
-
 def _as_text(entries: Mapping[tuple[str, str], Entry]) -> str:
     learners: dict[str, dict[str, Any]] = {}
     for (learner, scenario), entry in entries.items():
-        learners.setdefault(learner, {})[scenario] = _encode(entry)
+        stored = {name: value for name, value in vars(entry).items() if value is not None}
+        stored["fingerprint"] = {name: stored.pop(name) for name in ("scenario", "settings")}
+        # JSON has no NaN or infinity, so those are stored as text.
+        stored["scores"] = {
+            name: [value if math.isfinite(value) else str(value) for value in row]
+            for name, row in entry.scores.items()
+        }
+        learners.setdefault(learner, {})[scenario] = stored
     content = {"format": _FORMAT, "version": _VERSION, "learners": learners}
     text = json.dumps(content, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
     # Each score gets one line, for diffs. No name can match, as JSON escapes its breaks.

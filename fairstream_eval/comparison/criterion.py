@@ -1,13 +1,14 @@
 """The score that learners are compared by, and the outcomes arranged for a comparison."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Protocol, Self
 
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome
+from fairstream_eval.harness.settings import Settings
 from fairstream_eval.harness.settings.scoring import import_metrics
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric
@@ -176,7 +177,14 @@ def display_names(outcomes: Sequence[Outcome]) -> dict[str, str]:
 
 
 def differing_settings(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
-    """For each outcome, the settings that change scores and are not the same in all of them."""
-    records = [o.settings.score_record() if o.settings else {} for o in outcomes]
-    known = [record for record in records if record]
-    return [{k: v for k, v in own.items() if any(r[k] != v for r in known)} for own in records]
+    """For each outcome, the strength and settings that change scores and differ among these."""
+    records = [
+        {"strength": o.strength, **(o.settings or Settings()).score_record()} for o in outcomes
+    ]
+    return [{k: v for k, v in own.items() if any(r[k] != v for r in records)} for own in records]
+
+
+def with_values(name: str, values: Mapping[str, object]) -> str:
+    """A name followed by settings, as in `tree (label_delay=500)`."""
+    listed = ", ".join(f"{key}={value}" for key, value in values.items())
+    return f"{name} ({listed})" if values else name

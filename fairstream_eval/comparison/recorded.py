@@ -34,8 +34,7 @@ class Recorded:
 
     Examples:
         >>> import fairstream_eval as fs
-        >>> fs.Recorded("farf/{scenario}-{seed}.out").file("debiasing", 2).name
-        'debiasing-2.out'
+        >>> learners = {"FARF": fs.Recorded("farf/{scenario}-{seed}.out"), "FABBOO": "fabboo"}
     """
 
     path: StrPath
@@ -46,18 +45,6 @@ class Recorded:
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
             raise InputError(f"Recorded takes a path, not a {type(self.path).__name__}.")
-
-    def file(self, scenario: str, seed: int | str) -> Path:
-        """Find the predictions on one stream.
-
-        Args:
-            scenario: The scenario's name.
-            seed: The stream's seed.
-
-        Returns:
-            The path, with its placeholders filled in.
-        """
-        return Path(str(self.path).replace("{seed}", str(seed)).replace("{scenario}", scenario))
 
 
 def recorded_outcomes(
@@ -80,7 +67,7 @@ def _outcome(recorded: Recorded, name: str, scenario: Scenario, settings: Settin
             )
         seeds = seeds[:1]
     runs = tuple(_run(recorded, scenario, seed, settings) for seed in seeds)
-    limits, independent = settings.limits_on(scenario.name), scenario.independent_seeds
+    limits, independent = settings.limits_for(scenario), scenario.independent_seeds
     verdict = limits and judge([run.card for run in runs], limits, independent=independent)
     return Outcome(
         name,
@@ -90,6 +77,7 @@ def _outcome(recorded: Recorded, name: str, scenario: Scenario, settings: Settin
         independent_seeds=independent,
         source=str(recorded.path),
         fingerprint=scenario.fingerprint,
+        strength=scenario.strength,
         recorded=True,
         settings=settings,
     )
@@ -98,7 +86,9 @@ def _outcome(recorded: Recorded, name: str, scenario: Scenario, settings: Settin
 def _run(recorded: Recorded, scenario: Scenario, seed: int, settings: Settings) -> Run:
     from fairstream_eval.tables.logs import read_predictions
 
-    path = recorded.file(scenario.name, seed)
+    path = Path(
+        str(recorded.path).replace("{seed}", str(seed)).replace("{scenario}", scenario.name)
+    )
     if not path.exists():
         raise InputError(
             f"{path} does not exist. It should hold the predictions on {scenario.name} at seed"
@@ -122,4 +112,5 @@ def _run(recorded: Recorded, scenario: Scenario, seed: int, settings: Settings) 
         harmful=stream.schema.harmful,
         in_order=scenario.order != "file" or scenario.timed,
     )
-    return Run(seed, trace, settings.score(trace, scenario, seed))
+    card = settings.score(trace, scenario, seed)
+    return Run(seed, card.trace, card)

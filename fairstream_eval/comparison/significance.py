@@ -17,6 +17,7 @@ from fairstream_eval.comparison.criterion import (
     display_names,
     outcomes_of,
     scored_definitions,
+    with_values,
 )
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome, Run
@@ -169,18 +170,15 @@ def mean_and_margin(gaps: Sequence[float], tail: float = TAIL) -> tuple[float, f
 
 def _labels(outcomes: Sequence[Outcome]) -> list[str]:
     """Each learner's name, with whatever tells it from the others on its scenario."""
-    labels = {}
+    labels = [outcome.learner for outcome in outcomes]
     for scenario in {outcome.scenario for outcome in outcomes}:
-        rivals = {k: o for k, o in enumerate(outcomes) if o.scenario == scenario}
-        names = [
-            outcome.learner + f" ({', '.join(f'{k}={v}' for k, v in own.items())})" * bool(own)
-            for outcome, own in zip(
-                rivals.values(), differing_settings([*rivals.values()]), strict=True
-            )
-        ]
-        for place, (position, name) in enumerate(zip(rivals, names, strict=True), 1):
-            labels[position] = name + f" #{names[:place].count(name)}" * (names.count(name) > 1)
-    return [labels[position] for position in range(len(outcomes))]
+        rivals = [i for i, outcome in enumerate(outcomes) if outcome.scenario == scenario]
+        for i, own in zip(rivals, differing_settings([outcomes[i] for i in rivals]), strict=True):
+            labels[i] = with_values(labels[i], own)
+        names = [labels[i] for i in rivals]
+        for place, i in enumerate(rivals, 1):
+            labels[i] += f" #{names[:place].count(labels[i])}" * (names.count(labels[i]) > 1)
+    return labels
 
 
 def _same_rows(first: Run, second: Run) -> bool:
@@ -221,7 +219,11 @@ def _interval_from_blocks(
         # More seeds bring no more rows, so they shrink only the variance between the seeds.
         of_rows = (_FOLDS - 1) * folds.var(axis=1).mean()
     of_seeds = variance(gaps) / len(gaps) if len(gaps) > 1 else 0
-    margin = t_quantile(TAIL, _FOLDS - 1) * math.sqrt(of_rows + of_seeds)
+    degrees = _FOLDS - 1
+    if of_seeds and math.isfinite(of_rows):  # This is Welch and Satterthwaite's formula.
+        parts = of_rows**2 / degrees + of_seeds**2 / (len(gaps) - 1)
+        degrees = round((of_rows + of_seeds) ** 2 / parts)
+    margin = t_quantile(TAIL, degrees) * math.sqrt(of_rows + of_seeds)
     # The margin is that of plain counts on the log. A probed or corrected score has errors of its
     # own, so the interval holds both.
     low, high = sorted([fmean(gaps), float(folds.mean())])

@@ -14,6 +14,7 @@ from fairstream_eval.comparison.criterion import (
     differing_settings,
     display_names,
     outcomes_of,
+    with_values,
 )
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome
@@ -35,16 +36,12 @@ def score_table(
     outcomes: Sequence[Outcome], metric: Metrics = None, segmentation: str | None = None
 ) -> TextTable:
     """A column for each learner, and a row for each scenario, or for each of its metrics."""
-    several = isinstance(metric, list | tuple) and len(metric) > 0
-    criteria = [
-        Criterion.among(outcomes, each, None if several else segmentation)
-        for each in (metric if several else [metric])
-    ]
-    # In a list of metrics, the segmentation is that of the fairness metrics alone.
-    criteria = [
-        Criterion.among(outcomes, c.name, segmentation) if isinstance(c.definition, Metric) else c
-        for c in criteria
-    ]
+    listed: Sequence[Any] = metric if isinstance(metric, list | tuple) and metric else [metric]
+    several, criteria = len(listed) > 1, []
+    for each in listed:
+        # Among several metrics, the segmentation is meant for the fairness metrics alone.
+        plain = several and isinstance(Criterion.among(outcomes, each).definition, Measure)
+        criteria.append(Criterion.among(outcomes, each, None if plain else segmentation))
     rows: list[Row] = []
     for scenario, row in by_scenario(outcomes).items():
         rows += [scenario] * several
@@ -127,7 +124,7 @@ class Sweep:
             A row for each scenario and setting, and a column for each learner.
         """
         named = zip(self.outcomes, self.conditions, strict=True)
-        outcomes = [replace(o, scenario=_with_values(o.scenario, own)) for o, own in named]
+        outcomes = [replace(o, scenario=with_values(o.scenario, own)) for o, own in named]
         return score_table(outcomes, metric, segmentation)
 
     def plot(self, metric: str | Metric | None = None, x: str | None = None) -> "Figure":
@@ -149,16 +146,13 @@ class Sweep:
             raise unknown("column", x, self.conditions[0])
         rows = []
         for outcome, own in zip(self.outcomes, self.conditions, strict=True):
-            line = _with_values(names[outcome.learner], {k: v for k, v in own.items() if k != x})
+            line = with_values(names[outcome.learner], {k: v for k, v in own.items() if k != x})
             rows.append((outcome.scenario, line, own[x], *_mean_and_sd(outcome, criterion)))
         frame = pd.DataFrame(rows, columns=["scenario", "learner", "x", "value", "sd"])
         if frame["x"].dtype.kind in "iuf" and frame["x"].notna().all():
             frame = frame.sort_values("x", kind="stable")
         else:  # Other values stand side by side, in the order given.
             frame["x"] = [one_line(str(own[x])).replace("$", r"\$") for own in self.conditions]
-        # Scenarios that differ in a strength may each have a name of their own.
-        if not frame.duplicated(["learner", "x"]).any() and frame["scenario"].nunique() > 1:
-            frame["scenario"] = ""
         y = f"{metric_name(criterion.name)} ({criterion.segmentation})"
         return plot_lines(frame, dict.fromkeys(row[1] for row in rows), metric_name(x), y)
 
@@ -174,10 +168,12 @@ def join(
 ) -> Sweep:
     """Join the results of several calls of `evaluate`. Settings that differ become columns.
 
+    So does the scenarios' strength.
+
     Args:
         results: What each call returned.
-        columns: Whatever else was varied, such as a scenario's strength or a learner's parameter,
-            with one value for each result.
+        columns: Whatever else was varied, such as a learner's parameter, with one value for each
+            result.
 
     Returns:
         The sweep, which has `to_frame`, `table` and `plot`.
@@ -207,14 +203,10 @@ def join(
     outcomes = [outcome for part in parts for outcome in part]
     own = [{k: v[i] for k, v in given.items()} for i, part in enumerate(parts) for _ in part]
     conditions = [{**a, **b, **a} for a, b in zip(own, differing_settings(outcomes), strict=True)]
-    keys = {_with_values(o.name, each) for o, each in zip(outcomes, conditions, strict=True)}
+    keys = {with_values(o.name, each) for o, each in zip(outcomes, conditions, strict=True)}
     if len(keys) < len(outcomes) or not any(conditions):
         raise InputError(
             "the settings do not tell these results apart. Name what differs, as in"
-            " fs.join(results, {'strength': [0, 0.5, 1]})."
+            " fs.join(results, {'depth': [2, 4, 8]})."
         )
     return Sweep(tuple(outcomes), tuple(conditions))
-
-
-def _with_values(name: str, values: Mapping[str, object]) -> str:
-    return ", ".join([name, *(f"{key}={value}" for key, value in values.items())])
