@@ -121,27 +121,26 @@ def plot_lines(frame: pd.DataFrame, learners: Iterable[str], x: str, y: str) -> 
 def plot_ranks(ranks: Ranks) -> "Figure":
     """Demšar's critical-difference diagram. A bar joins learners that are not told apart."""
     names, means, different = list(ranks.mean_ranks), [*ranks.mean_ranks.values()], ranks.different
-    count, half = len(names), math.ceil(len(names) / 2)
+    count = len(names)
     # A bar reaches from a learner to the last that is not worse, unless an earlier bar covers it.
     reach = [sum((name, other) not in different for other in names) - 1 for name in names]
     bars = [(i, j) for i, j in enumerate(reach) if i < j and j not in reach[:i]]
     top = 0.5 * len(bars) + 1  # The lines of text are one unit apart, and the first is here.
-    figure = _new_figure(_COLUMN, 0.16 * (top + half) + 0.65)
+    figure = _new_figure(_COLUMN, 0.16 * (top + count) + 0.75)
     axes = figure.subplots()
-    axes.set(xlim=(1, count), ylim=(top + half - 0.5, 0), xticks=range(1, count + 1), yticks=[])
+    axes.set(xlim=(1, count), ylim=(top + count - 0.5, -3), xticks=range(1, count + 1), yticks=[])
     axes.tick_params(top=True, labeltop=True, bottom=False, labelbottom=False, labelsize=7)
     axes.spines[["left", "right", "bottom"]].set_visible(False)
+    axes.spines["top"].set_position(("data", 0))
     for i, (name, mean) in enumerate(zip(names, means, strict=True)):
-        edge, side, y = (1, -1, top + i) if i < half else (count, 1, top + count - 1 - i)
-        axes.plot([mean, mean, edge], [0, y, y], color=MUTED, linewidth=0.8, clip_on=False)
-        look: Any = {"ha": "right" if side < 0 else "left", "va": "center", **_LABEL, "fontsize": 7}
-        label = _shortened(ranks.labels[name], 23)
-        axes.annotate(label, (edge, y), (3 * side, 0), textcoords="offset points", **look)
+        axes.plot([mean, mean, 1], [0, top + i, top + i], color=MUTED, lw=0.8, clip_on=False)
+        label = _shortened(ranks.labels[name], 29) + " "
+        axes.text(1, top + i, label, ha="right", va="center", fontsize=7, **_AS_TEXT)
     for level, (i, j) in enumerate(bars, 1):
         axes.plot([means[i], means[j]], [0.5 * level] * 2, color=INK, linewidth=2.5, clip_on=False)
     # The critical difference can be longer than the axis, so its length is written out as well.
-    length, above = min(ranks.critical_difference, count - 1), {"color": INK, "clip_on": False}
-    axes.plot([1, 1 + length], [-1.7, -1.7], "|-", linewidth=0.8, markersize=4, **above)
+    end = min(1 + ranks.critical_difference, count)
+    axes.plot([1, end], [-1.7, -1.7], "|-", color=INK, lw=0.8, markersize=4, clip_on=False)
     axes.text(1, -2.1, f"CD = {ranks.critical_difference:.2f}", fontsize=7)
     figure.supxlabel(f"mean rank in {metric_name(ranks.metric)} ({ranks.segmentation})", **_LABEL)
     return figure

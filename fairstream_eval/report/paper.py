@@ -153,7 +153,7 @@ class Sweep:
             frame = frame.sort_values("x", kind="stable")
         else:  # Other values stand side by side, in the order given.
             frame["x"] = [one_line(str(own[x])).replace("$", r"\$") for own in self.conditions]
-        y = f"{metric_name(criterion.name)} ({criterion.segmentation})"
+        y = f"{metric_name(criterion.name)}\n({criterion.segmentation})"
         return plot_lines(frame, dict.fromkeys(row[1] for row in rows), metric_name(x), y)
 
     def __repr__(self) -> str:

@@ -109,7 +109,8 @@ def test_a_bar_joins_the_learners_that_are_not_told_apart(pyplot, scenarios, bar
     assert [[*line.get_xdata()] for line in figure.axes[0].lines if line.get_lw() > 2] == bars
     figure.draw_without_rendering()
     for text in figure.axes[0].texts:
-        assert 0 <= text.get_window_extent().x0 < text.get_window_extent().x1 <= figure.bbox.x1
+        box = text.get_window_extent()
+        assert figure.bbox.count_contains(box.corners()) == 4
 
 
 def at(gap, **settings):
