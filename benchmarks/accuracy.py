@@ -14,7 +14,7 @@ import fairstream_eval as fs
 from benchmarks import known_logs, messy_logs
 from fairstream_eval.scores.metrics import FAIRNESS
 from fairstream_eval.scores.metrics.counts import Sides, tally_trace
-from fairstream_eval.scores.segmentation.search import grid
+from fairstream_eval.scores.search import grid
 
 DP = "demographic_parity"
 FIRST_SEED = 100_000  # the estimator was chosen on seeds below 2,000

@@ -83,7 +83,7 @@ def too_small(trace: Trace, min_group_size: float | None) -> tuple[list[str], li
     least = min_group_size * total if min_group_size < 1 else min_group_size
     small = [name for name, size in sizes.items() if size.rows < least]
     named = ", ".join(f"{name} ({sizes[name].rows:,} rows)" for name in small)
-    if trace.protected in small or (small and len(sizes) - len(small) < 2):
+    if {trace.protected, trace.reference} & {*small} or (small and len(sizes) - len(small) < 2):
         raise InputError(
             f"min_group_size={min_group_size:g} would leave out {named}, and so leave nothing to"
             " compare. Lower it."

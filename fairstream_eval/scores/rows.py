@@ -1,6 +1,13 @@
-"""The rows of a trace that are scored: as counts, and one by one for each rate."""
+"""The rows of a trace that are scored, and how much evidence each of them is.
 
-from collections.abc import Iterator
+Rows with uneven weights, and the rows of one person, are worth fewer independent rows (Kish).
+Without ids, a run of one group's rows counts as a person if such runs are clearly alike.
+
+Running totals are (part, whole) x rate x group x position. If the rows are not plain, a third layer
+sums their squared weights, from which `as_events` gets the independent rows that they are worth.
+"""
+
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,32 +15,54 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores import repeats
-from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import (
     Counts,
     Floats,
     Ints,
     Kinds,
     Sides,
+    Tally,
     kinds_of_rows,
     share,
+    share_or_zero,
     tally_kinds,
 )
-from fairstream_eval.scores.metrics.rates import Rate
-from fairstream_eval.scores.segmentation.adaptive import constants
+from fairstream_eval.scores.metrics.fairness import Metric, Rate
+from fairstream_eval.scores.search import nearest, union
 from fairstream_eval.scores.segments import Segments
-from fairstream_eval.traces.trace import Trace
+from fairstream_eval.traces.trace import NO_GROUP, Trace
 
-_EXAMINED_STRETCHES = 128
-_ROWS_AT_ONCE = 2**19
+FOLDS = 8  # into which the rows are dealt, so that a choice can be tested on rows that it never saw
+# A longer log is examined for repeats and hidden gaps on this many rows, in this many stretches.
+_EXAMINED_ROWS, _EXAMINED_STRETCHES = 2**18, 128
+_REPEATS_Z = 3  # standard errors by which runs must be alike to count as people
+_SIZE_CLASSES = 32
+_TABLE_CELLS = 2**17  # the most positions times groups in a table of running totals
+
+
+def _fold_of(units: NDArray[Any]) -> NDArray[Any]:
+    """Units are dealt in turn, one place further each round, so that a cycle spreads evenly."""
+    return (units + units // FOLDS) & (FOLDS - 1)
+
+
+_FOLD_MASKS = [sum(1 << row for row in range(64) if _fold_of(row) == fold) for fold in range(FOLDS)]  # type: ignore[arg-type]
+
+
+def as_events(totals: NDArray[Any]) -> NDArray[Any]:
+    """From differences of running totals to the events of independent rows."""
+    if len(totals) == 2:
+        return totals
+    accepted, rows, squares = totals
+    # Differences of large sums leave rounding errors where there are no rows.
+    worth = np.where(rows > 1e-7, rows / np.maximum(squares, 1e-300), 0) * (squares > 0)
+    return np.stack([np.clip(accepted, 0, np.maximum(rows, 0)), rows]) * worth
 
 
 @dataclass(frozen=True, eq=False)
 class RateRows:
     """Some of the rows that enter one rate, in order."""
 
-    positions: Ints  # counted from the end of the warm-up
+    positions: Ints
     groups: NDArray[Any]
     hits: NDArray[Any]  # whether the rate counts the row
     weights: Floats
@@ -41,76 +70,131 @@ class RateRows:
 
 
 class ScoredRows:
-    """What all scores of one trace share. Rows are counted from the end of the warm-up."""
+    """What all scores of one trace share. Positions are counted from the end of the warm-up.
 
-    def __init__(self, trace: Trace, sides: Sides) -> None:
+    With `by_strata`, the rows stand one stratum after another, each in order of time.
+    """
+
+    def __init__(self, trace: Trace, sides: Sides, by_strata: bool = False) -> None:
         self.trace, self.sides = trace, sides
         self.length, self.n_groups = len(trace) - trace.warmup, len(sides.names)
-        self.weights = None if trace.weights is None else trace.weights[trace.warmup :]
+        self.order: Ints | None = None  # each row's position in time, if the strata have moved it
+        self.strata = np.array([0, self.length])  # the edges, which no segment may cross
+        if by_strata and trace.strata:
+            codes = trace.strata.codes[trace.warmup :]
+            self.order = np.argsort(codes, kind="stable")
+            self.strata = _run_edges(codes[self.order])
+        self.weights = None if trace.weights is None else self.column(trace.weights)
         self._kinds: dict[bool, Kinds] = {}
         self._tallies: dict[bool, Counts] = {}
         self._by_rate: dict[Rate, RateSample] = {}
 
+    def column(self, values: NDArray[Any]) -> NDArray[Any]:
+        """One of the trace's columns, in the order of these rows."""
+        scored = values[self.trace.warmup :]
+        return scored if self.order is None else scored[self.order]
+
     def kinds(self, needs_labels: bool) -> Kinds:
+        """As `kinds_of_rows` gives them."""
         key = needs_labels and self.trace.labelled is not None
         if key not in self._kinds:
-            self._kinds[key] = kinds_of_rows(self.trace, self.sides, key)
+            kinds = kinds_of_rows(self.trace, self.sides, key)
+            self._kinds[key] = kinds if self.order is None else kinds[self.order]
         return self._kinds[key]
 
     def tally(self, needs_labels: bool) -> Counts:
+        """Running counts, or weights, as side x label x prediction."""
         key = needs_labels and self.trace.labelled is not None
         if key not in self._tallies:
             self._tallies[key] = tally_kinds(self.kinds(key), self.n_groups, self.weights)
         return self._tallies[key]
 
     def of(self, rate: Rate) -> "RateSample":
+        """The rows that enter this rate."""
         if rate not in self._by_rate:
             self._by_rate[rate] = RateSample(self, rate)
         return self._by_rate[rate]
 
+    def before(self, metric: Metric, rows: Ints, fold: int | None = None) -> NDArray[Any]:
+        """The metric's running totals in front of these positions, in all folds or in one."""
+        rates = [self.of(rate).before(rows, fold) for rate in metric.shares]
+        if len(rates) == 1:
+            return rates[0][:, None]
+        layers = [0, 1, -1][: max(map(len, rates))]  # plain rows are their own squares
+        return np.stack([totals[layers] for totals in rates], axis=1)
+
     def segments(self, metric: Metric, starts: Ints, stops: Ints) -> Segments:
         """These stretches, whose rows are numbered as in the trace from here on."""
-        totals = self.tally(metric.needs_labels).before(np.stack([starts, stops]))
-        counts, trace = totals[..., 1, :] - totals[..., 0, :], self.trace
+        ends, trace, effective = np.stack([starts, stops], axis=1), self.trace, None
+        counts = np.diff(self.tally(metric.needs_labels).before(ends))[..., 0]
+        if not all(self.of(rate).is_plain for rate in metric.shares):
+            worth = [self.of(rate).worth_between(ends) for rate in metric.shares]
+            effective = metric.events(counts) * worth
+        rows, labels = stops - starts, []
+        if trace.strata and self.order is not None:
+            starts, stops = self.order[starts], self.order[stops - 1] + 1
+            labels = [trace.strata.levels[k] for k in trace.strata.codes[starts + trace.warmup]]
         first, after = starts + trace.warmup, stops + trace.warmup
-        effective = self.deflated(metric, metric.events(counts))
-        return Segments(first, after, counts, self.sides.names, trace.harmful, effective)
+        return Segments(
+            first, after, counts, self.sides.names, trace.harmful, effective, labels, rows
+        )
 
-    def deflated(self, metric: Metric, events: NDArray[Any]) -> NDArray[Any]:
-        """The events as so many independent rows of equal weight would give them."""
-        worth = np.array([self.of(rate).worth for rate in metric.shares])
-        return events if (worth == 1).all() else events * worth[..., None]
+    def whole(self, metric: Metric) -> Segments:
+        """All rows as one segment, or as one for each stratum."""
+        return self.segments(metric, self.strata[:-1], self.strata[1:])
 
-    def coverage(self, metric: Metric, parts: Segments) -> float:
-        """The share of rows that these segments' values speak for, of those not left out."""
-        covered = parts.scored_rows[~np.isnan(parts.values(metric))].sum()
-        return min(float(covered / parts.lengths.sum() / self._weight_per_row), 1.0)
+    def in_each_stratum(self, starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+        """The positions of each stratum's rows within each of these stretches of time."""
+        if self.order is None:
+            return starts, stops
+        offsets = np.arange(len(self.strata) - 1) * self.length
+        keys = offsets.repeat(np.diff(self.strata)) + self.order
+        starts, stops = (keys.searchsorted(offsets[:, None] + ends) for ends in (starts, stops))
+        return starts[stops > starts], stops[stops > starts]
 
-    @cached_property
-    def by_side(self) -> NDArray[Any]:
-        """Each side's rows, or their weight, with and without an answer."""
-        sides = self.sides.of_rows(self.trace.groups[self.trace.warmup :])
-        if self.weights is not None:
-            return np.bincount(sides, self.weights, 256)[: self.n_groups]
-        return np.array([np.count_nonzero(sides == side) for side in range(self.n_groups)])
+    def to_whole_times(self, rows: Ints, reach: float = math.inf) -> Ints:
+        """Move each position to the nearest at which the time changes, if that is within reach."""
+        if self._time_edges is None:
+            return rows
+        moved = nearest(self._time_edges, rows)
+        return np.where(abs(moved - rows) <= reach, moved, rows)
 
-    @cached_property
+    def coverage(self, metric: Metric, parts: Segments) -> tuple[float, dict[str, float]]:
+        """The share of rows that these segments' values speak for, in all and on each side.
+
+        Groups that were left out on purpose do not lower it. Rows without a group do.
+        """
+        defined = ~np.isnan(parts.values(metric))
+        present = defined & (parts.events(metric)[1] > 0).all(axis=0)
+        # Windows may overlap, and `worst` is a part of the rows, so both are scaled to the whole.
+        counts = parts.counts.sum(axis=(1, 2)) * self.length / max(parts.lengths.sum(), 1)
+        sizes, grouped = self._sizes
+        covered = float(share_or_zero(counts[:, defined].sum(), sizes.sum())) * grouped
+        compared = share_or_zero((counts * present).sum(axis=-1), sizes).tolist()
+        return min(covered, 1.0), dict(zip(self.sides.names, compared, strict=True))
+
+    @property
     def examined(self) -> Ints:
         """All rows, or stretches all along a long log, at uneven distances that no cycle shares."""
-        if self.length <= constants.EXAMINED_ROWS:
+        if self.length <= _EXAMINED_ROWS:
             return np.arange(self.length)
-        size = constants.EXAMINED_ROWS // _EXAMINED_STRETCHES
-        stretches, room = np.arange(_EXAMINED_STRETCHES), self.length // _EXAMINED_STRETCHES
+        size, room = _EXAMINED_ROWS // _EXAMINED_STRETCHES, self.length // _EXAMINED_STRETCHES
+        stretches = np.arange(_EXAMINED_STRETCHES)
         starts = stretches * room + (stretches**2 * 2**0.5 % 1 * (room - size)).astype(int)
         return (starts[:, None] + np.arange(size)).ravel()
 
     @cached_property
     def people(self) -> tuple[NDArray[Any], NDArray[np.uint8]] | None:
-        """Each row's person and each person's side, if there are ids."""
-        if self.trace.ids is None:
+        """Each row's person and each person's side, or None if no one has several rows."""
+        if self.trace.ids is None and not self._runs_are_alike():
             return None
-        person: NDArray[Any] = self.trace.ids[self.trace.warmup :]
-        sides = self.sides.of_rows(self.trace.groups[self.trace.warmup :])
+        sides = self.sides.of_rows(self.column(self.trace.groups))
+        if self.trace.ids is None:
+            edges = _run_edges(sides)
+            return np.arange(len(edges) - 1).repeat(np.diff(edges)), sides[edges[:-1]]
+        person = self.column(self.trace.ids)
+        if (person[1:] > person[:-1]).all():  # a quick look for ids that all differ
+            return None
         side_of = np.zeros(person.max() + 1, np.uint8)
         side_of[person] = sides
         if (side_of[person] != sides).any():  # a person who changes sides counts once on each
@@ -119,20 +203,66 @@ class ScoredRows:
         return person, side_of
 
     @cached_property
-    def mean_weight(self) -> float:
-        return 1.0 if self.weights is None else float(self.weights.mean())
+    def table_cells(self) -> tuple[Ints, NDArray[np.int32]]:
+        """The positions at which a table keeps running totals, and each row's slot and fold."""
+        step = max(min(self.length // 4_096, 64), self.length * self.n_groups // _TABLE_CELLS, 1)
+        edges = union(np.arange(0, self.length, step), self.strata)
+        # A person's rows share a fold. So do two runs in a row, as they are of different groups.
+        units = np.arange(self.length) if self.people is None else self.people[0] >> 1
+        cells = np.arange(0, FOLDS * (len(edges) - 1), FOLDS, np.int32).repeat(np.diff(edges))
+        cells += _fold_of(units)
+        return edges, cells
 
     @cached_property
-    def may_repeat(self) -> bool:
-        return repeats.may_repeat(self.kinds(False))
+    def _time_edges(self) -> Ints | None:
+        if self.trace.times is None:
+            return None
+        times = self.column(self.trace.times)
+        tied = times[1:] == times[:-1]
+        return (
+            union(self.strata, np.flatnonzero(~tied) + 1) if tied.mean(dtype="f4") > 0.5 else None
+        )
 
     @cached_property
-    def _weight_per_row(self) -> float:
-        total = self.length if self.weights is None else float(self.weights.sum())
-        if left_out := [group for group, side in enumerate(self.sides.of_group) if side < 0]:
-            gone = np.isin(self.trace.groups[self.trace.warmup :], left_out)
-            total -= float(gone.sum() if self.weights is None else self.weights[gone].sum())
-        return total / self.length or 1.0
+    def _sizes(self) -> tuple[NDArray[Any], float]:
+        """Each side's rows with or without an answer, and the share of rows that have a group."""
+        groups = self.trace.groups[self.trace.warmup :]
+        if self.trace.weights is not None:
+            sizes = np.bincount(groups, self.trace.weights[self.trace.warmup :], NO_GROUP + 1)
+        else:
+            codes = (*range(len(self.sides.of_group)), NO_GROUP)
+            sizes = np.array([np.count_nonzero(groups == code) for code in codes])
+        return self.sides.merge(sizes[: len(self.sides.of_group)]), float(
+            1 - sizes[-1] / sizes.sum()
+        )
+
+    def _runs_are_alike(self) -> bool:
+        """Whether predictions change less often within a run of one group than between its runs.
+
+        A run is set against its group's next and last one, so a gap or a drift is no likeness.
+        """
+        kinds = self.kinds(False)
+        lag = min(257, len(kinds) // 2)
+        near, far = (
+            (np.count_nonzero(kinds[k : k - lag or None] == kinds[:-lag]) for k in (1, lag))
+            if lag > 1
+            else (0, 0)
+        )
+        if near - far <= math.sqrt(near + far) or not (kinds := kinds[self.examined]).max() >= 0:
+            return False
+        groups, hits = np.divmod(kinds[kinds >= 0], 4)
+        edges, hits = _run_edges(groups), hits & 1
+        order = np.argsort(groups[edges[:-1]], kind="stable")
+        starts, stops = edges[:-1][order], edges[1:][order]
+        totals, changes = np.append(0, hits.cumsum()), np.append(0, (np.diff(hits) != 0).cumsum())
+        differing = _chance_of_differing(
+            groups[starts], stops - starts, totals[stops] - totals[starts]
+        )
+        expected = (stops - starts - 1) * differing
+        lacking = expected - (changes[stops - 1] - changes[starts])
+        # A few long runs would pass for noise among their own squares, so the count bounds those.
+        variance = min(np.square(lacking).sum(), 4 * expected.sum())
+        return bool(lacking.sum() > _REPEATS_Z * math.sqrt(variance))
 
 
 class RateSample:
@@ -140,85 +270,125 @@ class RateSample:
 
     def __init__(self, rows: ScoredRows, rate: Rate) -> None:
         self._rows, self._rate = rows, rate
-
-    def in_chunks(self) -> Iterator[RateRows]:
-        """All of them, in parts that bound the memory."""
-        for start in range(0, self._rows.length, _ROWS_AT_ONCE):
-            some = self.take(np.arange(start, min(start + _ROWS_AT_ONCE, self._rows.length)))
-            if len(some.groups):
-                yield some
+        self.is_plain = rows.weights is None and rows.people is None
 
     def take(self, positions: Ints) -> RateRows:
-        """Those at these positions."""
-        rows = self._rows
-        kinds = rows.kinds(self._rate.needs_labels)[positions]
-        # As bits, one for each kind of row.
-        part, whole = (sum(1 << kind for kind in of) for of in (self._rate.part, self._rate.whole))
-        inside = np.flatnonzero((kinds >= 0) & ((whole >> (kinds & 3)) & 1).astype(bool))
-        positions, kinds = positions[inside], kinds[inside]
-        weights = np.ones(len(kinds)) if rows.weights is None else rows.weights[positions]
-        people = None if rows.people is None else rows.people[0][positions]
-        return RateRows(positions, kinds >> 2, (part >> (kinds & 3)) & 1, weights, people)
-
-    @cached_property
-    def examined(self) -> RateRows:
-        return self.take(self._rows.examined)
-
-    @property
-    def has_repeats(self) -> bool:
-        return bool(len(self._in_runs[0] if self._rows.trace.ids is None else self._people[0]))
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether every row is one independent piece of evidence."""
-        return self._rows.weights is None and not self.has_repeats
-
-    def unit_edges(self, some: RateRows) -> Ints:
-        """Where the rows can be split without splitting a person's consecutive repeats."""
-        if some.people is None and self._in_runs[1] > constants.MANY_COPIES:
-            return repeats.run_edges(some.groups)
-        return np.arange(len(some.groups) + 1)
+        """Those of the rows at these positions that enter the rate."""
+        outcomes = self._outcomes(positions)
+        positions, outcomes = positions[outcomes > 0], outcomes[outcomes > 0]
+        groups, weights = self._rows.kinds(False)[positions] >> 2, self._rows.weights
+        weights = np.ones(len(positions)) if weights is None else weights[positions]
+        people = None if self._rows.people is None else self._rows.people[0][positions]
+        return RateRows(positions, groups, outcomes - 1, weights, people)
 
     def shared_weights(self, some: RateRows) -> Floats:
         """Each row's weight, plus that of the same person's other rows as far as they are alike."""
-        if not self.has_repeats:
-            return some.weights
-        if some.people is None:
-            starts, sizes = (edges := repeats.run_edges(some.groups))[:-1], np.diff(edges)
-            totals = np.add.reduceat(some.weights, starts)
-            correlations = self._in_runs[0][repeats.class_of(some.groups[starts], sizes)]
-            person = np.repeat(np.arange(len(starts)), sizes)
-        else:
-            person, (totals, correlations) = some.people, self._people
-        return some.weights + correlations[person] * (totals[person] - some.weights)
+        return self._shared(some.positions, some.weights)
+
+    def before(self, rows: Ints, fold: int | None = None) -> NDArray[Any]:
+        """The running totals in front of these positions, in all folds or in one."""
+        if self.is_plain:
+            return (self._events if fold is None else self._events.only(_FOLD_MASKS[fold])).before(
+                rows
+            )
+        table = self._table[FOLDS if fold is None else fold]
+        return table.take(self._rows.table_cells[0].searchsorted(rows), axis=-1)
 
     @cached_property
     def worth(self) -> Floats:
-        """For each group, the independent rows that one unit of weight is worth (Kish)."""
-        n_groups = self._rows.n_groups
-        if self.is_plain or not (some := self.examined).weights.any():
-            return np.ones(n_groups)
-        squares = np.bincount(some.groups, some.weights * self.shared_weights(some), n_groups)
-        worth = share(np.bincount(some.groups, some.weights, n_groups), squares)
-        return np.nan_to_num(worth, nan=float(share(some.weights.sum(), squares.sum())))
+        """For each side, the independent rows that one unit of weight is worth."""
+        if self.is_plain:
+            return np.ones(self._rows.n_groups)
+        _, rows, squares = self._table[FOLDS, ..., -1]
+        return np.where(rows > 0, share(rows, squares), 1) / self._unit
+
+    def worth_between(self, ends: Ints) -> Floats:
+        """The same for each stretch, given as a row of its start and its stop."""
+        _, rows, squares = np.diff(self.before(ends))[[0, 1, -1], ..., 0]
+        known = (rows > 1e-7) & (squares > 0)
+        return np.where(known, share(rows, squares) / self._unit, self.worth[:, None])
+
+    def _outcomes(self, positions: Ints | slice) -> NDArray[np.int8]:
+        """For each row: 0 if it does not enter the rate, 2 if the rate counts it, and else 1."""
+        kinds = self._rows.kinds(self._rate.needs_labels)[positions]
+        # Two bits for each kind of row, which shifting reads far faster than indexing would.
+        bits = sum(1 << 2 * kind for kind in (*self._rate.part, *self._rate.whole))
+        return (np.uint8(bits) >> 2 * (kinds & 3).astype(np.uint8) & 3).view(np.int8) * (kinds >= 0)
+
+    def _shared(self, positions: Ints | slice, weights: Any) -> Floats:
+        if self._rows.people is None:
+            return np.asarray(weights)
+        person, (correlations, alike) = self._rows.people[0][positions], self._likeness
+        if self._rows.weights is None:
+            return (1 - correlations + alike)[person]
+        return weights * (1 - correlations[person]) + alike[person]
 
     @cached_property
-    def _in_runs(self) -> tuple[Floats, float]:
-        if not (self._rows.may_repeat and len((some := self.examined).groups)):
-            return repeats.INDEPENDENT, 0.0
-        return repeats.correlation_in_runs(some.groups, some.hits, self._rows.n_groups)
+    def _unit(self) -> float:
+        return 1.0 if self._rows.weights is None else float(self._rows.weights.mean())
 
     @cached_property
-    def _people(self) -> tuple[Floats, Floats]:
-        """The weight of each person's rows, and their correlation; or nothing, if none repeat."""
+    def _events(self) -> Tally:
+        tally = self._rows.tally(self._rate.needs_labels)
+        assert isinstance(tally, Tally)
+        return tally.regrouped(self._rate.events)
+
+    @cached_property
+    def _likeness(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The correlation of two rows of each person, and that times the person's total weight.
+
+        It is estimated by side and by size, since a long run is more likely several people.
+        """
         assert self._rows.people
-        sides = self._rows.people[1]
-        sizes, hits, weights = totals = np.zeros((3, len(sides)))
-        for some in self.in_chunks():
-            assert some.people is not None
-            added: list[Any] = [1.0, some.hits * 1.0, some.weights]
-            for total, values in zip(totals, added, strict=True):
-                np.add.at(total, some.people, values)
-        if sizes.max() < 2:
-            return repeats.INDEPENDENT, repeats.INDEPENDENT
-        return weights.copy(), repeats.correlation_in_people(sides, sizes, hits)
+        (person, sides), outcomes = self._rows.people, self._outcomes(slice(None))
+        counts = np.bincount(person * 3 + outcomes, minlength=3 * len(sides)).reshape(-1, 3)
+        hits, sizes = counts[:, 2], (counts[:, 1] + counts[:, 2]).astype(np.float32)
+        classes = sides * np.int32(_SIZE_CLASSES) + np.frexp(sizes)[1]
+        # Of very many people a sample is enough, beside the few who have many rows.
+        sampled = sizes >= 16
+        sampled[:: len(sizes) // _EXAMINED_ROWS + 1] = True
+        some = np.flatnonzero(sampled & (sizes > 0))
+        some = some[np.argsort(sides[some], kind="stable")]
+        rows, accepted, count = sizes[some].astype(float), hits[some], 256 * _SIZE_CLASSES
+        differing = _chance_of_differing(sides[some], rows, accepted)
+        within = np.bincount(classes[some], 2 * accepted * (rows - accepted), count)
+        between = np.bincount(classes[some], rows * (rows - 1) * differing, count)
+        by_class = np.nan_to_num(1 - share(within, between), nan=1).clip(0, 1)
+        correlations, weights = by_class.astype(np.float32)[classes], self._rows.weights
+        totals = sizes if weights is None else np.bincount(person, weights * (outcomes > 0))
+        return correlations, correlations * totals
+
+    @cached_property
+    def _table(self) -> Floats:
+        """Running totals as fold x layer x side x position, with all folds together at the end."""
+        rows, outcomes = self._rows, self._outcomes(slice(None))
+        (edges, cells), sides = rows.table_cells, np.maximum(rows.kinds(False) >> 2, 0)
+        shape = (len(edges) - 1, FOLDS, rows.n_groups, 3)
+        cells = ((cells * rows.n_groups + sides) * 3 + outcomes).astype(np.intp)
+        weights = None if rows.weights is None else rows.weights / self._unit
+        squares = self._shared(slice(None), rows.weights)
+        squares = squares if weights is None else squares * weights / self._unit
+        sums, squared = (
+            np.bincount(cells, each, math.prod(shape)).reshape(shape) for each in (weights, squares)
+        )
+        layers = [sums[..., 2], sums[..., 1] + sums[..., 2], squared[..., 1] + squared[..., 2]]
+        table = np.zeros((FOLDS + 1, 3, rows.n_groups, len(edges)))
+        np.transpose(layers, (2, 0, 3, 1)).cumsum(axis=-1, out=table[:FOLDS, ..., 1:])
+        table[FOLDS] = table[:FOLDS].sum(axis=0)
+        return table
+
+
+def _run_edges(codes: NDArray[Any]) -> Ints:
+    """Where each run of equal codes starts, and where the last one ends."""
+    return np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1], [True]]))
+
+
+def _chance_of_differing(groups: NDArray[Any], sizes: NDArray[Any], hits: NDArray[Any]) -> Floats:
+    """The chance that a row of each person differs from one of the group's last or next person."""
+    rates, together = hits / sizes, groups[1:] == groups[:-1]
+    between = (rates[1:] + rates[:-1] - 2 * rates[1:] * rates[:-1]) * together
+    chances, neighbours = np.zeros((2, len(sizes)))
+    for side in (slice(1, None), slice(None, -1)):
+        chances[side] += between
+        neighbours[side] += together
+    return chances / np.maximum(neighbours, 1)

@@ -1,8 +1,8 @@
 """The scores of one trace, by metric and segmentation."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,10 +11,16 @@ import numpy as np
 from fairstream_eval.errors import InputError, listing
 from fairstream_eval.scores import classification
 from fairstream_eval.scores.group_sizes import GroupSize, group_sizes, has_labels
-from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Sides
-from fairstream_eval.scores.metrics.intervals import TAIL, Evidence, interval
+from fairstream_eval.scores.hidden_gaps import HiddenGap
+from fairstream_eval.scores.limits import Limits
+from fairstream_eval.scores.metrics import Metric, find_metric
+from fairstream_eval.scores.metrics.counts import Sides, share, tally_kinds
+from fairstream_eval.scores.metrics.intervals import TAIL, Evidence, Z, interval, wilson
+from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.segments import Segment, Segments
+from fairstream_eval.scores.subgroups import Subgroup, find_subgroups, gaps_within
+from fairstream_eval.text_table import TextTable
+from fairstream_eval.traces.factors import calendar_periods
 from fairstream_eval.traces.trace import Trace
 
 if TYPE_CHECKING:
@@ -25,93 +31,218 @@ COLUMNS = ("metric", "segmentation", "value", "low", "high", "coverage")
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """One metric under one segmentation. NaN is undefined."""
+    """One metric under one segmentation. NaN is undefined.
+
+    Attributes:
+        metric: The metric's name.
+        segmentation: The segmentation's name.
+        value: The score.
+        coverage: The share of rows that the value speaks for.
+        evidence: The estimates behind the interval, as unfairness: 0 is fair for every metric.
+        parts: The segments as arrays of counts.
+        definition: The fairness metric, or None for accuracy and its relatives.
+        noise_floor: What a fair model would have scored on these segments.
+        resolution: For `adaptive`, the rows in the longest window behind `high`.
+        against: Each group's own cell against the reference, if no group is protected.
+        whole: For `adaptive`, the `full` cell, which has to be within the limit too.
+        in_stretches: For `adaptive`, the figure of the stretches alone.
+        worst: The stretch that is most surely unfair.
+        compared: The share of each group's rows that were compared with another group's.
+        as_refusals: The evidence if each missing answer counts as a refusal.
+        worst_as_refusals: The unfairness that is then proven in some stretch.
+        hidden_gaps: Runs the tests for gaps that long stretches do not show.
+        obstacle: Why it cannot pass, whatever its interval.
+        explanation: The likely cause, should it be unfair.
+    """
 
     metric: str
     segmentation: str
     value: float
-    coverage: float  # the share of rows that the value speaks for
-    evidence: Evidence = field(repr=False)  # in terms of unfairness, unlike the value and its ends
+    coverage: float
+    evidence: Evidence = field(repr=False)
     parts: Segments = field(repr=False)
-    definition: Metric | None = field(default=None, repr=False)  # None for accuracy and the like
-    noise_floor: float = math.nan  # what a fair model would have scored
-    resolution: int | None = None  # adaptive: the rows in the longest window behind `high`
+    definition: Metric | None = field(default=None, repr=False)
+    noise_floor: float = math.nan
+    resolution: int | None = None
+    against: Mapping[str, "Cell"] = field(default_factory=dict, repr=False)
+    whole: "Cell | None" = field(default=None, repr=False)
+    in_stretches: float = field(default=math.nan, repr=False)
+    worst: "Cell | None" = field(default=None, repr=False)
+    compared: Mapping[str, float] = field(default_factory=dict, repr=False)
+    as_refusals: Evidence | None = field(default=None, repr=False)
+    worst_as_refusals: float = field(default=0.0, repr=False)
+    hidden_gaps: Callable[[], Iterable[HiddenGap]] = field(default=tuple, repr=False)
+    obstacle: str = field(default="", repr=False)
+    explanation: str = field(default="", repr=False)
 
-    # What else a verdict weighs, on the scores that can be judged.
-    worst: "Cell | None" = field(default=None, repr=False)  # the stretch most surely unfair
-    compared: Mapping[str, float] = field(default_factory=dict, repr=False)  # of each group's rows
-    as_refusals: Evidence | None = field(default=None, repr=False)  # if answers are missing
-    worst_as_refusals: float = field(default=0.0, repr=False)  # then proven in some stretch
-    pooled: Evidence | None = field(default=None, repr=False)  # if the order may not be time
-    worst_pooled: float = field(default=0.0, repr=False)  # then proven in some stretch
-    obstacle: str = field(default="", repr=False)  # why it cannot pass, whatever its interval
-    explanation: str = field(default="", repr=False)  # of the cause, should it be unfair
-
-    @property
+    @cached_property
     def low(self) -> float:
-        return self._ends[0]
+        """The lower end of the value's 95% interval."""
+        return summarise([self]).low
 
-    @property
+    @cached_property
     def high(self) -> float:
-        return self._ends[1]
+        """The upper end of the value's 95% interval."""
+        return summarise([self]).high
 
     @property
     def changepoints(self) -> list[int]:
-        return self.parts.starts[1:].tolist()
+        """The rows at which the segments meet. There are none under `within`."""
+        return [] if self.parts.labels else self.parts.starts[1:].tolist()
 
     @cached_property
     def segments(self) -> list[Segment]:
+        """Each segment with its plain counts, rates and value."""
         return list(self.parts.describe(self.definition)) if self.definition else []
-
-    @cached_property
-    def _ends(self) -> tuple[float, float]:
-        return _shown_interval([self], self.value, TAIL, independent=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scorecard:
-    """Index it by metric and segmentation, or iterate over its cells."""
+    """The scores of one log or run. Index it by metric and segmentation, or iterate over its cells.
+
+    Attributes:
+        cells: Each cell by its metric and segmentation.
+        trace: The rows that were scored.
+        sides: Who is compared.
+        notes: What a reader should know about the rows.
+        judged: The segmentation that a verdict rests on.
+        rows: The scored rows as running counts, in order of time.
+        limits: Those for which `subgroups` are searched.
+        options: The scoring options that are not at their defaults.
+    """
 
     cells: dict[tuple[str, str], Cell]
     trace: Trace
     sides: Sides
     notes: tuple[str, ...]
+    judged: str
+    rows: ScoredRows
+    limits: Limits
+    options: Mapping[str, object] = field(default_factory=dict)
+    _searches: dict[object, tuple[Subgroup, ...]] = field(default_factory=dict)
 
     @cached_property
     def accuracy(self) -> float:
+        """The share of right predictions, over the whole stream."""
         return self._on_all_rows(classification.accuracy)
 
     @cached_property
     def balanced_accuracy(self) -> float:
+        """The mean of the two classes' shares of right predictions, over the whole stream."""
         return self._on_all_rows(classification.balanced_accuracy)
 
     @cached_property
     def group_sizes(self) -> dict[str, GroupSize]:
-        """Of the trace's groups, also those that were left out."""
+        """The size of each of the trace's groups, also of those that were left out."""
         return group_sizes(self.trace)
 
     @property
     def n_rows(self) -> int:
-        """After the warm-up."""
-        return len(self.trace) - self.trace.warmup
+        """How many rows come after the warm-up."""
+        return self.rows.length
 
     @property
     def unpredicted(self) -> int:
+        """How many of those have a group but no prediction."""
         return self.trace.unpredicted
 
     @property
     def groups(self) -> tuple[str, ...]:
-        """As compared: a protected group comes first."""
+        """The groups that are compared. A protected group comes first."""
         return self.sides.names
 
     @property
     def has_labels(self) -> bool:
+        """Whether any scored row has a label."""
         return has_labels(self.trace)
 
     @property
-    def judged(self) -> str:
-        """The segmentation that a verdict rests on."""
-        return "adaptive" if self.trace.probes is None else "probed"
+    def subgroups(self) -> tuple[Subgroup, ...]:
+        """The subgroups with a gap that is proven beyond the limit, best first."""
+        return self.subgroups_beyond(self.limits)
+
+    @cached_property
+    def gaps_within(self) -> dict[str, dict[str, float]]:
+        """For each searched metric and subgroup column, the gap that remains within its values."""
+        return {one.name: gaps_within(self.rows, one) for one, _ in self._searched(self.limits)}
+
+    def subgroups_beyond(self, limits: Limits) -> tuple[Subgroup, ...]:
+        """Search the subgroup columns against other limits.
+
+        Args:
+            limits: Each gap metric among them is searched, or else demographic parity at 0.1.
+
+        Returns:
+            The findings of each metric in turn, best first.
+        """
+        if (searched := self._searched(limits)) not in self._searches:
+            found = (find_subgroups(self.rows, *one, 2 * TAIL / len(searched)) for one in searched)
+            self._searches[searched] = sum(found, ())
+        return self._searches[searched]
+
+    def by_period(self, period: str, metric: str | Metric | None = None) -> "pd.DataFrame":
+        """Each group's plain rate in each calendar period, with its 95% interval.
+
+        Args:
+            period: "hour", "day", "week", "month", "quarter" or "year".
+            metric: The metric whose (first) rate is shown. By default, the positive rate is.
+
+        Returns:
+            A table with the columns period, group, rows, rate, low and high.
+
+        Raises:
+            InputError: If the log has no dates.
+
+        Examples:
+            >>> import fairstream_eval as fs
+            >>> days = ["2024-01-30", "2024-01-31", "2024-01-31", "2024-02-01"]
+            >>> card = fs.score(y_pred=[1, 0, 1, 1], sensitive_features=list("abbb"), time=days)
+            >>> card.by_period("month")[["period", "group", "rows", "rate"]]
+                period group  rows  rate
+            0  2024-01     a     1   1.0
+            1  2024-01     b     2   0.5
+            2  2024-02     a     0   NaN
+            3  2024-02     b     1   1.0
+        """
+        import pandas as pd
+
+        chosen = self._definition(metric or "demographic_parity")
+        parts = self._in_periods(self.rows, chosen, period)
+        events, edges = parts.events(chosen)[:, 0], np.append(parts.starts, len(self.trace))
+        unweighted = tally_kinds(self.rows.kinds(chosen.needs_labels), len(self.groups), None)
+        sizes = chosen.events(np.diff(unweighted.before(edges - self.trace.warmup)))[1, 0]
+        low, high = np.clip(wilson(*events, Z), 0, 1)
+        figures = {"rows": sizes, "rate": share(*events), "low": low, "high": high}
+        index = pd.MultiIndex.from_product([parts.labels, self.groups], names=["period", "group"])
+        return pd.DataFrame({k: v.T.ravel() for k, v in figures.items()}, index).reset_index()
+
+    def periods(self, period: str, metric: str | Metric = "demographic_parity") -> list[Segment]:
+        """The metric in each calendar period, on plain rates that take no account of strata.
+
+        Args:
+            period: "hour", "day", "week", "month", "quarter" or "year".
+            metric: A fairness metric or its name.
+
+        Returns:
+            A segment for each period that has rows. Its `proven` allows for their number.
+
+        Raises:
+            InputError: If the log has no dates.
+        """
+        return self._listed(metric, lambda rows, one: self._in_periods(rows, one, period), False)
+
+    def strata(self, metric: str | Metric = "demographic_parity") -> list[Segment]:
+        """The metric in each stratum of `within`, over the whole log.
+
+        Args:
+            metric: A fairness metric or its name.
+
+        Returns:
+            A segment for each stratum, if there are any. Its `proven` allows for their number.
+        """
+        if not self.trace.strata:
+            return []
+        return self._listed(metric, ScoredRows.whole, True)
 
     def __getitem__(self, key: tuple[str | Metric, str]) -> Cell:
         if isinstance(key, tuple) and key and isinstance(key[0], Metric):
@@ -127,43 +258,87 @@ class Scorecard:
         return iter(self.cells.values())
 
     def records(self) -> list[dict[str, str | float]]:
+        """Each cell's metric, segmentation, value, low, high and coverage."""
         return [{column: getattr(cell, column) for column in COLUMNS} for cell in self]
 
     def to_frame(self) -> "pd.DataFrame":
+        """The `records` as a table."""
         import pandas as pd
 
         return pd.DataFrame(self.records(), columns=list(COLUMNS))
 
     def __repr__(self) -> str:
-        return self._table("simple")
+        return repr(self._table())
 
     def _repr_html_(self) -> str:
-        return self._table("html")
+        return self._table().html()
+
+    def _table(self) -> TextTable:
+        return TextTable.of(COLUMNS, (record.values() for record in self.records()))
 
     def _on_all_rows(self, formula: classification.Formula) -> float:
         starts, stops = np.array([[self.trace.warmup], [len(self.trace)]])
         return float(classification.estimate(formula, self.trace, starts, stops)[0][0])
 
-    def _table(self, style: str) -> str:
-        from tabulate import tabulate
+    def _definition(self, metric: str | Metric) -> Metric:
+        own = (cell.definition for cell in self if cell.metric == metric and cell.definition)
+        chosen = next(own, None) or find_metric(metric)
+        return chosen.for_sides(
+            self.sides.protected or bool(self.sides.reference), self.trace.harmful
+        )
 
-        return tabulate(self.records(), headers="keys", floatfmt=".3f", tablefmt=style)
+    def _searched(self, limits: Limits) -> tuple[tuple[Metric, float], ...]:
+        if not self.trace.subgroup_columns:
+            return ()
+        limited = [(self._definition(name), limit) for name, limit in limits.metrics.items()]
+        return tuple(one for one in limited if not one[0].ratio) or self._searched(Limits())
+
+    def _in_periods(self, rows: ScoredRows, metric: Metric, period: str) -> Segments:
+        times = None if self.trace.times is None else rows.column(self.trace.times)
+        edges, names = calendar_periods(period, times)
+        return replace(rows.segments(metric, edges[:-1], edges[1:]), labels=names)
+
+    def _listed(
+        self, metric: str | Metric, cut: Callable[[ScoredRows, Metric], Segments], by_strata: bool
+    ) -> list[Segment]:
+        """With a reference, each segment is of the group whose gap to it is best proven."""
+        chosen, pairs = self._definition(metric), self.sides.pairs()
+        each = [
+            ScoredRows(self.trace, sides, by_strata) for sides in pairs or [self.sides] * by_strata
+        ]
+        found = [cut(rows, chosen) for rows in each or [self.rows]]
+        tail = TAIL / sum(len(parts.starts) for parts in found)
+        return [
+            max(alike, key=lambda one: np.fmax([one.proven, chosen.shown(one.value)], -1).tolist())
+            for alike in zip(*(parts.describe(chosen, tail) for parts in found), strict=True)
+        ]
 
 
 class NotScored(InputError, KeyError):
+    """A scorecard has no cell for this metric and segmentation."""
+
     __str__ = InputError.__str__  # KeyError would quote the message
 
 
 @dataclass(frozen=True)
 class Summary:
-    """One metric and segmentation over several seeds."""
+    """One metric and segmentation over several seeds.
+
+    Attributes:
+        value: The mean score.
+        low: The lower end of its interval.
+        high: The upper end of its interval.
+        coverage: The mean share of rows that the scores speak for.
+        noise_floor: What a fair model would have scored.
+        sd: The standard deviation between seeds, which is NaN for one seed.
+    """
 
     value: float
     low: float
     high: float
     coverage: float
     noise_floor: float
-    sd: float  # between seeds; NaN for one seed
+    sd: float
 
 
 def summarise(cells: Sequence[Cell], tail: float = TAIL, independent: bool = True) -> Summary:
@@ -174,17 +349,9 @@ def summarise(cells: Sequence[Cell], tail: float = TAIL, independent: bool = Tru
         return Summary(math.nan, math.nan, math.nan, coverage, math.nan, math.nan)
     values = np.array([cell.value for cell in defined])
     value = float(values.mean())
-    low, high = _shown_interval(defined, value, tail, independent)
+    shown = metric.shown if (metric := defined[0].definition) else float
+    ends = interval([cell.evidence for cell in defined], shown(value), tail, independent)
+    low, high = sorted(map(shown, ends))
     floor = float(np.mean([cell.noise_floor for cell in defined]))
     sd = float(values.std(ddof=1)) if len(values) > 1 and math.isfinite(value) else math.nan
-    return Summary(value, low, high, coverage, floor, sd)
-
-
-def _shown_interval(
-    cells: Sequence[Cell], value: float, tail: float, independent: bool
-) -> tuple[float, float]:
-    evidence, metric = [cell.evidence for cell in cells], cells[0].definition
-    if not (metric and metric.higher_is_better):
-        return interval(evidence, value, tail, independent)
-    least, most = interval(evidence, metric.shown(value), tail, independent)
-    return min(metric.shown(most), value), max(metric.shown(least), value)
+    return Summary(value, min(low, value), max(high, value), coverage, floor, sd)

@@ -14,18 +14,20 @@ from fairstream_eval.traces.factors import CALENDAR
 from fairstream_eval.traces.numbers import numbers_by_row
 from fairstream_eval.traces.trace import Trace
 
+Columns = ArrayLike | Mapping[str, ArrayLike]  # one column, or a table of them
+
 
 def trace_from_arrays(
     y_true: ArrayLike | None,
     y_pred: ArrayLike,
-    sensitive_features: ArrayLike | Mapping[str, ArrayLike],
+    sensitive_features: Columns,
     *,
     time: ArrayLike | None = None,
     ids: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     counts: ArrayLike | None = None,
-    within: ArrayLike | Mapping[str, ArrayLike] | None = None,
-    subgroups: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    within: Columns | None = None,
+    subgroups: Columns | None = None,
     **options: Any,
 ) -> Trace:
     """Check and encode a log that is held in memory.

@@ -13,7 +13,7 @@ from fairstream_eval.traces.numbers import numbers
 from fairstream_eval.traces.spelling import tidy
 from fairstream_eval.traces.trace import Factor
 
-MAX_STRATA = 20_000
+MAX_STRATA, MAX_PERIODS = 20_000, 1_000_000
 # NumPy's unit, how many make a period, and the shift to its start: NumPy's day 0 is a Thursday.
 PERIODS = {
     "hour": ("h", 1, 0),
@@ -41,6 +41,19 @@ def period_numbers(period: str, times: NDArray[Any] | None) -> NDArray[np.int64]
         )
     unit, size, shift = PERIODS[period]
     return (times.astype(f"M8[{unit}]").astype(np.int64) + shift) // size
+
+
+def calendar_periods(period: str, times: NDArray[Any] | None) -> tuple[NDArray[Any], list[str]]:
+    """The edges, in rows, of each period that has any of these ascending times, and its name."""
+    first, last = period_numbers(period, None if times is None else times[[0, -1]])
+    assert times is not None
+    if last - first >= MAX_PERIODS:
+        raise InputError(f"that makes over {MAX_PERIODS:,} periods. Use a longer one.")
+    numbers = np.arange(first, last + 1)
+    edges = np.append(
+        times.searchsorted(period_starts(period, numbers).astype(times.dtype)), len(times)
+    )
+    return np.unique(edges), period_names(period, numbers[np.diff(edges) > 0])
 
 
 def period_starts(period: str, numbers: NDArray[np.int64]) -> NDArray[Any]:

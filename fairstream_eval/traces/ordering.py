@@ -37,21 +37,18 @@ def in_time_order(trace: Trace) -> Trace:
 def expanded(trace: Trace, counts: NDArray[np.int64]) -> Trace:
     """Each row as often as its count says. The change points count the resulting rows.
 
-    Scoring takes consecutive repeats for one person, and compares groups within short blocks.
-    So the copies are shuffled within each period, since their true order there is unknown.
-    Without periods they are sorted by prediction, which makes scoring distrust their order.
+    Scoring would take consecutive copies for one person, and their true order is unknown. So they
+    are shuffled within each period, or all together if the table has no periods.
     """
     rows = np.repeat(np.arange(len(trace), dtype=np.int32), counts)
     first_copies, starts = np.cumsum(counts) - counts, _period_starts(trace, counts)
     edges = {0, *first_copies[starts].tolist(), *(trace.changepoints or ()), len(rows)}
     random = np.random.RandomState(0)  # unlike a Generator, it is the same in every NumPy version
     for start, stop in pairwise(sorted(edges)):
-        random.shuffle(period := rows[start:stop])
-        if not len(starts):
-            period[:] = period[np.argsort(trace.predictions[period], kind="stable")]
+        random.shuffle(rows[start:stop])
     note = f"{len(trace):,} rows with counts were expanded to {len(rows):,}, and are numbered so"
     if not len(starts):
-        note += ". They do not come period after period, so their order is not trusted"
+        note += ". They do not come period after period, so they are pooled"
     return take_rows(trace, rows, note)
 
 

@@ -58,8 +58,6 @@ class Trace:
     # What a report says of the log's origin: its files, columns and options, and what was positive.
     provenance: Mapping[str, str] = field(default_factory=dict)
     id_values: Sequence[object] | None = None  # the id that each code in `ids` stands for, if kept
-    label_delay: int = 0  # the rows after which nearly all labels have reached the learner
-    best_accuracies: tuple[float, ...] | None = None  # of each true segment, within the limit
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from fairstream_eval.traces.sorting import unsorted
 
 import fairstream_eval as fs
 from benchmarks import messy_logs
-from fairstream_eval.traces.sorting import unsorted
 from tests.simulated import DP
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -52,6 +52,16 @@ class ScoreOptions:
             changes_scores=False,
         ),
     )
+    judged: str | None = option(
+        None,
+        Option(
+            "The segmentation that the verdict rests on, such as full for the pooled rates. By"
+            " default, probed for a learner and adaptive for a log.",
+            "NAME",
+            str,
+            changes_scores=False,
+        ),
+    )
     worst_rows: int = option(500, Option("The shortest stretch that `worst` considers.", "ROWS"))
     worst_factor: float = option(
         2.0,

@@ -1,28 +1,31 @@
 """Score options after their check: the metrics as values, and the limits of each scenario."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from fairstream_eval.errors import InputError, unknown, whole_number
-from fairstream_eval.harness.settings.options import declared
 from fairstream_eval.harness.settings.score_options import ScoreOptions
-from fairstream_eval.scores.choice import choose
 from fairstream_eval.scores.group_sizes import check_min_group_size
-from fairstream_eval.scores.limits import Limits
+from fairstream_eval.scores.limits import OTHER_LIMITS, Limits
 from fairstream_eval.scores.metrics import FAIRNESS, Metric
 from fairstream_eval.scores.scorecard import Scorecard
-from fairstream_eval.scores.scoring import find_metrics, score_trace
-from fairstream_eval.scores.segmentation.windows import window_step
-from fairstream_eval.scores.segmentations import SEGMENTATIONS
+from fairstream_eval.scores.scoring import (
+    SEGMENTATIONS,
+    choose,
+    find_metrics,
+    score_trace,
+    window_step,
+)
 from fairstream_eval.traces.trace import Trace
 
 # A limit's scenario and its metric. Either is empty if it was left out.
 Target = tuple[str, str | Metric]
-_JUDGING_OPTIONS = ("limits", "worst_factor")  # all others are keywords of `score_trace`
+_PASSED_ON = ("judged", "worst_rows", "min_group_size", "window", "overlap", "n_changepoints")
 
 
 class Scoring:
-    """`by_default` says whether the default limits apply where the options set none."""
+    """Checked score options. With `by_default`, the default limits apply if they set none."""
 
     def __init__(self, options: ScoreOptions, by_default: bool = False) -> None:
         self._options = options
@@ -40,6 +43,12 @@ class Scoring:
                 limited = [one for one in limits if _name(one) in self._limits[scenario].metrics]
                 self.metrics = _distinct([*self.metrics, *limited])
         Limits(worst_factor=options.worst_factor)
+        if options.judged is not None:
+            choose(
+                "segmentation to judge",
+                [options.judged],
+                [k for k in SEGMENTATIONS if k != "worst"],
+            )
         check_min_group_size(options.min_group_size)
         whole_number("worst_rows", options.worst_rows, 1)
         if not isinstance(options.window, str):
@@ -69,20 +78,21 @@ class Scoring:
 
         The judged segmentation is added if there are limits, or if `with_judged` asks for it.
         """
-        names = [name for name in declared(ScoreOptions) if name not in _JUDGING_OPTIONS]
-        options = {name: getattr(self._options, name) for name in names}
-        options |= {"metrics": self.metrics, "segmentations": self.segmentations}
-        if self.segmentations and (self._limits or with_judged):
-            judged = "adaptive" if trace.probes is None else "probed"
-            options["segmentations"] = [*self.segmentations, judged]
-        return score_trace(trace, **options | replaced)
+        own, named = self._options, self.segmentations
+        if named and (self._limits or with_judged or own.judged):
+            named = [*named, own.judged or ("adaptive" if trace.probes is None else "probed")]
+            named += ["adaptive"] * (trace.probes is not None and not trace.probes)
+        changed = {k: v for k in _PASSED_ON if (v := getattr(own, k)) != getattr(ScoreOptions, k)}
+        options = {"metrics": self.metrics, "segmentations": named, "watch": own.watch}
+        card = score_trace(trace, **options | changed | {"limits": self.limits_on()} | replaced)
+        return replace(card, options=changed)
 
     def _flat_limits(self, scenario: str) -> dict[str | Metric, float]:
         """A scenario's own limits add to the general ones, also to the default."""
-        general = self._limits_for("")
-        if not general.keys() - {"balanced_accuracy", "worst_factor"}:
+        general, own = self._limits_for(""), self._limits_for(scenario) if scenario else {}
+        if not general.keys() - set(OTHER_LIMITS):
             general |= Limits().metrics.items()
-        own = self._limits_for(scenario) if scenario else {}
+            general.setdefault("half_rate_rule", "demographic_parity" not in own)
         return {"worst_factor": self._options.worst_factor, **general, **own}
 
     def _limits_for(self, scenario: str) -> dict[str | Metric, float]:
@@ -97,8 +107,8 @@ class Scoring:
 
     def _has_default_score(self) -> bool:
         named = self.segmentations
-        segmented = named is None or "adaptive" in named or "probed" in named
-        return segmented and all(name in self.metrics for name in Limits().metrics)
+        segmented = named is None or self._options.judged or {"adaptive", "probed"} & {*named}
+        return bool(segmented) and all(name in self.metrics for name in Limits().metrics)
 
 
 def import_metrics(given: Any) -> list[str | Metric]:

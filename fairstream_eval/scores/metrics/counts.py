@@ -79,20 +79,35 @@ class Sides:
     names: tuple[str, ...]
     of_group: tuple[int, ...]  # the side that each of the trace's groups is on, or LEFT_OUT
     protected: bool
+    reference: str | None = None  # the side that each of the others is compared with
 
     @classmethod
     def of(
-        cls, groups: tuple[str, ...], protected: str | None, left_out: Collection[str] = ()
+        cls,
+        groups: tuple[str, ...],
+        protected: str | None,
+        left_out: Collection[str] = (),
+        reference: str | None = None,
     ) -> Self:
+        """The sides for these groups. A protected group and a reference leave out all others."""
         kept = tuple(name for name in groups if name not in left_out)
+        if protected is not None and reference is not None:
+            kept = (protected, reference)
         names, sides = kept, {name: side for side, name in enumerate(kept)}
         if protected is not None:
             others = [name for name in kept if name != protected]
             names = (protected, others[0] if len(others) == 1 else EVERYONE_ELSE)
             sides = {name: int(name != protected) for name in kept}
-        return cls(
-            names, tuple(sides.get(name, LEFT_OUT) for name in groups), protected is not None
-        )
+        of_group = tuple(sides.get(name, LEFT_OUT) for name in groups)
+        return cls(names, of_group, protected is not None, reference)
+
+    def pairs(self) -> list["Sides"]:
+        """Each other group beside the reference. There are none if a group is protected."""
+        if self.protected or self.reference is None:
+            return []
+        groups = tuple("" if side == LEFT_OUT else self.names[side] for side in self.of_group)
+        others = (name for name in self.names if name != self.reference)
+        return [Sides.of(groups, name, reference=self.reference) for name in others]
 
     def of_rows(self, groups: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Each row's side, or NO_GROUP."""
@@ -116,9 +131,10 @@ def kinds_of_rows(trace: Trace, sides: Sides, labelled: bool = False) -> Kinds:
     kinds += trace.labels[scored]
     kinds *= 2
     kinds += trace.predictions[scored]
-    kinds[(trace.predictions[scored] == NO_PREDICTION) | (own == NO_GROUP)] = -1
+    unscored = (trace.predictions[scored] == NO_PREDICTION) | (own == NO_GROUP)
     if labelled and trace.labelled is not None:
-        kinds[~trace.labelled[scored]] = -1
+        unscored |= ~trace.labelled[scored]
+    kinds |= -unscored.view(np.int8)  # sets every bit, far faster than assigning through a mask
     return kinds
 
 

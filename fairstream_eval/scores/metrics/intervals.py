@@ -1,23 +1,45 @@
-"""Intervals for a score, within one run and over several."""
+"""Intervals for a score, within one run and over several, and what sampling noise does to it.
+
+Here `events` are (part, whole) x rate x group x segment, and `weights` are the segments' rows.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from statistics import NormalDist, stdev
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.metrics.counts import Floats, share
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
+from fairstream_eval.scores.metrics.fairness import Metric
 
 TAIL = 0.025  # the chance that each end of a 95% interval is wrong
+Z = -NormalDist().inv_cdf(TAIL)
 
 
 @dataclass(frozen=True)
 class Estimate:
     value: float
     error: float  # its standard error
+
+    @classmethod
+    def reaching(cls, low: float, value: float) -> "Estimate":
+        """An estimate of at most `value` whose lower end is a bound that was proven otherwise."""
+        error = min(max(value - low, 0), 1) / Z
+        return cls(low + Z * error, error)
+
+    @property
+    def low(self) -> float:
+        """The lower end of its 95% interval, or minus infinity if it is undefined."""
+        return float(np.fmax(self.value - Z * self.error, -np.inf))
+
+    @property
+    def high(self) -> float:
+        """The upper end of its 95% interval, or minus infinity if it is undefined."""
+        return float(np.fmax(self.value + Z * self.error, -np.inf))
 
     def at_least(self, other: "Estimate") -> "Estimate":
         """The larger value with the larger error, so that an upper end holds for both.
@@ -92,3 +114,130 @@ def _mean_and_margin(
         between = max(values.var(ddof=1) - within, 0) / len(values)
         margin = math.hypot(margin, t_quantile(tail, len(values) - 1) * math.sqrt(between))
     return float(values.mean()), margin
+
+
+@dataclass(frozen=True)
+class Proof:
+    """For each segment: a lower bound on its unfairness, and the rate and groups that give it."""
+
+    bounds: Floats  # below 0 where not even the direction is proven, and NaN where undefined
+    rate: Ints
+    higher: Ints
+    lower: Ints
+    values: Floats  # the plain unfairness between those two groups
+
+
+def peers(sizes: NDArray[Any]) -> Ints:
+    """For each rate and group, how many groups are at least half its size, and at least two.
+
+    A group pays for having been chosen among these only, so small groups cost large ones nothing.
+    """
+    return np.maximum((2 * sizes[:, None, :] >= sizes[:, :, None]).sum(axis=2), 2)
+
+
+def wilson(accepted: NDArray[Any], rows: NDArray[Any], z: Any) -> tuple[Floats, Floats]:
+    """Wilson's interval for each rate, which is NaN over no rows."""
+    centres = (accepted + z**2 / 2) / (rows + z**2)
+    spread = np.maximum(accepted * (1 - share(accepted, rows)), 0)
+    reach = z * np.sqrt(spread + z**2 / 4) / (rows + z**2)
+    return centres - reach, centres + reach
+
+
+def prove(metric: Metric, events: NDArray[Any], tail: float, sizes: Any = None) -> Proof:
+    """Newcombe's bound from Wilson's intervals. In each segment it is wrong with chance `tail`.
+
+    `sizes` are the groups' rows in the whole stream, if the segments do not add up to it.
+    """
+    accepted, rows = events
+    among = peers(rows.sum(axis=-1) if sizes is None else sizes)
+    choices = (among * (among - 1) * len(rows)).tolist()
+    z = np.array([[normal_quantile(tail / count) for count in row] for row in choices])[..., None]
+    rates, (lowest, highest) = share(accepted, rows), wilson(accepted, rows, z)
+
+    # The pair is the group that is most surely high, and the one that is most surely low.
+    groups, absent = np.arange(rows.shape[1])[:, None], np.isnan(rates)
+    if rows.shape[1] == 2:
+        higher = (rates[:, 1:] > rates[:, :1]).astype(np.int64)
+        lower = 1 - higher
+    else:
+        higher = np.where(absent, -np.inf, lowest).argmax(axis=1, keepdims=True)
+        lower = np.where(absent | (groups == higher), np.inf, highest).argmin(axis=1, keepdims=True)
+
+    each_rate, segments = np.arange(len(rows))[:, None], np.arange(rows.shape[-1])
+
+    def of(values: Floats, group: Ints) -> Floats:
+        return values[each_rate, group[:, 0], segments]
+
+    top, bottom = of(rates, higher), of(rates, lower)
+    least, most = of(lowest, higher), of(highest, lower)
+    if metric.ratio:  # both rates at their far ends, since a ratio's errors do not add up simply
+        divisor = np.where(higher[:, 0] == 0, most, least) if metric.unbounded else least
+        bounds = (least - most) / np.maximum(divisor, 1e-12)
+    else:
+        bounds = top - bottom - np.sqrt((top - least) ** 2 + (most - bottom) ** 2)
+    bounds[(higher == lower)[:, 0]] = np.nan
+    rate = np.fmax(bounds, -np.inf).argmax(axis=0)
+    pair = higher[rate, 0, segments], lower[rate, 0, segments]
+    values = metric.value(rates[rate, np.sort(pair, axis=0), segments][None])
+    return Proof(bounds[rate, segments], rate, *pair, values)
+
+
+_DRAWS = 2**13
+
+
+def noise_floor(
+    metric: Metric,
+    events: NDArray[Any],
+    weights: NDArray[Any],
+    rates: Callable[[Floats], Floats] = lambda events: share(*events),
+) -> float:
+    """The mean score, on these segments, of a model that gives all groups their pooled rate."""
+    pooled = share(*events.sum(axis=2, keepdims=True))[..., None]
+    rows = np.sort(events[1], axis=1)[..., None]  # so that the groups' names do not matter
+    shape = (*rows.shape[:-1], max(_DRAWS // rows.size, 1))
+    draws = np.resize(_normal_draws()[: math.prod(shape)], shape)
+    fair = np.clip(rows * pooled + draws * np.sqrt(rows * pooled * (1 - pooled)), 0, rows)
+    gaps = metric.as_gap().value(rates(np.stack(np.broadcast_arrays(fair, rows)))).mean(axis=-1)
+    floors = share(gaps, pooled[0, 0, :, 0]) if metric.ratio else gaps
+    return weighted_mean(np.minimum(floors, metric.most), weights)
+
+
+def overestimate(metric: Metric, events: NDArray[Any], weights: NDArray[Any]) -> Estimate:
+    """The plain score. Noise can only add to it, whichever groups truly lie furthest apart."""
+    values = metric.value(share(*events))
+    defined = ~np.isnan(values) & (weights > 0)
+    variance = (weights[defined] ** 2 * score_variances(metric, events)[defined]).sum()
+    error = share(np.sqrt(variance), weights[defined].sum())
+    return Estimate(weighted_mean(values, weights), float(error))
+
+
+def fixed_evidence(
+    metric: Metric, events: NDArray[Any], weights: NDArray[Any], floor: float
+) -> Evidence:
+    """Evidence on the score that these segments would get from the true rates."""
+    over = overestimate(metric, events, weights)
+    # Noise adds at most its floor. For few segments or a tiny group, bounding each is tighter.
+    bounds = prove(metric, events, 2 * TAIL / len(weights)).bounds
+    sure = weighted_mean(np.maximum(bounds, 0), weights)
+    if math.isinf(over.value):
+        return Evidence(Estimate(sure, 0), over, metric.most)
+    under = Estimate(over.value - floor, over.error)
+    if sure > max(under.low, 0):
+        under = Estimate.reaching(sure, min(over.value, sure + Z * over.error))
+    return Evidence(under, over, metric.most)
+
+
+def score_variances(metric: Metric, events: NDArray[Any]) -> Floats:
+    """Each segment's variance, had its two least certain groups decided its score."""
+    variances, rates = rate_variance(*events), share(*events)
+    if metric.unbounded:
+        ratio = share(rates[0, 0], rates[0, 1])
+        return share(variances[0, 0] + ratio**2 * variances[0, 1], rates[0, 1] ** 2)
+    worst = np.sort(variances, axis=1)[:, -2:].sum(axis=1).max(axis=0)
+    return share(worst, np.fmax.reduce(rates[0]) ** 2) if metric.ratio else worst
+
+
+@cache
+def _normal_draws() -> Floats:
+    # The legacy generator is the one whose stream NumPy never changes.
+    return np.random.RandomState(0).standard_normal(4 * _DRAWS + 3)

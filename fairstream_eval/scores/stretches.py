@@ -1,0 +1,308 @@
+"""The search for stretches in which the groups' rates differ, and the correction for noise.
+
+docs/statistics.md gives the method. Its constants were chosen on simulated logs with seeds below
+2,000, so run benchmarks/accuracy.py after changing one.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstream_eval.scores.metrics.counts import Counts, Floats, Ints, share, weighted_mean
+from fairstream_eval.scores.metrics.fairness import Metric
+from fairstream_eval.scores.metrics.intervals import peers
+from fairstream_eval.scores.rows import as_events
+from fairstream_eval.scores.search import (
+    Before,
+    Search,
+    cheapest_path,
+    cheapest_to_each_edge,
+    clear_of,
+    grid,
+    union,
+)
+
+# A shorter stretch would explain a gap away by whatever neighbouring rows share, such as a rank.
+MIN_ROWS = 500
+# The prior's spread for a gap, in standard deviations of one prediction: 0.2 at a rate of 0.5.
+_TYPICAL_GAP = 0.4
+# In a stream that is unfair somewhere, a segment more often has a gap than not.
+_ODDS_OF_GAP = 2
+# The chance that a model is fair throughout. It keeps noise in a fair log from scoring.
+_PRIOR_FAIR = 0.2
+# A group far noisier than the others moves the value only at three standard errors, squared.
+_NOISY_GROUP = 9
+# The search starts from this many blocks. Its cost grows with their square, so beyond the second
+# number each block or stratum is scored as it stands. The third bounds the memory.
+_BLOCKS, _MOST_SEARCHED, _FINEST = 64, 256, 16_384
+# Finer blocks add noise, so they need this many standard errors of evidence.
+_FINER_BLOCKS_Z = 4
+# The price of a cut that is shown to the reader, in logs of the stream's length. At 0.5, which is
+# the Bayesian information criterion, a fair log would often show one.
+_CUT_PRICE = 0.6
+_TINY = 1e-12
+_CERTAIN = 40  # beside a log factor this large, the prior's other term is lost in rounding
+
+
+def deviations(events: NDArray[Any]) -> tuple[Floats, Floats, Floats]:
+    """Each group against the rest: its squared z score, its information, and its vote.
+
+    The votes add the squared scores up to Pearson's statistic. Of two groups, one says it all.
+    """
+    accepted, rows = events
+    total = np.maximum(rows.sum(axis=1, keepdims=True), _TINY)
+    pooled = accepted.sum(axis=1, keepdims=True) / total
+    two = rows.shape[1] == 2
+    accepted, rows = (accepted[:, :1], rows[:, :1]) if two else (accepted, rows)
+    others, spread = 1 - rows / total, pooled * (1 - pooled)
+    information = rows * others * (spread > _TINY)
+    squares = (accepted - rows * pooled) ** 2 * np.maximum(1 - 1 / total, 0)
+    tested = information > _TINY
+    return squares / np.maximum(information * spread, _TINY), information, tested * (two or others)
+
+
+class GapModel:
+    """A group's rate is either the common one, or off it by a normal amount.
+
+    `sizes` are each rate's and group's rows. Among many groups, about two are expected to be off.
+    """
+
+    def __init__(self, sizes: NDArray[Any]) -> None:
+        self._peers = peers(sizes)
+
+    def cost(self, events: NDArray[Any]) -> Floats:
+        """Minus the log Bayes factor for "the groups' rates differ here" over "they are equal".
+
+        The common rate is free, so a rate that moves for everyone at once is no reason to cut.
+        """
+        squares, information, votes = deviations(events)
+        signal_to_noise = _TYPICAL_GAP**2 * information
+        fit = squares * signal_to_noise / (1 + signal_to_noise)
+        log_factors = (fit - np.log1p(signal_to_noise)) / 2
+        if self._peers.max(initial=0) > 2:
+            prior = 2 / _along(self._peers, events)
+            capped = np.minimum(log_factors, _CERTAIN)
+            log_factors += np.log(prior * np.exp(capped) + (1 - prior)) - capped
+        return -(votes * log_factors).sum(axis=(0, 1))
+
+    def chance_of_gap(self, events: NDArray[Any]) -> Floats:
+        """That the rates differ in each segment of a stream in which they differ somewhere."""
+        return (1 - np.tanh((self.cost(events) - math.log(_ODDS_OF_GAP)) / 2)) / 2
+
+    def denoised_rates(self, events: NDArray[Any]) -> Floats:
+        """Rates drawn toward the pooled one. A gap of two becomes sqrt(gap^2 - variance), or 0."""
+        squares, information, _ = deviations(events)
+        squares = np.maximum(squares, _TINY)
+        pooled, kept = share(*events.sum(axis=2, keepdims=True)), 1 - 1 / squares
+        if events.shape[2] > 2:
+            # The extremes of many groups, and of small ones, have to stand out further.
+            second = np.partition(information, -2, axis=1)[:, -2:-1]
+            noisier = np.maximum(1 - information / np.maximum(second, _TINY), 0)
+            threshold = 2 * np.log(_along(self._peers, events) - 1)
+            threshold = threshold + _NOISY_GROUP * noisier
+            # One rare outcome in a few rows has a large z score at the pooled rate's variance.
+            own = (events[0] + 1) / (events[1] + 2)
+            caution = np.maximum(own * (1 - own) / np.maximum(pooled * (1 - pooled), _TINY), 1)
+            kept = kept - (threshold * caution / squares) ** 2
+        return pooled + np.sqrt(np.maximum(kept, 0)) * (share(*events) - pooled)
+
+
+def _mix_cost(counts: NDArray[Any]) -> Floats:
+    """The negative log likelihood of multinomial counts, at their own shares."""
+    total = counts.sum(axis=0)
+    own = (counts * np.log(np.maximum(counts, _TINY))).sum(axis=0)
+    return total * np.log(np.maximum(total, _TINY)) - own
+
+
+def _along(by_group: NDArray[Any], events: NDArray[Any]) -> NDArray[Any]:
+    return by_group.reshape(*by_group.shape, *[1] * (events.ndim - 3))
+
+
+@dataclass(frozen=True)
+class LikelySegments:
+    starts: Ints  # positions among the edges
+    stops: Ints
+    chances: Floats
+    log_evidence: float = 0.0  # the log total weight of all partitions
+
+    def counts(self, totals: Ints) -> Ints:
+        return totals.take(self.stops, axis=-1) - totals.take(self.starts, axis=-1)
+
+
+def likely_segments(costs: Floats) -> LikelySegments:
+    """When a partition weighs exp(-cost), given as by `Search.matrix`."""
+    least = cheapest_to_each_edge(costs)
+    steps = np.exp(least[:, None] - least - costs)  # scaled so that none exceeds 1
+    # The sum over paths of any length is a geometric series of this nilpotent matrix.
+    series = np.eye(len(costs)) - steps
+    last = np.eye(len(costs))[-1]
+    # Upper triangular systems need no pivoting, which loses all digits where many paths tie.
+    arriving = np.linalg.solve(series[::-1, ::-1], last)[::-1]
+    leaving = np.linalg.solve(series.T, last)
+    chances = leaving[:, None] * steps * arriving / arriving[-1]
+    stops, starts = np.nonzero(chances > 1e-4)
+    return LikelySegments(starts, stops, chances[stops, starts], math.log(arriving[-1]) - least[-1])
+
+
+class Fit:
+    """One metric fitted to one stream: its noise-corrected score, averaged over all ways to cut it.
+
+    Args:
+        metric: What is scored.
+        tally: The plain counts.
+        before: The metric's running totals, if they differ from those of the tally.
+        strata: The edges of the strata, if there are any.
+        place: Moves the cuts at changes in the groups' shares to where they are allowed.
+        min_rows: The shortest stretch.
+
+    Attributes:
+        required: Edges that no stretch crosses: of the strata, and where the groups' shares change.
+        edges: The cuts that are clear enough to show.
+        likeliest: The cuts of the one likeliest partition, which are often a few more.
+    """
+
+    def __init__(
+        self,
+        metric: Metric,
+        tally: Counts,
+        before: Before | None = None,
+        strata: Ints | None = None,
+        place: Callable[[Ints], Ints] = np.asarray,
+        min_rows: int = MIN_ROWS,
+    ) -> None:
+        self.metric, self._tally, self.min_rows = metric, tally, min_rows
+        self.before: Before = before or (lambda rows: metric.events(tally.before(rows)))
+        self.required = np.array([0, tally.length]) if strata is None else strata
+        self.whole = self.events(self.required[[0, -1]])
+        self.model = GapModel(self.whole[1, ..., 0])
+        self._blocks = _BLOCKS if len(self.required) <= _BLOCKS / 8 else _MOST_SEARCHED
+        self.searched = len(self.required) <= _MOST_SEARCHED
+        if self.searched:
+            self._cut_where_shares_change(place)
+        self._blocks = max(self._blocks, self._blocks_needed())
+        self.searched &= self._blocks <= _MOST_SEARCHED
+        blocks = self._blocks if self.searched else min(self._blocks, tally.length // min_rows or 1)
+        self.grid = clear_of(self.required, grid(0, tally.length, blocks), min_rows)
+        self.edges = self.likeliest = self.grid
+        self.chance_unfair, self._penalty = 1.0, 0.0
+        if self.searched:
+            self.edges = self._cheapest_cuts(self._search(self.before), _CUT_PRICE)
+            events, weights = self._average_over_paces()
+        else:
+            events, weights = self.events(self.edges), self.rows(self.edges)
+        plain = metric.plain(np.diff(tally.before(self.edges)))
+        if np.isnan(plain).all() or np.isinf(plain).any():
+            self.value = weighted_mean(plain, self.rows(self.edges))
+        else:
+            self.value = self.chance_unfair * weighted_mean(self.corrected(events), weights)
+
+    def events(self, edges: Ints) -> NDArray[Any]:
+        """The events between these edges, as independent rows would give them."""
+        return as_events(np.diff(self.before(edges)))
+
+    def rows(self, edges: Ints) -> NDArray[Any]:
+        """The scored rows between these edges, or their weight, even if they enter no rate."""
+        return np.diff(self._tally.before(edges).sum(axis=(0, 1, 2)))
+
+    def corrected(self, events: NDArray[Any]) -> Floats:
+        """Each segment's score without its noise, times the chance that it has a gap at all."""
+        return self.metric.value(self.model.denoised_rates(events)) * self.model.chance_of_gap(
+            events
+        )
+
+    def likely(self, totals: NDArray[Any]) -> LikelySegments:
+        """The segments that some of the rows point to, given their running totals on the grid."""
+        if not self.searched:
+            starts = np.arange(len(self.grid) - 1)
+            return LikelySegments(starts, starts + 1, np.ones(len(starts)))
+        return likely_segments(self._costs(self.grid, totals) + self._penalty)
+
+    def spaced(self, edges: Ints) -> Ints:
+        """The required edges, and those of the others that leave no stretch too short."""
+        kept = [0]
+        for edge in clear_of(self.required, edges, self.min_rows)[1:].tolist():
+            if edge - kept[-1] >= self.min_rows:
+                kept.append(edge)
+        return union(self.required, np.array(kept))
+
+    def _cut_where_shares_change(self, place: Callable[[Ints], Ints]) -> None:
+        """Pooling across a change in the groups' shares can show a gap that no stretch has."""
+        worth = np.nan_to_num(share(self.whole[1], self.before(self.required[-1:])[1]))[..., 0]
+
+        def shares(rate: int) -> Before:
+            return lambda rows: (self.before(rows)[1, rate].T * worth[rate]).T
+
+        def outcomes(rows: Ints) -> Floats:
+            accepted, total = self.before(rows)[:2, 0].sum(axis=1)
+            return np.stack([accepted, total - accepted]) * worth[worth > 0].min(initial=1)
+
+        # A ratio also depends on the common rate, so that may not change within a stretch either.
+        for counts in [*map(shares, range(len(worth))), *[outcomes] * self.metric.ratio]:
+            price = (np.count_nonzero(counts(self.required[-1:])) + 1) / 2
+            cuts = self._cheapest_cuts(
+                Search(counts, _mix_cost, self.min_rows, self.required), price
+            )
+            self.required = self.spaced(place(cuts))
+
+    def _blocks_needed(self) -> int:
+        """More than usual if, all along the stream, blocks hide gaps in their quarters."""
+
+        def excess(blocks: int) -> Floats:
+            squares, _, votes = deviations(self.events(grid(0, self._tally.length, blocks)))
+            return (votes * (squares - 1)).sum(axis=(0, 1))
+
+        needed = blocks = _BLOCKS
+        coarse = excess(blocks)
+        while blocks < min(_FINEST, self._tally.length / max(self.min_rows, 32)):
+            fine = excess(blocks := 4 * blocks)
+            hidden, coarse = fine.reshape(-1, 4).sum(axis=1) - coarse, fine
+            # Repeats pull the excess below zero, and more so in longer blocks, which is no gap.
+            if min(hidden.sum(), fine.sum()) > _FINER_BLOCKS_Z * math.sqrt(hidden @ hidden):
+                needed = blocks
+        return needed
+
+    def _cheapest_cuts(self, search: Search, price: float) -> Ints:
+        """The cheapest edges, when each costs `price` times the log of the stream's length."""
+        length = self._tally.length
+        penalty, reach = price * math.log(max(length, 2)), -(-length // self._blocks)
+        edges = search.candidates(union(self.required, grid(0, length, self._blocks)))
+        edges = clear_of(self.required, edges, self.min_rows)
+        # A change inside a block can draw a cut on each side. Once its row is known, one goes.
+        for _ in range(2):
+            edges = search.refine(edges[cheapest_path(search.matrix(edges) + penalty)], reach)
+            if len(edges) == len(self.required):
+                break
+        return edges
+
+    def _search(self, before: Before) -> Search:
+        return Search(
+            before, lambda one: self.model.cost(as_events(one)), self.min_rows, self.required
+        )
+
+    def _costs(self, edges: Ints, totals: NDArray[Any]) -> Floats:
+        return self._search(lambda _: totals.astype(float)).matrix(edges)
+
+    def _average_over_paces(self) -> tuple[NDArray[Any], Floats]:
+        """Likely segments' events and weights, when 1, 3, 9, ... changes may be expected."""
+        edges = union(self.grid, self.edges)
+        totals, rows = self.before(edges), np.append(0, self.rows(edges).cumsum())
+        costs = self._costs(edges, totals)
+        odds = 3.0 ** np.arange(int(math.log(self._blocks / 2, 3)) + 1) / self._blocks
+        fits = [likely_segments(costs - math.log(each)) for each in odds]
+        # Each pace's evidence is set against the total weight of the partitions that it allows.
+        free = np.where(np.isfinite(costs), 0, np.inf)
+        priors = [likely_segments(free - math.log(each)).log_evidence for each in odds]
+        log_weights = np.subtract([fit.log_evidence for fit in fits], priors)
+        log_total = np.logaddexp.reduce(log_weights)
+        log_odds = log_total - math.log(len(odds) * _PRIOR_FAIR / (1 - _PRIOR_FAIR))
+        self.chance_unfair = (1 + math.tanh(log_odds / 2)) / 2
+        self._penalty = -math.log(odds[log_weights.argmax()])
+        self.likeliest = edges[cheapest_path(costs + self._penalty)]
+        chances = np.exp(log_weights - log_total)
+        weights = [c * fit.chances * fit.counts(rows) for c, fit in zip(chances, fits, strict=True)]
+        events = np.concatenate([fit.counts(totals) for fit in fits], axis=-1)
+        return as_events(events), np.concatenate(weights)
