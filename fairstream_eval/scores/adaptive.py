@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from fairstream_eval.scores.hidden_gaps import hidden_gaps
 from fairstream_eval.scores.metrics.counts import (
-    Counts,
     Floats,
     Ints,
     share,
@@ -59,12 +58,6 @@ def plain_cell(rows: ScoredRows, metric: Metric, name: str, parts: Segments) -> 
     value, (coverage, compared) = metric.shown(evidence.over.value), rows.coverage(metric, parts)
     cell = Cell(metric.name, name, value, coverage, evidence, parts, metric, metric.shown(floor))
     return replace(cell, compared=compared)
-
-
-def value_of_counts(metric: Metric, tally: Counts) -> float:
-    """The adaptive value of a stream of independent rows of which only the counts are known."""
-    fit = Fit(metric, tally)
-    return metric.shown(_figure(fit, np.array([0, tally.length]), _windows(fit)))
 
 
 def adaptive_cell(rows: ScoredRows, metric: Metric, whole: Cell, worst_rows: int) -> Cell:

@@ -130,9 +130,9 @@ class ScoredRows:
         if not all(self.of(rate).is_plain for rate in metric.shares):
             worth = [self.of(rate).worth_between(ends) for rate in metric.shares]
             effective = metric.events(counts) * worth
-        rows, labels = stops - starts, []
+        rows, labels = None, []
         if trace.strata and self.order is not None:
-            starts, stops = self.order[starts], self.order[stops - 1] + 1
+            rows, starts, stops = stops - starts, self.order[starts], self.order[stops - 1] + 1
             labels = [trace.strata.levels[k] for k in trace.strata.codes[starts + trace.warmup]]
         first, after = starts + trace.warmup, stops + trace.warmup
         return Segments(

@@ -108,7 +108,8 @@ class GapModel:
             own = (events[0] + 1) / (events[1] + 2)
             caution = np.maximum(own * (1 - own) / np.maximum(pooled * (1 - pooled), _TINY), 1)
             kept = kept - (threshold * caution / squares) ** 2
-        return pooled + np.sqrt(np.maximum(kept, 0)) * (share(*events) - pooled)
+        # The root would turn a rounding error near 0 into a figure.
+        return pooled + np.sqrt(np.maximum(kept - _TINY, 0)) * (share(*events) - pooled)
 
 
 def _mix_cost(counts: NDArray[Any]) -> Floats:

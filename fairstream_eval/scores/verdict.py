@@ -300,7 +300,9 @@ class _Comparison:
             return f"There is only one group, {next(iter(sizes))}, so there is nothing to compare."
         named = {name: f"the {size.rows:,} rows of group {name}" for name, size in sizes.items()}
         groups = [f"{part:.0%} of {named.get(name, name)}" for name, part in hardly.items()]
-        what = f"{coverage:.0%} of the rows" + f", and compares only {_listed(groups)}" * bool(groups)
+        what = f"{coverage:.0%} of the rows" + f", and compares only {_listed(groups)}" * bool(
+            groups
+        )
         affected = [sizes[name] for name in hardly if name in sizes] or list(sizes.values())
         needed = MIN_COVERAGE * sum(size.rows for size in affected)
         if sum(size.answered for size in affected) < needed:

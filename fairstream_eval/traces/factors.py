@@ -33,7 +33,7 @@ CALENDAR = (*PERIODS, "weekday")  # the words that `within` takes in place of a 
 def period_numbers(period: str, times: NDArray[Any] | None) -> NDArray[np.int64]:
     """Each time's period, counted from 1970. A week starts on Monday."""
     if period not in PERIODS:
-        raise unknown("period", period, PERIODS)
+        raise unknown("period (give rows, or a period, for a window)", period, PERIODS)
     if times is None or times.dtype.kind != "M":
         raise InputError(
             f"a period such as a {period} needs each row's date: give time, or --time. For dates"
