@@ -184,8 +184,9 @@ class Baseline:
         }
         for name, sign in _guarded(old, plan, outcome.first_runs[0].card).items():
             pairs = _pairs(name, old, new)
-            # Noise is no excuse where the score was within a limit that the verdict shows broken.
-            crossed = sign * fmean(old.scores[name]) <= sign * broken.get(name, math.nan)
+            was, now = (sign * fmean(entry.scores[name]) for entry in (old, new))
+            # Noise is no excuse for crossing a limit, once the verdict has proven it broken.
+            crossed = was <= sign * broken.get(name, math.nan) < now
             for change in changes(pairs, errors.get(name, 0), self.tolerance, sign, not crossed):
                 yield name, change
 
