@@ -42,3 +42,13 @@ with replacing("report.html") as draft:
     ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path)
     assert ended.returncode == -signal.SIGTERM
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such pipes")
+def test_a_pipe_is_written_to_and_stays_a_pipe(tmp_path):
+    os.mkfifo(path := tmp_path / "report.json")
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        with replacing(path) as draft:
+            draft.write_text("new")
+        assert reader.read() == b"new"
+    assert path.is_fifo()

@@ -117,7 +117,9 @@ def run(options: Namespace) -> int:
 def _finished(
     learners: list[Learner], scenarios: list[Scenario], settings: Settings
 ) -> list[Outcome]:
-    outcomes = list(evaluation.run(learners, scenarios, settings).outcomes)
+    outcomes = list(
+        evaluation.run({one.name: one for one in learners}, scenarios, settings).outcomes
+    )
     if crashes := [outcome.error for outcome in outcomes if outcome.error]:
         raise LearnerError(crashes[0])
     return outcomes

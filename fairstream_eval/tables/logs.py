@@ -82,7 +82,8 @@ def read_log(
             it has no header, and may be as MOA writes it.
         names: The columns of CSV files without a header.
         encoding: That of text files, if not UTF-8.
-        growing: Whether the last file is still being written. An unfinished line is left out.
+        growing: Whether the last file is still being written. An unfinished line is left out,
+            and the ids are kept, so that a monitor knows people who return.
 
     Returns:
         The rows as a trace, for `score_trace`, `Monitor.update_trace` or `save_trace`.
@@ -158,9 +159,10 @@ def read_log(
             changepoints=changepoints,
             missing_groups=missing_groups,
         )
-    return replace(
-        trace, notes=(*places.notes, *trace.notes), provenance=_provenance(sources, given)
-    )
+    # A monitor knows people again by these. Counts would have renumbered them.
+    known = people.texts() if people and growing and not counting else None
+    notes, provenance = (*places.notes, *trace.notes), _provenance(sources, given, predicted)
+    return replace(trace, notes=notes, provenance=provenance, id_values=known)
 
 
 def _headings(given: Any) -> list[Any]:
@@ -232,7 +234,9 @@ def _measured(column: Column) -> Column:
     return column
 
 
-def _provenance(sources: Sequence[Source], given: dict[str, Any]) -> dict[str, str]:
+def _provenance(
+    sources: Sequence[Source], given: dict[str, Any], predicted: Column
+) -> dict[str, str]:
     """What a report says of the log's origin. It is forwarded, so it names no folder."""
 
     def name(source: Source) -> str:
@@ -247,9 +251,13 @@ def _provenance(sources: Sequence[Source], given: dict[str, Any]) -> dict[str, s
         files += f", with predictions from {name(given['prediction_file'])}"
     if given["missing_groups"] == "error":
         del given["missing_groups"]
-    positive = f"= {joined(given.get('pos_label', 1), ' or')}"
     if "threshold" in given:
         positive = f"of {given['threshold']:.15g} or more"
+    else:
+        wanted = given.get("pos_label", 1)
+        known = set(map(canonical, one_or_more(wanted)))
+        spelt = [str(value).strip() for value in predicted.values if canonical(value) in known]
+        positive = f"= {joined(list(dict.fromkeys(spelt)) or wanted, ' or')}"
     facts = {
         "files": files,
         "columns": "; ".join(f"{k} = {joined(given[k])}" for k in _COLUMNS.split() if k in given),
@@ -328,7 +336,8 @@ class _PredictionFile:
             return np.split(both.column(log).codes, [log.n_rows])
 
         with reading.naming(self.path):
-            if ids and plain(ids.heading) in own and not np.array_equal(*(pair := codes(ids))):
+            joinable = ids and plain(ids.heading) in own and self.places.n_rows
+            if ids and joinable and not np.array_equal(*(pair := codes(ids))):
                 return self._joined(ids.heading, log, pair[0], pair[1])
             _require_same_length(self.places.n_rows, log.n_rows)
             for column in shared:

@@ -295,18 +295,20 @@ def _trimmed(values: pa.Array) -> tuple[pa.Array, NDArray[np.bool_]]:
 class Identifiers(Gatherer):
     """Gathers ids as their bytes, so that 7 in a Parquet file is the 7 of a CSV file."""
 
-    values: pa.Array = None  # the id for each code, once `column` has been called
-
     def column(self, place: Place) -> Column:
         """A code for each row, in the order of first sight. The ids are too many to be listed."""
         ids, known, numbers = zip(*map_ahead(_known_ids, self.parts), strict=True)
         keys = ids if any(part is None for part in numbers) else numbers
         coded = pa.chunked_array(keys).dictionary_encode().chunks
-        self.values = coded[-1].dictionary if coded else ids[0]
+        self._distinct = coded[-1].dictionary if coded else ids[0]
         codes = np.full(sum(map(len, known)), MISSING, np.int32)
         found = [to_numpy(part.indices) for part in coded]
         codes[np.concatenate(known)] = np.concatenate([codes[:0], *found])
         return self.as_column(codes, (), place)
+
+    def texts(self) -> tuple[str, ...]:
+        """The id for each code that `column` gave."""
+        return tuple(map(str, _listed(self._distinct)))
 
 
 def _known_ids(batch: Column) -> tuple[pa.Array, NDArray[np.bool_], pa.Array | None]:

@@ -37,6 +37,7 @@ _PER_ROW: dict[str, tuple[type, float, float]] = {
 }
 _DAMAGE = (BadZipFile, zlib.error, OSError, KeyError, TypeError, ValueError, RuntimeError)
 _SINGLE = {"harmful": bool, "in_order": bool, "seconds": float | int, "model_bytes": int}
+_SINGLE |= {"label_delay": int, "best_accuracies": list, "id_values": list}
 
 
 def save_trace(trace: Trace, path: StrPath) -> None:
@@ -114,14 +115,15 @@ def _unpack(parts: Mapping[str, Any]) -> Trace:
     names, n_rows = tuple(map(str, parts["group_names"])), len(parts["labels"])
     _require(len(set(names)) == len(names) < NO_GROUP, "group names")
     found: dict[str, Any] = {}
-    for name in (name for name, part in parts.items() if part is not None):
+    for name, part in ((name, part) for name, part in parts.items() if part is not None):
         if name in _PER_ROW:
             dtype, least, most = _PER_ROW[name]
             found[name] = _checked(parts, name, (n_rows,), least, most).astype(dtype, copy=False)
         elif name in _SINGLE:
-            _require(isinstance(found.setdefault(name, parts[name]), _SINGLE[name]), name)
+            _require(isinstance(part, _SINGLE[name]), name)
+            found[name] = tuple(part) if isinstance(part, list) else part
         elif name in ("protected", "reference"):
-            _require(found.setdefault(name, parts[name]) in names, f"{name} group")
+            _require(found.setdefault(name, part) in names, f"{name} group")
     _require(((found["groups"] < len(names)) | (found["groups"] == NO_GROUP)).all(), "groups")
     if (times := parts.get("times")) is not None:
         _require(np.shape(times) == (n_rows,) and times.dtype.kind in "Miuf", "times")

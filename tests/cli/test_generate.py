@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 import pandas as pd
 import pytest
 
+import fairstream_eval as fs
 from fairstream_eval.cli import log_input, main
 from fairstream_eval.scenario import load_scenario
 from fairstream_eval.tables import read_table
@@ -68,3 +69,19 @@ def test_the_printed_command_finds_the_scenario_s_groups(tmp_path, monkeypatch, 
     stream = load_scenario("s.toml").generate(0)
     assert [trace.group_names[code] for code in trace.groups] == stream.groups.tolist()
     assert (trace.protected, trace.harmful) == (stream.schema.protected, stream.schema.harmful)
+
+
+def test_late_labels_are_written_beside_the_stream(tmp_path, capsys):
+    assert main(["generate", "hard-selective-labels", "-o", str(tmp_path / "s.csv")]) == 0
+    assert "s.csv.delays" in capsys.readouterr().out
+    delays = pd.read_csv(tmp_path / "s.csv.delays")[["refused", "accepted"]]
+    assert (delays == load_scenario("hard-selective-labels").generate(0).delays).all(axis=None)
+
+
+def test_what_moa_writes_for_a_generated_stream_lines_up_as_a_recorded_learner(tmp_path):
+    assert main(["generate", "stationary", "--seed", "1", "-o", str(tmp_path / "s.arff")]) == 0
+    table = read_table(tmp_path / "s.arff")
+    lines = zip((table["group"] == "A") * 1, table.iloc[:, -1], strict=True)
+    (tmp_path / "1.out").write_text("".join(f"{guess},{true}\n" for guess, true in lines))
+    result = fs.evaluate(fs.Recorded(tmp_path / "{seed}.out"), "stationary", seeds=[1])
+    assert result.outcomes[0].summary("demographic_parity", "full").value == 1

@@ -43,6 +43,27 @@ def test_a_row_that_breaks_the_header_is_refused(cells, line, message):
 
 
 @pytest.mark.parametrize(
+    ("cell", "time"),
+    [
+        ("Thursday 1 Feb 2024 UTC", "00:00:00+00:00"),
+        ("Thursday 1 Feb 2024 GMT+02:00", "00:00:00+02:00"),
+    ],
+)
+def test_dates_with_a_weekday_and_a_zone(cells, cell, time):
+    content = f"@relation r\n@attribute t date 'EEEE d MMM yyyy zzz'\n@data\n'{cell}'\n"
+    assert cells(content, "t") == [("line 4", f"2024-02-01 {time}")]
+
+
+@pytest.mark.parametrize(
+    ("declared", "cell", "cause"),
+    [("yyyy zzz", "2024 CST", "several zones"), ("yyyy ww", "2024 05", "field 'ww'")],
+)
+def test_dates_that_cannot_be_read_are_refused_with_the_cause(cells, declared, cell, cause):
+    with pytest.raises(InputError, match=f"line 4 has '{cell}' .*{cause}"):
+        cells(f"@relation r\n@attribute t date '{declared}'\n@data\n'{cell}'\n", "t")
+
+
+@pytest.mark.parametrize(
     ("declared", "cell"),
     [('"MMyyyy"', "022024"), ("\"d MMM yy 'at' HH:mm\"", "'1 Feb 24 at 00:00'")],
 )

@@ -58,6 +58,26 @@ def test_stray_quotes_do_not_join_rows(cells, any_size, separator, end):
         cells(content.replace("\n", end).replace(",", separator), "g", "y")
 
 
+@pytest.mark.parametrize("position", range(4))
+def test_an_address_with_as_many_commas_as_a_row_is_one_value(cells, any_size, position):
+    lines = [["g", "x", "y"], ["a", "0", "1"], ["b", "0", "0"]]
+    address = '"1 Main St,Apt 2,Springfield,IL\nUSA"'
+    for line, cell in zip(lines, ["address", address, address], strict=True):
+        line.insert(position, cell)
+    content = "".join(",".join(line) + "\n" for line in lines)
+    assert cells(content, "g", "y") == [("line 2", "a", "1"), ("line 4", "b", "0")]
+
+
+def test_ditto_marks_do_not_join_two_rows(cells, any_size):
+    with pytest.raises(InputError, match=r"line 4 has a quote .* join"):
+        cells(START + 'a,",1\nb,",0\n', "g", "y")
+
+
+def test_cells_of_one_character_beside_empty_and_longer_ones(cells):
+    rows = cells("g,y\nab,1\n,0\nz,1\n", "g", "y")
+    assert [row[1:] for row in rows] == [("ab", "1"), (None, "0"), ("z", "1")]
+
+
 def test_rows_that_all_end_with_a_separator(cells, any_size):
     assert cells("g,x,y\na,0,1,\nb,0,0,\nc,0,,\n", "g", "y") == [*ROWS, ("line 4", "c", None)]
     assert cells("g,x,y\na,0,1,\nb,0,\n", "g", "y") == [ROWS[0], ("line 3", "b", None)]

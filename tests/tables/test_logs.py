@@ -282,3 +282,62 @@ def test_a_group_that_one_file_has_as_a_truth_value_and_the_next_as_a_number(tmp
 def test_numbers_that_only_look_like_such_dates_are_read_as_numbers(numbers):
     log = pd.DataFrame({"p": 1, "g": "a", "t": numbers})
     assert read_log(log, prediction="p", group="g", time="t").times.tolist() == sorted(numbers)
+
+
+DATED = "sex,y,p,t,month\nF,1,0,2024-02-01,x\nM,0,1,2024-01-31,y\nX,1,1,2024-04-02,x\n"
+
+
+@pytest.mark.parametrize(
+    ("heading", "within", "strata"),
+    [
+        ("shop", "shop", ["y", "x", "x"]),
+        ("shop", "month", ["2024-01", "2024-02", "2024-04"]),
+        ("Month", "month", ["y", "x", "x"]),
+        ("shop", ["quarter", "shop"], ["2024-Q1 & y", "2024-Q1 & x", "2024-Q2 & x"]),
+    ],
+)
+def test_within_takes_a_column_or_else_a_period(read, heading, within, strata):
+    found = read(DATED.replace("month", heading), time="t", within=within).strata
+    assert [found.levels[code] for code in found.codes] == strata
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"within": "week"}, "give time"),
+        ({"within": "mnth"}, "Did you mean 'month'"),
+        ({"subgroups": ["y", "tt"]}, "unknown column 'tt'"),
+        ({"within": pd.Series([1, 2, 3])}, "names of columns"),
+        ({"reference": "Z"}, "reference group 'Z' never occurs"),
+    ],
+)
+def test_a_comparison_that_the_log_cannot_give_is_refused(read, options, message):
+    with pytest.raises(InputError, match=message):
+        read(DATED, **options)
+
+
+def test_subgroup_columns_of_a_file_are_those_of_its_arrays(tmp_path):
+    random = np.random.default_rng(0)
+    log = pd.DataFrame({"pay": random.random(3_000), "age": random.integers(18, 80, 3_000)})
+    log = log.assign(town=random.choice(["01", "x"], 3_000), g=log["age"] % 3, p=log["age"] % 2)
+    log.loc[5, "pay"] = np.nan
+    write_table(log, tmp_path / "log.csv")
+    names = ["pay", "age", "town"]
+    trace = read_log(tmp_path / "log.csv", group="g", prediction="p", subgroups=names, reference=1)
+    assert trace.reference == "1"
+    assert [one.ordered for one in trace.subgroup_columns] == [True, True, False]
+    for name, one in zip(names, trace.subgroup_columns, strict=True):
+        assert one.name == name
+        np.testing.assert_array_equal(pd.Series([*one.levels, np.nan]).iloc[one.codes], log[name])
+
+
+def test_a_trace_tells_where_it_came_from_and_names_no_folder(read):
+    assert read(DATED, threshold=0.5, harmful=True, within="month").provenance == {
+        "files": "log.csv",
+        "columns": "prediction = p; group = sex; label = y; within = month",
+        "options": "threshold = 0.5; harmful = True",
+        "positive": "p of 0.5 or more",
+    }
+    words = read("sex,y,p\nF,repaid,grant\nM,lost,deny\n", pos_label=["repaid", "grant"])
+    assert words.provenance["positive"] == "p = grant"
+    assert read("sex,y,p\nF,1,True\nM,0,False\n").provenance["positive"] == "p = True"

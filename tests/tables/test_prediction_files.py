@@ -47,3 +47,57 @@ def test_predictions_are_joined_to_their_stream(read, content, options):
 def test_predictions_that_may_be_for_other_rows_are_refused(read, content, options, message):
     with pytest.raises(InputError, match=message):
         read(content, **options)
+
+
+def test_moa_s_class_for_no_votes_is_no_prediction_if_no_row_has_it(read):
+    trace = read("0,1\n1,2\n2,?\n1,1\n")
+    assert trace.predictions.tolist() == [-1, 1, 0, 1]
+    assert any("no votes" in note for note in trace.notes)
+
+
+@pytest.fixture
+def join(tmp_path, any_size):
+    def join(content, people=("7", "8", "9", "10"), **options):
+        lines = (f"{person},{group}\n" for person, group in zip(people, "aabb", strict=True))
+        (tmp_path / "log.csv").write_text("id,g\n" + "".join(lines))
+        (tmp_path / "out.csv").write_text(content.replace(" ", "\n"))
+        options = {"group": "g", "prediction": "p", "ids": "id"} | options
+        return read_log(tmp_path / "log.csv", prediction_file=tmp_path / "out.csv", **options)
+
+    return join
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected", "note"),
+    [
+        ("ID,p 10,0 7,1 9,0 8,1", {}, [1, 1, 0, 0], "joined on 'id'"),
+        ("id,p 10,.1 7,.9 9, 8,.6", {"threshold": 0.5}, [1, 1, -1, 0], "joined"),
+        ("id,p 10,0 7,1 8,1", {}, [1, 1, -1, 0], "1 rows have none"),
+        ("id,p 10,0 7,1 x,maybe 9,0 8,1", {}, [1, 1, 0, 0], "1 for other ids were left out"),
+        ("id,p 7,1 7,0 8,0 7,1", {"people": "7787"}, [1, 0, 0, 1], ""),
+        ("row,p 4,1 3,0 2,0 1,0", {}, [1, 0, 0, 0], ""),
+        ("id,g,p 7,a,1 8,a,0 9,b,0 10,b,0", {"ids": None}, [1, 0, 0, 0], ""),
+    ],
+)
+def test_a_file_with_the_log_s_ids_is_joined_on_them(join, content, options, expected, note):
+    trace = join(content, **options)
+    assert trace.predictions.tolist() == expected
+    assert note in "".join(trace.notes)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("id,p 10,0 7,1 9,0 8,1 7,0", {}, r"line 3 of .*out\.csv is repeated"),
+        ("id,p 8,0 7,1 7,0 7,1", {"people": "7787"}, "line 2 of the log is repeated"),
+        ("id,p 10,0 ,1 9,0 8,1", {}, r"line 3 of .*out\.csv is missing"),
+        ("id,p 07,0 08,1 09,0 10,1", {}, "3 of its ids are not in the log.*spelt alike"),
+        ("id,p 10,0 7,1 9,0 8,1", {"ids": None}, "another order .* 'id' shows in line 2.*--id"),
+        ("id,g,p 7,b,0 7,a,1 7,a,0 7,b,1", {"people": "7777"}, "another order .* 'g'"),
+        ("id,p 10,0 7,1 9,0 8,0.5", {}, r"'0\.5' in line 5 of .*out\.csv"),
+        ("id,p", {}, "0 predictions"),
+    ],
+)
+def test_a_file_that_cannot_be_joined_is_refused(join, content, options, message):
+    with pytest.raises(InputError, match=message):
+        join(content, **options)

@@ -50,6 +50,9 @@ FORMAT_2 = dataclasses.replace(
 FULL = dataclasses.replace(
     FORMAT_2,
     reference="Zoë",
+    label_delay=2,
+    best_accuracies=(0.75, np.nan),
+    id_values=("a", "07", "7"),
     strata=Factor("month", np.array([0, 0, 1, 1], np.int16), ("2024-01", "2024-02"), True),
     subgroup_columns=(
         Factor("age", np.array([1, -1, 0, 2], np.int8), (18, 30.5, np.inf), True),
