@@ -52,7 +52,7 @@ class Reads:
 
     files: dict[str, str | None] = field(default_factory=dict)  # with their digests, or None
     variables: set[str] = field(default_factory=set)  # of the environment
-    made: set[str] = field(default_factory=set)  # the files that hold only what it wrote itself
+    made: set[str] = field(default_factory=set)  # the files and variables that it set itself
     modules: set[str] = field(default_factory=set)  # that were loaded when it ended
 
     def note(self, file: StrPath | bytes, flags: int = os.O_RDONLY) -> None:
@@ -97,6 +97,8 @@ def _recordings() -> list[Reads]:
                 continue
             if event == "open":
                 reads.note(details[0], details[2])
+            elif event == "os.putenv":
+                reads.made.add(os.fsdecode(details[0]))
             elif event == "sqlite3.connect":
                 path = os.fsdecode(details[0]).removeprefix("file:").partition("?")[0]
                 reads.note(path)
@@ -170,7 +172,7 @@ class RunCache:
                 # A model that notes the time, say, is never built the same twice.
                 "model": model if model == self._built(seed) else None,
                 "files": sorted(files),
-                "variables": sorted(reads.variables),
+                "variables": sorted(reads.variables - reads.made),
                 "libraries": sorted({x for one in reads.modules for x in packages.get(one, ())}),
                 "value": result if is_clean else None,
             }

@@ -8,6 +8,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
@@ -21,13 +22,21 @@ from fairstream_eval.harness.cache import Reads, RunCache, recording_reads
 from fairstream_eval.harness.results import Run
 from fairstream_eval.harness.run import first_predictions, run_learner
 from fairstream_eval.harness.settings import Settings
+from fairstream_eval.harness.watchdog import LAST_WORDS
 from fairstream_eval.learners import Learner, LearnerError
-from fairstream_eval.learners.isolation import ONE_AT_A_TIME, forgetting_imports, pack, restoring
+from fairstream_eval.learners.isolation import (
+    ONE_AT_A_TIME,
+    forgetting_imports,
+    pack,
+    reach_of,
+    restoring,
+)
 from fairstream_eval.learners.user_code import users_modules
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.traces.trace import Trace
 
 _INTERPRETER = uuid.uuid4()
+_STANDARD_ERROR = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +135,8 @@ class Attempt:
     result: Any = None
     error: BaseException | None = None  # raised for whoever asks for this job, and nobody else
     reads: Reads | None = None  # recorded only for the cache
+    is_fork: bool = False  # whether a fork of the caller ran it, which needs no check
+    is_stuck: bool = False  # whether that fork could not do without the caller's other threads
     is_death: bool = False  # whether the result only says that the worker is gone
     obstacle: str = ""  # why the job could not be run faithfully in a worker
     imported: list[str] = field(default_factory=list)  # the modules that were loaded for it
@@ -172,6 +183,8 @@ def in_worker(work: Callable[[], Attempt]) -> Attempt:
 
 def pack_job(job: Job) -> bytes:
     """The job, with the settings of this process that a new one would lack."""
+    if patches := reach_of(job.plan.learner).patches:
+        raise pickle.PicklingError(f"you have patched {min(patches)}")
     sklearn = sys.modules.get("sklearn")
     conditions = warnings.filters, np.geterr(), sklearn and sklearn.get_config()
     return pickle.dumps((_INTERPRETER, users_modules(), pack((job, *conditions))))
@@ -191,7 +204,9 @@ def attempt_packed(packed: bytes) -> Attempt:
         warnings.filters = filters
         sklearn = sklearn_config and import_module("sklearn").config_context(**sklearn_config)
         with np.errstate(**numpy_errors), sklearn or nullcontext():
-            made = in_worker(partial(attempt, job))
+            context = copy_context()
+            context.run(LAST_WORDS.set, LAST_WORDS.get() or _STANDARD_ERROR)
+            made = context.run(in_worker, partial(attempt, job))
         # A module that was imported here lacks whatever the caller has changed in its own.
         if twice := set(senders_modules) & {*made.imported, *sys.modules.keys() - before}:
             return Attempt(obstacle=f"a worker would import {min(twice)} afresh")

@@ -16,9 +16,10 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection, wait
@@ -33,7 +34,7 @@ from fairstream_eval.harness.cache import RunCache
 from fairstream_eval.harness.jobs import Attempt, Job, attempt, attempt_packed, in_worker, pack_job
 from fairstream_eval.harness.settings import check_n_jobs
 from fairstream_eval.harness.watchdog import LAST_WORDS, NO_PROGRESS, no_progress
-from fairstream_eval.learners.isolation import reach_of, restoring
+from fairstream_eval.learners.isolation import restoring
 
 DEATH = (
     "its process died. It may have called os._exit, crashed in compiled code or run out of memory."
@@ -67,6 +68,7 @@ class Schedule:
         self._caches: dict[object, RunCache] = {}  # by plan
         self._pool: _Processes | _Cluster | None = None
         self._obstacles: dict[int, str] = {}  # why a learner's jobs run here, by its id
+        self._unforkable: set[int] = set()  # the ids of learners that got stuck in a fork
         self._checked: set[object] = set()
         self._logged: set[str] = set()
 
@@ -118,37 +120,50 @@ class Schedule:
     def _advance(self) -> None:
         """Run the next job if it must run here, or else wait a moment for the workers."""
         pool = self._pool = self._pool or _open_pool(self._n_jobs)
-        if not pool or (self._waiting and id(self._waiting[0].plan.learner) in self._obstacles):
+        if not pool or self._start_jobs(pool):
             job = self._waiting.popleft()
             self._keep(job, attempt(job))
             return
-        self._start_jobs(pool)
-        finished = pool.finished()
+        finished = list(pool.finished())
         self._start_jobs(pool)  # now, so that the cores are busy while the caller is
-        for job, made, is_fork in finished:
+        for job, made in finished:
             learner = id(job.plan.learner)
-            obstacle = self._obstacles.get(learner) or made.obstacle
-            if not is_fork and (obstacle := obstacle or self._check(job, made)):
-                self._obstacles[learner] = obstacle
-                self._waiting.appendleft(job)
-            else:
+            if made.is_stuck:
+                self._unforkable.add(learner)
+            elif made.is_fork or not (obstacle := made.obstacle or self._check(job, made)):
                 self._keep(job, made)
+                continue
+            else:
+                self._obstacles[learner] = obstacle
+            self._waiting.appendleft(job)
 
-    def _start_jobs(self, pool: "_Processes | _Cluster") -> None:
-        while self._waiting and pool.has_room():
-            if id(self._waiting[0].plan.learner) in self._obstacles:
-                return
-            pool.start(self._waiting.popleft())
+    def _start_jobs(self, pool: "_Processes | _Cluster") -> bool:
+        """Hand out jobs while there is room. True if the next one has to run here."""
+        while self._waiting:
+            learner = id(self._waiting[0].plan.learner)
+            if learner in self._obstacles or not pool.has_room():
+                return learner in self._obstacles
+            if isinstance(pool, _Processes) and learner not in self._unforkable and _can_fork():
+                pool.fork(self._waiting.popleft())
+                continue
+            try:
+                packed = pack_job(self._waiting[0])
+            except Exception as error:  # pickling a user's objects runs their code
+                self._obstacles[learner] = f"it cannot be sent to a worker ({error!s:.200})"
+            else:
+                pool.send(self._waiting.popleft(), packed)
+        return False
 
     def _check(self, job: Job, made: Attempt) -> str:
         """Repeat here a learner's first result of each kind, such as a trace or a crash report."""
         kind = id(job.plan.learner), type(job), type(made.result)
+        # What kills a worker, or makes it hang, must not be tried in this process.
         if made.error or made.is_death or kind in self._checked or NO_PROGRESS in str(made.result):
-            return ""  # what kills a worker or makes it hang must not be tried in this process
+            return self._obstacles.get(kind[0], "")
         with restoring(job.plan.learner), warnings.catch_warnings(record=True):
             is_same = job.repeats(made.result)
         self._checked.add(kind)
-        return "" if is_same else "it answers differently in a worker"
+        return self._obstacles.get(kind[0], "") if is_same else "it answers differently in a worker"
 
     def _keep(self, job: Job, made: Attempt) -> None:
         self._attempts[job] = made
@@ -173,9 +188,6 @@ class Schedule:
         return self._results[job]
 
 
-Finished = list[tuple[Job, Attempt, bool]]  # and whether each came from a fork
-
-
 def _open_pool(n_jobs: int | None) -> "_Processes | _Cluster | None":
     """The workers that the user's settings ask for, or None to run jobs in this process."""
     if n_jobs == 1:
@@ -194,60 +206,37 @@ def _open_pool(n_jobs: int | None) -> "_Processes | _Cluster | None":
     return _Processes(most, max(cores // most, 1))
 
 
-def _packed(job: Job) -> bytes | Attempt:
-    """The job's pickle, or why no worker can have it."""
-    if patches := reach_of(job.plan.learner).patches:
-        return Attempt(obstacle=f"a worker would lack your patch of {min(patches)}")
-    try:
-        return pack_job(job)
-    except Exception as error:  # pickling a user's objects runs their code
-        return Attempt(obstacle=f"it cannot be sent to a worker ({error!s:.200})")
-
-
 class _Cluster:
     """Dask's workers, through their executor, since joblib waits for ever on one that died."""
 
     def __init__(self, executor: futures.Executor) -> None:
         self._executor = executor
-        self._busy: dict[futures.Future[Attempt], Job] = {}
-        self._refused: Finished = []
-        self._suspects: list[Job] = []  # Dask blames every job on a dead worker, so each runs alone
-        self._alone: Job | None = None
+        self._busy: dict[futures.Future[Attempt], tuple[Job, bytes]] = {}
+        # Dask blames every job on a worker that died, so each of them is then run alone.
+        self._suspects: list[tuple[Job, bytes]] = []
+        self._alone: futures.Future[Attempt] | None = None
 
     def has_room(self) -> bool:
-        return not (self._suspects or self._refused or self._alone in self._busy.values())
+        return not (self._suspects or self._alone in self._busy)
 
-    def start(self, job: Job) -> None:
-        if isinstance(packed := _packed(job), Attempt):
-            self._refused.append((job, packed, False))
-        else:
-            self._busy[self._executor.submit(_on_cluster, packed)] = job
+    def send(self, job: Job, packed: bytes) -> futures.Future[Attempt]:
+        self._busy[future := self._executor.submit(attempt_packed, packed)] = job, packed
+        return future
 
-    def finished(self) -> Finished:
+    def finished(self) -> Iterator[tuple[Job, Attempt]]:
         if self._suspects and not self._busy:
-            self._alone = self._suspects.pop()
-            self.start(self._alone)
-        found, self._refused = self._refused, []
+            self._alone = self.send(*self._suspects.pop())
         for future in futures.wait(self._busy, _POLL_SECONDS, futures.FIRST_COMPLETED).done:
-            job = self._busy.pop(future)
+            job, packed = self._busy.pop(future)
             if not isinstance(future.exception(), import_module("distributed").KilledWorker):
-                found.append((job, future.result(), False))
-            elif job is self._alone:
-                found.append((job, Attempt(job.died(DEATH), is_death=True), False))
+                yield job, future.result()
+            elif future is self._alone:
+                yield job, Attempt(job.died(DEATH), is_death=True)
             else:
-                self._suspects.append(job)
-        return found
+                self._suspects.append((job, packed))
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)  # it cancels what is left
-
-
-def _on_cluster(packed: bytes) -> Attempt:
-    token = LAST_WORDS.set(2)  # standard error
-    try:
-        return attempt_packed(packed)
-    finally:
-        LAST_WORDS.reset(token)
 
 
 class _Processes:
@@ -257,42 +246,30 @@ class _Processes:
         self._most, self._threads = most, threads
         self._busy: dict[_Child, Job] = {}
         self._idle: list[_Child] = []
-        self._refused: Finished = []
-        self._stuck_in_forks: set[int] = set()  # the ids of learners
 
     def has_room(self) -> bool:
-        return not self._refused and len(self._busy) < self._most
+        return len(self._busy) < self._most
 
-    def start(self, job: Job) -> None:
-        if _can_fork() and id(job.plan.learner) not in self._stuck_in_forks:
-            self._busy[_Child(job, self._threads)] = job
-        elif isinstance(packed := _packed(job), Attempt):
-            self._refused.append((job, packed, False))
-        else:
-            self._busy[child := self._idle.pop() if self._idle else _Child(None, self._threads)] = (
-                job
-            )
-            with suppress(OSError):  # `finished` will find that it has died
-                child.requests.send_bytes(packed)
+    def fork(self, job: Job) -> None:
+        self._busy[_Child(job, self._threads)] = job
 
-    def finished(self) -> Finished:
-        wait([child.replies for child in self._busy], 0 if self._refused else _POLL_SECONDS)
+    def send(self, job: Job, packed: bytes) -> None:
+        child = self._idle.pop() if self._idle else _Child(None, self._threads)
+        self._busy[child] = job
+        with suppress(OSError):  # `finished` will find that it has died
+            child.requests.send_bytes(packed)
+
+    def finished(self) -> Iterator[tuple[Job, Attempt]]:
+        wait([child.replies for child in self._busy], _POLL_SECONDS)
         for child, job in list(self._busy.items()):
-            if not (made := child.poll(job)):
-                continue
-            del self._busy[child]
-            child.end() if child.is_fork or made.is_death else self._idle.append(child)
-            if child.is_stuck:
-                self._stuck_in_forks.add(id(job.plan.learner))
-                self.start(job)
-                continue
-            self._refused.append((job, made, child.is_fork))
-            for name in made.imported if child.is_fork else ():  # or each fork would have to
-                if name.partition(".")[0] in _SLOW_TO_IMPORT:
-                    with suppress(ImportError):
-                        import_module(name)
-        found, self._refused = self._refused, []
-        return found
+            if made := child.poll(job):
+                child.end() if made.is_fork or made.is_death else self._idle.append(child)
+                del self._busy[child]
+                for name in made.imported if made.is_fork else ():  # or each fork would have to
+                    if name.partition(".")[0] in _SLOW_TO_IMPORT:
+                        with suppress(ImportError):
+                            import_module(name)
+                yield job, made
 
     def close(self) -> None:
         for child in (*self._busy, *self._idle):
@@ -314,15 +291,10 @@ def _can_fork() -> bool:
 
 
 class _Child:
-    """A fork that runs the given job, or else a new interpreter that takes one job after another.
-
-    Attributes:
-        is_stuck: Whether it is a fork that could not do without the threads of compiled code.
-            OpenMP waits for its threads for ever, and numba ends the fork with SIGTERM.
-    """
+    """A fork that runs the given job, or else a new interpreter that takes job after job."""
 
     def __init__(self, job: Job | None, threads: int) -> None:
-        self.is_fork, self._work = job is not None, ("", time.monotonic())
+        self._is_fork, self._work = job is not None, ("", time.monotonic())
         self.replies, replies = multiprocessing.Pipe(duplex=False)
         requests, self.requests = multiprocessing.Pipe(duplex=False)
         self._folder = tempfile.TemporaryDirectory(prefix="fairstream-", ignore_cleanup_errors=True)
@@ -334,22 +306,22 @@ class _Child:
         with warnings.catch_warnings(), requests, replies:
             warnings.filterwarnings("ignore", "This process .* is multi-threaded")
             self._process.start()
-        self.is_stuck = False
-        self._lacks_threads = self.is_fork and len(os.listdir("/proc/self/task")) > 1
+        self._lacks_threads = self._is_fork and len(os.listdir("/proc/self/task")) > 1
 
     def poll(self, job: Job) -> Attempt | None:
         """What came of its job, or None so far."""
         is_alive = self._process.is_alive()  # a learner's own fork can keep the pipe open
         with suppress(EOFError, OSError):
             if self.replies.poll():
-                made = self.replies.recv()
-                self._process.join(_IDLE_SECONDS * self.is_fork)  # its exit hooks may save things
+                made = replace(self.replies.recv(), is_fork=self._is_fork)
+                self._process.join(_IDLE_SECONDS * self._is_fork)  # its exit hooks may save things
                 return made
-            self.is_stuck = is_alive and self._lacks_threads and self._is_idle()
-            if is_alive and not self.is_stuck:
-                return None
+            if is_alive:  # OpenMP waits for ever for the threads that a fork lacks
+                is_stuck = self._lacks_threads and self._is_idle()
+                return Attempt(is_fork=True, is_stuck=True) if is_stuck else None
         self._process.join(_POLL_SECONDS)
-        self.is_stuck |= self.is_fork and self._process.exitcode == -signal.SIGTERM
+        if self._is_fork and self._process.exitcode == -signal.SIGTERM:  # numba ends a fork thus
+            return Attempt(is_fork=True, is_stuck=True)
         cause = DEATH
         if self._last_words.exists() and (stacks := self._last_words.read_text(errors="replace")):
             where = stacks.partition("\n")[2].rstrip()
