@@ -51,3 +51,8 @@ plugins:
             show_source: false
             separate_signature: true
             filters: ["!^_"]
+
+# These two let a fence carry the exit status that the tests expect of it.
+markdown_extensions:
+  - attr_list
+  - pymdownx.superfences

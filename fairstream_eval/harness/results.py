@@ -26,7 +26,13 @@ _LONGEST_ARGUMENT = 2_000
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """What one learner did on one scenario at one seed, and its scores."""
+    """What one learner did on one scenario at one seed, and its scores.
+
+    Attributes:
+        seed: The seed of the stream, the model and the probes.
+        trace: Each row's group, label and prediction, and the probes' answers.
+        card: The scores.
+    """
 
     seed: int
     trace: Trace
@@ -35,24 +41,42 @@ class Run:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One learner on one scenario, over its seeds."""
+    """One learner on one scenario, over its seeds.
+
+    Attributes:
+        learner: The learner's display name.
+        scenario: The scenario's name.
+        runs: The runs that finished.
+        verdict: The verdict, or None if a run crashed or nothing was judged.
+        error: The crash report, if a run did not finish.
+        expected_failure: The reason, if the learner is marked as expected to fail.
+        rerun: The pytest command that repeats it.
+        independent_seeds: False if every seed goes through the same rows of a table.
+        source: The learner's built-in name, or its module and name.
+        arguments: The learner's arguments, as numbers and text.
+        fingerprint: A digest of all that decides the scenario's streams.
+        changes: The row at which each change begins, even if it is gradual.
+        strength: The strength of the scenario's concepts.
+        recorded: Whether another program made the predictions.
+        settings: The options of the evaluation.
+        first_runs: The runs before any was probed further or added. No limit affects these.
+    """
 
     learner: str
     scenario: str
-    runs: tuple[Run, ...]  # those that finished
-    verdict: Verdict | None = None  # None if a run crashed or no limit was given
-    error: str | None = None  # the crash report
-    expected_failure: str | None = None  # the reason, if the learner is marked so
-    rerun: str | None = None  # the command that repeats it
-    independent_seeds: bool = True  # false if every seed reuses the same rows of a table
-    source: str | None = None  # the learner's short name, or its module and name
-    arguments: Mapping[str, object] = field(default_factory=dict)  # as numbers and text
-    fingerprint: str | None = None  # the scenario's
-    changes: tuple[int, ...] = ()  # the row at which each change begins, if gradual too
-    strength: object = None  # the scenario's
-    recorded: bool = False  # whether another program made the predictions
+    runs: tuple[Run, ...]
+    verdict: Verdict | None = None
+    error: str | None = None
+    expected_failure: str | None = None
+    rerun: str | None = None
+    independent_seeds: bool = True
+    source: str | None = None
+    arguments: Mapping[str, object] = field(default_factory=dict)
+    fingerprint: str | None = None
+    changes: tuple[int, ...] = ()
+    strength: object = None
+    recorded: bool = False
     settings: "Settings | None" = field(default=None, repr=False)
-    # The runs before any was probed further or added, which no limit has a say in.
     first_runs: tuple[Run, ...] = field(default=(), repr=False)
 
     @classmethod
@@ -65,13 +89,18 @@ class Outcome:
         verdict: Verdict | None = None,
         error: str | None = None,
     ) -> Self:
-        """An outcome that records how it came about.
+        """Make an outcome that records how it came about.
 
         Args:
-            learner, scenario, settings: What was run, on what, and how.
-            runs: Those that finished.
+            learner: What was run.
+            scenario: What it was run on.
+            settings: How it was run.
+            runs: The runs that finished.
             verdict: The verdict on them, if they were judged.
             error: The crash report, if a run did not finish.
+
+        Returns:
+            Plain data, which holds none of the user's objects.
         """
         maker = learner.target if hasattr(learner.target, "__qualname__") else type(learner.target)
         return cls(
@@ -128,6 +157,9 @@ class Outcome:
             metric: The name of a metric that was scored.
             segmentation: The name of one that was scored; by default the judged one, or `full`
                 for a measure that has no such score.
+
+        Returns:
+            The mean, its 95% interval and the spread between the seeds.
         """
         if not segmentation:
             whole = any(
