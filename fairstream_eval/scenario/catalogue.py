@@ -14,43 +14,10 @@ from fairstream_eval.scenario.origins import is_path
 from fairstream_eval.scenario.parsing import parse_scenario
 from fairstream_eval.tables.sources import is_frame
 
-_PAPER = (
-    "adult-gender-switch",
-    "adult-debiasing",
-    "student-boy-support",
-    "student-grade-adjustment",
-)
-_SYNTHETIC = (
-    "stationary",
-    "group-switch",
-    "debiasing",
-    "grade-adjustment",
-    "gradual-switch",
-    "short-burst",
-    "composition-shift",
-    "rare-group",
-    "three-groups",
-)
-_HARD = (
-    "hard-rule-change",
-    "hard-quick-switches",
-    "hard-slow-drift",
-    "hard-late-labels",
-    "hard-selective-labels",
-    "hard-intersections",
-    "hard-rare-group",
-    "hard-late-group",
-)
-_FILES = sorted(path.stem for path in d.SHIPPED.glob("*.toml"))
-_EXTRA = tuple(name for name in _FILES if name not in _PAPER + _SYNTHETIC + _HARD)
-SUITES = {
-    "default": _PAPER + _SYNTHETIC[:4],
-    "paper": _PAPER,
-    "synthetic": _SYNTHETIC,
-    "extra": _EXTRA,
-    "hard": _HARD,
-    "all": _PAPER + _SYNTHETIC + _EXTRA + _HARD,
+SUITES: dict[str, tuple[str, ...]] = {
+    suite: tuple(names) for suite, names in d.read(d.SHIPPED / "suites.json").items()
 }
+SUITES["all"] = (*SUITES["paper"], *SUITES["synthetic"], *SUITES["extra"], *SUITES["hard"])
 Source = StrPath | Scenario
 
 

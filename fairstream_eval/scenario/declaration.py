@@ -4,10 +4,10 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -38,6 +38,7 @@ def check_size(count: int, what: str, most: int, advice: str = "") -> None:
         raise InputError(f"{count:,} {what} are past the limit of {most:,}. {advice}".strip())
 
 
+T = TypeVar("T")
 FORMAT = 1
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the files inside the package. A checkout, installed or not, has them beside it.
@@ -59,6 +60,18 @@ def at(key: str) -> Iterator[None]:
         raise _LocatedError(f"{key}{'' if str(error)[0] == '[' else '.'}{error}") from None
     except InputError as error:
         raise _LocatedError(f"{key}: {error}") from None
+
+
+def parsed(
+    table: Mapping[str, Any],
+    key: str,
+    parse: Callable[..., T],
+    *more: object,
+    default: object = None,
+) -> T:
+    """What `parse` makes of the key's value and `more`. An error of its names the key."""
+    with at(key):
+        return parse(table.get(key, default), *more)
 
 
 def read(path: Path) -> Any:

@@ -282,8 +282,7 @@ class Scenario:
     @property
     def strength(self) -> float | Mapping[str, float]:
         """The strength of its drift, from 0 to 1, or that of each concept that it names."""
-        strength: float | Mapping[str, float] = self.declaration.get("strength", 1.0)
-        return strength
+        return cast(float | Mapping[str, float], self.declaration.get("strength", 1.0))
 
     @cached_property
     def fingerprint(self) -> str:

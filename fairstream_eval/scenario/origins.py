@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, prefixed
+from fairstream_eval.scenario import data, draws
 from fairstream_eval.scenario import declaration as d
-from fairstream_eval.scenario import draws
 from fairstream_eval.scenario.concepts import (
     LABEL,
     Concept,
@@ -30,25 +30,15 @@ from fairstream_eval.scenario.concepts import (
     parents_first,
     sum_table,
 )
-from fairstream_eval.scenario.data import (
-    PAIR_TARGET,
-    Categories,
-    DataSource,
-    EncodedColumn,
-    category_name,
-    check_feature,
-    encode,
-    frame_of_pairs,
-    is_pairs,
-    read_sources,
-)
+from fairstream_eval.scenario.data import PAIR_TARGET, Categories, DataSource, EncodedColumn
 from fairstream_eval.scenario.draws import Floats, code_type
 from fairstream_eval.scenario.timeline import BASE, feedback_columns
 from fairstream_eval.tables.sources import files_at, is_frame
 from fairstream_eval.traces.arrays import as_long_column
-from fairstream_eval.traces.columns import Column
+from fairstream_eval.traces.columns import MISSING, Column, as_column
 from fairstream_eval.traces.groups import Grouping, band_starts, find_groups, require_unambiguous
 from fairstream_eval.traces.selection import Band, finite_number, in_bands, is_range, one_or_more
+from fairstream_eval.traces.spelling import NO_VALUE, tidy
 from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP
 
 if TYPE_CHECKING:
@@ -292,16 +282,16 @@ def resolve_origin(given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             return [file.as_posix() for file in files]
         if is_frame(source):
             return [source]
-        if is_pairs(source):
-            return [frame_of_pairs(source, resolved.setdefault("target", PAIR_TARGET))]
+        if data.is_pairs(source):
+            return [data.frame_of_pairs(source, resolved.setdefault("target", PAIR_TARGET))]
         if isinstance(source, list | tuple):
             return [part for one in source for part in resolve(one)]
         raise d.expected("a path, a pandas or polars DataFrame, or a river data set", source)
 
     with d.at("data"):
         named = given["data"] if isinstance(given["data"], Mapping) else {BASE: given["data"]}
-        resolved["data"] = data = {name: resolve(one) for name, one in d.mapping(named).items()}
-        if not data or not all(data.values()):
+        resolved["data"] = parts = {name: resolve(one) for name, one in d.mapping(named).items()}
+        if not parts or not all(parts.values()):
             raise d.expected("one or more files", named)
     return resolved
 
@@ -312,11 +302,10 @@ def load_origins(given: Mapping[str, Any]) -> Origins:
 
 
 def _from_population(given: Mapping[str, Any]) -> Origins:
-    with d.at("population"):
-        network = load_population(given["population"])
+    network = d.parsed(given, "population", load_population)
     roles = parse_roles(given, list(network.values))
     names = {
-        column: tuple(map(category_name, values))
+        column: tuple(map(data.category_name, values))
         for column, values in network.values.items()
         if isinstance(values[0], bool) or roles.groups.get(column) == []
     }
@@ -334,7 +323,7 @@ def _from_data(given: Mapping[str, Any]) -> Origins:
     every_part = [part for parts in distinct.values() for part in parts]
     naming = ("sensitive", "target", "time", "columns")
     named = [str(name) for key in naming for name in one_or_more(given.get(key, []))]
-    sources = read_sources(every_part, given.get("names"), given.get("encoding"), named)
+    sources = data.read_sources(every_part, given.get("names"), given.get("encoding"), named)
     roles = parse_roles(given, list(map(str, sources[0].frame)))
     columns = _encode_columns(sources, roles)
     if "time_format" in given and roles.time is None:
@@ -370,16 +359,18 @@ def _encode_columns(sources: Sequence[DataSource], roles: Roles) -> dict[str, En
     for name in map(str, sources[0].frame):
         if name in roles.groups:
             with d.at("sensitive"):
-                columns[name] = encode(sources, name, "banded" if roles.groups[name] else "group")
+                columns[name] = data.encode(
+                    sources, name, "banded" if roles.groups[name] else "group"
+                )
         elif name == roles.target:
             with d.at("target"):
-                columns[name] = encode(sources, name, "target")
+                columns[name] = data.encode(sources, name, "target")
         elif name in roles.features or name in roles.hidden - roles.arrivals:
             if name in roles.features:
                 _refuse_identifier(name, sources[0].frame[name])
-            columns[name] = encode(sources, name, "feature")
+            columns[name] = data.encode(sources, name, "feature")
         if name in roles.features and is_text(columns[name].values):
-            check_feature(name, columns[name].values)
+            data.check_feature(name, columns[name].values)
     return columns
 
 
@@ -387,7 +378,7 @@ def _refuse_identifier(name: str, column: "pd.Series[Any]") -> None:
     """Its first rows give an identifier away, long before each spelling has been looked at."""
     first = () if column.dtype.kind in "iuf" else column[:_TELLING_ROWS].dropna().unique()
     if len(first) > _TELLING_ROWS / 2:
-        check_feature(name, list(map(str, first)))
+        data.check_feature(name, list(map(str, first)))
 
 
 def _times(
@@ -410,7 +401,8 @@ def _rows_until(
     edges: Sequence[int],
 ) -> EncodedColumn:
     """A column of arrival times as delays: the later rows of a table that come before each."""
-    known = np.concatenate([source.frame[heading].notna() for source in sources])
+    cells = (as_column(f"column {heading!r}", source.frame[heading]) for source in sources)
+    known = np.concatenate([tidy(column, NO_VALUE).codes != MISSING for column in cells])
     found = _times(sources, heading, time_format, known) if known.any() else times[:0]
     if (found.dtype.kind == "M") != (times.dtype.kind == "M"):
         raise InputError(f"{heading!r} and the time must both hold dates, or both numbers.")

@@ -11,6 +11,7 @@ import numpy as np
 from fairstream_eval.errors import InputError
 from fairstream_eval.files import StrPath
 from fairstream_eval.scenario import declaration as d
+from fairstream_eval.scenario import timeline
 from fairstream_eval.scenario.concepts import (
     Concept,
     Mask,
@@ -34,14 +35,7 @@ from fairstream_eval.scenario.origins import (
     parse_shares,
     resolve_origin,
 )
-from fairstream_eval.scenario.timeline import (
-    BASE,
-    Phase,
-    parse_feedback,
-    parse_order,
-    parse_strength,
-    parse_timeline,
-)
+from fairstream_eval.scenario.timeline import BASE, Phase
 from fairstream_eval.tables.sources import is_frame
 from fairstream_eval.traces.selection import (
     Band,
@@ -97,10 +91,10 @@ def parse_scenario(
     concepts = _concepts(given, origins)
     phases = _phases(given, concepts)
     d.check_size(phases[-1].stop * len(origins.values), "rows times columns", d.MAX_STREAM_CELLS)
-    with d.at("strength"):
-        names, shares = parse_strength(given.get("strength", 1), phases, concepts)
-    with d.at("feedback"):
-        feedback = parse_feedback(given.get("feedback", []), origins.values)
+    names, shares = d.parsed(
+        given, "strength", timeline.parse_strength, phases, concepts, default=1
+    )
+    feedback = d.parsed(given, "feedback", timeline.parse_feedback, origins.values, default=[])
     used = {name: concepts[name] for name in names}
     groups = parse_groups(given.get("protected"), origins, list(used.values()))
     return Scenario(
@@ -109,7 +103,7 @@ def parse_scenario(
         source=source,
         schema=_schema(given, origins, groups),
         phases=phases,
-        order=parse_order(given, used, phases, shares),
+        order=timeline.parse_order(given, used, phases, shares),
         declaration=given,
         concepts=used,
         notes=origins.notes,
@@ -133,12 +127,9 @@ def _checked_keys(declaration: Mapping[str, Any], folder: Path) -> dict[str, Any
         if value is not None
     }
     for key in given.keys() & {"name", "description", "target", "time", "time_format"}:
-        with d.at(key):
-            d.text(given[key])
-    with d.at("harmful"):
-        d.boolean(given.get("harmful", False))
-    with d.at("accuracy_share"):
-        d.fraction(given.get("accuracy_share", 0))
+        d.parsed(given, key, d.text)
+    d.parsed(given, "harmful", d.boolean, default=False)
+    d.parsed(given, "accuracy_share", d.fraction, default=0)
     given = resolve_origin(given, folder)
     d.fields(given, _REQUIRED, _OPTIONAL)
     columns, protected = one_or_more(given["sensitive"]), declaration.get("protected")
@@ -216,8 +207,7 @@ def _phases(given: Mapping[str, Any], concepts: Mapping[str, Concept]) -> tuple[
         other = " For one whole table, give 'changepoints', or [] for none." * ("data" in given)
         raise InputError(f"the key 'timeline' is missing.{other}")
     if "changepoints" not in given:
-        with d.at("timeline"):
-            return parse_timeline(given["timeline"], concepts)
+        return d.parsed(given, "timeline", timeline.parse_timeline, concepts)
     with d.at("changepoints"):
         table = concepts.get(BASE)
         if "timeline" in given or len(concepts) > 1 or not isinstance(table, Rows):
@@ -250,8 +240,7 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
         column, *others = (d.column(name, concept.values) for name in named)
         if others and kind in ("swap", "shares"):
             raise InputError("there are several group columns, so name the one to change.")
-    with d.at("where"):
-        where = parse_subgroup(change.get("where", {}), concept.values)
+    where = d.parsed(change, "where", parse_subgroup, concept.values, default={})
     values = concept.values[column]
     match kind:
         case "swap":
@@ -269,12 +258,10 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
                 concept = concept.cut(name)
             return concept
         case "set":
-            with d.at("value"):
-                code = find(change["value"], values)
+            code = d.parsed(change, "value", find, values)
             return concept.fixed(column, code, where)
         case "rescale":
-            with d.at("values"):
-                chosen = select(change["values"], values)
+            chosen = d.parsed(change, "values", select, values)
             with d.at("by"):
                 if finite_number(change["by"]) < 0:
                     raise d.expected("a factor of 0 or more", change["by"])
@@ -286,8 +273,7 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
         case "shift":
             return concept.shifted(column, change["by"], where)
         case "rule":
-            with d.at("sum"):
-                terms = _terms(change["sum"], concept.values)
+            terms = d.parsed(change, "sum", _terms, concept.values)
             with d.at("positive"):
                 band = parse_range(d.mapping(change["positive"]))
             return concept.ruled(terms, partial(_in_range, band), where)
@@ -299,8 +285,7 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
                     chances *= np.arange(2) == d.boolean(change["label"])
             return concept.noisy(chances, where)
         case _:
-            with d.at("positive"):
-                positive = select(change["positive"], concept.values[roles.target])
+            positive = d.parsed(change, "positive", select, concept.values[roles.target])
             return concept.labelled(roles.target, positive, where)
 
 
@@ -343,8 +328,7 @@ def _shifts(given: Mapping[str, Any], values: Values) -> Shifts:
                         d.fields(change, "change column by", "where")
                         if is_text(values[column := d.column(change["column"], values)]):
                             raise InputError(f"a shift needs numbers, and {column!r} has none.")
-                        with d.at("by"):
-                            by = finite_number(change["by"])
+                        by = d.parsed(change, "by", finite_number)
                     shifts.setdefault(column, {}).setdefault(name, []).append(by)
     return {column: list(by_concept.values()) for column, by_concept in shifts.items()}
 

@@ -62,6 +62,10 @@ def test_the_full_stream_shows_a_gap_that_no_segment_has_and_hides_one_that_all_
     assert abs(first - second) < 0.015
 
 
+def test_the_suite_all_has_each_shipped_file_once():
+    assert sorted(SUITES["all"]) == sorted(path.stem for path in SHIPPED.glob("*.toml"))
+
+
 def test_the_shipped_populations_stay_small():
     assert sum(path.stat().st_size for path in SHIPPED.glob("populations/*.json")) < 500_000
 

@@ -56,10 +56,10 @@ def test_a_delay_column_is_hidden_unless_asked_for_and_a_gap_in_it_is_never():
     assert "wait" in shown.schema.columns
 
 
-@pytest.mark.parametrize("convert", [list, pd.to_datetime])
-def test_arrival_times_become_the_rows_that_come_before_them(convert):
+@pytest.mark.parametrize(("convert", "gap"), [(list, "NA"), (list, " "), (pd.to_datetime, None)])
+def test_arrival_times_become_the_rows_that_come_before_them(convert, gap):
     day = convert(["2024-01-20", "2024-01-01", "2024-01-10", "2024-01-30"])
-    known = convert(["2024-01-20", "2024-01-25", None, "2024-03-01"])
+    known = convert(["2024-01-20", "2024-01-25", gap, "2024-03-01"])
     scenario = table([{"arrival": "known"}], {"time": "day"}, day=day, known=known)
     assert scenario.generate().delays[:, 0].tolist() == [2, -1, 0, 0]
     assert scenario.schema.columns == ("group",)
