@@ -10,6 +10,7 @@ import io
 import json
 import os
 import pickle
+import re
 import sys
 import warnings
 import zlib
@@ -43,6 +44,10 @@ _REPLAYED_SHARE = 0.01  # of a stream's rows
 _LEAST_REPLAYED = 50
 _SEED_FOR_KEYS = 3_871_604_259  # unlike any that a user is likely to give
 _SYSTEM_FOLDERS = ("/dev/", "/proc/", "/sys/")
+# What a stored scorecard may name. The monitor is left out because it can write files.
+_IN_SCORES = re.compile(
+    r"fairstream_eval\.(scores|traces)\.(?!monitor)[\w.]+ \w+|builtins tuple|functools partial"
+)
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, LearnerError)
 
 
@@ -166,11 +171,12 @@ class RunCache:
         try:
             answers, model, replayed = self._replay(seed)
             files, packages = replayed.files | reads.files, _providers()
+            del self._replays[seed]
             entry = {
                 "seed": seed,
                 "answers": answers,
                 # A model that notes the time, say, is never built the same twice.
-                "model": model if model == self._built(seed) else None,
+                "model": model if model == self._replay(seed)[1] else None,
                 "files": sorted(files),
                 "variables": sorted(reads.variables - reads.made),
                 "libraries": sorted({x for one in reads.modules for x in packages.get(one, ())}),
@@ -191,7 +197,7 @@ class RunCache:
             return score()
         releases = [_release(library) for library in ("numpy", "pandas", "ruptures", "scipy")]
         path = self._stem([checksum, Reach(options).digest, releases]).with_suffix(".scores")
-        with suppress(zlib.error, pickle.UnpicklingError, EOFError, *_DAMAGE):
+        with suppress(zlib.error, pickle.UnpicklingError, EOFError, ImportError, *_DAMAGE):
             name, card = _ScoreLoader(io.BytesIO(zlib.decompress(path.read_bytes()))).load()
             if name == path.name:
                 return card
@@ -209,15 +215,15 @@ class RunCache:
             rows = max(round(_REPLAYED_SHARE * scenario.n_rows), _LEAST_REPLAYED)
             with restoring(learner), recording_reads() as reads:
                 answers = first_predictions(learner, scenario, seed, self._settings, rows)
-            self._replays[seed] = _digest(answers.tolist()), self._built(seed), reads
+                self._replays[seed] = _digest(answers.tolist()), self._built(seed), reads
         return self._replays[seed]
 
     def _built(self, seed: int) -> str:
         """A model shows what it has loaded, also if only later rows would be answered otherwise."""
         learner, hide = self._learner, self._settings.hide_sensitive
-        with restoring(learner), importable(learner.folder), private_randomness(seed):
+        with importable(learner.folder), private_randomness(seed):
             model = learner.build(self._scenario.schema, seed, hide_sensitive=hide).model
-            return Reach(model).digest
+        return Reach(model).digest
 
     def _stem(self, details: object) -> Path:
         return self._folder / _digest([self._key, details])[:32]
@@ -225,24 +231,23 @@ class RunCache:
 
 class _ScoreSaver(pickle.Pickler):
     def persistent_id(self, part: Any) -> object:
-        if isinstance(part, np.ndarray | np.generic):
-            np.save(file := io.BytesIO(), part, allow_pickle=False)
-            return file.getvalue()
-        return None
+        is_array = isinstance(part, np.ndarray | np.generic)
+        return (part.tobytes(), part.dtype.str, part.shape) if is_array else None
 
 
 class _ScoreLoader(pickle.Unpickler):
-    """It builds only arrays and this package's records of scores, so a file cannot run code."""
+    """It finds only arrays and this package's scoring code, so a file cannot bring its own."""
 
-    def persistent_load(self, stored: bytes) -> Any:
-        return np.load(io.BytesIO(stored), allow_pickle=False)[()]
+    def persistent_load(self, stored: tuple[bytes, str, tuple[int, ...]]) -> Any:
+        content, kind, shape = stored
+        return np.frombuffer(content, kind).reshape(shape).copy()[()]  # it refuses objects
 
     def find_class(self, module: str, name: str) -> Any:
-        found = getattr(sys.modules.get(module), name, None)
-        is_ours = module.startswith(("fairstream_eval.scores.", "fairstream_eval.traces."))
-        if not (is_ours and isinstance(found, type) and found.__module__ == module):
-            raise pickle.UnpicklingError(f"{module}.{name} is no record of scores")
-        return found
+        if _IN_SCORES.fullmatch(f"{module} {name}"):
+            found = super().find_class(module, name)
+            if getattr(found, "__module__", None) == module:  # and not merely imported there
+                return found
+        raise pickle.UnpicklingError(f"{module}.{name} is no part of a scorecard")
 
 
 def _with_seeds(learner: Learner) -> Learner:
