@@ -319,18 +319,23 @@ def _known_ids(batch: Column) -> tuple[pa.Array, NDArray[np.bool_], pa.Array | N
     import pyarrow.compute as pc
 
     values, numbers = to_arrow(batch.values), None
+    rounded = np.zeros(len(values), bool)
     if pa.types.is_floating(values.type):  # pandas makes floats of ids if one is missing.
         floats = to_numpy(values)
-        if (rounded := np.abs(floats) > 2 ** (np.finfo(floats.dtype).nmant + 1)).any():
-            raise InputError(
-                f"{batch.name} has an id in {batch.where(int(rounded.argmax()))} that is too long"
-                " for a float, which rounds people together. Store ids as text or integers."
-            )
-        values = to_arrow(str(number).removesuffix(".0") for number in floats.tolist())
-    is_text = values.type != "binary"
-    values, blank = (
-        _trimmed(values) if is_text else (values, to_numpy(pc.binary_length(values)) == 0)
-    )
+        rounded = np.abs(floats) > 2 ** (np.finfo(floats.dtype).nmant + 1)
+        values = to_arrow(floats.tolist())
+    if not (is_text := values.type != "binary"):
+        blank = to_numpy(pc.binary_length(values)) == 0
+    else:
+        values, blank = _trimmed(values)
+        if b"." in bytes(values.buffers()[2] or b""):
+            rounded |= to_numpy(pc.match_substring_regex(values, r"^\d\.\d+[eE]\+\d+$"))
+            values = pc.replace_substring_regex(values, r"^(\d+)\.0$", r"\1")
+    if rounded.any():
+        raise InputError(
+            f"{batch.name} has an id in {batch.where(int(rounded.argmax()))} that is too long for"
+            " a float, which rounds people together. Store ids as text or integers."
+        )
     known = ~np.append(blank, True)[batch.codes]  # The code MISSING picks the last entry.
     ids = values.take(from_numpy(batch.codes[known]))
     if is_text and to_numpy(pc.ascii_is_decimal(ids)).all():

@@ -341,3 +341,9 @@ def test_a_trace_tells_where_it_came_from_and_names_no_folder(read):
     words = read("sex,y,p\nF,repaid,grant\nM,lost,deny\n", pos_label=["repaid", "grant"])
     assert words.provenance["positive"] == "p = grant"
     assert read("sex,y,p\nF,1,True\nM,0,False\n").provenance["positive"] == "p = True"
+
+
+def test_ids_that_were_written_as_floats(read):
+    assert read("sex,y,p,id\nF,1,1,7.0\nM,0,0,7.01\nF,0,0,7\n", ids="id").ids.tolist() == [0, 1, 0]
+    with pytest.raises(InputError, match="id in line 3 that is too long for a float"):
+        read("sex,y,p,id\nF,1,1,7\nM,0,0,1.23457E+18\n", ids="id")
