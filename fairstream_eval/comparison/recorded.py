@@ -9,6 +9,7 @@ from fairstream_eval.errors import InputError, prefixed
 from fairstream_eval.files import StrPath
 from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.harness.settings import Settings
+from fairstream_eval.harness.settings.scoring import import_metrics
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.scores.verdict import judge
 from fairstream_eval.traces.columns import as_column
@@ -66,9 +67,13 @@ def _outcome(recorded: Recorded, name: str, scenario: Scenario, settings: Settin
                 " or name the seed that was recorded, as in seeds=[0]."
             )
         seeds = seeds[:1]
-    runs = tuple(_run(recorded, scenario, seed, settings) for seed in seeds)
+    # A log has no probes, so what needs them is left out or is taken from the log.
+    metrics = settings.metrics and [m for m in import_metrics(settings.metrics) if m != "flip_rate"]
+    named = ["adaptive" if s == "probed" else s for s in settings.scoring.segmentations or ()]
+    of_log = replace(settings, metrics=metrics or None, segmentations=named or None)
+    runs = tuple(_run(recorded, scenario, seed, of_log) for seed in seeds)
     limits, independent = settings.limits_for(scenario), scenario.independent_seeds
-    verdict = limits and judge([run.card for run in runs], limits, independent=independent)
+    verdict = judge([r.card for r in runs], limits, independent=independent) if limits else None
     return Outcome(
         name,
         scenario.name,

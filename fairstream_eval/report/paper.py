@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Metrics = str | Metric | Sequence[str | Metric] | None
+_EXAMPLE = "fs.join(results, {'depth': [2, 4, 8]})"
 
 
 def score_table(
@@ -191,8 +192,8 @@ def join(
         >>> fs.join(results).to_frame()["label_delay"].unique().tolist()
         [0, 500]
     """
-    if isinstance(results, Mapping) or not isinstance(results, Iterable):
-        raise InputError("join takes a list of results, as in fs.join([first, second]).")
+    if not (isinstance(results, Iterable) and isinstance(columns, Mapping | None)):
+        raise InputError(f"join takes a list of results and a dict of columns, as in {_EXAMPLE}.")
     parts, given = [outcomes_of(result) for result in results], {}
     for name, values in (columns or {}).items():
         given[name] = list(values) if isinstance(values, Iterable) else []
@@ -205,8 +206,5 @@ def join(
     conditions = [{**a, **b, **a} for a, b in zip(own, differing_settings(outcomes), strict=True)]
     keys = {with_values(o.name, each) for o, each in zip(outcomes, conditions, strict=True)}
     if len(keys) < len(outcomes) or not any(conditions):
-        raise InputError(
-            "the settings do not tell these results apart. Name what differs, as in"
-            " fs.join(results, {'depth': [2, 4, 8]})."
-        )
+        raise InputError(f"nothing tells these results apart. Name what does, as in {_EXAMPLE}.")
     return Sweep(tuple(outcomes), tuple(conditions))

@@ -89,3 +89,13 @@ def test_predictions_for_another_stream_are_refused(tmp_path):
         with pytest.raises(fs.InputError, match=cause):
             evaluate(fs.Recorded(path), **options)
     assert len(evaluate(fs.Recorded(one_file), seeds=[3]).outcomes[0].runs) == 1
+
+
+def test_what_needs_probes_is_undefined_or_taken_from_the_log(tmp_path):
+    learners = {"FARF": fs.Recorded(record(tmp_path)), "mine": Rule}
+    options = {"metrics": [PARITY, "flip_rate"], "segmentations": ["probed"], "seeds": [3]}
+    _, parity, flips = (
+        fs.evaluate(learners, SCENARIO, **OPTIONS | options).table([PARITY, "flip_rate"]).rows
+    )
+    assert float(parity[1][0]) == pytest.approx(float(parity[2][0]), abs=0.1)
+    assert [flips[1][0], flips[2][0]] == ["n/a", "0.000"]

@@ -150,8 +150,9 @@ def test_a_strength_becomes_a_column():
 @pytest.mark.parametrize(
     ("columns", "cause"),
     [
-        (None, "do not tell these results apart"),
-        ({"size": [1, 1]}, "do not tell these results apart"),
+        (None, "nothing tells these results apart"),
+        ({"size": [1, 1]}, "nothing tells these results apart"),
+        (["size"], "a dict of columns"),
         ({"size": [1]}, "a value for each of 2"),
         ({"seed": [1, 2]}, "already have a column"),
     ],
