@@ -27,8 +27,8 @@ from .scenario import parse_scenario as parse_scenario
 from .scores.group_sizes import GroupSize as GroupSize
 from .scores.limits import Limits as Limits
 from .scores.metrics import Metric as Metric
-from .scores.monitor.alarm import Alarm as Alarm
-from .scores.monitor.monitor import Monitor as Monitor
+from .scores.monitor import Alarm as Alarm
+from .scores.monitor import Monitor as Monitor
 from .scores.running import RunningScore as RunningScore
 from .scores.scorecard import Cell as Cell
 from .scores.scorecard import Scorecard as Scorecard

@@ -309,7 +309,6 @@ def check_scenario_names(names: Iterable[str], scenarios: Iterable[Scenario]) ->
 def _evaluate(
     make_settings: Callable[..., Settings], learners: Learners, scenarios: Scenarios, **options: Any
 ) -> Result:
-    options.pop("judged") if "judged" not in declared(Settings) else None  # TEMPORARY
     settings, chosen = make_settings(**gather_limits(options)), resolve_scenarios(scenarios)
     check_scenario_names(settings.scoring.limited_scenarios, chosen)
     return run(load_learners(learners), chosen, settings)
