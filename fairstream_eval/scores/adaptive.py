@@ -24,9 +24,11 @@ from fairstream_eval.scores.metrics.intervals import (
     TAIL,
     Estimate,
     Evidence,
-    fixed_evidence,
+    Z,
     noise_floor,
+    normal_quantile,
     overestimate,
+    plain_evidence,
     prove,
     rate_variance,
 )
@@ -54,7 +56,7 @@ def plain_cell(rows: ScoredRows, metric: Metric, name: str, parts: Segments) -> 
     """The metric in each of these segments, averaged by their rows."""
     events, weights = parts.events(metric), parts.scored_rows
     floor = noise_floor(metric, events, weights)
-    evidence = fixed_evidence(metric, events, weights, floor)
+    evidence = plain_evidence(metric, events, weights, floor)
     value, (coverage, compared) = metric.shown(evidence.over.value), rows.coverage(metric, parts)
     cell = Cell(metric.name, name, value, coverage, evidence, parts, metric, metric.shown(floor))
     return replace(cell, compared=compared)
@@ -75,7 +77,10 @@ def adaptive_cell(rows: ScoredRows, metric: Metric, whole: Cell, worst_rows: int
     edges, windows = fit.spaced(rows.to_whole_times(fit.edges, MIN_ROWS / 2)), _windows(fit)
     parts = rows.segments(metric, edges[:-1], edges[1:])
     events, weights = parts.events(metric), parts.scored_rows
-    under = max(_held_out(rows, fit), *_without_search(fit), key=lambda each: each.low)
+    z = normal_quantile(TAIL * (1 + _SKEW))
+    under = max(
+        [_held_out(rows, fit), *_without_search(fit, z)], key=lambda e: e.value - z * e.error
+    )
     over = overestimate(metric, events, weights).at_least(Estimate(fit.value, math.nan))
     over = over.at_least(overestimate(metric, fit.events(windows), fit.rows(windows)))
     value = max(_figure(fit, rows.strata, windows), under.low)
@@ -105,10 +110,15 @@ def adaptive_cell(rows: ScoredRows, metric: Metric, whole: Cell, worst_rows: int
 def _figure(fit: Fit, strata: Ints, windows: Ints) -> float:
     """The fitted value, raised so that the correction for noise erases no gap that is proven."""
     metric, events, weights = fit.metric, fit.events(strata), fit.rows(strata)
-    proven = fixed_evidence(metric, events, weights, noise_floor(metric, events, weights)).under.low
-    if not proven > 0:
+    gap = plain_evidence(metric.as_gap(), events, weights)
+    if not gap.under.low > 0:
         return fit.value
-    whole = max(weighted_mean(metric.value(fit.model.denoised_rates(events)), weights), proven)
+    # A gap that is only just proven is often chance, so it counts in part.
+    sure = gap.under.low / gap.over.value
+    whole = weighted_mean(metric.value(fit.model.denoised_rates(events)), weights) * min(
+        4 * sure, 1
+    )
+    whole = max(whole, gap.under.low)
     # Where nearly all decisions of a window are alike, as in a log that is sorted by score, its
     # rates cannot differ. Otherwise a gap that no stretch shows is left to the `full` cell.
     if _spread(fit.events(windows)) >= _spread(events) / 4:
@@ -123,10 +133,10 @@ def _spread(events: NDArray[Any]) -> float:
     return float((accepted * (1 - share_or_zero(accepted, rows))).sum() / rows.sum())
 
 
-def _without_search(fit: Fit) -> list[Estimate]:
+def _without_search(fit: Fit, z: float) -> list[Estimate]:
     """Lower estimates on the required stretches alone, which were chosen without seeing any gap."""
     metric, events, weights = fit.metric, fit.events(fit.required), fit.rows(fit.required)
-    found = [fixed_evidence(metric, events, weights, noise_floor(metric, events, weights)).under]
+    found = [plain_evidence(metric, events, weights).under]
     # A gap that keeps its direction is best proven on each group's mean rate over the stretches.
     # Only those with rows of every large group can count, and the others count as fair.
     large = events[1].sum(axis=-1, keepdims=True) >= events[1].sum(axis=-1).max() / 100
@@ -138,7 +148,9 @@ def _without_search(fit: Fit) -> list[Estimate]:
         rates = (shares * share_or_zero(accepted, rows)).sum(axis=-1, keepdims=True)
         proof = prove(metric, np.stack([rates * sizes, sizes]), 2 * TAIL)
         found.append(Estimate.reaching(*(weights.sum() * np.append(proof.bounds, proof.values))))
-    return found
+    # Either direction may be proven by chance, so a bound that barely clears 0 is not used.
+    # The others keep their usual 2.5%, as the best of several is taken.
+    return [Estimate(one.value, one.error * Z / z) for one in found if one.low > one.error / 2]
 
 
 def _held_out(rows: ScoredRows, fit: Fit) -> Estimate:

@@ -190,7 +190,7 @@ class ScoredRows:
             return None
         sides = self.sides.of_rows(self.column(self.trace.groups))
         if self.trace.ids is None:
-            edges = _run_edges(sides)
+            edges = _likely_people(sides, self.kinds(False) & 1)
             return np.arange(len(edges) - 1).repeat(np.diff(edges)), sides[edges[:-1]]
         person = self.column(self.trace.ids)
         if (person[1:] > person[:-1]).all():  # a quick look for ids that all differ
@@ -251,7 +251,7 @@ class ScoredRows:
         if near - far <= math.sqrt(near + far) or not (kinds := kinds[self.examined]).max() >= 0:
             return False
         groups, hits = np.divmod(kinds[kinds >= 0], 4)
-        edges, hits = _run_edges(groups), hits & 1
+        edges, hits = _likely_people(groups, hits & 1), hits & 1
         order = np.argsort(groups[edges[:-1]], kind="stable")
         starts, stops = edges[:-1][order], edges[1:][order]
         totals, changes = np.append(0, hits.cumsum()), np.append(0, (np.diff(hits) != 0).cumsum())
@@ -381,6 +381,14 @@ class RateSample:
 def _run_edges(codes: NDArray[Any]) -> Ints:
     """Where each run of equal codes starts, and where the last one ends."""
     return np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1], [True]]))
+
+
+def _likely_people(groups: NDArray[Any], hits: NDArray[Any]) -> Ints:
+    """The edges of the runs of one group. One with many changes is no person, and is split up."""
+    edges, cuts = _run_edges(groups), np.arange(0, len(groups), 64)
+    changes = np.add.reduceat(np.append(hits[1:] != hits[:-1], False), edges[:-1], dtype=np.int32)
+    crowded = (changes > 8) & (np.diff(edges) > 64)
+    return union(edges, cuts[crowded[edges.searchsorted(cuts, "right") - 1]])
 
 
 def _chance_of_differing(groups: NDArray[Any], sizes: NDArray[Any], hits: NDArray[Any]) -> Floats:

@@ -191,7 +191,7 @@ class Fit:
         self.edges = self.likeliest = self.grid
         self.chance_unfair, self._penalty = 1.0, 0.0
         if self.searched:
-            self.edges = self._cheapest_cuts(self._search(self.before), _CUT_PRICE)
+            self.edges = self._cheapest_cuts(self._search(self.before, min_rows), _CUT_PRICE)
             events, weights = self._average_over_paces()
         else:
             events, weights = self.events(self.edges), self.rows(self.edges)
@@ -220,7 +220,8 @@ class Fit:
         if not self.searched:
             starts = np.arange(len(self.grid) - 1)
             return LikelySegments(starts, starts + 1, np.ones(len(starts)))
-        return likely_segments(self._costs(self.grid, totals) + self._penalty)
+        search = self._search(lambda _: totals.astype(float), self.min_rows)
+        return likely_segments(search.matrix(self.grid) + self._penalty)
 
     def spaced(self, edges: Ints) -> Ints:
         """The required edges, and those of the others that leave no stretch too short."""
@@ -279,25 +280,23 @@ class Fit:
                 break
         return edges
 
-    def _search(self, before: Before) -> Search:
-        return Search(
-            before, lambda one: self.model.cost(as_events(one)), self.min_rows, self.required
-        )
-
-    def _costs(self, edges: Ints, totals: NDArray[Any]) -> Floats:
-        return self._search(lambda _: totals.astype(float)).matrix(edges)
+    def _search(self, before: Before, min_rows: int) -> Search:
+        return Search(before, lambda one: self.model.cost(as_events(one)), min_rows, self.required)
 
     def _average_over_paces(self) -> tuple[NDArray[Any], Floats]:
-        """Likely segments' events and weights, when 1, 3, 9, ... changes may be expected."""
-        edges = union(self.grid, self.edges)
+        """Likely segments' events and weights, when 1, 3, 9, ... changes may be expected.
+
+        The value and the upper end also heed a short burst, although it cannot prove unfairness.
+        """
+        edges = union(grid(0, self._tally.length, self._blocks), self.edges)
         totals, rows = self.before(edges), np.append(0, self.rows(edges).cumsum())
-        costs = self._costs(edges, totals)
+        costs = self._search(lambda _: totals.astype(float), 1).matrix(edges)
         odds = 3.0 ** np.arange(int(math.log(self._blocks / 2, 3)) + 1) / self._blocks
         fits = [likely_segments(costs - math.log(each)) for each in odds]
-        # Each pace's evidence is set against the total weight of the partitions that it allows.
-        free = np.where(np.isfinite(costs), 0, np.inf)
-        priors = [likely_segments(free - math.log(each)).log_evidence for each in odds]
-        log_weights = np.subtract([fit.log_evidence for fit in fits], priors)
+        # Only a cut that is not required has a price, and so does an edge that is left uncut.
+        required = len(self.required)
+        log_prior = (1 - required) * np.log(odds) - (len(edges) - required) * np.log1p(odds)
+        log_weights = log_prior + [fit.log_evidence for fit in fits]
         log_total = np.logaddexp.reduce(log_weights)
         log_odds = log_total - math.log(len(odds) * _PRIOR_FAIR / (1 - _PRIOR_FAIR))
         self.chance_unfair = (1 + math.tanh(log_odds / 2)) / 2

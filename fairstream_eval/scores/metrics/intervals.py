@@ -211,11 +211,12 @@ def overestimate(metric: Metric, events: NDArray[Any], weights: NDArray[Any]) ->
     return Estimate(weighted_mean(values, weights), float(error))
 
 
-def fixed_evidence(
-    metric: Metric, events: NDArray[Any], weights: NDArray[Any], floor: float
+def plain_evidence(
+    metric: Metric, events: NDArray[Any], weights: NDArray[Any], floor: float | None = None
 ) -> Evidence:
     """Evidence on the score that these segments would get from the true rates."""
     over = overestimate(metric, events, weights)
+    floor = noise_floor(metric, events, weights) if floor is None else floor
     # Noise adds at most its floor. For few segments or a tiny group, bounding each is tighter.
     bounds = prove(metric, events, 2 * TAIL / len(weights)).bounds
     sure = weighted_mean(np.maximum(bounds, 0), weights)
