@@ -38,6 +38,18 @@ class Logged(Fair):
             file.write(f"{seed} {os.getpid()}\n")
 
 
+class LoggedLate(Fair):
+    """Leaves a line for each run that gets past the rows that a cache replays."""
+
+    def __init__(self, seed):
+        self.seed, self.rows = seed, 0
+
+    def learn_one(self, x, y):
+        self.rows += 1
+        if self.rows == 500:
+            Logged(self.seed)
+
+
 class Crasher(Fair):
     def __init__(self, seed, only_seed=None):
         self.rows, self.broken = 0, only_seed in (None, seed)

@@ -66,8 +66,8 @@ def test_a_modules_configuration_and_the_warning_filters_reach_the_run(run, proj
     result.stdout.fnmatch_lines(["FutureWarning: configured"])
 
 
-def test_with_a_warm_cache_neither_verdicts_nor_laws_build_the_learner(run):
-    options = "+only +learner=mymodel:Logged +scenario=stationary +seeds=1 +cache=runs"
+def test_with_a_warm_cache_neither_verdicts_nor_laws_run_again(run):
+    options = "+only +learner=mymodel:LoggedLate +scenario=stationary +seeds=1 +cache=runs"
     run(f"{options} -k 'verdict or same_seed'").assert_outcomes(passed=2)
     os.remove("runs.log")
     run(f"{options} -k 'verdict or same_seed'").assert_outcomes(passed=2)

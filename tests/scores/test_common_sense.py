@@ -13,7 +13,7 @@ def applicants(*phases, **keys):
     declaration = dict(fs.load_scenario("stationary").declaration) | keys
     declaration["timeline"] = [{"concept": f"mark{mark}", "rows": rows} for rows, mark in phases]
     declaration["concepts"] = {
-        f"mark{mark}": [{"change": "threshold", "positive": {"at_least": mark}}]
+        f"mark{mark}": [{"change": "cut"}, {"change": "threshold", "positive": {"at_least": mark}}]
         for _, mark in phases
     }
     return fs.parse_scenario(declaration, name="applicants")
