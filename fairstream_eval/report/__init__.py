@@ -26,18 +26,31 @@ FORMATS = {
     "json": "documents",
     "md": "documents",
     "tex": "documents",
-    "html": "page",
+    "html": "documents",
 }
 _SUFFIXES = {".txt" if name == "text" else f".{name}": name for name in FORMATS}
 
 
 def render(outcomes: Sequence[Reported], format: str = "text", verbose: bool = False) -> str:
-    """A report as a string.
+    """Make a report as a string.
 
     Args:
         outcomes: Learners' outcomes, or the audit of a log.
         format: "text", "csv", "json", "md", "tex" or "html".
         verbose: Whether text shows every score, as the other formats always do.
+
+    Returns:
+        The report, which ends with a line break.
+
+    Raises:
+        InputError: If there is no such format.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> from fairstream_eval.report import render
+        >>> card = fs.score(y_pred=[1, 1, 1, 0], sensitive_features=["A", "A", "B", "B"])
+        >>> render([card], "csv").splitlines()[0]
+        'metric,segmentation,value,low,high,coverage'
     """
     if format not in FORMATS:
         raise unknown("report format", format, FORMATS)
@@ -46,17 +59,30 @@ def render(outcomes: Sequence[Reported], format: str = "text", verbose: bool = F
 
 
 def summary_table(outcomes: Sequence[Reported], verbose: bool = False) -> str:
-    """What a terminal shows: the judged metrics, ending with the verdicts.
+    """Make the text that a terminal shows.
 
     Args:
         outcomes: Learners' outcomes, or the audit of a log.
         verbose: Whether to add the other metrics and the comparison of the learners.
+
+    Returns:
+        The judged metrics, ending with the verdicts.
     """
     return render(outcomes, "text", verbose).rstrip("\n")
 
 
 def check_report_path(path: StrPath) -> str:
-    """The format that the path's extension names. Call it before a long run, to fail early."""
+    """Check where a report is to go. Call it before a long run, to fail early.
+
+    Args:
+        path: The file, whose extension chooses the format.
+
+    Returns:
+        The name of the format.
+
+    Raises:
+        InputError: If the extension is unknown, or no file can be at this path.
+    """
     target = Path(path)
     if target.suffix.lower() not in _SUFFIXES:
         raise InputError(f"the report {path} must end in one of {listing(_SUFFIXES)}.")
@@ -74,5 +100,8 @@ def write_report(outcomes: Sequence[Reported], path: StrPath) -> None:
     Args:
         outcomes: Learners' outcomes, or the audit of a log.
         path: The file, whose extension chooses the format.
+
+    Raises:
+        InputError: If the extension is unknown, or the file cannot be written.
     """
     write_text(path, render(outcomes, check_report_path(path), verbose=True))

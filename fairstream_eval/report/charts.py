@@ -1,35 +1,30 @@
-"""A chart as plain data, so that the SVG and matplotlib show the very same thing."""
+"""Charts of a run over time, as plain data that both SVG and matplotlib draw, and their SVG."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from textwrap import wrap
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fairstream_eval.report.audit import (
-    Reported,
-    convicting_stretch,
-    findings,
-    telling_cell,
-    worst_run,
-)
-from fairstream_eval.report.escaping import html_text
-from fairstream_eval.report.explanation import named_stretches
+from fairstream_eval.report import selection
+from fairstream_eval.report.audit import Reported
 from fairstream_eval.report.wording import (
     capitalised,
     counted,
     limit_text,
     limit_word,
     metric_name,
-    moment,
 )
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Floats, share, tally_trace
+from fairstream_eval.scores.metrics.counts import Counts, Floats, share, tally_trace
 from fairstream_eval.scores.scorecard import Scorecard
-from fairstream_eval.traces.trace import Trace
+from fairstream_eval.scores.subgroups import Subgroup
+from fairstream_eval.text_table import html_text
+from fairstream_eval.traces.trace import NO_GROUP, Trace
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, less their pale yellow.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a3d9a", "#555555")
@@ -45,11 +40,13 @@ PLAIN_STROKE = (1.6, 1.0)
 
 @dataclass(frozen=True, eq=False)
 class Series:
+    """One thing on a chart. NaN in `y` breaks a line, and the axis clips other values."""
+
     label: str
     colour: str
     style: Style
     x: Floats
-    y: Floats  # NaN breaks a line, and what is beyond the axis runs along its end
+    y: Floats
 
 
 @dataclass(frozen=True)
@@ -86,71 +83,143 @@ def axis_around(label: str, values: Sequence[Floats], zero: bool = True) -> Axis
 
 
 POINTS = 120
-_MOST_EDGES = 400  # more than this could not be told apart on a chart
-_STEADY_ROWS = 25  # of one group in the moving window; with fewer its line is mostly noise
+_MOST_EDGES = 400  # More than this could not be told apart on a chart.
+_STEADY_ROWS = 25  # With fewer rows of a group in the moving window, its line is mostly noise.
 _NOTHING = np.array([])
+_TICK_STEPS = {"M": (1, 2, 3, 6), "m": (1, 5, 15, 30, 60, 180, 360, 720)}
+
+
+class _Timeline:
+    """Evenly spaced points along a trace: in time if its rows have times, and else in rows."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.length, self.warmup = len(trace) - trace.warmup, trace.warmup
+        times: Any = trace.times
+        timed = times is not None and times[trace.warmup] < times[-1]
+        times = (times if timed else np.arange(len(trace) + 1))[trace.warmup :]
+        self._clock = times.view(np.int64) if times.dtype.kind == "M" else times
+        low, high = self._clock[[0, -1]].tolist()
+        self.x, self._reach = np.linspace(low, high, POINTS + 1), (high - low) / 50
+        self.rows = self._clock.searchsorted(self.x, "right" if timed else "left")
+        if times.dtype.kind == "M":
+            self.axis = Axis("", low, high, _date_ticks(times[0], times[-1]))
+        else:
+            ticks = {t: f"{t:,.15g}" for t in round_ticks(low, high, 6) if low <= t <= high}
+            self.axis = Axis("time" if timed else "row", low, high, ticks)
+
+    def at(self, rows: ArrayLike) -> Floats:
+        """Where these rows of the trace lie on the axis."""
+        return self._clock.take(np.asarray(rows, int) - self.warmup, mode="clip").astype(float)
+
+    def nearby(self, tally: Counts, rows: int) -> Floats:
+        """The counts around each point, from a 25th of the axis or else from this many rows."""
+        starts, stops = self._clock.searchsorted([self.x - self._reach, self.x + self._reach])
+        middles = (starts + stops) // 2
+        counts = tally.before(np.maximum(stops, middles + rows // 2).clip(0, self.length))
+        counts = counts - tally.before(np.minimum(starts, middles - rows // 2).clip(0))
+        return counts * (starts < stops)  # A time without rows breaks the line.
+
+    def window(self, smallest: int) -> int:
+        """Rows enough to steady the rate of a group of this size, but few enough to show change."""
+        return min(self.length // 4, 4 * _STEADY_ROWS * round(self.length / max(smallest, 1)))
+
+
+def _date_ticks(first: np.datetime64, last: np.datetime64) -> dict[float, str]:
+    """A few dates, in the coarsest unit of which the time between these two has several."""
+    for unit in ("Y", "M", "D", "m", "s", "ms"):
+        low, high = np.array([first, last]).astype(f"M8[{unit}]").astype(np.int64)
+        if high - low > 2:
+            break
+    step = next(
+        s for s in (*_TICK_STEPS.get(unit, ()), (high - low) // 7 + 1) if high - low < 7 * s
+    )
+    ticks = np.arange(-(-low // step) * step, high + 1, step).astype(f"M8[{unit}]")
+    places = ticks.astype(first.dtype).astype(float)
+    return {x: str(t).replace("T", " ") for x, t in zip(places, ticks, strict=True) if t >= first}
 
 
 def run_charts(item: Reported, run: int, metric: Metric) -> list[Chart]:
     """For the run at this position, a chart for each rate of the metric, and one for the gap."""
-    card, finding = item.cards[run], findings(item).get(metric.name)
-    trace, tally = card.trace, tally_trace(card.trace, card.sides, metric.needs_labels)
-    named = named_stretches(item, metric, 2) if run == worst_run(item, metric) else []
-    accused = [card.groups.index(name) for each in named if each.steady for name in each.pair]
-    rows = np.linspace(0, tally.length, POINTS + 1).round().astype(np.int64)
-    so_far = tally.before(rows)
-    sizes = card.sides.merge(np.array([card.group_sizes[n].rows for n in trace.group_names]))
+    card, line = item.cards[run], _Timeline(item.cards[run].trace)
+    tally, cell = card.rows.tally(metric.needs_labels), selection.telling_cell(card, metric)
+    is_worst = run == selection.worst_run(item, metric)
+    named = selection.named_groups(item, metric) if is_worst else []
+    # Against a reference, the score's segments hold only the pair of groups that is furthest apart.
+    scored = np.array([card.groups.index(name) for name in cell.parts.groups])
+    accused = [card.groups.index(name) for name in named]
+    sizes = card.sides.merge(np.array([size.rows for size in card.group_sizes.values()]))
     labels = [f"{n} ({counted(size, 'row')})" for n, size in zip(card.groups, sizes, strict=True)]
-
-    # Long enough to steady the rates, and short enough to show a change.
-    longest = max(tally.length // 8, 1)
-    steady = sizes * 2 * longest >= _STEADY_ROWS * tally.length
-    steady[[*accused, *np.argsort(-sizes)[:2]]] = True
-    wanted = 2 * _STEADY_ROWS * round(tally.length / max(sizes[steady].min(), 1))
-    reach = int(max(tally.length // 50, min(longest, wanted)))
-    nearby = tally.before(np.minimum(rows + reach, tally.length))
-    nearby -= tally.before(np.maximum(rows - reach, 0))
-    x, axis = (rows + trace.warmup).astype(float), row_axis(trace)
-    marks = _changes(card, metric)
-    if (worst := convicting_stretch(item, metric)) and run == worst_run(item, metric):
-        span = np.r_[worst.parts.starts, worst.parts.stops].astype(float)
+    steady = sizes >= 4 * _STEADY_ROWS
+    steady[[*accused, *scored[np.argsort(-sizes[scored])[:2]]]] = True
+    window = line.window(sizes[steady].min())
+    nearby, marks = line.nearby(tally, window), _changes(card, metric, line)
+    if is_worst and (worst := selection.convicting_stretch(item, metric)):
+        span = line.at(np.r_[worst.parts.starts, worst.parts.stops])
         marks.append(Series("worst stretch", SHADE, "span", span, _NOTHING))
 
     charts = []
     for name, rates in zip(metric.rates, share(*metric.events(nearby)), strict=True):
         shown = _drawn(rates, np.flatnonzero(steady).tolist(), accused)
         lines = [
-            Series(labels[group], colour, "line", x, rates[group])
+            Series(labels[group], colour, "line", line.x, rates[group])
             for group, colour in zip(shown, COLOURS, strict=False)
         ]
-        title = f"{capitalised(name)} in the nearest {2 * reach:,} rows"
+        title = f"{capitalised(name)} in a moving window of {window:,} rows or more"
         if steady.sum() > len(shown):
             title += f": the {len(shown)} most extreme of {len(rates)} groups"
         elif not steady.all():
             title += f" ({counted(int((~steady).sum()), 'group')} too small to draw)"
-        y = axis_around("", [line.y for line in lines])
-        charts.append(Chart(title, axis, y, [*lines, *(replace(s, label="") for s in marks)]))
+        y = axis_around("", [each.y for each in lines])
+        charts.append(Chart(title, line.axis, y, [*lines, *(replace(s, label="") for s in marks)]))
 
-    cumulative = _gap(metric, metric.events(so_far[steady]))
-    cumulative[rows < reach] = np.nan  # its first values are mere noise, and would set the scale
-    gaps = [Series("nearest rows", ALERT, "faint", x, _gap(metric, metric.events(nearby[steady])))]
-    cell = telling_cell(card, metric)
-    if cell.segmentation != "window" and 0 < len(cell.parts.starts) <= _MOST_EDGES:
-        edges = np.column_stack([cell.parts.starts, cell.parts.stops]).ravel().astype(float)
-        steps = _gap(metric, cell.parts.events(metric)[:, :, steady]).repeat(2)
+    compared, strata = scored[steady[scored]], card.trace.strata
+    cumulative = _gap(metric, metric.events(tally.before(line.rows)[compared]))
+    cumulative[line.rows < window / 2] = np.nan  # The first values are mere noise.
+    moving = _gap(metric, metric.events(nearby[compared]))
+    signed = _is_signed(metric, len(compared))
+    gaps = [*_limit_band(item, metric, signed)]
+    gaps += [Series("moving window", ALERT, "faint", line.x, moving)]
+    if cell.segmentation != "window" and not strata and 0 < len(cell.parts.starts) <= _MOST_EDGES:
+        edges = line.at(np.column_stack([cell.parts.starts, cell.parts.stops]).ravel())
+        steps = _gap(metric, cell.parts.events(metric)[:, :, steady[scored]]).repeat(2)
         gaps.append(Series(f"{cell.segmentation} segments", ALERT, "bold", edges, steps))
-    gaps.append(Series("cumulative", INK, "dashed", x, cumulative))
-    signed = _is_signed(metric, int(steady.sum()))
-    if finding:
+    gaps.append(Series("cumulative", INK, "dashed", line.x, cumulative))
+    names = [card.groups[group] for group in compared]
+    reading = " against ".join(names if len(names) == 2 else ("the highest rate", "the lowest"))
+    reading += f"; above 0, the rate is higher for {names[0]}" if signed else ""
+    title = f"{capitalised(metric_name(metric.name))}: {reading}"
+    title += f", with every {strata.name} mixed, which is not what was judged" if strata else ""
+    return [*charts, Chart(title, line.axis, _gap_axis(gaps), [*gaps, *marks])]
+
+
+def subgroup_chart(item: Reported, run: int, found: Subgroup) -> Chart:
+    """The gap between the finding's two groups over time, in the subgroup and among everyone."""
+    card, line = item.cards[run], _Timeline(item.cards[run].trace)
+    metric = next(each for each in selection.scored_metrics([item]) if each.name == found.metric)
+    pair = [card.groups.index(name) for name in found.rates]
+    window = line.window(min(found.sizes.values()) * line.length // (found.stop - found.start))
+    others_left_out = np.where(found.mask, card.trace.groups, np.uint8(NO_GROUP))
+    series = [
+        *_limit_band(item, metric, signed=True),
+        Series("the finding's rows", SHADE, "span", line.at([found.start, found.stop]), _NOTHING),
+    ]
+    for label, colour, trace in (
+        ("everyone", INK, card.trace),
+        ("this subgroup", ALERT, replace(card.trace, groups=others_left_out)),
+    ):
+        counts = line.nearby(tally_trace(trace, card.sides, metric.needs_labels), window)
+        higher, lower = share(*metric.events(counts[pair]))[metric.rates.index(found.rate)]
+        series.append(Series(label, colour, "line", line.x, higher - lower))
+    title = f"Where {found.conditions}: the {found.rate} of {' minus that of '.join(found.rates)}"
+    return Chart(title, line.axis, _gap_axis(series), series)
+
+
+def _limit_band(item: Reported, metric: Metric, signed: bool) -> Iterator[Series]:
+    """The gaps that are allowed. Under `within` no chart's gap is the one that the limit is for."""
+    if not item.cards[0].trace.strata and (finding := selection.findings(item).get(metric.name)):
         allowed = np.array([-finding.limit if signed else metric.shown(0), finding.limit], float)
         label = f"{limit_word(metric)} {limit_text(finding.limit)}"
-        gaps.insert(0, Series(label, ALLOWED, "band", _NOTHING, allowed))
-    reading = "lowest rate against highest"
-    if signed:
-        reading = f"above 0, the rate is higher for {card.groups[steady.argmax()]}"
-    reading = "undefined" if np.isnan(cell.value) else reading
-    title = f"{capitalised(metric_name(metric.name))}: {reading}"
-    return [*charts, Chart(title, axis, _gap_axis(gaps), [*gaps, *marks])]
+        yield Series(label, ALLOWED, "band", _NOTHING, allowed)
 
 
 def _is_signed(metric: Metric, groups: int) -> bool:
@@ -175,13 +244,13 @@ def _gap_axis(gaps: Sequence[Series]) -> Axis:
     return replace(axis, ticks=axis.ticks | {axis.high: "inf"})
 
 
-def _changes(card: Scorecard, metric: Metric) -> list[Series]:
+def _changes(card: Scorecard, metric: Metric, line: _Timeline) -> list[Series]:
     true = [row for row in card.trace.changepoints or () if row > card.trace.warmup]
     detected = card.cells.get((metric.name, "detected"))
     found = detected.changepoints if detected else []
     series = [
-        Series("true change", MUTED, "rules", np.array(true, float), _NOTHING),
-        Series("detected", INK, "marks", np.array(found, float), _NOTHING),
+        Series("true change", MUTED, "rules", line.at(true), _NOTHING),
+        Series("detected", INK, "marks", line.at(found), _NOTHING),
     ]
     return [changes for changes in series if 0 < len(changes.x) <= _MOST_EDGES]
 
@@ -194,17 +263,8 @@ def _drawn(rates: Floats, steady: list[int], accused: list[int]) -> list[int]:
     return sorted(list(dict.fromkeys([*accused, *from_both_ends, *steady]))[: len(COLOURS)])
 
 
-def row_axis(trace: Trace) -> Axis:
-    low, high = trace.warmup, len(trace)
-    rows = [int(t) for t in round_ticks(low, high, 6) if low <= t <= high and t == int(t)]
-    if trace.times is None:
-        return Axis("row", low, high, {row: f"{row:,}" for row in rows})
-    return Axis("", low, high, {row: moment(trace, min(row, high - 1)) for row in rows})
-
-
-_LEFT, _RIGHT, _LINE = 54, 24, 18  # margins, and the height of a line of text
-_LETTER = 6.6  # a generous mean width, since the viewer's font is not known
-_DIGIT = 7.7  # in the widest common font
+# These are in pixels. The viewer's font is not known, so the widths of characters err high.
+_LEFT, _RIGHT, _LINE, _LETTER, _DIGIT = 54, 24, 18, 6.6, 7.7
 _LONGEST_LABEL = 40
 
 
@@ -233,7 +293,7 @@ Area = tuple[int, int, int, int]  # left, top, right, bottom
 
 
 def _pixels(values: Floats, axis: Axis, start: int, stop: int) -> Floats:
-    return np.interp(values, [axis.low, axis.high], [start, stop])  # which also clips them
+    return np.interp(values, [axis.low, axis.high], [start, stop])  # This also clips them.
 
 
 def _text(x: float, y: float, text: str, attributes: str = "") -> str:

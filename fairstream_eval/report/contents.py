@@ -1,32 +1,19 @@
-"""The tables of scores that the terminal, the documents and the page share."""
+"""The tables, and the facts on a log's origin, that all formats share."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from importlib import metadata
+from itertools import product
 from statistics import fmean
 
 import numpy as np
 
-from fairstream_eval.comparison.criterion import Criterion
-from fairstream_eval.comparison.paired import differences
+from fairstream_eval.comparison.criterion import Criterion, display_names
+from fairstream_eval.comparison.significance import differences
 from fairstream_eval.harness.results import Outcome
-from fairstream_eval.report.audit import (
-    ACCURACY,
-    BALANCED_ACCURACY,
-    WORST,
-    Audit,
-    Reported,
-    audits_in,
-    by_learner,
-    findings,
-    has_score,
-    judged_segmentations,
-    leading_metrics,
-    outcomes_in,
-    scored_measures,
-    scored_metrics,
-    scored_segmentations,
-)
-from fairstream_eval.report.table import Row, TextTable
+from fairstream_eval.report import explanation, selection
+from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.wording import (
     bounds,
     capitalised,
@@ -38,32 +25,39 @@ from fairstream_eval.report.wording import (
     number,
 )
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import LEFT_OUT, Sides, share, tally_trace
-from fairstream_eval.scores.performance import Measure
-from fairstream_eval.scores.scorecard import Scorecard
-from fairstream_eval.scores.verdict import MIN_COVERAGE, Verdict
+from fairstream_eval.scores.metrics.counts import LEFT_OUT, Sides, share
+from fairstream_eval.scores.performance import PERFORMANCE, Measure
+from fairstream_eval.scores.rows import ScoredRows
+from fairstream_eval.scores.scorecard import Cell, Scorecard
+from fairstream_eval.scores.segments import Segment
+from fairstream_eval.scores.verdict import MIN_COVERAGE, Finding, Verdict
+from fairstream_eval.text_table import Entry, Row, TextTable
 
-_MOST_MEASURES = 4  # side by side
+_MOST_MEASURES = 4  # No more fit side by side.
+_MOST_NAMED = 6
+_MIXED = " These mix every {}, so the verdict does not rest on them."
+_BRIEF_GROUPS, _BRIEF_PARTS = 10, 40  # The rows that a terminal shows unless it is verbose.
 
 
 def score_tables(items: Sequence[Reported]) -> list[TextTable]:
     """Each log's scorecard; for learners, a table for each metric and the comparison."""
-    outcomes = outcomes_in(items)
-    tables = [scorecard_table(audit, scored_metrics([audit])) for audit in audits_in(items)]
-    tables += [_metric_table(outcomes, metric) for metric in scored_metrics(outcomes)]
+    audits, outcomes = selection.audits_in(items), selection.outcomes_in(items)
+    tables = [scorecard_table(audit, selection.scored_metrics([audit])) for audit in audits]
+    tables += [_metric_table(outcomes, metric) for metric in selection.scored_metrics(outcomes)]
     tables += [*measures_tables(outcomes), comparison_table(outcomes)]
     return [table for table in tables if table.rows]
 
 
-def shown_metrics(items: Sequence[Reported]) -> list[Metric | Measure]:
-    """All that a full report shows, and so has to define."""
-    return [*scored_metrics(items), *scored_measures(items), *accuracies(items)]
-
-
-def accuracies(items: Sequence[Reported]) -> list[Measure]:
-    """Those that a report on these items shows beside fairness."""
+def defined(items: Sequence[Reported], metrics: Sequence[Metric]) -> list[Metric | Measure]:
+    """These metrics, and all that a report shows beside them and so has to define too."""
     labelled = [item for item in items if any(card.has_labels for card in item.cards)]
-    return [ACCURACY] * bool(audits_in(labelled)) + [BALANCED_ACCURACY] * bool(labelled)
+    beside = {
+        "accuracy": bool(selection.audits_in(labelled)),
+        "balanced_accuracy": bool(labelled),
+        "regret": _has_regret(selection.outcomes_in(items)),
+    }
+    measures = [PERFORMANCE[name] for name, shown in beside.items() if shown]
+    return [*metrics, *selection.scored_measures(items), *measures]
 
 
 def balanced_accuracy(item: Reported) -> float:
@@ -71,14 +65,15 @@ def balanced_accuracy(item: Reported) -> float:
 
 
 def headings(items: Sequence[Reported], segmentations: Sequence[str]) -> list[str]:
-    return [name + " [95%]" * (name in judged_segmentations(items)) for name in segmentations]
+    judged = selection.judged_segmentations(items)
+    return [name + " [95%]" * (name in judged) for name in segmentations]
 
 
 def score_entry(
     item: Reported, metric: Metric | Measure, segmentation: str, digits: int = 3, sd: bool = False
 ) -> tuple[str, str]:
     """The mean over seeds, with its interval if it is the judged score, or else its spread."""
-    if not has_score(item, metric, segmentation):
+    if not selection.has_score(item, metric, segmentation):
         return "", ""
     score = item.summary(metric.name, segmentation)
     digits = metric.digits if isinstance(metric, Measure) else digits
@@ -95,16 +90,17 @@ def footnote(rows: Sequence[Row]) -> str:
 
 
 def limits_of(items: Sequence[Reported], metric: Metric) -> set[float]:
-    return {found[metric.name].limit for found in map(findings, items) if metric.name in found}
+    found = (selection.findings(item).get(metric.name) for item in items)
+    return {finding.limit for finding in found if finding}
 
 
 def metric_status(outcome: Outcome, metric: Metric) -> str:
     """The verdict on one metric, or on the accuracy if that is graver. Empty if unjudged."""
-    found = findings(outcome)
+    found = selection.findings(outcome)
     if outcome.error or metric.name not in found:
         return "crashed" if outcome.error else ""
     own = found[metric.name]
-    return Verdict((own, found.get(BALANCED_ACCURACY.name, own))).status
+    return Verdict((own, found.get(selection.BALANCED_ACCURACY.name, own))).status
 
 
 def seeds_phrase(outcomes: Sequence[Outcome]) -> str:
@@ -113,38 +109,37 @@ def seeds_phrase(outcomes: Sequence[Outcome]) -> str:
 
 
 def scorecard_table(audit: Audit, fairness: Sequence[Metric]) -> TextTable:
-    metrics: list[Metric | Measure] = [*fairness, *scored_measures([audit])]
-    segmentations = scored_segmentations([audit]) or ["full"]
+    metrics: list[Metric | Measure] = [*fairness, *selection.scored_measures([audit])]
+    segmentations = selection.scored_segmentations([audit]) or ["full"]
     rows: list[Row] = []
     for metric in metrics:
         cells = [audit.cells.get((metric.name, name)) for name in segmentations]
         entries = [score_entry(audit, metric, name) for name in segmentations]
         rows.append([metric_name(metric.name), *entries])
         # One stretch that was picked for its gap has neither.
-        cells = [None if c and c.segmentation == WORST else c for c in cells]
+        cells = [None if c and c.segmentation == selection.WORST else c for c in cells]
         if isinstance(metric, Metric):
-            rows.append(
-                ["  noise floor", *((number(c.noise_floor) if c else "", "") for c in cells)]
-            )
+            floors = [(number(cell.noise_floor) if cell else "", "") for cell in cells]
+            rows.append(["  noise floor", *floors])
         if any(cell and cell.coverage < 0.995 for cell in cells):
             rows.append(["  coverage", *((f"{c.coverage:.0%}" if c else "", "") for c in cells)])
     caption = "Scores, as fractions. The noise floor is what a fair model would have scored."
     header = ["metric", *headings([audit], segmentations)]
-    defined = definitions([*metrics, *accuracies([audit])])
-    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows, defined)
+    lines = definitions(defined([audit], fairness))
+    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows, lines)
 
 
 def measures_tables(outcomes: Sequence[Outcome]) -> list[TextTable]:
     """The figures beside fairness that were asked for, in tables that fit a page."""
-    measures = scored_measures(outcomes)
+    measures = selection.scored_measures(outcomes)
     starts = range(0, len(measures), _MOST_MEASURES)
     return [_measures_table(outcomes, measures[start:][:_MOST_MEASURES]) for start in starts]
 
 
 def _measures_table(outcomes: Sequence[Outcome], measures: Sequence[Measure]) -> TextTable:
     rows: list[Row] = []
-    for learner, group in by_learner(outcomes).items():
-        rows.append(learner)
+    for group in selection.by_learner(outcomes).values():
+        rows.append(learner_name(group))
         rows += [
             [o.scenario, *(score_entry(o, m, m.segmentations[0], sd=True) for m in measures)]
             for o in group
@@ -157,11 +152,11 @@ def _measures_table(outcomes: Sequence[Outcome], measures: Sequence[Measure]) ->
 def comparison_table(outcomes: Sequence[Outcome]) -> TextTable:
     """Each learner against the first, in the leading metric and in balanced accuracy."""
     first = next((outcome.learner for outcome in outcomes if outcome.runs), "")
-    judged = judged_segmentations(outcomes)
-    criteria = [Criterion(m, name) for m in leading_metrics(outcomes)[:1] for name in judged]
-    criteria.append(Criterion(BALANCED_ACCURACY, "full"))
+    judged, leading = selection.judged_segmentations(outcomes), selection.leading_metrics(outcomes)
+    criteria = [Criterion(metric, name) for metric in leading[:1] for name in judged]
+    criteria.append(Criterion(selection.BALANCED_ACCURACY, "full"))
     rows: list[Row] = []
-    for learner, group in by_learner(outcomes).items():
+    for learner, group in selection.by_learner(outcomes).items():
         pair = [outcome for outcome in outcomes if outcome.learner in (first, learner)]
         columns = [{d.scenario: d for d in differences(pair, [c], first)} for c in criteria]
         rows += [f"{learner} minus {first}"] if columns[-1] else []
@@ -181,32 +176,59 @@ def averaging(outcomes: Sequence[Outcome]) -> str:
     return "mean and standard deviation over " * several + seeds_phrase(outcomes)
 
 
+def outcome_rows(
+    outcomes: Sequence[Outcome],
+    metric: Metric | None,
+    segmentations: Sequence[str],
+    digits: int = 3,
+    sd: bool = False,
+) -> tuple[list[str], list[list[Entry]]]:
+    """The header, and for each outcome its scores, its accuracy and its regret if any has one."""
+    columns = {"bal.acc": list(map(balanced_accuracy, outcomes))}
+    if _has_regret(outcomes):
+        columns["regret"] = [outcome.regret for outcome in outcomes]
+    rows: list[list[Entry]] = [
+        [
+            outcome.scenario,
+            *(score_entry(outcome, metric, name, digits, sd) for name in segmentations if metric),
+            *((number(figure, digits) if outcome.runs else "", "") for figure in figures),
+        ]
+        for outcome, *figures in zip(outcomes, *columns.values(), strict=True)
+    ]
+    return ["scenario", *headings(outcomes, segmentations), *columns], rows
+
+
+def learner_name(outcomes: Sequence[Outcome]) -> str:
+    """The name of these outcomes' learner, with a mark if it was recorded or cannot be probed."""
+    ((learner, marked),) = display_names(outcomes).items()
+    return marked + ", judged on its log" * (marked != learner)
+
+
+def _has_regret(outcomes: Sequence[Outcome]) -> bool:
+    return not all(math.isnan(outcome.best_accuracy) for outcome in outcomes)
+
+
 def _metric_table(outcomes: Sequence[Outcome], metric: Metric) -> TextTable:
-    segmentations, limits = scored_segmentations(outcomes), limits_of(outcomes, metric)
+    limits, segmentations = limits_of(outcomes, metric), selection.scored_segmentations(outcomes)
+    header, scores = outcome_rows(outcomes, metric, segmentations, sd=True)
     judged = bool(limits) or any(outcome.error for outcome in outcomes)
     rows: list[Row] = []
-    for learner, group in by_learner(outcomes).items():
-        rows.append(learner)
+    for group in selection.by_learner(outcomes).values():
+        rows.append(learner_name(group))
         for outcome in group:
-            scores = [score_entry(outcome, metric, name, sd=True) for name in segmentations]
-            accuracy = number(balanced_accuracy(outcome)) if outcome.runs else ""
             status = metric_status(outcome, metric) + own_limit(outcome, metric, limits)
-            rows.append([outcome.scenario, *scores, (accuracy, ""), *[status] * judged])
+            rows.append([*scores[outcomes.index(outcome)], *[status] * judged])
     caption = f"{capitalised(metric_name(metric.name))}, as a fraction: {averaging(outcomes)}."
     if len(limits) == 1:
         caption += f" The {limit_word(metric)} is {limit_text(*limits)}."
-    header = ["scenario", *headings(outcomes, segmentations), "bal. acc.", *["verdict"] * judged]
-    defined = definitions([metric, BALANCED_ACCURACY])
-    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows, defined)
+    caption, lines = f"{caption} {footnote(rows)}".strip(), definitions(defined(outcomes, [metric]))
+    return TextTable(caption, [*header, *["verdict"] * judged], rows, lines)
 
 
 def own_limit(outcome: Outcome, metric: Metric, limits: set[float]) -> str:
     """What a row adds to its verdict where the rows of a table have different limits."""
-    finding = findings(outcome).get(metric.name)
+    finding = selection.findings(outcome).get(metric.name)
     return f" at {limit_text(finding.limit)}" if finding and len(limits) > 1 else ""
-
-
-_MOST_NAMED = 6
 
 
 def describe_log(audit: Audit) -> str:
@@ -215,46 +237,120 @@ def describe_log(audit: Audit) -> str:
     else:
         groups = counted(len(audit.groups), "group")
         groups += f": {', '.join(audit.groups)}" * (len(audit.groups) <= _MOST_NAMED)
-    plain, balanced = number(audit.accuracy), number(audit.balanced_accuracy)
     facts = f"{audit.name}, {counted(audit.n_rows, 'row')}, {groups}"
-    return facts + f"; accuracy {plain}, balanced accuracy {balanced}" * audit.has_labels
+    if not audit.has_labels:
+        return facts
+    plain, balanced = number(audit.accuracy), number(audit.balanced_accuracy)
+    return f"{facts}; accuracy {plain}, balanced accuracy {balanced}"
+
+
+def origin(audit: Audit) -> dict[str, str]:
+    """The files, columns, options and version from which a log's report was made."""
+    limits = [f"{name}={found.limit:g}" for name, found in selection.findings(audit).items()]
+    options = [f"{name}={value!r}" for name, value in audit.options.items()]
+    facts = {
+        **audit.trace.provenance,
+        "limits": ", ".join(limits),
+        "scoring": ", ".join(options),
+        "version": f"fairstream-eval {metadata.version('fairstream-eval')}",
+    }
+    return {name: fact for name, fact in facts.items() if fact and name != "positive"}
+
+
+def origin_lines(audit: Audit) -> list[str]:
+    return [f"{capitalised(name)}: {fact}" for name, fact in origin(audit).items()]
+
+
+def log_tables(audit: Audit, metrics: Sequence[Metric], brief: bool = False) -> list[TextTable]:
+    """A log's plain rates: by group, against the reference, by stratum and by period."""
+    named = selection.named_groups(audit, metrics[0]) if metrics else []
+    tables = [groups_table(audit, metrics, _BRIEF_GROUPS if brief else None, named)]
+    most = _BRIEF_PARTS if brief else None
+    for metric in selection.leading_metrics([audit]):
+        tables.append(_reference_table(audit, metric))
+        tables += [_parts_table(audit, metric, kind, most) for kind in selection.kinds(audit)]
+    return [table for table in tables if table.rows]
 
 
 def groups_table(
     card: Scorecard, metrics: Sequence[Metric], most: int | None = None, named: Collection[str] = ()
 ) -> TextTable:
     """The rates that these metrics compare. The named groups lead, and then the largest."""
-    trace, everyone = card.trace, Sides.of(card.trace.group_names, None)
-    rates: dict[str, list[float]] = {}
-    for metric in sorted(metrics, key=lambda metric: metric.needs_labels):
-        if card.sides == everyone and (metric.name, "full") in card:
-            counts = card[metric.name, "full"].parts.counts
-        else:  # the scores have merged some groups, or left them out
-            counts = tally_trace(trace, everyone, metric.needs_labels).before(
-                np.array([card.n_rows])
-            )
-        rates |= dict(
-            zip(metric.rates, share(*metric.events(counts[..., 0])).tolist(), strict=True)
-        )
-    sizes = [card.group_sizes[name] for name in everyone.names]
-    partial = [
-        field
-        for field in ("answered", "labelled")[: 1 + card.has_labels]
-        if any(getattr(size, field) < size.rows for size in sizes)
-    ]
-    order = sorted(
-        range(len(sizes)), key=lambda g: (everyone.names[g] not in named, -sizes[g].rows)
-    )
+    trace, sources = card.trace, [card.rows]
+    if set(card.groups) != set(trace.group_names):  # The scores merge some groups, or omit them.
+        sources.append(ScoredRows(trace, Sides.of(trace.group_names, None)))
+    rates: dict[str, dict[str, float]] = defaultdict(dict)
+    for metric, source in product(sorted(metrics, key=lambda m: m.needs_labels), sources):
+        counts = source.tally(metric.needs_labels).before(np.array([card.n_rows]))[..., 0]
+        for rate, values in zip(metric.rates, share(*metric.events(counts)), strict=True):
+            rates[rate].update(zip(source.sides.names, values, strict=True))
+    own = np.array([(s.rows, s.answered, s.labelled) for s in card.group_sizes.values()])
+    names = [*card.groups, *trace.group_names]
+    sizes = dict(zip(names, [*card.sides.merge(own), *own], strict=True))
+    partial = [k for k in range(1, 2 + card.has_labels) if (own[:, k] < own[:, 0]).any()]
+    sides = dict(zip(trace.group_names, card.sides.of_group, strict=True))
     rows: list[Row] = [
         [
-            everyone.names[group] + " (left out)" * (card.sides.of_group[group] == LEFT_OUT),
-            *((f"{getattr(sizes[group], field):,}", "") for field in ("rows", *partial)),
-            *((number(rate[group]), "") for rate in rates.values()),
+            name + " (left out)" * (sides.get(name) == LEFT_OUT),
+            *((f"{sizes[name][k]:,}", "") for k in (0, *partial)),
+            *((number(rate[name]), "") for rate in rates.values()),
         ]
-        for group in order[:most]
+        for name in sorted(sizes, key=lambda name: (name not in named, -sizes[name][0]))[:most]
     ]
     weighted = "weighted " * (trace.weights is not None)
     caption = f"Each group's count and {weighted}rates, over all the rows."
+    caption += _MIXED.format(trace.strata.name) if trace.strata else ""
     if len(rows) < len(sizes):
         caption += f" These are {len(rows)} of the {len(sizes)} groups."
-    return TextTable(caption, ["group", "rows", *partial, *rates], rows)
+    counts_shown = [("rows", "answered", "labelled")[k] for k in (0, *partial)]
+    return TextTable(caption, ["group", *counts_shown, *rates], rows)
+
+
+def _reference_table(audit: Audit, metric: Metric) -> TextTable:
+    finding, rows = selection.findings(audit).get(metric.name), list[Row]()
+    for group, cell in selection.telling_cell(audit, metric).against.items():
+        mark = _mark(metric, finding, cell, bool(finding and group in finding.beyond))
+        rows.append([group, (number(cell.value), bounds(cell.low, cell.high)), mark])
+    caption = f"Each group's {metric_name(metric.name)}{explanation.scope(audit.trace)}."
+    return TextTable(caption, ["group", "score [95%]", _mark_heading(metric, finding)], rows)
+
+
+def _parts_table(audit: Audit, metric: Metric, kind: str, most: int | None) -> TextTable:
+    """A row for each period or stratum. Of more than `most`, those that prove most are kept."""
+    parts, judged = selection.breakdown(audit, metric, kind), kind == selection.kinds(audit)[0]
+    finding = selection.findings(audit).get(metric.name) if judged else None
+    kept = set(sorted(parts, key=lambda part: (-part.proven, -part.rows))[:most])
+    two, several = len(audit.groups) == 2, len(metric.rates) > 1
+    rows: list[Row] = []
+    for part in filter(kept.__contains__, parts):
+        row: list[Entry] = [str(part.label), (f"{part.rows:,}", ""), *[part.rate] * several]
+        if two:
+            row += [(number(part.rates[g]), bounds(*part.intervals[g], 2)) for g in audit.groups]
+        else:
+            known = sorted((rate, g) for g, rate in part.rates.items() if not math.isnan(rate))
+            for rate, group in (known[-1], known[0]) if known else [(math.nan, "")] * 2:
+                row += [group, (number(rate), "")]
+        proven = bool(finding and part.proven > metric.shown(finding.limit))
+        row.append((number(part.value), bounds(part.low, part.high, 2)))
+        rows.append([*row, _mark(metric, finding, part, proven)])
+    size = metric_name(metric.name) if metric.ratio else "gap"
+    caption = f"By {kind}: the {' or '.join(metric.rates)} and the {size}, with 95% intervals."
+    caption += f" PROVEN allows for the luck of examining all {len(parts):,}." if finding else ""
+    caption += "" if judged else _MIXED.format(selection.kinds(audit)[0])
+    caption += f" The {len(rows)} with the clearest gaps are shown." * (len(rows) < len(parts))
+    groups = audit.groups if two else ("higher", "rate", "lower", "rate")
+    header = [kind, "rows", *["rate"] * several, *groups, size, _mark_heading(metric, finding)]
+    return TextTable(caption, header, rows)
+
+
+def _mark_heading(metric: Metric, finding: Finding | None) -> str:
+    side = "below" if metric.higher_is_better else "beyond"
+    return f"{side} {limit_text(finding.limit)}" if finding else ""
+
+
+def _mark(metric: Metric, finding: Finding | None, score: Cell | Segment, proven: bool) -> str:
+    """How surely a score misses the limit: by a proof, by its own interval, or by its value."""
+    if finding is None or not metric.shown(score.value) > metric.shown(finding.limit):
+        return ""
+    likely = selection.is_beyond(score, metric, finding.limit)
+    return "PROVEN" if proven else "likely" if likely else "possibly"

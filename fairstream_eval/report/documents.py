@@ -1,41 +1,155 @@
-"""Markdown for a pull request or a README, and LaTeX tables for a paper."""
+"""Reports as files: HTML, Markdown and LaTeX for people, and CSV and JSON for programs."""
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from html import escape
+from importlib.resources import files
+from itertools import product
 from textwrap import indent
 from typing import Any
 
-from fairstream_eval.comparison.paired import differences, shared_criteria
-from fairstream_eval.comparison.versions import library_versions
-from fairstream_eval.report import contents
-from fairstream_eval.report.audit import (
-    Audit,
-    Reported,
-    audits_in,
-    findings,
-    leading_metrics,
-    outcomes_in,
-    scored_metrics,
+from fairstream_eval.comparison.baseline import library_versions
+from fairstream_eval.comparison.significance import differences, shared_criteria
+from fairstream_eval.report import contents, explanation, selection
+from fairstream_eval.report.audit import Audit, Reported
+from fairstream_eval.report.charts import Chart, draw, run_charts, subgroup_chart
+from fairstream_eval.report.wording import (
+    capitalised,
+    definitions,
+    metric_name,
+    moment,
+    number,
+    printable_block,
+    status_word,
+    tally,
 )
-from fairstream_eval.report.contents import describe_log, groups_table
-from fairstream_eval.report.escaping import markdown_text
-from fairstream_eval.report.explanation import notes, overview, reasons
-from fairstream_eval.report.table import TextTable
-from fairstream_eval.report.wording import definitions, moment, number, printable_block, status_word
+from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.scorecard import COLUMNS, Cell, Scorecard, Summary
+from fairstream_eval.scores.scoring import SEGMENTATIONS
+from fairstream_eval.scores.segments import Segment
 from fairstream_eval.scores.verdict import Finding
-from fairstream_eval.tables.writing import delimited
+from fairstream_eval.tables.frames import delimited
+from fairstream_eval.text_table import TextTable, html_table, html_text, markdown_text
 from fairstream_eval.traces.trace import Trace
+
+_Record = dict[str, Any]
+
+FORMAT = "fairstream report"
+VERSION = 1
+_SUBGROUP = ("metric", "where", "start", "stop", "rate", "rates", "sizes", "gap", "low")
+# A log can have a million segments. A score lists none of them if it has more than this.
+_MOST_SEGMENTS = 100
+_MOST_RATES = 1_000  # This is its segments times its groups.
+_READING = (
+    "A verdict rests on the {} score, which is defined below. To pass, its whole 95% interval (the"
+    " range in brackets, which allows for chance) must be within the limit. A gap counts as proven"
+    " only if chance cannot explain it, however many periods or subgroups were examined. In the"
+    " full-stream score, opposite gaps cancel. Scores are fractions, and rows count from 0."
+)
+# Each chart is drawn for both, since its text would be too small to read if it were scaled down.
+_WIDTHS = {"wide": 880, "narrow": 360}
+
+
+def as_html(items: Sequence[Reported]) -> str:
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width,initial-scale=1">'
+        f"<title>fairstream: {_tally(items)}</title></head>"
+        f'<body style="margin:0">\n{notebook_html(items, linked=True)}\n</body></html>\n'
+    )
+
+
+def notebook_html(items: Sequence[Reported], linked: bool = False) -> str:
+    """The page's body. In a notebook it has no links, as reports would share their targets."""
+    style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    parts = [
+        f'<style>{style}</style><div class="fairstream tex2jax_ignore mathjax_ignore">',
+        f"<h1>Fairness throughout the stream<br><span>{_tally(items)}</span></h1>",
+        *(f'<p class="lead">{html_text(text)}</p>' for text in explanation.overview(items)),
+        html_table(("verdict", "run", "reason"), _index(items, linked)) * (len(items) > 1),
+    ]
+    for index, item in enumerate(items):
+        target = f' id="outcome-{index}"' * linked
+        parts.append(f"<section{target}>{''.join(_section(item))}</section>")
+    if tables := [table.html() for table in contents.score_tables(items)]:
+        parts += ["<section><h2>All scores</h2>", *tables, "</section>"]
+    for heading, lines in _appendices(items):
+        paragraphs = "".join(f"<p>{html_text(line)}</p>" for line in lines)
+        parts.append(f"<section><h2>{heading}</h2>{paragraphs}</section>")
+    return "\n".join([*parts, "</div>"])
+
+
+def _appendices(items: Sequence[Reported]) -> Iterator[tuple[str, list[str]]]:
+    """The headings and sentences with which the page and the Markdown end."""
+    if lines := definitions(contents.defined(items, selection.scored_metrics(items))):
+        lines.append(_READING.format(" or ".join(selection.judged_segmentations(items))))
+        shown = map(SEGMENTATIONS.__getitem__, selection.scored_segmentations(items))
+        lines += [f"The column {each.name!r}: {each.description}" for each in shown]
+        yield "What the scores mean", lines
+    for audit in selection.audits_in(items):
+        yield "How this report was made", contents.origin_lines(audit)
+
+
+def _tally(items: Sequence[Reported]) -> str:
+    statuses = [item.status for item in items]
+    return statuses[0] if len(items) == 1 else tally(statuses) or "nothing was run"
+
+
+def _badge(item: Reported) -> str:
+    """The status, and beside it what was judged, since the rates below it may show other things."""
+    badge = f'<span class="badge {item.status}">{item.status}</span>'
+    remarks = ["expected to fail"] * bool(item.expected_failure)
+    if not isinstance(item, Audit):
+        remarks.append(contents.learner_name([item]).removeprefix(item.learner))
+    elif item.verdict is not None:
+        remarks.append(f"on {explanation.checked(item)}" + ", on average" * item.verdict.passed)
+    return f"{badge} <small>{html_text(' '.join(remarks))}</small>"
+
+
+def _index(items: Sequence[Reported], linked: bool) -> Iterator[str]:
+    """A table row for each outcome, with its verdict and its gravest finding."""
+    for index, item in enumerate(items):
+        name = html_text(item.name)
+        name = f'<a href="#outcome-{index}">{name}</a>' if linked else name
+        reason = html_text(next(explanation.reasons(item), ""))
+        yield f"<tr><td>{_badge(item)}</td><td>{name}</td><td>{reason}</td></tr>"
+
+
+def _section(item: Reported) -> Iterator[str]:
+    yield f"<h2>{html_text(item.name)} {_badge(item)}</h2>"
+    if isinstance(item, Audit):
+        yield f'<p class="muted">{html_text(contents.describe_log(item))}</p>'
+    for line in explanation.account(item):
+        kind = ' class="detail"' * line.startswith(" ")
+        yield f"<p{kind}>{html_text(capitalised(line.strip()))}</p>"
+    yield from (f"<pre>{escape(code)}</pre>" for code in _code(item).values())
+    run, subgroups = selection.worst_subgroups(item)
+    yield from (_drawn([subgroup_chart(item, run, found)]) for found in subgroups)
+    scored, leading = selection.scored_metrics([item]), selection.leading_metrics([item])
+    if isinstance(item, Audit):
+        groups, *others = (table.html() for table in contents.log_tables(item, scored))
+        yield from [groups, *(_drawn(run_charts(item, 0, metric)) for metric in leading), *others]
+        return
+    for index, each in enumerate(item.runs if leading else ()):
+        value = number(selection.telling_cell(each.card, leading[0]).value)
+        label = html_text(f"seed {each.seed}: {metric_name(leading[0].name)} {value}")
+        # The run that the text tells of is open.
+        yield f"<details{' open' * (index == selection.worst_run(item, leading[0]))}>"
+        yield f"<summary>{label}</summary>{contents.groups_table(each.card, scored).html()}"
+        yield from [*(_drawn(run_charts(item, index, metric)) for metric in leading), "</details>"]
+
+
+def _drawn(charts: Sequence[Chart]) -> str:
+    return "".join(f'<div class="{kind}">{draw(charts, w)}</div>' for kind, w in _WIDTHS.items())
 
 
 def as_md(items: Sequence[Reported]) -> str:
-    blocks = ["# fairstream report", *map(markdown_text, overview(items))]
+    blocks = ["# fairstream report", *map(markdown_text, explanation.overview(items))]
     blocks += [table.markdown() for table in _tables(items)]
-    blocks += filter(None, map(_findings, items))
-    if lines := definitions(contents.shown_metrics(items)):
-        blocks += ["## Definitions", "\n".join(f"- {markdown_text(line)}" for line in lines)]
+    blocks += map(_findings, items)
+    blocks += [f"## {heading}\n\n{_bullets(lines)}" for heading, lines in _appendices(items)]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -50,35 +164,32 @@ def latex_file(tables: Sequence[TextTable]) -> str:
 
 def _tables(items: Sequence[Reported]) -> list[TextTable]:
     tables = []
-    for audit in audits_in(items):
-        table = groups_table(audit, scored_metrics([audit]))
-        tables.append(replace(table, caption=f"Log: {describe_log(audit)}. {table.caption}"))
+    for audit in selection.audits_in(items):
+        groups, *others = contents.log_tables(audit, selection.scored_metrics([audit]))
+        caption = f"Log: {contents.describe_log(audit)}. {groups.caption}"
+        facts = [explanation.positive_decision(audit.trace), *contents.origin_lines(audit)]
+        tables += [replace(groups, caption=caption, definitions=facts), *others]
     rows = [(i.name, (number(contents.balanced_accuracy(i)), ""), i.status) for i in items]
     bare = TextTable("No fairness metric was scored.", ["", "balanced accuracy", ""], rows)
     return [*tables, *contents.score_tables(items)] or [bare]
 
 
 def _findings(item: Reported) -> str:
-    """Why an outcome did not pass, and its notes. A log's verdict is always given."""
-    quiet = item.status == "passed" and not isinstance(item, Audit) and not item.expected_failure
-    lines = [*([] if quiet else reasons(item)), *(f"note: {note}" for note in notes(item))]
-    if not lines and not item.error:
-        return ""
-    points = [f"{'  ' * line.startswith(' ')}- {markdown_text(line.strip())}" for line in lines]
-    blocks = [f"## {markdown_text(item.name)}: {status_word(item.status)}"]
-    blocks += ["\n".join(points)] if points else []
+    heading = f"## {markdown_text(item.name)}: {status_word(item.status)}"
     # An indented block cannot be closed by anything inside it, as a fence could be.
-    for lead, code in (("Crash report:", item.error), ("Rerun:", item.rerun)):
-        if code and not quiet:
-            blocks += [lead, indent(printable_block(code), "    ")]
-    return "\n\n".join(blocks)
+    blocks = [f"{lead}:\n\n{indent(code, '    ')}" for lead, code in _code(item).items()]
+    return "\n\n".join(filter(None, [heading, _bullets(explanation.account(item)), *blocks]))
 
 
-FORMAT = "fairstream report"
-VERSION = 1
-# A log can have a million segments. A score lists none of them if it has more than this.
-_MOST_SEGMENTS = 100
-_MOST_RATES = 1_000  # segments times groups
+def _code(item: Reported) -> dict[str, str]:
+    """The crash report, and the command that repeats a failure."""
+    rerun = item.rerun if item.status not in ("passed", "scored") else None
+    blocks = {"Crash report": item.error, "Rerun": rerun}
+    return {lead: printable_block(text) for lead, text in blocks.items() if text}
+
+
+def _bullets(lines: Sequence[str]) -> str:
+    return "\n".join(f"{'  ' * s.startswith(' ')}- {markdown_text(s.strip())}" for s in lines)
 
 
 def as_csv(items: Sequence[Reported]) -> str:
@@ -91,12 +202,13 @@ def as_csv(items: Sequence[Reported]) -> str:
 
 
 def as_json(items: Sequence[Reported]) -> str:
-    outcomes = outcomes_in(items)
+    outcomes = selection.outcomes_in(items)
+    shown = contents.defined(items, selection.scored_metrics(items))
     report = {
         "format": FORMAT,
         "version": VERSION,
         "versions": library_versions(),
-        "definitions": {each.name: each.description for each in contents.shown_metrics(items)},
+        "definitions": {each.name: each.description for each in shown},
         "outcomes": [_outcome(item) for item in items],
         "comparison": [vars(each) for each in differences(outcomes, shared_criteria(outcomes))],
     }
@@ -112,17 +224,20 @@ def _seeds(item: Reported) -> list[int | None]:
     return [None] if isinstance(item, Audit) else [run.seed for run in item.runs]
 
 
-def _outcome(item: Reported) -> dict[str, Any]:
-    record: dict[str, Any] = _names(item)
-    if not isinstance(item, Audit):
-        record |= {name: getattr(item, name) for name in ("source", "arguments", "fingerprint")}
+def _outcome(item: Reported) -> _Record:
+    record: _Record = _names(item)
+    if isinstance(item, Audit):
+        record |= _log(item)
+    else:
+        fields = ("source", "arguments", "fingerprint", "recorded", "best_accuracy", "regret")
+        record |= {name: getattr(item, name) for name in fields}
         record["settings"] = item.settings and item.settings.record()
     keys = [key for card in item.cards[:1] for key in card.cells]
     return record | {
         "status": item.status,
         "judged": item.judged or None,
-        "findings": [_finding(finding, item) for finding in findings(item).values()],
-        "notes": notes(item),
+        "findings": [_finding(finding, item) for finding in selection.findings(item).values()],
+        "notes": explanation.notes(item),
         "error": item.error,
         "expected_failure": item.expected_failure,
         "rerun": item.rerun,
@@ -137,7 +252,21 @@ def _outcome(item: Reported) -> dict[str, Any]:
     }
 
 
-def _finding(finding: Finding, item: Reported) -> dict[str, Any]:
+def _log(audit: Audit) -> _Record:
+    trace, metrics = audit.trace, selection.leading_metrics([audit])
+    return {
+        "origin": {"positive": trace.provenance.get("positive"), **contents.origin(audit)},
+        "within": trace.strata and trace.strata.name,
+        "reference": trace.reference,
+        "breakdowns": [
+            {"by": kind, "metric": m.name, "segments": _segments(parts, m, trace)}
+            for m, kind in product(metrics, selection.kinds(audit))
+            if (parts := selection.breakdown(audit, m, kind))
+        ],
+    }
+
+
+def _finding(finding: Finding, item: Reported) -> _Record:
     score, stretch = finding.score, None
     if finding.stretch:
         trace = item.cards[finding.run].trace
@@ -149,14 +278,15 @@ def _finding(finding: Finding, item: Reported) -> dict[str, Any]:
         "status": finding.status,
         **(vars(score) if isinstance(score, Summary) else {"value": score}),
         "advice": finding.advice or None,
+        "beyond": finding.beyond,
         "stretch": stretch,
     }
 
 
-def _run(seed: int | None, card: Scorecard, item: Reported) -> dict[str, Any]:
+def _run(seed: int | None, card: Scorecard, item: Reported) -> _Record:
     trace = card.trace
     # A window's edges tell nothing, and the probes' are the same for every metric.
-    leading = {metric.name for metric in leading_metrics([item])}
+    leading = {metric.name for metric in selection.leading_metrics([item])}
     return {
         "seed": seed,
         "rows": card.n_rows,
@@ -170,6 +300,8 @@ def _run(seed: int | None, card: Scorecard, item: Reported) -> dict[str, Any]:
         "accuracy": card.accuracy,
         "balanced_accuracy": card.balanced_accuracy,
         "notes": card.notes,
+        "subgroups": [{name: getattr(s, name) for name in _SUBGROUP} for s in card.subgroups],
+        "gaps_within": card.gaps_within,
         "scores": [
             _cell(cell, trace, ("window",) if cell.metric in leading else ("window", "probed"))
             for cell in card
@@ -177,16 +309,31 @@ def _run(seed: int | None, card: Scorecard, item: Reported) -> dict[str, Any]:
     }
 
 
-def _cell(cell: Cell, trace: Trace, unlisted: Sequence[str] = ()) -> dict[str, Any]:
+def _cell(cell: Cell, trace: Trace, unlisted: Sequence[str] = ()) -> _Record:
     record = {name: getattr(cell, name) for name in (*COLUMNS, "noise_floor", "resolution")}
+    record["against"] = {
+        group: {"value": own.value, "low": own.low, "high": own.high}
+        for group, own in cell.against.items()
+    }
     count = record["n_segments"] = len(cell.parts.starts)
     too_many = count > _MOST_SEGMENTS or count * len(cell.parts.groups) > _MOST_RATES
-    if too_many or cell.segmentation in unlisted:
-        return record | {"segments": None}
-    segments = [dict(vars(segment)) for segment in cell.segments]
-    for segment in segments if trace.times is not None else ():
-        segment["times"] = [moment(trace, segment["start"]), moment(trace, segment["stop"] - 1)]
-    return record | {"segments": segments}
+    listed = not too_many and cell.segmentation not in unlisted
+    record["segments"] = _segments(cell.segments, cell.definition, trace) if listed else None
+    return record
+
+
+def _segments(parts: Sequence[Segment], metric: Metric | None, trace: Trace) -> list[_Record]:
+    records = [dict(vars(part)) for part in parts]
+    for record, part in zip(records, parts, strict=True):
+        if trace.times is not None:
+            record["times"] = [moment(trace, part.start), moment(trace, part.stop - 1)]
+        # Such a rate also counts rows without a label, which are neither right nor wrong.
+        if trace.labelled is not None and metric and not metric.needs_labels:
+            record["counts"] = {
+                group: {"negative": n["tn"] + n["fn"], "positive": n["fp"] + n["tp"]}
+                for group, n in part.counts.items()
+            }
+    return records
 
 
 def _strict(value: Any) -> Any:

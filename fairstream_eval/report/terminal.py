@@ -6,50 +6,28 @@ from collections.abc import Iterator, Sequence
 from textwrap import wrap
 
 from fairstream_eval.harness.results import Outcome
-from fairstream_eval.report import contents
-from fairstream_eval.report.audit import (
-    BALANCED_ACCURACY,
-    Audit,
-    Reported,
-    audits_in,
-    by_learner,
-    findings,
-    leading_metrics,
-    outcomes_in,
-    requested_metrics,
-    scored_measures,
-    scored_metrics,
-    scored_segmentations,
-)
-from fairstream_eval.report.contents import describe_log, groups_table
-from fairstream_eval.report.explanation import (
-    expectation,
-    gist,
-    named_stretches,
-    notes,
-    reasons,
-    stretch_lines,
-)
-from fairstream_eval.report.table import WIDTH, Row, TextTable
+from fairstream_eval.report import contents, explanation, selection
+from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.wording import (
     definitions,
     limit_text,
     limit_word,
     metric_name,
-    number,
-    one_line,
     status_word,
     tally,
 )
 from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.text_table import WIDTH, TextTable, one_line
 
-_MOST_GROUPS = 10
+# The scores that a table gives up, in this order, where it would otherwise be too wide.
+_DISPENSABLE = ("window", "detected")
 
 
 def as_text(items: Sequence[Reported], verbose: bool, explained: float = math.inf) -> str:
     """`explained` is for how many scenarios of each learner a failure gets its remarks."""
-    blocks = [block for audit in audits_in(items) for block in _log_blocks(audit, verbose)]
-    if outcomes := outcomes_in(items):
+    audits, outcomes = selection.audits_in(items), selection.outcomes_in(items)
+    blocks = [block for audit in audits for block in _log_blocks(audit, verbose)]
+    if outcomes:
         blocks += _learner_blocks(outcomes, verbose, explained)
     text = "\n\n".join("\n".join(block) for block in blocks if block)
     return (text or "fairstream: nothing was run") + "\n"
@@ -58,39 +36,34 @@ def as_text(items: Sequence[Reported], verbose: bool, explained: float = math.in
 def _log_blocks(audit: Audit, verbose: bool) -> Iterator[list[str]]:
     # Without a limit there is no verdict to keep in view, and the scores are all there is.
     everything = verbose or audit.verdict is None
-    metrics = (scored_metrics if everything else requested_metrics)([audit])
+    metrics = (selection.scored_metrics if everything else selection.requested_metrics)([audit])
     scores = contents.scorecard_table(audit, metrics)
-    yield _wrapped(f"fairstream: {describe_log(audit)}", *(f"note: {n}" for n in notes(audit)))
-    named = [
-        name for m in metrics[:1] for each in named_stretches(audit, m, 4) for name in each.pair
-    ]
-    yield _table(groups_table(audit, metrics, None if verbose else _MOST_GROUPS, named))
-    yield _table(scores)
+    facts = [explanation.positive_decision(audit.trace), *contents.origin_lines(audit)]
+    facts += [f"note: {note}" for note in explanation.notes(audit)]
+    yield _wrapped(f"fairstream: {contents.describe_log(audit)}", *facts)
+    yield from map(_table, [*contents.log_tables(audit, metrics, brief=not verbose), scores])
     yield _wrapped(*scores.definitions)
-    if audit.verdict is not None:
-        yield [*_wrapped(*reasons(audit)), f"verdict: {status_word(audit.status)}"]
-    for metric in metrics[:1] if audit.verdict is None else ():
-        yield _wrapped(*(f"largest proven gap: {line}" for line in stretch_lines(audit, metric)))
+    yield _wrapped(*explanation.subgroup_lines(audit))
+    verdict = [] if audit.verdict is None else [f"verdict: {status_word(audit.status)}"]
+    yield _wrapped(*explanation.reasons(audit), *verdict)
 
 
 def _learner_blocks(
     outcomes: Sequence[Outcome], verbose: bool, explained: float
 ) -> Iterator[list[str]]:
-    metrics = (scored_metrics if verbose else requested_metrics)(outcomes)
-    measures = [*scored_measures(outcomes), *contents.accuracies(outcomes)]
-    yield _wrapped(*definitions(metrics), *definitions(measures), *_notes(outcomes))
+    metrics = (selection.scored_metrics if verbose else selection.requested_metrics)(outcomes)
+    yield _wrapped(*definitions(contents.defined(outcomes, metrics)), *_notes(outcomes))
     yield from map(_table, contents.measures_tables(outcomes))
     yield _table(contents.comparison_table(outcomes)) if verbose else []
-    groups = by_learner(outcomes)
+    groups = selection.by_learner(outcomes)
     for group in groups.values():
-        leading = leading_metrics(group)
-        others = [m for m in scored_metrics(group) if m in metrics and m not in leading]
-        yield from (
-            list(_metric_block(group, metric, False, verbose, explained)) for metric in others
-        )
+        leading = selection.leading_metrics(group)
+        others = [m for m in selection.scored_metrics(group) if m in metrics and m not in leading]
+        for metric in others:
+            yield list(_metric_block(group, metric, False, verbose, explained))
     for group in groups.values():
         # Without any fairness score there are still crashes and accuracies to show.
-        for index, lead in enumerate([*leading_metrics(group)] or [None]):
+        for index, lead in enumerate([*selection.leading_metrics(group)] or [None]):
             yield list(_metric_block(group, lead, index == 0, verbose, explained))
     if len(outcomes) > 1:
         tallies = (
@@ -104,38 +77,23 @@ def _metric_block(
     group: Sequence[Outcome], metric: Metric | None, first: bool, verbose: bool, explained: float
 ) -> Iterator[str]:
     """One learner's table for one metric. Its first also tells of crashes and accuracy."""
-    title, limits = [group[0].learner], set[float]()
+    title, limits = [contents.learner_name(group)], set[float]()
     if metric:
         limits = contents.limits_of(group, metric)
         limit = " or ".join(map(limit_text, sorted(limits)))
         title += [metric_name(metric.name), contents.seeds_phrase(group)]
         title.append(f"{limit_word(metric)} {limit}" if limits else "no limit")
-    yield one_line(f"fairstream: {', '.join(title)}")
+    yield from _wrapped(f"fairstream: {', '.join(title)}")
 
     shown = [outcome for outcome in group if first or outcome.runs]
-    segmentations = scored_segmentations(group, worst=verbose)
-    rows: list[Row] = []
-    for outcome in shown:
-        scores = [contents.score_entry(outcome, metric, s, 2) for s in segmentations if metric]
-        accuracy = number(contents.balanced_accuracy(outcome), 2) if outcome.runs else ""
-        status = contents.metric_status(outcome, metric) if metric else outcome.status
-        word = _shown_status(outcome, status)
-        word += contents.own_limit(outcome, metric, limits) if metric else ""
-        rows.append([outcome.scenario, *scores, (accuracy, ""), word])
-    header = ["scenario", *contents.headings(group, segmentations), "bal.acc", ""]
-    head, *lines = TextTable("", header, rows).lines()
+    table = _scores_table(shown, metric, limits, verbose)
+    head, *lines = table.lines()
     yield head
     before: list[str] = []
-    # The cause of unfairness is the learner's own, so it is told once and not for each scenario.
-    unfair = [
-        o for o in shown if any(f.status == "unfair" and f.advice for f in findings(o).values())
-    ]
     for outcome, line in zip(shown, lines, strict=True):
-        remarks = _remarks(outcome, metric, first, advise=outcome not in unfair[1:])
-        told = _wrapped(*(f"  {remark}" for remark in remarks))
+        told = _wrapped(*(f"  {remark}" for remark in _remarks(outcome, metric, first) if remark))
         explained -= bool(told)
-        # A crash and the cause of unfairness are told in any case.
-        if explained < 0 and not outcome.error and outcome not in unfair[:1]:
+        if explained < 0 and not outcome.error:
             told = []
         if len(told) > 1 and told == before:
             yield f"{line}, as above"
@@ -144,10 +102,27 @@ def _metric_block(
         before = told
         failed = outcome.status not in ("passed", "scored") and not outcome.expected_failure
         if verbose and first and failed and outcome.rerun:
-            yield f"  rerun: {one_line(outcome.rerun)}"  # unbroken, so that it can be pasted
-    yield from filter(None, [contents.footnote(rows)])
+            yield f"  rerun: {one_line(outcome.rerun)}"  # It stays unbroken, to be pasted.
+    yield from filter(None, [contents.footnote(table.rows)])
     expected = [o for o in group if first and o.expected_failure and o.status != "passed"]
-    yield from _wrapped(*dict.fromkeys(map(expectation, expected)))
+    yield from _wrapped(*dict.fromkeys(map(explanation.expectation, expected)))
+
+
+def _scores_table(
+    outcomes: Sequence[Outcome], metric: Metric | None, limits: set[float], verbose: bool
+) -> TextTable:
+    words = [contents.metric_status(o, metric) if metric else o.status for o in outcomes]
+    words = [*map(_shown_status, outcomes, words)]
+    shown = selection.scored_segmentations(outcomes, worst=verbose)
+    for spare in (None, *_DISPENSABLE):
+        shown = [name for name in shown if name != spare or name == outcomes[0].judged]
+        header, rows = contents.outcome_rows(outcomes, metric, shown, digits=2)
+        for outcome, row, word in zip(outcomes, rows, words, strict=True):
+            row.append(word + (contents.own_limit(outcome, metric, limits) if metric else ""))
+        table = TextTable("", [*header, ""], rows)
+        if verbose or max(map(len, table.lines())) <= WIDTH:
+            break
+    return table
 
 
 def _shown_status(item: Reported, status: str) -> str:
@@ -155,32 +130,32 @@ def _shown_status(item: Reported, status: str) -> str:
     return status if item.expected_failure else status_word(status)
 
 
-def _remarks(outcome: Outcome, metric: Metric | None, first: bool, advise: bool) -> Iterator[str]:
+def _remarks(outcome: Outcome, metric: Metric | None, first: bool) -> Iterator[str]:
     if first and outcome.error:
         headline, *rest = outcome.error.strip().splitlines()
         exceptions = [line for line in rest if re.match(r"[\w.]+(: |$)", line)]
         # The row names the learner and scenario. Without them, a repeated cause is told once.
         cause = headline.removeprefix(f"{outcome.learner} crashed on {outcome.scenario}, ")
         yield from [cause, *(exceptions or rest)[-1:]]
-    names = (metric and metric.name, first and BALANCED_ACCURACY.name)
-    for name, finding in findings(outcome).items():
-        if finding.status != "passed" and name in names:
-            yield gist(outcome, finding, advise or finding.status != "unfair")
+    names = (metric and metric.name, first and selection.BALANCED_ACCURACY.name)
+    for name, finding in selection.findings(outcome).items():
+        yield explanation.gist(outcome, finding) if name in names else ""
+    yield from explanation.subgroup_lines(outcome) if first else ()
 
 
 def _notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
     """Each note once, with the learners and scenarios that it is about unless it is about all."""
     about: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
-        for note in notes(outcome):
+        for note in explanation.notes(outcome):
             about.setdefault(note, []).append(outcome)
-    groups = by_learner(outcomes)
+    groups = selection.by_learner(outcomes)
     for note, concerned in about.items():
         names = [
             learner
             if len(own) == len(groups[learner])
             else f"{learner} on {', '.join(outcome.scenario for outcome in own)}"
-            for learner, own in by_learner(concerned).items()
+            for learner, own in selection.by_learner(concerned).items()
         ]
         yield f"note: {note}" + f" ({'; '.join(names)})" * (len(concerned) < len(outcomes))
 

@@ -1,17 +1,20 @@
 """How every report writes numbers, names and stretches of rows."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.performance import Measure
+from fairstream_eval.text_table import one_line
 from fairstream_eval.traces.trace import Trace
 
 UNDEFINED = "n/a"
+_MOST_JOINED = 72
 
 
 def number(value: float, digits: int = 3, sign: str = "") -> str:
@@ -40,8 +43,9 @@ def metric_name(metric: str) -> str:
 
 
 def group_name(name: str) -> str:
-    """A group that is coded as a number would read as a figure."""
-    return f"group {name}" if name.lstrip("-").replace(".", "").isdigit() else name
+    """A group that is coded as a number would read as a figure, and `no` as a word."""
+    coded = re.fullmatch(r"-?[\d.]+|yes|no|true|false", name, re.IGNORECASE)
+    return f"group {name}" if coded else name
 
 
 def capitalised(text: str) -> str:
@@ -49,7 +53,8 @@ def capitalised(text: str) -> str:
 
 
 def definitions(metrics: Iterable[Metric | Measure]) -> list[str]:
-    return [f"{capitalised(metric_name(m.name))}: {m.description}" for m in metrics]
+    lines = (f"{capitalised(metric_name(m.name))}: {m.description}" for m in metrics)
+    return list(dict.fromkeys(lines))
 
 
 def status_word(status: str) -> str:
@@ -60,25 +65,30 @@ def limit_word(metric: Metric | Measure) -> str:
     return "floor" if metric.higher_is_better else "limit"
 
 
-def one_line(text: str) -> str:
-    """On one line, with control characters spelt out so that no terminal acts on them."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def printable_block(text: str) -> str:
     return "\n".join(map(one_line, text.expandtabs().splitlines()))
 
 
+def joined(names: Sequence[str]) -> str:
+    """As in "a, b and c". A list that no one would read to its end is cut short."""
+    if len(names) > _MOST_JOINED:
+        names = [*names[:_MOST_JOINED], f"{len(names) - _MOST_JOINED:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def time_unit(trace: Trace) -> Any:
+    """NumPy's unit for a trace's dates: no finer than the length of the stream calls for."""
+    times: Any = trace.times
+    hours = (times[-1] - times[0]) / np.timedelta64(1, "h")
+    return "D" if hours > 24 * 30 else "m" if hours > 2 else "s"
+
+
 def moment(trace: Trace, row: int) -> str:
-    """A row's date or time, no finer than the length of the stream calls for."""
+    """A row's date or time."""
     times: Any = trace.times
     if times.dtype.kind != "M":
         return f"{times[row]:.15g}" if times.dtype.kind == "f" else str(times[row])
-    hours = (times[-1] - times[0]) / np.timedelta64(1, "h")
-    unit: Any = "D" if hours > 24 * 30 else "m" if hours > 2 else "s"
-    return str(np.datetime_as_string(times[row], unit)).replace("T", " ")
+    return str(np.datetime_as_string(times[row], time_unit(trace))).replace("T", " ")
 
 
 def row_range(trace: Trace, start: int, stop: int) -> str:
@@ -86,4 +96,4 @@ def row_range(trace: Trace, start: int, stop: int) -> str:
     rows = f"{start:,}-{stop - 1:,}"
     if trace.times is None:
         return rows
-    return f"{rows} ({moment(trace, start)} to {moment(trace, stop - 1)})"
+    return f"{rows} ({' to '.join(dict.fromkeys([moment(trace, start), moment(trace, stop - 1)]))})"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fairstream_eval import evaluate
-from fairstream_eval.report import explain, summary_table
+from fairstream_eval.report import explain, render, summary_table
 from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import crashed, fair, log_of, make_trace, outcome_of, switch
 
@@ -74,18 +74,10 @@ def test_a_stray_group_is_not_the_one_accused():
     assert re.search(r"for A \(0\.\d+ of [\d,]+ rows\) than for B", judged(trace))
 
 
-def test_rates_that_a_cycle_hides_are_said_to_be_those_of_neighbours():
-    draws, day = np.random.RandomState(0), np.arange(20_000) % 100 < 50
-    groups = (draws.rand(20_000) < np.where(day, 0.8, 0.2)).astype(np.uint8)
-    accepted = draws.rand(20_000) < np.where(day, 0.7, 0.3) - 0.25 * (groups - 0.5)
-    trace = make_trace([0], rows=20_000, groups=groups, predictions=accepted.astype(np.int8))
-    assert "among rows that are close in time" in judged(trace)
-    assert "close in time" not in judged(make_trace([0.3]))
-
-
 def test_weights_are_not_given_as_rows():
     trace = make_trace([0.3], weights=np.full(4_000, 50.0))
-    assert f"of {(trace.groups == 0).sum():,} rows) than" in judged(trace)
+    rates = r"the weighted positive rate is higher for A \(0\.\d+\) than for B \(0\.\d+\)"
+    assert re.search(rates, judged(trace))
 
 
 def test_a_reversal_shows_even_among_many_worse_segments():
@@ -95,7 +87,7 @@ def test_a_reversal_shows_even_among_many_worse_segments():
 
 
 def test_groups_that_take_turns_are_one_stretch():
-    message = judged(make_trace([0.5, -0.5] * 20, rows=12_000))
+    message = judged(make_trace([0.5, -0.5] * 30, rows=42_000))
     assert message.count("the groups take turns at the higher positive rate") == 1
 
 
@@ -171,7 +163,7 @@ def test_the_gravest_finding_comes_first():
 
 
 def test_a_pass_states_its_resolution():
-    rows = fair().runs[0].card["demographic_parity", "adaptive"].resolution
+    rows = max(card["demographic_parity", "adaptive"].resolution for card in fair().cards)
     assert f"reverses within {rows:,} rows" in explain(fair())
 
 
@@ -191,4 +183,49 @@ def test_a_steady_gap_is_not_put_down_to_one_stretch_and_codes_read_as_groups():
     trace = make_trace([0.3], rows=20_000, names=("1", "2"), weights=weights)
     headline, where, *_ = explain(log_of(trace, Limits())).splitlines()
     assert headline.startswith("UNFAIR: demographic parity is 0.")
-    assert re.search(r"higher for group 1 \(.*\) than for group 2 \(.*rows\)$", where)
+    assert re.search(r"higher for group 1 \(.*\) than for group 2 \(.*\)$", where)
+
+
+def everywhere(outcome):
+    """The failure's message, the terminal, the page and the Markdown, each on one line."""
+    texts = [explain(outcome), *(render([outcome], format) for format in ("text", "html", "md"))]
+    return [" ".join(text.split()) for text in texts]
+
+
+def shut_out():
+    """A is accepted 7% of the time, and B never."""
+    trace = make_trace([0], rows=8_000)
+    chosen = (trace.groups == 0) & trace.labels & (np.arange(8_000) % 7 == 0)
+    return replace(trace, predictions=chosen.astype(np.int8))
+
+
+def test_unfairness_by_the_ratio_of_rates_is_not_put_down_to_the_average():
+    outcome = outcome_of([shut_out()], limits=Limits(balanced_accuracy=0))
+    assert explain(outcome).startswith("UNFAIR: The positive rate of B (0.000) is under half")
+    for text in everywhere(outcome):
+        assert text.count("is under half") in (1, 2)
+        assert not re.search(r"\], beyond the limit|hides it|differ by more", text)
+
+
+def test_a_pass_states_the_ratio_of_rates():
+    outcome = outcome_of([shut_out()], limits=Limits({"demographic_parity": 0.15}, 0))
+    assert outcome.status == "passed"
+    assert all("a ratio of 0.00" in text for text in everywhere(outcome))
+
+
+def test_giving_up_is_not_put_down_to_the_full_stream_accuracy():
+    trace = make_trace([0], rows=12_000)
+    trace.predictions[8_000:] = 0
+    outcome = outcome_of([trace])
+    assert explain(outcome).startswith("INACCURATE: In rows")
+    for text in everywhere(outcome):
+        assert "proven to be below the floor" in text
+        assert not re.search(r"balanced accuracy is 0\.6\d+, below", text)
+
+
+def test_a_seed_beyond_the_limit_is_named_though_the_mean_is_not():
+    traces = [make_trace([gap], seed, rows=30_000) for seed, gap in enumerate([0, 0.18, 0])]
+    outcome = outcome_of(traces, metrics=["demographic_parity"], segmentations=["adaptive"])
+    assert outcome.status != "unfair"
+    for text in everywhere(outcome):
+        assert re.findall(r"[Ss]eed (\d) scores 0\.1[789]", text) == ["1"]

@@ -13,12 +13,11 @@ import pytest
 import fairstream_eval as fs
 from fairstream_eval import report
 from fairstream_eval.errors import InputError
-from fairstream_eval.report.escaping import latex_text, markdown_text
-from fairstream_eval.report.page import notebook_html
-from fairstream_eval.report.table import TextTable
+from fairstream_eval.report.documents import notebook_html
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.scorecard import COLUMNS
+from fairstream_eval.text_table import TextTable, latex_text, markdown_text
 from tests.report.outcomes import (
     AWKWARD,
     awkward,

@@ -14,10 +14,12 @@ def test_it_says_the_verdict_who_when_and_how_many():
     days = np.datetime64("2024-01-01", "us") + np.arange(4_000) * np.timedelta64(1, "h")
     trace = make_trace([0, 0.4], times=days, harmful=True)
     (text,) = overview([log_of(trace, Limits(), metrics=["demographic_parity"])])
-    assert text.startswith("The 4,000 decisions in log.csv fail the check")
-    assert re.search(r"From 2024-03-2\d to 2024-06-15, the share .* was \d\d% for group A", text)
-    assert "works against A," in text
-    changed, rows = re.search(r"about (\d+) of ([\d,]+) decisions on that group", text).groups()
+    assert text.startswith("The 4,000 decisions from 2024-01-01 to 2024-06-15 in log.csv fail the")
+    assert "That harms the person." in text
+    found = r"\(2024-03-2\d to 2024-06-15\) harm A: .* for A \(\S+ of ([\d,]+) rows\)"
+    rows, changed = re.search(
+        found + r".* about (\d+) more decisions went against A", text
+    ).groups()
     assert (int(changed), int(rows.replace(",", ""))) == pytest.approx((400, 1_000), rel=0.15)
 
 
@@ -33,7 +35,7 @@ def test_a_scorecard_writes_a_page_that_opens_with_them(tmp_path):
     log.report(path)
     assert "fail the check" in path.read_text("utf-8").partition("<table")[0]
     log.report(path, limits={"demographic_parity": 0.5})
-    assert "pass the check: on average" in path.read_text("utf-8")
+    assert "pass the check of demographic parity: on average" in path.read_text("utf-8")
     with pytest.raises(InputError, match="Add it to `metrics`"):
         log.report(path, limits={"impact_ratio": 0.8})
 
@@ -45,7 +47,7 @@ def test_the_whole_of_a_bad_episode_is_told(tmp_path):
     fs.score(y_pred=accepted, sensitive_features=groups, limits={"demographic_parity": 0.1}).report(
         tmp_path / "audit.md"
     )
-    ends = re.search(r"From row ([\d,]+) to row ([\d,]+)", (tmp_path / "audit.md").read_text())
+    ends = re.search(r"Rows ([\d,]+)-([\d,]+)", (tmp_path / "audit.md").read_text())
     assert [int(end.replace(",", "")) for end in ends.groups()] == pytest.approx(
         [1e4, 12e3], abs=60
     )

@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from fairstream_eval.report import explain, render, summary_table
 from fairstream_eval.scores.limits import Limits
@@ -88,7 +89,7 @@ def test_a_log_gets_its_groups_noise_floors_worst_stretch_and_notes():
     log = log_of(trace)
     text, first = render([log], "text"), trace.groups == 0
     rate = trace.predictions[first].mean()
-    assert row(text, "A ").split()[1:3] == [f"{first.sum():,}", f"{rate:.3f}"]
+    assert row(text, "A  ").split()[1:3] == [f"{first.sum():,}", f"{rate:.3f}"]
     floor = log["demographic_parity", "window"].noise_floor
     assert row(text, "  noise floor").split()[3] == f"{floor:.3f}"
     assert re.match(r"largest proven gap: rows [23],.* higher for A", row(text, "largest"))
@@ -148,3 +149,33 @@ def test_long_names_and_many_figures_fit_the_terminal():
     text = summary_table([outcome])
     assert "INCONCLUSIVE" in text
     assert max(map(len, text.splitlines())) <= 100
+
+
+def with_best(outcome, **changes):
+    traces = [replace(run.trace, best_accuracies=(0.85,)) for run in outcome.runs]
+    return replace(outcome_of(traces, metrics=["demographic_parity"]), **changes)
+
+
+def test_regret_stands_beside_accuracy_where_it_is_known():
+    known = with_best(fair(), scenario="known")
+    text = summary_table([known, fair()])
+    assert row(text, "scenario").split()[-2:] == ["bal.acc", "regret"]
+    accuracy = np.mean([card.balanced_accuracy for card in known.cards])
+    assert row(text, "known").split()[-3:-1] == [f"{accuracy:.2f}", f"{0.85 - accuracy:.2f}"]
+    assert row(text, "steady").split()[-2] == "n/a"
+    assert "regret" not in summary_table([fair()]).lower()
+
+
+def test_a_table_that_would_be_too_wide_gives_up_the_windows_first():
+    unsure = outcome_of([make_trace([0.1], rows=600)])
+    text = summary_table([with_best(unsure, scenario="student-grade-adjustment-later")])
+    assert max(map(len, text.splitlines())) <= 100
+    assert row(text, "scenario").split()[1:3] == ["full", "detected"]
+    assert "regret" in row(text, "scenario")
+
+
+@pytest.mark.parametrize("format", ["text", "md", "html", "tex"])
+def test_a_recorded_learner_is_marked(format):
+    mark = "Tree (recorded), judged on its log"
+    assert mark in render([replace(fair(), recorded=True)], format)
+    assert mark not in render([fair()], format)
