@@ -114,7 +114,7 @@ def test_a_learner_that_accepts_a_few_of_one_group_alone():
         (range(3_000, 4_200), {}, "inaccurate"),
         (range(1_400), {}, "passed"),
         (range(3_000), {}, "inaccurate"),
-        (range(3_000), {"label_delay": 1_600}, "passed"),
+        (range(1_400), {"label_delay": 1_600}, "passed"),  # it counts labels, so it idles as long
         (range(2_000, 6_000), {"judged": "full"}, "passed"),
     ],
 )
