@@ -125,14 +125,14 @@ def read_log(
     file = None
     if prediction_file is not None:
         file = _PredictionFile(prediction_file, predictions, prediction is not None, encoding)
-    shared = [Identifiers(one.heading) for one in file.others] if file else []
+    shared = [Gatherer(one.heading) for one in file.others] if file else []
     named = [None if file else predictions, labels, times, people, weighting, counting]
     needed = [*groups, *filter(None, named), *searched, *(s for s in strata if s not in periods)]
     places, read = _read(sources, needed, [*periods, *shared], names, encoding, growing)
 
     true = labels.column(places) if labels else None
     if file:
-        predicted = file.for_rows(places, true, people, [one for one in shared if one in read])
+        predicted = file.for_rows(places, true, ids, [one for one in shared if one in read])
     else:
         predicted = predictions.column(places)
     with reading.naming(sources[0]) if len(sources) == 1 else nullcontext():
@@ -298,14 +298,14 @@ class _PredictionFile:
         self, path: StrPath, predictions: Values | Numbers, headed: bool, encoding: str | None
     ) -> None:
         self.path, self.places = path, Places()
-        self.others: list[Identifiers] = []  # the columns that may show which row each is for
+        self.others: list[Gatherer] = []  # the columns that may show which row each is for
         true = []
         with reading.open_table(
             path, [predictions.heading], None if headed else [], encoding
         ) as table:
             if headed:
                 names = list(map(plain, [predictions.heading, *table.names]))
-                self.others = [Identifiers(n) for n in table.names if names.count(plain(n)) == 1]
+                self.others = [Gatherer(n) for n in table.names if names.count(plain(n)) == 1]
             elif len(table.names) > (2 if isinstance(predictions, Values) else 1):
                 raise InputError("it has several columns. Name the right one (--prediction).")
             else:
@@ -318,30 +318,37 @@ class _PredictionFile:
         self,
         log: Places,
         labels: Column | None,
-        ids: Identifiers | None = None,
-        shared: Sequence[Identifiers] = (),
+        ids: str | None = None,
+        shared: Sequence[Gatherer] = (),
     ) -> Column:
         """A prediction for each row of a log.
 
         Args:
             log: The log's rows, which is told of any that have no prediction.
             labels: The log's labels, if it has any.
-            ids: The log's ids, on which the file is joined if it has them too.
+            ids: The name of the log's ids, on which the file is joined if it has them too.
             shared: The log's columns whose names the file has too.
         """
         own = {plain(one.heading): one for one in self.others}
 
-        def codes(theirs: Identifiers) -> list[Any]:
-            both = Identifiers(theirs.heading, *theirs.parts, *own[plain(theirs.heading)].parts)
+        def codes(theirs: Gatherer) -> list[Any]:
+            both = Identifiers(theirs.heading)
+            for batch in (*theirs.parts, *own[plain(theirs.heading)].parts):
+                both.add(batch)
             return np.split(both.column(log).codes, [log.n_rows])
 
         with reading.naming(self.path):
-            joinable = ids and plain(ids.heading) in own and self.places.n_rows
-            if ids and joinable and not np.array_equal(*(pair := codes(ids))):
-                return self._joined(ids.heading, log, pair[0], pair[1])
+            for column in shared if ids is not None and self.places.n_rows else ():
+                if plain(column.heading) == plain(ids) and not np.array_equal(
+                    *(pair := codes(column))
+                ):
+                    return self._joined(str(ids), log, *pair)
             _require_same_length(self.places.n_rows, log.n_rows)
             for column in shared:
-                wanted, found = codes(column)
+                try:
+                    wanted, found = codes(column)
+                except InputError:  # It holds large measurements, which show nothing of the order.
+                    continue
                 if (moved := wanted != found).any() and (np.sort(wanted) == np.sort(found)).all():
                     raise InputError(
                         f"its rows are in another order than the log's, as {column.heading!r} shows"
@@ -365,7 +372,7 @@ class _PredictionFile:
         row_of = np.full(len(wanted) + len(found), MISSING)
         row_of[found] = np.arange(len(found))
         rows = row_of[wanted]
-        lacking, extra = np.flatnonzero(rows == MISSING), np.flatnonzero(found >= len(wanted))
+        lacking, extra = np.flatnonzero(rows == MISSING), np.flatnonzero(~np.isin(found, wanted))
         if len(lacking) and len(extra):
             raise InputError(
                 f"{len(extra):,} of its ids are not in the log, as in {self.places(extra[0])}, and"

@@ -32,7 +32,6 @@ from fairstream_eval.tables.table import (
     find_columns,
     from_numpy,
     header_advice,
-    map_ahead,
     to_arrow,
     to_numpy,
 )
@@ -204,8 +203,8 @@ def _equal(one: Cells, other: Cells) -> bool:
 
 
 def _listed(values: Any) -> list[object]:
-    if isinstance(values, list):
-        return values
+    if not isinstance(values, pa.Array):
+        return list(values)
     listed = values.to_pylist()
     return list(map(unwrapped, listed)) if values.type == "binary" else listed
 
@@ -293,16 +292,42 @@ def _trimmed(values: pa.Array) -> tuple[pa.Array, NDArray[np.bool_]]:
 
 
 class Identifiers(Gatherer):
-    """Gathers ids as their bytes, so that 7 in a Parquet file is the 7 of a CSV file."""
+    """Gathers ids as their bytes, so that 7 in a Parquet file is the 7 of a CSV file.
+
+    Ids that are plain whole numbers are kept as numbers, which is quicker. 007 is not, since it
+    is another person than 7.
+    """
+
+    def add(self, batch: Column) -> None:
+        ids, known = to_arrow(batch.values), batch.codes != MISSING
+        if (numbers := _whole_numbers(ids)) is None:
+            ids, blank = _spelt_ids(batch)
+            known &= ~np.append(blank, True)[batch.codes]  # The code MISSING picks the last entry.
+            ids = ids.take(from_numpy(batch.codes[known]))
+            numbers = _whole_numbers(ids)
+        else:
+            numbers = numbers[batch.codes[known]]
+        self.parts.append((ids.cast("binary") if numbers is None else from_numpy(numbers), known))
 
     def column(self, place: Place) -> Column:
-        """A code for each row, in the order of first sight. The ids are too many to be listed."""
-        ids, known, numbers = zip(*map_ahead(_known_ids, self.parts), strict=True)
-        keys = ids if any(part is None for part in numbers) else numbers
-        coded = pa.chunked_array(keys).dictionary_encode().chunks
-        self._distinct = coded[-1].dictionary if coded else ids[0]
+        """A code for each row, which messages find by `place`. The ids are too many to list."""
+        import pyarrow.compute as pc
+
+        parts, known = zip(*self.parts, strict=True)
+        if len({part.type for part in parts}) > 1:
+            parts = tuple(
+                p if p.type == "binary" else p.cast("string").cast("binary") for p in parts
+            )
+        keys = pa.chunked_array(parts)
+        low, high = (end.as_py() for end in pc.min_max(keys).values())
+        if isinstance(low, int) and high - low < len(keys):  # These need no hashing.
+            self._distinct: Any = range(low, high + 1)
+            found = [(to_numpy(part) - low).astype(np.int32) for part in parts]
+        else:
+            coded = keys.dictionary_encode().chunks
+            self._distinct = coded[-1].dictionary if coded else []
+            found = [to_numpy(part.indices) for part in coded]
         codes = np.full(sum(map(len, known)), MISSING, np.int32)
-        found = [to_numpy(part.indices) for part in coded]
         codes[np.concatenate(known)] = np.concatenate([codes[:0], *found])
         return self.as_column(codes, (), place)
 
@@ -311,35 +336,38 @@ class Identifiers(Gatherer):
         return tuple(map(str, _listed(self._distinct)))
 
 
-def _known_ids(batch: Column) -> tuple[pa.Array, NDArray[np.bool_], pa.Array | None]:
-    """The ids that are there, which rows have one, and the same ids as numbers, if they are.
-
-    Numbers are three times as quick to hash. 007 is no number here, since it is not person 7.
-    """
+def _whole_numbers(ids: pa.Array) -> Any:
+    """The ids as numbers, if each is spelt as Python would spell that number."""
     import pyarrow.compute as pc
 
-    values, numbers = to_arrow(batch.values), None
+    if ids.type == "int64":
+        return to_numpy(ids)
+    if ids.type != "string" or not to_numpy(pc.ascii_is_decimal(ids)).all():
+        return None
+    sizes, zero_first = to_numpy(pc.binary_length(ids)), to_numpy(pc.starts_with(ids, "0"))
+    is_plain = sizes.max(initial=0) < 19 and not (zero_first & (sizes > 1)).any()
+    return to_numpy(ids.cast("int64")) if is_plain else None
+
+
+def _spelt_ids(batch: Column) -> tuple[pa.Array, NDArray[np.bool_]]:
+    """The batch's values as text or bytes, and which of them mean that there is no id."""
+    import pyarrow.compute as pc
+
+    values = to_arrow(batch.values)
+    if values.type == "binary":
+        return values, to_numpy(pc.binary_length(values)) == 0
     rounded = np.zeros(len(values), bool)
     if pa.types.is_floating(values.type):  # pandas makes floats of ids if one is missing.
         floats = to_numpy(values)
         rounded = np.abs(floats) > 2 ** (np.finfo(floats.dtype).nmant + 1)
         values = to_arrow(floats.tolist())
-    if not (is_text := values.type != "binary"):
-        blank = to_numpy(pc.binary_length(values)) == 0
-    else:
-        values, blank = _trimmed(values)
-        if b"." in bytes(values.buffers()[2] or b""):
-            rounded |= to_numpy(pc.match_substring_regex(values, r"^\d\.\d+[eE]\+\d+$"))
-            values = pc.replace_substring_regex(values, r"^(\d+)\.0$", r"\1")
+    values, blank = _trimmed(values)
+    if b"." in bytes(values.buffers()[2] or b""):
+        rounded |= to_numpy(pc.match_substring_regex(values, r"^\d\.\d+[eE]\+\d+$"))
+        values = pc.replace_substring_regex(values, r"^(\d+)\.0$", r"\1")
     if rounded.any():
         raise InputError(
             f"{batch.name} has an id in {batch.where(int(rounded.argmax()))} that is too long for"
             " a float, which rounds people together. Store ids as text or integers."
         )
-    known = ~np.append(blank, True)[batch.codes]  # The code MISSING picks the last entry.
-    ids = values.take(from_numpy(batch.codes[known]))
-    if is_text and to_numpy(pc.ascii_is_decimal(ids)).all():
-        lengths, zero_first = to_numpy(pc.binary_length(ids)), to_numpy(pc.starts_with(ids, "0"))
-        if lengths.max(initial=0) < 19 and (lengths[zero_first] == 1).all():
-            numbers = ids.cast("int64")
-    return ids.cast("binary"), known, numbers
+    return values, blank
