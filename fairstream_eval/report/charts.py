@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from textwrap import wrap
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -93,13 +93,12 @@ class _Timeline:
     """Evenly spaced points along a trace: in time if its rows have times, and else in rows."""
 
     def __init__(self, trace: Trace) -> None:
-        self.length, self.warmup = len(trace) - trace.warmup, trace.warmup
-        times: Any = trace.times
+        self._warmup, times = trace.warmup, cast(Any, trace.times)
         timed = times is not None and times[trace.warmup] < times[-1]
         times = (times if timed else np.arange(len(trace) + 1))[trace.warmup :]
         self._clock = times.view(np.int64) if times.dtype.kind == "M" else times
         low, high = self._clock[[0, -1]].tolist()
-        self.x, self._reach = np.linspace(low, high, POINTS + 1), (high - low) / 50
+        self.x = np.linspace(low, high, POINTS + 1)
         self.rows = self._clock.searchsorted(self.x, "right" if timed else "left")
         if times.dtype.kind == "M":
             self.axis = Axis("", low, high, _date_ticks(times[0], times[-1]))
@@ -109,19 +108,17 @@ class _Timeline:
 
     def at(self, rows: ArrayLike) -> Floats:
         """Where these rows of the trace lie on the axis."""
-        return self._clock.take(np.asarray(rows, int) - self.warmup, mode="clip").astype(float)
+        return self._clock.take(np.asarray(rows, int) - self._warmup, mode="clip").astype(float)
 
-    def nearby(self, tally: Counts, rows: int) -> Floats:
-        """The counts around each point, from a 25th of the axis or else from this many rows."""
-        starts, stops = self._clock.searchsorted([self.x - self._reach, self.x + self._reach])
-        middles = (starts + stops) // 2
-        counts = tally.before(np.maximum(stops, middles + rows // 2).clip(0, self.length))
-        counts = counts - tally.before(np.minimum(starts, middles - rows // 2).clip(0))
-        return counts * (starts < stops)  # A time without rows breaks the line.
+    def window(self, rows: int) -> float:
+        """The share of the axis that steadies the rate of a group with so many rows in all."""
+        return min(max(4 * _STEADY_ROWS / max(rows, 1), 0.04), 0.25)
 
-    def window(self, smallest: int) -> int:
-        """Rows enough to steady the rate of a group of this size, but few enough to show change."""
-        return min(self.length // 4, 4 * _STEADY_ROWS * round(self.length / max(smallest, 1)))
+    def nearby(self, tally: Counts, window: float) -> Floats:
+        """The counts in a window around each point."""
+        reach = window * (self.x[-1] - self.x[0]) / 2
+        starts, stops = self._clock.searchsorted([self.x - reach, self.x + reach])
+        return tally.before(np.minimum(stops, tally.length)) - tally.before(starts)
 
 
 def _date_ticks(first: np.datetime64, last: np.datetime64) -> dict[float, str]:
@@ -164,7 +161,7 @@ def run_charts(item: Reported, run: int, metric: Metric) -> list[Chart]:
             Series(labels[group], colour, "line", line.x, rates[group])
             for group, colour in zip(shown, COLOURS, strict=False)
         ]
-        title = f"{capitalised(name)} in a moving window of {window:,} rows or more"
+        title = f"{capitalised(name)} in a moving window of {window:.0%} of the axis"
         if steady.sum() > len(shown):
             title += f": the {len(shown)} most extreme of {len(rates)} groups"
         elif not steady.all():
@@ -174,7 +171,7 @@ def run_charts(item: Reported, run: int, metric: Metric) -> list[Chart]:
 
     compared, strata = scored[steady[scored]], card.trace.strata
     cumulative = _gap(metric, metric.events(tally.before(line.rows)[compared]))
-    cumulative[line.rows < window / 2] = np.nan  # The first values are mere noise.
+    cumulative[line.rows < window * card.n_rows / 2] = np.nan  # The first values are mere noise.
     moving = _gap(metric, metric.events(nearby[compared]))
     signed = _is_signed(metric, len(compared))
     gaps = [*_limit_band(item, metric, signed)]
@@ -197,12 +194,11 @@ def subgroup_chart(item: Reported, run: int, found: Subgroup) -> Chart:
     card, line = item.cards[run], _Timeline(item.cards[run].trace)
     metric = next(each for each in selection.scored_metrics([item]) if each.name == found.metric)
     pair = [card.groups.index(name) for name in found.rates]
-    window = line.window(min(found.sizes.values()) * line.length // (found.stop - found.start))
+    window = line.window(min(found.sizes.values()) * card.n_rows // (found.stop - found.start))
     others_left_out = np.where(found.mask, card.trace.groups, np.uint8(NO_GROUP))
-    series = [
-        *_limit_band(item, metric, signed=True),
-        Series("the finding's rows", SHADE, "span", line.at([found.start, found.stop]), _NOTHING),
-    ]
+    series = [*_limit_band(item, metric, signed=True)]
+    if found.stop - found.start < card.n_rows:
+        series += [Series("found", SHADE, "span", line.at([found.start, found.stop]), _NOTHING)]
     for label, colour, trace in (
         ("everyone", INK, card.trace),
         ("this subgroup", ALERT, replace(card.trace, groups=others_left_out)),

@@ -14,7 +14,7 @@ from fairstream_eval.comparison.baseline import library_versions
 from fairstream_eval.comparison.significance import differences, shared_criteria
 from fairstream_eval.report import contents, explanation, selection
 from fairstream_eval.report.audit import Audit, Reported
-from fairstream_eval.report.charts import Chart, draw, run_charts, subgroup_chart
+from fairstream_eval.report.charts import draw, run_charts, subgroup_chart
 from fairstream_eval.report.wording import (
     capitalised,
     definitions,
@@ -125,30 +125,31 @@ def _section(item: Reported) -> Iterator[str]:
         kind = ' class="detail"' * line.startswith(" ")
         yield f"<p{kind}>{html_text(capitalised(line.strip()))}</p>"
     yield from (f"<pre>{escape(code)}</pre>" for code in _code(item).values())
-    run, subgroups = selection.worst_subgroups(item)
-    yield from (_drawn([subgroup_chart(item, run, found)]) for found in subgroups)
     scored, leading = selection.scored_metrics([item]), selection.leading_metrics([item])
     if isinstance(item, Audit):
         groups, *others = (table.html() for table in contents.log_tables(item, scored))
-        yield from [groups, *(_drawn(run_charts(item, 0, metric)) for metric in leading), *others]
+        yield from [groups, _drawn(item, 0), *others]
         return
     for index, each in enumerate(item.runs if leading else ()):
         value = number(selection.telling_cell(each.card, leading[0]).value)
         label = html_text(f"seed {each.seed}: {metric_name(leading[0].name)} {value}")
-        # The run that the text tells of is open.
-        yield f"<details{' open' * (index == selection.worst_run(item, leading[0]))}>"
-        yield f"<summary>{label}</summary>{contents.groups_table(each.card, scored).html()}"
-        yield from [*(_drawn(run_charts(item, index, metric)) for metric in leading), "</details>"]
+        opened = " open" * (index == selection.worst_run(item, leading[0]))  # The text tells of it.
+        body = contents.groups_table(each.card, scored).html() + _drawn(item, index)
+        yield f"<details{opened}><summary>{label}</summary>{body}</details>"
 
 
-def _drawn(charts: Sequence[Chart]) -> str:
+def _drawn(item: Reported, run: int) -> str:
+    charts = [c for m in selection.leading_metrics([item]) for c in run_charts(item, run, m)]
+    charts += [subgroup_chart(item, run, found) for found in item.cards[run].subgroups]
     return "".join(f'<div class="{kind}">{draw(charts, w)}</div>' for kind, w in _WIDTHS.items())
 
 
 def as_md(items: Sequence[Reported]) -> str:
     blocks = ["# fairstream report", *map(markdown_text, explanation.overview(items))]
+    # A log's findings come first. Of many learners' runs, the tables give the better overview.
+    blocks += map(_findings, selection.audits_in(items))
     blocks += [table.markdown() for table in _tables(items)]
-    blocks += map(_findings, items)
+    blocks += map(_findings, selection.outcomes_in(items))
     blocks += [f"## {heading}\n\n{_bullets(lines)}" for heading, lines in _appendices(items)]
     return "\n\n".join(blocks) + "\n"
 

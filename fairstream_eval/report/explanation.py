@@ -8,7 +8,6 @@ from fairstream_eval.report import selection
 from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.wording import (
     bounds,
-    capitalised,
     counted,
     definitions,
     group_name,
@@ -34,8 +33,8 @@ from fairstream_eval.traces.trace import Trace
 _USUAL_UNPREDICTED = 0.02
 
 _LOG = {
-    "passed": "pass the check of {}: on average, the groups differ by no more than it allows",
-    "unfair": "fail the check of {}: the groups differ by more than it allows",
+    "passed": "pass the check of {}: on average, the groups differ by no more than the limit",
+    "unfair": "fail the check of {}: they are proven to treat the groups unequally",
     "inaccurate": "fail the check of accuracy: too many of them are wrong",
     "inconclusive": "do not pass the check of {}: they are proven neither fair nor unfair",
     "scored": "were measured but not judged, because no limit was set",
@@ -264,9 +263,6 @@ def overview(items: Sequence[Reported]) -> list[str]:
         for status, words in _LEARNER.items():
             if names := [outcome.scenario for outcome in outcomes if outcome.status == status]:
                 sentences.append(f"{'It' if sentences else learner} {words} {joined(names)}.")
-        for outcome in [outcome for outcome in outcomes if outcome.status == "unfair"][:1]:
-            if where := _where(outcome):
-                sentences += [f"Here is one run on {outcome.scenario}.", *where]
         paragraphs.append(" ".join(sentences))
     return paragraphs
 
@@ -291,24 +287,9 @@ def _about_log(audit: Audit) -> Iterator[str]:
         decisions += f" from {moment(audit.trace, audit.trace.warmup)} to {moment(audit.trace, -1)}"
     yield f"The {decisions} in {audit.name} {_LOG[audit.status].format(checked(audit))}."
     yield positive_decision(audit.trace)
+    yield from definitions(selection.leading_metrics([audit]))
     if audit.trace.strata:
         yield f"Only people with the same {audit.trace.strata.name} are compared."
-    yield from _where(audit)
-    for metric in selection.judged_metrics([audit]):
-        yield from (f"{capitalised(line)}." for line in _parts_beyond(audit, metric))
-
-
-def _where(item: Reported) -> list[str]:
-    """The first stretches of the gravest metric, and the first subgroup, as whole sentences."""
-    unfair = [
-        selection.metric_of(item, f)
-        for f in selection.findings(item).values()
-        if f.status == "unfair"
-    ]
-    metrics = [*filter(None, unfair), *selection.leading_metrics([item])]
-    lines = [line for metric in metrics[:1] for line in stretch_lines(item, metric)[:2]]
-    lines += [next(subgroup_lines(item))] if selection.worst_subgroups(item)[1] else []
-    return [f"{capitalised(line)}." for line in lines]
 
 
 def _place(trace: Trace, part: Segment) -> str:

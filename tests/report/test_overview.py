@@ -5,6 +5,7 @@ import pytest
 
 import fairstream_eval as fs
 from fairstream_eval.errors import InputError
+from fairstream_eval.report import render
 from fairstream_eval.report.explanation import overview
 from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import crashed, fair, log_of, make_trace, switch
@@ -13,7 +14,8 @@ from tests.report.outcomes import crashed, fair, log_of, make_trace, switch
 def test_it_says_the_verdict_who_when_and_how_many():
     days = np.datetime64("2024-01-01", "us") + np.arange(4_000) * np.timedelta64(1, "h")
     trace = make_trace([0, 0.4], times=days, harmful=True)
-    (text,) = overview([log_of(trace, Limits(), metrics=["demographic_parity"])])
+    text = render([log_of(trace, Limits(), metrics=["demographic_parity"])], "md")
+    text = text.partition("\n\n")[2].partition("|")[0]  # This is all before the first table.
     assert text.startswith("The 4,000 decisions from 2024-01-01 to 2024-06-15 in log.csv fail the")
     assert "That harms the person." in text
     found = r"\(2024-03-2\d to 2024-06-15\) harm A: .* for A \(\S+ of ([\d,]+) rows\)"
@@ -47,7 +49,7 @@ def test_the_whole_of_a_bad_episode_is_told(tmp_path):
     fs.score(y_pred=accepted, sensitive_features=groups, limits={"demographic_parity": 0.1}).report(
         tmp_path / "audit.md"
     )
-    ends = re.search(r"Rows ([\d,]+)-([\d,]+)", (tmp_path / "audit.md").read_text())
+    ends = re.search(r"rows ([\d,]+)-([\d,]+): the", (tmp_path / "audit.md").read_text())
     assert [int(end.replace(",", "")) for end in ends.groups()] == pytest.approx(
         [1e4, 12e3], abs=60
     )
