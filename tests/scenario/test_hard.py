@@ -54,7 +54,14 @@ class TwoMarks:
         return x["aptitude"] + x["experience"] > 6
 
 
-@pytest.mark.parametrize("learner", [Coin, TwoMarks])
-def test_a_fair_but_lazy_learner_is_inaccurate_everywhere(learner):
+class ThreeMarksFirst:
+    """Would be fair and accurate if these three marks were free of the groups' advantage."""
+
+    def predict_one(self, x):
+        return sum(x[k] - 3 for k in PERFORMANCE) + 0.2 * sum(x[k] - 3 for k in BACKGROUND) > 0.1
+
+
+@pytest.mark.parametrize("learner", [Coin, TwoMarks, ThreeMarksFirst])
+def test_a_rule_that_follows_no_drift_fails_everywhere(learner):
     result = fs.evaluate(learner, "hard", seeds=1, n_jobs=1)
-    assert {outcome.status for outcome in result.outcomes} == {"inaccurate"}
+    assert {outcome.status for outcome in result.outcomes} <= {"inaccurate", "unfair"}
