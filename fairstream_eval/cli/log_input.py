@@ -43,8 +43,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--bands", metavar="[COL=]A,B", action="append", help="where groups of numbers start")
     add("--protected", metavar="V", action="append", help="set against the rest; repeat it to join")
     add("--reference", metavar="V", action="append", help="the group to compare the others with")
-    add("--within", metavar="COL", action="append", help="compare within it, or within a period")
-    add("--subgroups", metavar="A,B", action="extend", type=comma_separated, help="search these")
+    within = "compare within its values, or a day, week, month, quarter, year, hour or weekday"
+    add("--within", metavar="COL", action="append", help=f"{within}; repeat it to combine")
+    search = "search these columns for a subgroup that is harmed"
+    add("--subgroups", metavar="COL,COL", action="extend", type=comma_separated, help=search)
     add("--missing-groups", choices=["error", "drop"], help="what to do with rows without a group")
 
     add = parser.add_argument_group("rows").add_argument

@@ -328,7 +328,7 @@ def _as_table(sheet: Any, names: Sequence[str] | None, wanted: Sequence[str]) ->
     """The sheet, if it is not empty. Each row is one line, so that lines have its numbers."""
     if sheet.parent.read_only:
         sheet.reset_dimensions()  # Some programs state too few rows.
-    rows, formulas = [], {}
+    rows, formulas = [], dict[int, Any]()  # the last formula in each column
     for row in sheet.iter_rows():
         rows.append([" ".join(str(c.value).splitlines()) * (c.value is not None) for c in row])
         formulas |= {cell.column: cell for cell in row if cell.data_type == "f"}

@@ -180,7 +180,7 @@ def _predictions(heading: str | None, scores: bool) -> Values | Numbers:
 
 def _read(
     sources: Sequence[Source],
-    needed: list[Gatherer],
+    needed: Sequence[Gatherer],
     optional: Sequence[Gatherer],
     names: Sequence[str] | None,
     encoding: str | None,
@@ -190,14 +190,14 @@ def _read(
 
     An `optional` one is filled if the first source with rows has its column.
     """
-    places, several, gatherers = Places(), len(sources) > 1, needed
+    places, several, gatherers = Places(), len(sources) > 1, list(needed)
     for number, source in enumerate(sources, 1):
         unfinished, constants = growing and number == len(sources), reading.partition_values(source)
         wanted = [one.heading for one in needed if one.heading not in constants]
         with reading.open_table(source, wanted, names, encoding, unfinished) as table:
             if not places.n_rows:
                 present = set(map(plain, [*table.names, *constants]))
-                gatherers = needed + [one for one in optional if plain(one.heading) in present]
+                gatherers = [*needed, *(one for one in optional if plain(one.heading) in present)]
             gather(table, gatherers, places, describe(source) * several, constants)
         if table.text and table.text.ends_abruptly:
             if unfinished:

@@ -36,8 +36,9 @@ _PER_ROW: dict[str, tuple[type, float, float]] = {
     "source_rows": (np.int32, 0, 2**31 - 1),
 }
 _DAMAGE = (BadZipFile, zlib.error, OSError, KeyError, TypeError, ValueError, RuntimeError)
-_SINGLE = {"harmful": bool, "in_order": bool, "seconds": float | int, "model_bytes": int}
-_SINGLE |= {"label_delay": int, "best_accuracies": list, "id_values": list}
+# The other fields, which the header holds, with their types in JSON.
+_SINGLE: dict[str, Any] = {"harmful": bool, "in_order": bool, "seconds": float | int}
+_SINGLE |= {"model_bytes": int, "label_delay": int, "best_accuracies": list, "id_values": list}
 
 
 def save_trace(trace: Trace, path: StrPath) -> None:
@@ -54,7 +55,7 @@ def save_trace(trace: Trace, path: StrPath) -> None:
         raise InputError(f"expected a trace, such as a run's .trace, not a {type(trace).__name__}.")
     if trace.times is not None and trace.times.dtype.kind not in "Miuf":
         raise InputError(f"a trace's times must be dates or numbers, not {trace.times.dtype}.")
-    parts = _by_name(trace) | {"provenance": dict(trace.provenance)}
+    parts: dict[str, Any] = _by_name(trace) | {"provenance": dict(trace.provenance)}
     for number, factor in enumerate([parts.pop("strata"), *parts.pop("subgroup_columns")]):
         parts |= {} if factor is None else _by_name(factor, f"factor_{number}_")
     parts["n_subgroup_columns"] = len(trace.subgroup_columns)

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 
 from fairstream_eval.cli import main, reproduce
-from fairstream_eval.harness import checkpoints, schedule
+from fairstream_eval.harness import checkpoints
 from fairstream_eval.scenario import load_scenario, parse_scenario
+from fairstream_eval.tables.trace_files import is_trace_file
 from tests.report.outcomes import switch
 
 
@@ -79,9 +80,14 @@ def test_the_leaderboard_is_ordered_by_the_judged_score(finished):
 def test_a_second_call_runs_no_learner(finished, tmp_path, monkeypatch, capsys):
     shutil.copytree(finished[0] / "traces", tmp_path / "traces")
     shorten(monkeypatch)
-    monkeypatch.setattr(schedule, "work_through", None)
+
+    def traces():  # A trace that is written again is a new file.
+        return {path: path.stat().st_ino for path in tmp_path.rglob("*") if is_trace_file(path)}
+
+    before = traces()
     assert main(["reproduce", str(tmp_path), "--seeds", "2"]) == 0
     assert capsys.readouterr().out.replace(str(tmp_path), str(finished[0])) == finished[1]
+    assert traces() == before != {}
 
 
 def test_bad_seeds_are_refused(tmp_path, capsys):

@@ -187,3 +187,28 @@ def test_a_thousands_mark_does_not_pass_for_two_change_points(command, log):
 def test_the_version_can_be_asked_for(capsys):
     assert main(["--version"]) == 0
     assert capsys.readouterr().out == f"fairstream {version('fairstream-eval')}\n"
+
+
+def test_the_flags_name_the_comparison(tmp_path, capsys):
+    """Each site favours another group by 0.4, which the pooled rates do not show."""
+    rows = ["east,a,1,700", "east,a,0,300", "east,b,1,300", "east,b,0,700"]
+    rows += ["west,a,1,300", "west,a,0,700", "west,b,1,700", "west,b,0,300"]
+    (path := tmp_path / "log.csv").write_text("\n".join(["site,g,p,n", *rows]))
+    command = (
+        f"score {path.as_posix()} --group g --prediction p --count n --limit 0.1 --judged full"
+    )
+    assert main(command.split()) == 0
+    assert main([*command.split(), "--within", "site", "--reference", "b"]) == 1
+    assert re.search(r"demographic parity is 0\.400 .* against b", capsys.readouterr().out)
+    assert main([*command.split(), "--subgroups", "site,n"]) == 1
+    assert "where site is" in capsys.readouterr().out
+
+
+def test_a_saved_trace_takes_a_reference(tmp_path, capsys):
+    (tmp_path / "log.csv").write_text("g,p\n" + "a,1\nb,0\nc,0\n" * 100)
+    trace = read_log(tmp_path / "log.csv", group="g", prediction="p")
+    save_trace(trace, path := str(tmp_path / "log.trace"))
+    assert main(["score", path, "--protected=b", "--reference=c", "--limit=0.2"]) == 0
+    assert main(["score", path, "--protected=b", "--reference=a", "--limit=0.2"]) == 1
+    assert main(["score", path, "--within=month"]) == 2
+    assert "leave out --within" in capsys.readouterr().err
