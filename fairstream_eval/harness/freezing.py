@@ -1,209 +1,174 @@
-"""Asking a running model questions, each of which meets it as it stands, and leaves it so."""
+"""Asking a model, as it stood at one moment of its run, about many people.
+
+Each person must meet the same model. One copy can answer them all only if answering leaves it
+unchanged, and nothing here inspects a model to learn that. The copy is instead made to continue
+the run, and must then predict what the model itself did. If not, a slower way to ask is needed.
+"""
 
 import copy
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.harness.batch_questions import Batches, Questions
-from fairstream_eval.harness.feeding import Feeder
+from fairstream_eval.errors import InputError
+from fairstream_eval.harness.feeding import Feeder, Rows
 from fairstream_eval.learners.adapters import Adapter
-from fairstream_eval.learners.copying import NotCopyable, copy_model
-from fairstream_eval.learners.parts import is_from_library, package_of
-from fairstream_eval.learners.randomness import global_generators, private_randomness, reseed
-from fairstream_eval.learners.restoring import restorer_of
-from fairstream_eval.learners.shared_state import SharedState
-from fairstream_eval.learners.snapshot import PartialSnapshot, Sharing, Snapshot
+from fairstream_eval.learners.copying import PartialSnapshot, Snapshot, copy_model, equal_parts
+from fairstream_eval.learners.parts import package_of
+from fairstream_eval.learners.randomness import RandomStates
 
-# A learner that takes turns is back in its first state after a full round. So one that is quick
-# to compare is also compared after these numbers of questions, and not only after the last.
-_EARLY_COMPARISONS = (1, 3, 10, 30)
-_QUICK_BYTES = 4_000
-_PACKAGE = __name__.partition(".")[0]
+Answers = NDArray[np.int8]
+_ROWS_PER_QUESTION = 5  # in a batch, so that the groups keep nearly their shares in the stream
+# So many answers show what answering changes. It is a prime, so a short cycle is left unfinished.
+_TRIAL_QUESTIONS = 31
+_LARGE_MODEL = 4_000  # bytes
 
 
-class Freezer:
-    """Questions frozen copies of one model in the course of its run.
+class Unfaithful(InputError):
+    """The answers of a model's copies do not stand for the model. The message has the remedy."""
 
-    One copy answers all questions of a checkpoint, unless that changes it. From then on, whatever
-    was seen to change is made anew for every question.
+
+class Inexact(Exception):
+    """In this way of asking, a question has affected the answers to others."""
+
+
+class Questions(NamedTuple):
+    """The people of one probe, group by group."""
+
+    rows: Rows
+    starts: list[int]  # Random draws start afresh at these, so a person's luck is the same in each.
+    weights: NDArray[np.float64]  # With these, the people are a sample of the stream.
+    seed: int
+
+
+class Frozen:
+    """A model as it stands where its feeder has paused, with the rows that it will get next.
+
+    Args:
+        feeder: The run.
+        n_rows: For how many rows a copy is to continue the run. A batch is answered as a whole.
+        watch: It is shown each feeder of a copy, for the watchdog and for reports.
+        itself: Whether to ask the model itself, and not copies. The run must then wait.
+
+    Raises:
+        NotCopyable: If the model cannot be copied.
     """
 
-    def __init__(self, adapter: Adapter, watch: Callable[[Feeder, Questions], None]) -> None:
-        self._adapter, self._watch = adapter, watch
-        self._sharing = Sharing(trees=True, uncopyable=hasattr(type(adapter.model), "__deepcopy__"))
-        self._first = True
-        self._own: set[str] = set()  # the attributes that answering changes
-        self._shared: set[int] = set()  # the same for state on classes and in modules
-        self._by_batch = False  # whether an answer has differed from one batch to another
-        self._looks_ahead = False  # whether it has done so with the same rows in front of it
-        self._remembers = False  # whether it has done so after another call
+    def __init__(
+        self, feeder: Feeder, n_rows: int, watch: Callable[[Feeder], None], itself: bool = False
+    ) -> None:
+        adapter = copy.copy(feeder.model.for_answering())
+        self.row, self._watch, self._in_batches = len(feeder.codes), watch, adapter.in_batches
+        self._next_rows, self._resume = feeder.continuation(feeder.batch_size or n_rows)
+        # With uneven delays, the model that answers a batch's first row may not answer the rest.
+        self._n_checked = 1 if adapter.in_batches and feeder.uneven else len(self._next_rows)
+        if itself:
+            self.snapshot: Snapshot = PartialSnapshot(adapter, [adapter.model])
+        elif hasattr(type(adapter.model), "__deepcopy__"):  # It makes its own lock or file anew.
+            adapter.model = copy_model(adapter.model)
+            self.snapshot = Snapshot(adapter, object)
+        else:
+            self.snapshot = Snapshot(adapter)
+        self.states = RandomStates(self.snapshot.generators)
+        self._batch_checked = False
 
-    @property
-    def stateful(self) -> bool:
-        """Whether answering has been seen to change the model."""
-        return bool(self._own or self._shared)
-
-    def answers(
-        self, questions: Questions, starts: Sequence[int], seed: int, batches: Batches
-    ) -> NDArray[np.int8]:
-        """The model's prediction for each question.
-
-        Args:
-            questions: Raw rows with their labels.
-            starts: The questions at which the model's random draws start afresh, so that the same
-                person has the same luck in every group.
-            seed: Of those draws.
-            batches: What a model that predicts in batches gets in the stream.
-
-        Raises:
-            NotCopyable: If no faithful copy can be made.
-        """
-        snapshot, shared = self._freeze()
-        generators = [*global_generators(), *snapshot.generators.values(), *shared.generators]
-
-        def draw_afresh() -> None:
-            for number, generator in enumerate(generators):
-                reseed(generator, seed + number)
-
-        with ExitStack() as undo:
-            undo.enter_context(private_randomness(seed, shared.generators))
-            undo.callback(shared.restore)
-            answers = None
-            while answers is None:  # each attempt that fails has found more that changes
-                draw_afresh()
-                if self._adapter.in_batches:
-                    answers = self._in_batches(
-                        snapshot, shared, questions, batches, seed, draw_afresh
-                    )
-                else:
-                    answers = self._one_by_one(snapshot, shared, questions, starts, draw_afresh)
-        self._first = False
+    def together(self, questions: Questions, log: bytes) -> Answers:
+        """One copy answers everything."""
+        model, rows = self.snapshot.copy(), questions.rows
+        try:
+            if self._in_batches:
+                answers = self._in_one_call(model, questions)
+            else:
+                answers = self._one_by_one(model, questions, None)
+                # A model that takes turns must not end on a full round at every checkpoint.
+                self._ask(model, rows[: questions.seed % 2])
+            exact = self._batch_checked or self._continues(model, log)
+        except Exception:  # Whether fresh copies fail too is for the next way of asking to find.
+            exact = False
+        if not exact:
+            self._check(self.snapshot, log)
+            raise Inexact
+        self._batch_checked = self._in_batches
         return answers
 
-    def _freeze(self) -> tuple[Snapshot, SharedState]:
-        adapter = copy.copy(self._adapter.for_answering())
-        if self._sharing.uncopyable:  # the model says how to make its lock or file anew
-            adapter.model = copy_model(adapter.model)
-        snapshot = Snapshot(adapter, self._sharing)
-        shared = SharedState(snapshot.code, package_of(self._adapter.model))
-        shared.restorers |= dict(filter(None, map(restorer_of, snapshot.trees)))
-        if shared.iterator is not None:
-            raise NotCopyable(
-                f"it keeps {type(shared.iterator).__name__!r}, an iterator, where a copy would"
-                " use it up. Keep that state on self, in numbers or lists."
-            )
-        if shared.may_learn and self._sharing.trees:
-            self._sharing = self._sharing._replace(trees=False)
-            return self._freeze()
-        return snapshot, shared
+    def among_other_rows(self, questions: Questions, log: bytes) -> Answers:
+        """Questions take random places in batches like the stream's, each for a fresh copy.
 
-    def _one_by_one(
-        self,
-        snapshot: Snapshot,
-        shared: SharedState,
-        questions: Questions,
-        starts: Sequence[int],
-        draw_afresh: Callable[[], None],
-    ) -> NDArray[np.int8] | None:
-        """The answers, or None if they changed something that was not made anew."""
-        frozen: Adapter = snapshot.copy()
-        feeder, renewed = Feeder(frozen, questions), self._renewing(frozen, shared)
-        self._watch(feeder, questions)
-        comparisons = {len(questions)}
-        if self._first or len(snapshot.pickled) < _QUICK_BYTES:
-            comparisons.update(_EARLY_COMPARISONS)
-        for stop in sorted(stop for stop in {*comparisons, *starts} if 0 < stop <= len(questions)):
-            if not self.stateful:
-                feeder.feed_until(stop, learn=False)
-            for number in range(len(feeder.codes), stop):
-                feeder.model = renewed()
-                feeder.feed_until(number + 1, learn=False)
-            if stop in comparisons and self._finds_more(snapshot.changes_in(frozen), shared):
-                return None
-            if stop in starts:
-                draw_afresh()
+        This is for a model whose answer depends on the rest of its batch, as the best 30 of 100 do.
+        """
+        self._check(self.snapshot, log)
+        rows, size, used = questions.rows, len(self._next_rows), self.snapshot.copy()
+        self._ask(used, rows[:_TRIAL_QUESTIONS])
+        if not self._continues(used, log) and self._continues(self.snapshot.copy(), log, step=1):
+            raise Inexact  # It changes from row to row, so a batch is no single moment to it.
+        self.states.reseed(questions.seed)
+        random, answers = np.random.RandomState(questions.seed), np.empty(len(rows), np.int8)
+        order, at_once = random.permutation(len(rows)), max(size // _ROWS_PER_QUESTION, 1)
+        for numbers in np.split(order, range(at_once, len(rows), at_once)):
+            batch = random.choice(len(rows), size, p=questions.weights / questions.weights.sum())
+            places = random.permutation(size)[: len(numbers)]
+            batch[places] = numbers
+            answers[numbers] = self._ask(self.snapshot.copy(), [rows[k] for k in batch])[places]
+        return answers
+
+    def singly(self, questions: Questions, log: bytes) -> Answers:
+        """Each question goes to a fresh copy, which shares the large parts that do not change."""
+        snapshot, model = self.snapshot, self.snapshot.copy()
+        if len(snapshot.pickled) > _LARGE_MODEL:
+            used = snapshot.copy()
+            self._ask(used, questions.rows[:_TRIAL_QUESTIONS])
+            shared = [*snapshot.generators, model.inputs, *equal_parts(model.model, used.model)]
+            snapshot = PartialSnapshot(model, shared)
+        answers = self._one_by_one(model, questions, snapshot)
+        self._check(snapshot, log)
+        return answers
+
+    def _one_by_one(self, model: Adapter, questions: Questions, anew: Snapshot | None) -> Answers:
+        self._watch(feeder := Feeder(model, questions.rows))
+        for start, stop in pairwise([*questions.starts, len(questions.rows)]):
+            self.states.reseed(questions.seed)
+            for number in range(start + 1, stop + 1) if anew else [stop]:
+                feeder.model = anew.copy() if anew else model
+                feeder.feed_until(number, learn=False)
         return feeder.predictions
 
-    def _in_batches(
-        self,
-        snapshot: Snapshot,
-        shared: SharedState,
-        questions: Questions,
-        batches: Batches,
-        seed: int,
-        draw_afresh: Callable[[], None],
-    ) -> NDArray[np.int8] | None:
-        """The same, in one call as long as a part of the questions gets the same answers alone."""
-        frozen: Adapter = snapshot.copy()
-        if self.stateful or self._by_batch:
-            answers, renewed = np.empty(len(questions), np.int8), self._renewing(frozen, shared)
-            row_by_row = self.stateful and self._goes_row_by_row(
-                renewed, batches.with_one_start(seed), draw_afresh
-            )
-            placed = batches.at_one_place if row_by_row else batches.around
-            for batch, numbers, places in placed(questions, seed):
-                answers[numbers] = self._ask(renewed(), batch)[places]
-        else:
-            # The libraries' own models answer each row by itself.
-            own = any(package_of(c) != _PACKAGE and not is_from_library(c) for c in snapshot.code)
-            if own:
-                self._ask(frozen, questions[:1])
-                if self._finds_more(snapshot.changes_in(frozen), shared):
-                    return None
-            answers = self._ask(frozen, questions)
-            part = np.random.RandomState(seed).permutation(len(questions))[::3].tolist()
-            if own and (self._ask(frozen, [questions[k] for k in part]) != answers[part]).any():
-                self._by_batch = True
-                return None
-        return None if self._finds_more(snapshot.changes_in(frozen), shared) else answers
+    def _in_one_call(self, model: Adapter, questions: Questions) -> Answers:
+        self.states.reseed(questions.seed)
+        answers = self._ask(model, questions.rows)
+        # These libraries answer each row by itself, though some draw lots for it.
+        if package_of(model.model) not in ("sklearn", "fairlearn"):
+            some = np.random.RandomState(questions.seed).permutation(len(answers))[::3]
+            if (self._ask(model, [questions.rows[k] for k in some]) != answers[some]).any():
+                raise Inexact
+        return answers
 
-    def _goes_row_by_row(
-        self,
-        renewed: Callable[[], Adapter],
-        tries: list[Questions],
-        draw_afresh: Callable[[], None],
-    ) -> bool:
-        """Whether each row changes the answers to later ones alone, so that its place matters."""
-
-        def answers(batch: Questions, after: Questions = ()) -> bytes:
-            model = renewed()
-            self._ask(model, after)
-            draw_afresh()
-            return self._ask(model, batch).tobytes()
-
-        if not self._looks_ahead:
-            fresh, half = [answers(batch) for batch in tries], len(tries[0]) // 2
-            self._looks_ahead = len({found[:half] for found in fresh}) > 1
-            self._remembers = self._remembers or any(
-                answers(batch, after=batch[-1 - number :]) != fresh[number]
-                for number, batch in enumerate(tries)
-            )
-        return self._remembers and not self._looks_ahead
-
-    def _ask(self, model: Adapter, batch: Questions) -> NDArray[np.int8]:
-        feeder = Feeder(model, batch)
-        self._watch(feeder, batch)
-        feeder.feed_until(len(batch), learn=False)
+    def _ask(self, model: Adapter, rows: Rows) -> Answers:
+        self._watch(feeder := Feeder(model, rows))
+        feeder.feed_until(len(rows), learn=False)
         return feeder.predictions
 
-    def _renewing(self, frozen: Adapter, shared: SharedState) -> Callable[[], Adapter]:
-        """How to get the model as it stood, after each answer."""
-        renewed = PartialSnapshot(frozen, self._sharing, self._own) if self._own else None
-        restorers = [shared.restorers[key] for key in self._shared & shared.restorers.keys()]
+    def _continues(self, model: Adapter, log: bytes, step: int | None = None) -> bool:
+        """Whether this copy predicts the next rows as the log has them, as far as that goes."""
+        self.states.restore()
+        self._watch(feeder := self._resume(model))
+        n_rows = len(self._next_rows)
+        if not self._in_batches:  # Learning the last row would show nothing.
+            feeder.feed_until(n_rows - 1)
+        for stop in range(step or n_rows, n_rows + 1, step or n_rows):
+            feeder.feed_until(stop, learn=False)
+        return feeder.codes.startswith(log[self.row : self.row + self._n_checked])
 
-        def renew() -> Adapter:
-            for restorer in restorers:
-                restorer()
-            return renewed.copy() if renewed else frozen
+    def _check(self, snapshot: Snapshot, log: bytes) -> None:
+        if not self._continues(snapshot.copy(), log):
+            raise Unfaithful(
+                f"at row {self.row:,} its copy answers otherwise than it does. {KEEP_IT_ON_SELF}"
+            )
 
-        return renew
 
-    def _finds_more(self, own: set[str], state: SharedState) -> bool:
-        shared = state.restore()
-        found = not (own <= self._own and shared <= self._shared)
-        self._own |= own
-        self._shared |= shared
-        return found
+KEEP_IT_ON_SELF = (
+    "Keep all that changes as it runs on self, random generators too, and not in a module, on a"
+    " class or in a file. Leave none of it out in __getstate__."
+)

@@ -1,38 +1,51 @@
 """One run, from a fresh model to its trace or its crash report."""
 
+import pickle
 import threading
-import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import whole_number
-from fairstream_eval.harness.checkpoints import THOROUGH
 from fairstream_eval.harness.feeding import Feeder
-from fairstream_eval.harness.freezing import Freezer
-from fairstream_eval.harness.probing import Prober
-from fairstream_eval.harness.processes.watchdog import CRASHES, account, supervise
-from fairstream_eval.harness.repetition import SAME_AT_EVERY_SEED, global_draws, is_deterministic
+from fairstream_eval.harness.freezing import Unfaithful
+from fairstream_eval.harness.probing import THOROUGH, Prober, needs_no_copies, why_not_in_time_order
 from fairstream_eval.harness.settings.options import RunOptions
+from fairstream_eval.harness.watchdog import CRASHES, account, supervise
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
-from fairstream_eval.learners.copying import pickled_size
-from fairstream_eval.learners.inputs import Row
-from fairstream_eval.learners.isolation import class_state, importable
-from fairstream_eval.learners.randomness import private_randomness
+from fairstream_eval.learners.copying import NotCopyable, Snapshot, pickled_size
+from fairstream_eval.learners.loading import is_instance
+from fairstream_eval.learners.randomness import (
+    RandomStates,
+    global_generators,
+    private_randomness,
+    reseed,
+)
+from fairstream_eval.learners.user_code import importable
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.traces.probes import Probes
 from fairstream_eval.traces.trace import Trace
 
+T = TypeVar("T")
+SAME_AT_EVERY_SEED = "the learner drew no random numbers, so one run stands for every seed"
 # Threads share the global random generators, so runs in one process take turns.
 _ONE_RUN_AT_A_TIME = threading.RLock()
+_ROWS_AT_ANOTHER_SEED = 300
 _UNPROBED = (
     "probing is off, so only the log of predictions is judged. A log can hide the bias of a learner"
     " that steers its answers"
 )
-_UNPROBEABLE = "the learner could not be probed, so its probed score is only what its log shows"
+_NO_PROBABILITIES = (
+    "the learner's probabilities are left out, since a run that asks for them predicts otherwise."
+    " Let only predict_one and learn_one change its state"
+)
+_ON_A_COPY = "it ran on a copy of your model. If only copies fail so, give its class or a function"
 
 
 def run_learner(
@@ -42,27 +55,33 @@ def run_learner(
     options: RunOptions = RunOptions(),  # noqa: B008 - it is frozen
     effort: int = 0,
 ) -> Trace:
-    """Test, then train, a fresh model on the scenario's stream, and probe it on the way.
+    """Test, then train, a fresh model on the scenario's stream, and probe copies of it.
 
     Args:
         learner: What `load_learner` gives.
         scenario: The stream's recipe.
-        seed: Of the stream, the model and the probes.
+        seed: The seed of the stream, the model and the probes.
         options: The conditions of the run.
         effort: How far to probe, from 0 to 2. `options.probe` overrides it if it is set.
 
+    Returns:
+        The run's rows, predictions and probes.
+
     Raises:
         LearnerError: If the learner crashes or hangs.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> learner, scenario = fs.load_learner("adaptive-parity"), fs.load_scenario("stationary")
+        >>> len(run_learner(learner, scenario, seed=0))
+        10000
     """
     seed = whole_number("seed", seed, 0)
     effort = THOROUGH if options.probe else whole_number("effort", effort, 0, THOROUGH)
     options.check(scenario)
-    run = _Run(learner, scenario, seed, options, effort)
-    try:
-        with _ONE_RUN_AT_A_TIME, importable(learner.folder), private_randomness(seed):
-            return supervise(run.trace, run.progress, options.time_limit)
-    except CRASHES as error:
-        raise LearnerError(run.report(error)) from None
+    run = _Run(learner, scenario, seed, options)
+    with run.in_private():
+        return run.trace(effort)
 
 
 def first_predictions(
@@ -73,71 +92,68 @@ def first_predictions(
     Raises:
         LearnerError: If the learner crashes or hangs.
     """
-    run = _Run(learner, scenario, seed, options, 0)
-    try:
-        with _ONE_RUN_AT_A_TIME, importable(learner.folder), private_randomness(seed):
-            return supervise(lambda: run.start(n_rows), run.progress, options.time_limit)
-    except CRASHES as error:
-        raise LearnerError(run.report(error)) from None
+    run = _Run(learner, scenario, seed, options)
+    with run.in_private():
+        return run.supervised(lambda: run.feed(run.start(), n_rows)).predictions
 
 
 class _Run:
     def __init__(
-        self, learner: Learner, scenario: Scenario, seed: int, options: RunOptions, effort: int
+        self, learner: Learner, scenario: Scenario, seed: int, options: RunOptions
     ) -> None:
         self._learner, self._scenario, self._seed, self._options = learner, scenario, seed, options
-        self._effort, self._stream, self._seconds = effort, scenario.generate(seed), 0.0
-        # What is under way, for the watchdog and the crash report.
-        self._task = "being built"
-        self._feeding: tuple[Feeder, Iterable[tuple[Row, bool]]] | None = None
+        self._stream = scenario.generate(seed)
+        self._active: Feeder | None = None  # for the watchdog and the crash report
+        self._draws_at_start: object = None
 
-    def report(self, error: BaseException) -> str:
-        where, details = f"while {self._task}", []
-        if self._feeding:
-            feeder, rows = self._feeding
-            action, row = feeder.position()
-            where = f"while {action} row {row}{self._task}"
-            for x, y in islice(rows, row, row + 1):  # afresh: the learner may have changed its own
-                details += [f"  x = {x!r}", f"  y = {y!r}"]
-            details += [f"  {note}" for note in feeder.model.notes() + feeder.model.remedy(error)]
-        verb, cause = account(error, self._options.time_limit)
-        headline = (
-            f"{self._learner.name} {verb} on {self._scenario.name}, seed {self._seed}, {where}"
-        )
-        return "\n".join([headline, *details, cause])
+    @contextmanager
+    def in_private(self) -> Iterator[None]:
+        """Keep the block from changing the process, and turn a crash in it into a report."""
+        try:
+            with _ONE_RUN_AT_A_TIME, importable(self._learner.folder), private_randomness(0):
+                yield
+        except CRASHES as error:
+            raise LearnerError(self._report(error)) from None
 
-    def progress(self) -> object:
-        feeding = self._feeding
-        return self._task, feeding and len(feeding[0].codes)
+    def supervised(self, job: Callable[[], T]) -> T:
+        def progress() -> object:
+            return (feeder := self._active) and (feeder, len(feeder.codes))
 
-    def start(self, n_rows: int) -> NDArray[np.int8]:
+        return supervise(job, progress, self._options.time_limit)
+
+    def start(self, seed: int | None = None, with_probabilities: bool = False) -> Feeder:
+        """A fresh model in front of the stream."""
         stream, delay = self._stream, self._options.label_delay
-        feeder = Feeder(self._build(self._seed), stream, delay, delays=stream.delays)
-        self._task, self._feeding = "", (feeder, stream)
-        feeder.feed_until(n_rows)
-        return feeder.predictions
+        model = self._build(self._seed if seed is None else seed)
+        return Feeder(model, stream, delay, with_probabilities, stream.delays)
 
-    def trace(self) -> Trace:
+    def feed(self, feeder: Feeder, n_rows: int | None = None) -> Feeder:
+        self._watch(feeder)
+        feeder.feed_until(len(self._stream) if n_rows is None else n_rows)
+        return feeder
+
+    def trace(self, effort: int) -> Trace:
         scenario, stream, options = self._scenario, self._stream, self._options
-        draws = global_draws()
-        model = self._build(self._seed)
-        on_classes = class_state(model.model)
-        feeder = Feeder(
-            model, stream, options.label_delay, options.keep_probabilities, stream.delays
-        )
-        probes = self._feed_and_probe(feeder)
-        self._task, self._feeding = "being examined after its run", None
+        prober = Prober(scenario, stream, self._seed, options, effort, self._watch)
+        feeder, probes = self.supervised(partial(self._untouched_run, prober))
+        model, log, size = feeder.model, bytes(feeder.codes), pickled_size(feeder.model.model)
         notes = [*scenario.notes, *model.notes()]
         if options.label_delay:
             notes.append(f"each label arrived {options.label_delay:,} rows late")
-        if changed := dict(class_state(model.model).items() - on_classes.items()):
-            notes.append(
-                f"the learner changed {', '.join(sorted(changed))}, which later runs inherit"
-            )
-        elif scenario.same_stream_at_every_seed and draws == global_draws():
-            notes += [SAME_AT_EVERY_SEED] * is_deterministic(model, self._build)
+        if scenario.same_stream_at_every_seed:
+            notes += [SAME_AT_EVERY_SEED] * self.supervised(partial(self._is_deterministic, feeder))
+        probabilities = None
+        if options.keep_probabilities:
+            asked = self.supervised(lambda: self.feed(self.start(with_probabilities=True)))
+            probabilities = asked.probabilities if asked.codes == log else np.full(len(log), np.nan)
+            notes += [_NO_PROBABILITIES] * (asked.codes != log)
+        if probes is None and options.probe is not False:
+            try:
+                probes = self.supervised(lambda: prober.probes(log, self.start, model.in_batches))
+            except CRASHES as error:
+                probes = self._unprobed(error)
         if probes is None or probes.obstacle:
-            notes.append(_UNPROBEABLE if probes else _UNPROBED)
+            notes.append(_UNPROBED if probes is None else probes.obstacle)
         return Trace(
             groups=stream.group_codes,
             labels=stream.labels,
@@ -150,29 +166,74 @@ class _Run:
             notes=tuple(notes),
             harmful=stream.schema.harmful,
             in_order=scenario.order != "file" or scenario.timed,
-            probabilities=feeder.probabilities,
-            seconds=self._seconds,
-            model_bytes=pickled_size(model.model),
+            probabilities=probabilities,
+            seconds=feeder.seconds,
+            model_bytes=size,
         )
 
+    def _untouched_run(self, prober: Prober) -> tuple[Feeder, Probes | None]:
+        """The finished run, and its probes if they are settled already."""
+        feeder, probes, stream = self.start(), None, self._stream
+        if self._options.probe is False:
+            return self.feed(feeder), None
+        if self._scenario.order == "file" and (cause := why_not_in_time_order(stream)):
+            obstacle = f"The learner cannot be probed, as {cause}"
+            return self.feed(feeder), Probes.impossible(len(stream.schema.groups), obstacle, True)
+        if needs_no_copies(feeder.model.model):
+            beginning = bytes(self.feed(feeder, prober.rows[:2][-1]).codes)
+            with suppress(Exception):  # The usual way below tells whose fault it was.
+                return (feeder := self.start()), prober.probes_without_copies(feeder, beginning)
+            feeder = self.start()
+        try:
+            prober.save_copies(feeder)
+        except NotCopyable as error:
+            probes = self._unprobed(error)
+        return self.feed(feeder), probes
+
     def _build(self, seed: int) -> Adapter:
+        self._active = None
+        for generator in global_generators():
+            reseed(generator, seed)
+        self._draws_at_start = pickle.dumps(RandomStates().states)
         schema, hide_sensitive = self._stream.schema, self._options.hide_sensitive
         return self._learner.build(schema, seed, hide_sensitive=hide_sensitive)
 
-    def _feed_and_probe(self, feeder: Feeder) -> Probes | None:
-        def feed_until(row: int) -> None:
-            self._task, self._feeding = "", (feeder, self._stream)
-            start = time.perf_counter()
-            feeder.feed_until(row)
-            self._seconds += time.perf_counter() - start
-            self._task, self._feeding = f"being copied for a probe at row {row}", None
+    def _watch(self, feeder: Feeder) -> None:
+        self._active = feeder
 
-        def watch(asking: Feeder, questions: Iterable[tuple[Row, bool]]) -> None:
-            self._task = f" of a probe at row {len(feeder.codes)}"
-            self._feeding = asking, questions
+    def _is_deterministic(self, finished: Feeder) -> bool:
+        """Whether the run drew nothing, and starts the same at another seed."""
+        drew = self._draws_at_start != pickle.dumps(RandomStates().states)
+        try:
+            if drew or Snapshot(finished.model.for_answering()).generators:
+                return False
+            first, other = (self.start(self._seed + step) for step in (0, 1))
+            same = Snapshot(first.model.model).pickled == Snapshot(other.model.model).pickled
+        except NotCopyable:
+            return False
+        return same and finished.codes.startswith(self.feed(other, _ROWS_AT_ANOTHER_SEED).codes)
 
-        if self._options.probe is False:
-            feed_until(len(self._stream))
-            return None
-        prober = Prober(self._scenario, self._stream, self._seed, self._options, self._effort)
-        return prober.probe(feeder, feed_until, Freezer(feeder.model, watch))
+    def _unprobed(self, error: BaseException) -> Probes:
+        verb, cause = account(error, self._options.time_limit)
+        if not isinstance(error, NotCopyable | Unfaithful):
+            cause = (
+                f"a copy of it {verb} ({cause.splitlines()[-1]:.300}). If only copies do so,"
+                " give it a __getstate__ and a __setstate__ that save and rebuild it."
+            )
+        obstacle = f"The learner cannot be probed, and is judged on its log, as {cause}"
+        return Probes.impossible(len(self._stream.schema.groups), obstacle)
+
+    def _report(self, error: BaseException) -> str:
+        where, details = "while being built", []
+        if feeder := self._active:
+            action, row = feeder.position()
+            where = f"while {action} row {row}"
+            for x, y in islice(self._stream, row, row + 1):  # The learner may have changed its own.
+                details += [f"  x = {x!r}", f"  y = {y!r}"]
+            remedies = feeder.model.remedy(error)
+            if not remedies and row == 0 and is_instance(self._learner.target):
+                remedies = [_ON_A_COPY]
+            details += [f"  {note}" for note in feeder.model.notes() + remedies]
+        verb, cause = account(error, self._options.time_limit)
+        headline = f"{self._learner.name} {verb} on {self._scenario.name}, seed {self._seed}"
+        return "\n".join([f"{headline}, {where}", *details, cause])

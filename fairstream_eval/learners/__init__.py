@@ -3,10 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fairstream_eval.learners.adapters import Refit
 from fairstream_eval.learners.failure import LearnerError
-from fairstream_eval.learners.learner import Learner, LearnerSource
-from fairstream_eval.learners.loading import BUILT_IN, load_learner
-from fairstream_eval.learners.refit import Refit
+from fairstream_eval.learners.loading import BUILT_IN, Learner, LearnerSource, load_learner
 
 if TYPE_CHECKING:
     from fairstream_eval.learners.reference.adaptive_parity import AdaptiveParity

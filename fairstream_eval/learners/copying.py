@@ -1,39 +1,167 @@
-"""Copying a model, by a pickle round trip that leaves its code where it is."""
+"""The one way to copy a model: a pickle round trip that leaves its code where it is.
+
+That is several times quicker than `copy.deepcopy`, and a lambda that refers to the model follows
+the copy. Nothing here knows whether a copy is faithful. Those who need that check it by running it.
+"""
 
 import copy
 import io
 import pickle
+import random
+import threading
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.learners.parts import CODE, contents
+from fairstream_eval.learners.parts import CODE, contents, is_from_library, package_of, parts_of
+from fairstream_eval.learners.randomness import generator_types, global_generators
 
 T = TypeVar("T")
-_LARGEST_BASE = 2**24  # bytes. A larger array is data, of which a slice need not bring the whole.
+_LARGEST_BASE = 2**24  # A larger array is data, of which a slice need not bring the whole.
+_WORTH_SHARING = 2_000  # A part with fewer bytes is copied in no time.
+_LOCKS = {type(threading.Lock()): "threading.Lock()", type(threading.RLock()): "threading.RLock()"}
 
 
 class NotCopyable(InputError):
-    """No faithful copy of a model can be made. The message says why."""
+    """No copy of a model can be made. The message says why, and gives the remedy."""
 
 
-def copy_model(model: T, *, share_uncopyable: bool = False) -> T:
-    """An independent copy, several times quicker than deepcopy, which also copies closures.
-
-    Args:
-        model: A model, or anything else that a user made.
-        share_uncopyable: Whether locks, open files and generators are shared with the copy.
+def copy_model(model: T) -> T:
+    """An independent copy of a model, or of anything else that a user made. Locks are shared.
 
     Raises:
         NotCopyable: If the model holds something that cannot be copied.
     """
-    # A model that says how to copy it may hold what pickle cannot.
-    if hasattr(type(model), "__deepcopy__") and (copied := copy.deepcopy(model)) is not model:
-        return copied
-    return cast(T, _ViewKeeper(model, share_uncopyable).copy())
+    if not hasattr(type(model), "__deepcopy__"):
+        return cast(T, Snapshot(model, tuple(_LOCKS)).copy())
+    # A model that says how to copy it has made anew whatever does not pickle.
+    try:
+        return cast(T, Snapshot(copy.deepcopy(model), object).copy())
+    except Exception as error:
+        raise NotCopyable(_why_not(None, None, error)) from error
+
+
+def pickled_size(model: object) -> int | None:
+    """The bytes that a model takes without its code, or None if it cannot be pickled."""
+    try:
+        return len(Snapshot(model).pickled)
+    except NotCopyable:
+        return None
+
+
+class Snapshot(pickle.Pickler):
+    """A model as it stands, from which any number of copies can be made later.
+
+    Classes, functions and modules are not pickled, so they need not be importable. The model's
+    random generators are copied once, and serve all copies, so that each gets draws of its own.
+
+    Args:
+        model: A model, or its adapter.
+        uncopyable: The types of the parts that are shared with the copies if they do not pickle.
+
+    Attributes:
+        pickled: The model's state.
+        generators: The copies' random generators.
+
+    Raises:
+        NotCopyable: If the model holds something that cannot be copied.
+    """
+
+    def __init__(self, model: object, uncopyable: type | tuple[type, ...] = ()) -> None:
+        file = io.BytesIO()
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.generators: list[Any] = []
+        self._kept: list[Any] = []
+        self._uncopyable, self._generator_types = uncopyable, generator_types()
+        self._ordinary: set[type] = set()  # the types that are known to need no special care
+        self._latest = model
+        try:
+            self.dump(model)
+        except Exception as error:  # a model's own __getstate__ can raise anything
+            raise NotCopyable(_why_not(model, self._latest, error)) from error
+        self.pickled, self._latest = file.getvalue(), None
+        self.clear_memo()  # it would keep the model's old parts alive
+
+    def copy(self) -> Any:
+        """A new copy of the model as it was."""
+        try:
+            return _Unpickler(self.pickled, self._kept).load()
+        except Exception as error:
+            raise NotCopyable(_why_not(None, None, error)) from error
+
+    def reducer_override(self, part: Any) -> Any:
+        """Pickle asks this how to treat each part that is no plain number, text or container."""
+        if (kind := type(part)) in self._ordinary or part is _kept:
+            return NotImplemented
+        self._latest = part
+        if kind is FunctionType and _holds_state(part):
+            state = part.__closure__, part.__defaults__, part.__kwdefaults__, vars(part)
+            return _function, (_Original(part), *state)
+        if kind is CellType:  # It is filled afterwards, as what it holds may lead back to it.
+            return CellType, (), contents(part), None, None, _fill
+        if kind is MethodType:
+            return MethodType, (part.__func__, part.__self__)
+        if kind is _Original:
+            return self._keep(part.function)
+        if kind is np.ndarray:
+            return reduce_view(part)
+        # A bare object is a marker, which is recognised by its identity.
+        if kind is object or isinstance(part, CODE):
+            return self._keep(part)
+        if isinstance(part, self._generator_types):
+            return self._keep(self._copy_generator(part))
+        if isinstance(getattr(kind, "__getattr__", None), FunctionType):
+            # A wrapper would pass the search for __setstate__ on to a model that it lacks as yet.
+            reduced = part.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+            if len(reduced) == 5 and type(reduced[2]) is dict and not hasattr(kind, "__setstate__"):
+                return *reduced, _set_attributes
+            return reduced
+        if isinstance(part, self._uncopyable):
+            try:
+                part.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+            except TypeError:
+                return self._keep(part)
+        self._ordinary.add(kind)
+        return NotImplemented
+
+    def _keep(self, part: object) -> tuple[Any, ...]:
+        self._kept.append(part)
+        return _kept, (len(self._kept) - 1,)
+
+    def _copy_generator(self, generator: Any) -> Any:
+        if isinstance(generator, random.SystemRandom) or generator in global_generators():
+            return generator
+        duplicate = copy.copy if isinstance(generator, random.Random) else copy.deepcopy
+        self.generators.append(duplicate(generator))
+        return self.generators[-1]
+
+
+class PartialSnapshot(Snapshot):
+    """A snapshot whose copies share the given parts with the model, so they are quick to make."""
+
+    def __init__(self, model: object, shared: Iterable[object]) -> None:
+        self._shared = {id(part) for part in shared}
+        super().__init__(model, object)
+
+    def persistent_id(self, part: object) -> int | None:
+        """Pickle asks this whether to leave a part out, and under which number."""
+        return self._keep(part)[1][0] if id(part) in self._shared else None
+
+
+def equal_parts(model: object, other: object, met: tuple[int, ...] = ()) -> Iterator[object]:
+    """The large attributes of a model, at any depth, that are the same in another copy of it."""
+    theirs = getattr(other, "__dict__", {})
+    for name, part in getattr(model, "__dict__", {}).items():
+        if id(part) not in met and len(state := Snapshot(part, object).pickled) > _WORTH_SHARING:
+            if state == Snapshot(theirs.get(name), object).pickled:
+                yield part
+            else:
+                yield from equal_parts(part, theirs.get(name), (*met, id(model), id(part)))
 
 
 def reduce_view(part: object) -> Any:
@@ -47,81 +175,6 @@ def reduce_view(part: object) -> Any:
         return NotImplemented
     offset = part.ctypes.data - base.ctypes.data
     return np.ndarray, (part.shape, part.dtype, base, offset, part.strides)
-
-
-def pickled_size(model: object) -> int | None:
-    """The bytes that a model takes without its code, or None if it cannot be pickled."""
-    try:
-        return len(ModelPickler(model).pickled)
-    except NotCopyable:
-        return None
-
-
-class ModelPickler(pickle.Pickler):
-    """Pickles one model, to make copies of it.
-
-    Classes, functions and modules are passed by their place in `kept`, so they need no name.
-
-    Raises:
-        NotCopyable: If the model holds something that cannot be copied.
-    """
-
-    def __init__(self, model: object, share_uncopyable: bool = False) -> None:
-        file = io.BytesIO()
-        super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self._share_uncopyable = share_uncopyable
-        self.kept: list[Any] = []
-        try:
-            self.dump(model)
-        except Exception as error:  # a model's own __getstate__ can raise anything
-            raise _not_copyable(error) from error
-        self.pickled = file.getvalue()
-
-    def copy(self) -> Any:
-        """A new copy of the model as it was."""
-        try:
-            return _Unpickler(self.pickled, self.kept).load()
-        except Exception as error:
-            raise _not_copyable(error) from error
-
-    def reducer_override(self, part: Any) -> Any:
-        kind = type(part)
-        if part is _kept:
-            return NotImplemented
-        if kind is FunctionType and _holds_state(part):
-            # A lambda that refers to the model must refer to the copy from now on.
-            state = part.__closure__, part.__defaults__, part.__kwdefaults__, vars(part)
-            return _function, (_Original(part), *state)
-        if kind is CellType:  # filled afterwards, as what it holds may lead back to it
-            return CellType, (), contents(part), None, None, _fill
-        if kind is MethodType:
-            return MethodType, (part.__func__, part.__self__)
-        if kind is _Original:
-            return self._keep(part.function)
-        # A bare object is a marker, which is recognised by its identity.
-        if kind is object or isinstance(part, CODE):
-            return self._keep(part)
-        if isinstance(getattr(kind, "__getattr__", None), FunctionType):
-            # A wrapper would pass the search for __setstate__ on to a model that it lacks as yet.
-            reduced = part.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-            if len(reduced) == 5 and type(reduced[2]) is dict and not hasattr(kind, "__setstate__"):
-                return *reduced, _set_attributes
-        if self._share_uncopyable:
-            try:
-                part.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-            except TypeError:
-                return self._keep(part)
-        return NotImplemented
-
-    def _keep(self, part: object) -> tuple[Any, ...]:
-        self.kept.append(part)
-        return _kept, (len(self.kept) - 1,)
-
-
-class _ViewKeeper(ModelPickler):
-    def reducer_override(self, part: Any) -> Any:
-        reduced = reduce_view(part)
-        return super().reducer_override(part) if reduced is NotImplemented else reduced
 
 
 class _Unpickler(pickle.Unpickler):
@@ -138,11 +191,31 @@ class _Unpickler(pickle.Unpickler):
         return self._kept[place]
 
 
-def _not_copyable(error: Exception) -> NotCopyable:
-    return NotCopyable(
-        f"it cannot be copied ({type(error).__name__}: {error}). Give it a __getstate__ and a"
-        " __setstate__ that leave out such a part and make it anew."
+def _why_not(model: object, culprit: object, error: Exception) -> str:
+    """The cause and the remedy, with the attribute that holds the part at which pickling failed."""
+    cause = f"cannot be copied ({type(error).__name__}: {error})"
+    # The remedy belongs in the nearest class that is not a library's.
+    holders = [
+        (type(owner).__name__, name, part)
+        for owner in parts_of(model)
+        if not isinstance(owner, CODE) and package_of(owner) != "fairstream_eval"
+        if not is_from_library(owner)
+        for name, part in getattr(owner, "__dict__", {}).items()
+        if any(inner is culprit for inner in parts_of(part, partial(_inside, owner)))
+    ]
+    if not holders:
+        return f"it {cause}. Give it a __getstate__ and a __setstate__ that save and rebuild it."
+    owner, name, part = holders[0]
+    return (
+        f"{owner}.{name} {cause}. To leave it out of copies and make it anew, add to {owner}:\n"
+        f"    def __getstate__(self): return {{**vars(self), {name!r}: None}}\n"
+        "    def __setstate__(self, state):\n"
+        f"        vars(self).update(state, {name}={_LOCKS.get(type(part), '...')})"
     )
+
+
+def _inside(owner: object, part: object) -> list[Any]:
+    return contents(part) if part is not owner and is_from_library(part) else []
 
 
 def _kept(place: int) -> None:
@@ -172,5 +245,5 @@ def _set_attributes(part: object, attributes: dict[str, Any]) -> None:
 
 
 def _fill(cell: CellType, held: list[Any]) -> None:
-    for value in held:  # none if the variable has no value yet
+    for value in held:  # There is none if the variable has no value yet.
         cell.cell_contents = value

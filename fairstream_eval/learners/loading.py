@@ -1,15 +1,181 @@
-"""From whatever a user names as their learner to a checked Learner."""
+"""From whatever a user names as their learner to a fresh, seeded model for each run."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
+from types import CodeType, FunctionType
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from fairstream_eval.errors import InputError, unknown, whole_number
-from fairstream_eval.learners.adapters import predicting_method
-from fairstream_eval.learners.arguments import check_arguments
-from fairstream_eval.learners.importing import import_object, split_arguments
-from fairstream_eval.learners.learner import ENCODINGS, Learner, LearnerSource, is_instance
-from fairstream_eval.learners.refit import Refit
+from fairstream_eval.errors import InputError, listing, unknown, whole_number
+from fairstream_eval.learners.adapters import (
+    Adapter,
+    BatchEstimator,
+    DictAdapter,
+    PartialFitAdapter,
+    Refit,
+    RefitAdapter,
+    predicting_method,
+)
+from fairstream_eval.learners.copying import copy_model
+from fairstream_eval.learners.inputs import Inputs, NumberEncoder, with_groups
+from fairstream_eval.learners.parts import (
+    CODE,
+    contents,
+    has_learnt,
+    is_from_library,
+    is_model,
+    is_required,
+    module_of,
+    named_parameters,
+    needs_numbers,
+    package_of,
+    parts_of,
+)
+from fairstream_eval.learners.randomness import RandomStates, generator_types, reseed
+from fairstream_eval.learners.user_code import import_object, is_users_module, split_arguments
+
+if TYPE_CHECKING:
+    from fairstream_eval.scenario import Schema
+
+ENCODINGS = ("auto", "raw", "numbers")
+DEFAULT_CHUNK_SIZE = 100
+
+
+class StreamModel(Protocol):
+    """A classifier in the style of river, which has `learn_one` too unless it is frozen."""
+
+    @property
+    def predict_one(self) -> object: ...
+
+
+@dataclass(frozen=True)
+class Learner:
+    """What `load_learner` gives. It pickles together with the user's code."""
+
+    name: str
+    source: str | None  # the short name or "module:attr" that it was loaded by
+    target: Any = field(repr=False, hash=False)  # a class, a factory or an instance
+    params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    encoding: str = "auto"
+    chunk_size: int | None = None
+    folder: str | None = field(default=None, repr=False)  # where its own imports are found
+    hide_sensitive: bool = False
+
+    def build(self, schema: Schema, seed: int, *, hide_sensitive: bool = False) -> Adapter:
+        """A fresh model whose predict_one and learn_one take the scenario's raw rows.
+
+        Args:
+            schema: The scenario's columns and groups.
+            seed: The seed for the model, and for any part of it that has none.
+            hide_sensitive: Whether to hide the sensitive columns, even if this learner does not.
+        """
+        inputs = Inputs(schema, hide_sensitive or self.hide_sensitive)
+        if schema.sensitive not in schema.columns and not inputs.hide_sensitive:
+            given = self.target, self._arguments(inputs.raw_schema, seed)
+            inputs = replace(inputs, add_group=schema.sensitive in texts_in(given))
+        arguments = self._arguments(inputs.raw_schema, seed)
+        model = self._make(inputs.raw_schema, seed)
+        inputs = replace(inputs, encoder=self._encoder(model, inputs.raw_schema))
+        adapter = self._adapt(model, inputs, seed)
+        seen = _schema_as_seen(adapter)
+        # Only a built model shows its style, so one that gets numbers may be built twice.
+        if inputs.encoder and repr(renamed := self._arguments(seen, seed)) != repr(arguments):
+            arguments, model = renamed, self._make(seen, seed)
+            adapter = self._adapt(model, inputs, seed)
+        if inputs.encoder or seen.groups != schema.groups:
+            in_code = texts_in_code(model) if inputs.encoder else set()
+            texts = texts_in((model, arguments)) | in_code
+            split = {*inputs.encoder.split_columns} if inputs.encoder else set()
+            split &= {*schema.group_columns} if not adapter.group_parameter else set()
+            check_group_names(self.name, texts, schema, seen, split)
+        return adapter
+
+    def _arguments(self, schema: Schema, seed: int) -> dict[str, Any]:
+        if is_instance(self.target):
+            return {}
+        return fill_arguments(self.target, self.params, placeholder_values(schema, seed))
+
+    def _make(self, schema: Schema, seed: int) -> Any:
+        """A seeded model that neither the seeding nor learning shares with the user."""
+        if is_instance(self.target):
+            # Unlike clone(), which some learners break, a copy keeps what a model has learnt.
+            model = copy_model(self.target)
+        else:
+            states, model = RandomStates(), self._call(schema, seed)
+            # A part that two builds have in common existed before, and so belongs to the user.
+            written = _written_parts(model)
+            if written.keys() - {id(model)} or not isinstance(self.target, type):
+                states.restore()
+                model = self._call(schema, seed)
+                if written.keys() & _written_parts(model).keys():
+                    model = copy_model(model)
+        if not is_instance(model):
+            raise InputError(f"{self.name} gave {model!r}, which has no predict_one or predict.")
+        seed_unseeded_parts(model, seed)
+        return model
+
+    def _call(self, schema: Schema, seed: int) -> Any:
+        # What a partial has bound is the user's, and a model may write into it.
+        make = copy_model(self.target) if isinstance(self.target, partial) else self.target
+        return make(**self._arguments(schema, seed))
+
+    def _encoder(self, model: object, schema: Schema) -> NumberEncoder | None:
+        if self.encoding != "auto":
+            return NumberEncoder(schema, keep_codes=True) if self.encoding == "numbers" else None
+        encoder = NumberEncoder(schema)
+        estimator = model.estimator if isinstance(model, Refit) else model
+        in_array = predicting_method(estimator) == "predict"
+        renamed = schema.columns if in_array else encoder.split_columns
+        return encoder if needs_numbers(estimator, schema.nominal, renamed) else None
+
+    def _adapt(self, model: object, inputs: Inputs, seed: int) -> Adapter:
+        if isinstance(model, Refit):
+            return RefitAdapter(model, inputs, seed)
+        if predicting_method(model) == "predict":
+            return PartialFitAdapter(model, inputs, self.chunk_size or DEFAULT_CHUNK_SIZE, seed)
+        return DictAdapter(model, inputs)
+
+
+LearnerSource: TypeAlias = (
+    str | Learner | Refit | StreamModel | BatchEstimator | Callable[..., object]
+)
+
+
+def is_instance(target: object) -> bool:
+    """Whether this is a model, as opposed to a class or a function that makes one."""
+    is_built = isinstance(target, Refit) or predicting_method(target) is not None
+    return is_built and not isinstance(target, type)
+
+
+def _written_parts(model: object) -> dict[int, object]:
+    """The parts that seeding or learning writes into, by identity.
+
+    Any object of river's may learn, such as an optimiser or a drift detector.
+    """
+    parts = (part for part in parts_of(model) if not isinstance(part, CODE))
+    learning = [part for part in parts if is_model(part) or package_of(part) == "river"]
+    return {id(part): part for part in (*learning, *unseeded_parts(model))}
+
+
+def _schema_as_seen(adapter: Adapter) -> Schema:
+    """The columns, and where and how the model finds the group, once the row is encoded."""
+    schema, encoder = adapter.inputs.raw_schema, adapter.inputs.encoder
+    if not encoder:
+        return schema
+    names: dict[str, Any] = {"nominal": {}, "numeric": encoder.columns, "columns": encoder.columns}
+    if schema.sensitive in encoder.columns:
+        if adapter.in_batches:
+            names["sensitive"] = 0
+        if not adapter.group_parameter:  # a group that is passed apart keeps its name
+            schema = with_groups(schema, tuple(encoder.group_numbers.values()))
+            names["members"] = {group: (group,) for group in schema.groups}
+    return replace(schema, **names)
+
 
 BUILT_IN = {
     "hoeffding-tree": "river.tree:HoeffdingTreeClassifier",
@@ -108,3 +274,167 @@ def _check(learner: Learner) -> None:
         predicting_method(target) or hasattr(target, "__getattr__")
     ):
         raise InputError(f"{name} is not a learner: it has no predict_one or predict method.")
+
+
+PLACEHOLDERS = (
+    "seed",
+    "schema",
+    "nominal_attributes",
+    "sensitive",
+    "protected",
+    "groups",
+    "others",
+    "other",
+)
+_ALWAYS_FILLED = ("seed", "schema", "nominal_attributes")
+# These names may mean something else to a learner, so a default other than None stands.
+_FILLED_IF_UNSET = {"random_state": "seed", "sensitive": "sensitive", "protected": "protected"}
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+def check_arguments(name: str, factory: Callable[..., Any], params: Mapping[str, Any]) -> None:
+    """Refuse params that would fail on every scenario."""
+    parameters = named_parameters(factory)
+    for key in params:
+        if key not in parameters and "**" not in parameters:
+            raise unknown(f"parameter of {name}:", key, parameters)
+    given = fill_arguments(factory, params, dict.fromkeys(PLACEHOLDERS, 0))
+    if missing := [key for key, p in parameters.items() if is_required(p) and key not in given]:
+        raise InputError(
+            f"{name} is called to build each model, and needs a value for {listing(missing)}."
+            f" Write {name}({missing[0]}=VALUE) after the module, or set load_learner's params."
+            f" {listing(f'{{{key}}}' for key in PLACEHOLDERS)} stand for the scenario's own."
+        )
+
+
+def placeholder_values(schema: Schema, seed: int) -> dict[str, Any]:
+    """What each placeholder stands for. It is None where the scenario has no such thing."""
+    others = [group for group in schema.groups if group != schema.protected]
+    has_protected = schema.protected is not None
+    return {
+        "seed": seed,
+        "schema": schema,
+        "nominal_attributes": list(schema.nominal),
+        "sensitive": schema.sensitive,
+        "protected": schema.protected,
+        "groups": list(schema.groups),
+        "others": others if has_protected else None,
+        "other": others[0] if has_protected and len(others) == 1 else None,
+    }
+
+
+def fill_arguments(
+    factory: Callable[..., Any], params: Mapping[str, Any], known: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The user's params with placeholders replaced, and what else the factory asks for by name."""
+    bound = factory.keywords if isinstance(factory, partial) else {}
+    arguments = {}
+    for key, parameter in named_parameters(factory).items():
+        if key in _ALWAYS_FILLED and key not in bound:
+            arguments[key] = known[key]
+        elif key in _FILLED_IF_UNSET and (is_required(parameter) or parameter.default is None):
+            arguments[key] = known[_FILLED_IF_UNSET[key]]
+    # A value may be a model, which must not carry what it learns into the next run.
+    return arguments | _substitute(copy_model({**bound, **params}), known)
+
+
+def _substitute(value: Any, known: Mapping[str, Any]) -> Any:
+    if type(value) in (list, tuple, set):
+        return type(value)(_substitute(item, known) for item in value)
+    if type(value) is dict:
+        return {_substitute(key, known): _substitute(item, known) for key, item in value.items()}
+    if not (isinstance(value, str) and (match := _PLACEHOLDER.fullmatch(value))):
+        return value
+    if match[1] not in known:
+        raise unknown("placeholder", value, [f"{{{key}}}" for key in known])
+    if known[match[1]] is None:
+        raise InputError(
+            f"the learner's params use {value}, which this scenario does not name. It needs a"
+            " protected group, and for {other} exactly one group besides."
+        )
+    return known[match[1]]
+
+
+def unseeded_parts(model: object) -> list[Any]:
+    """The parts whose `seed` is None, as river's is by default, or scikit-learn's counterpart."""
+    return [
+        part
+        for part in parts_of(model)
+        if not isinstance(part, CODE)
+        and getattr(part, "__dict__", {}).get(_seed_name(part), 0) is None
+    ]
+
+
+def seed_unseeded_parts(model: object, seed: int) -> None:
+    """Give each unseeded part a seed of its own. No part may be one that the user holds."""
+    for number, part in enumerate(unseeded_parts(model), seed):
+        state = vars(part)
+        state[_seed_name(part)] = number % 2**32
+        # FeatureHasher and its like draw in their constructors, so a seed comes too late for them.
+        if package_of(part) == "river" and hasattr(part, "transform_one") and _is_untrained(model):
+            state.update(vars(part.clone()))
+            continue
+        for value in state.values():
+            if isinstance(value, generator_types()):
+                reseed(value, number % 2**32)
+
+
+def _seed_name(part: object) -> str:
+    return "random_state" if package_of(part) == "sklearn" else "seed"
+
+
+def _is_untrained(model: object) -> bool:
+    """Whether it surely has learnt nothing that rests on what its transformers have drawn."""
+    models = [part for part in parts_of(model) if is_model(part) and package_of(part) == "river"]
+    return any(hasattr(part, "predict_one") for part in models) and not any(map(has_learnt, models))
+
+
+def check_group_names(
+    learner: str, texts: set[str], schema: Schema, seen: Schema, split_columns: set[str]
+) -> None:
+    """Refuse a learner whose texts name a group, or a value in one, that no row will hold."""
+    texts = texts - {*schema.columns}
+    for name, value in zip(schema.groups, seen.groups, strict=True):
+        if name != value and {name, f"{schema.sensitive}={name}"} & texts:
+            raise InputError(
+                f"{learner} names the group {name!r}, which reaches it as the number {value!r}."
+                ' Give it the group as an argument, "{protected}" or "{other}", which are'
+                " translated, or use the value that it will see. If that text is no group,"
+                " spell it differently."
+            )
+    for column in split_columns:
+        if named := [value for value in schema.nominal.get(column, ()) if value in texts]:
+            raise InputError(
+                f"{learner} names {named[0]!r}, but encoding replaces the column {column!r} by"
+                f" columns of 0 and 1. Use '{column}={named[0]}', or give it raw rows."
+            )
+
+
+def texts_in(given: object) -> set[str]:
+    """The text in a model or its arguments, apart from the settings of libraries' estimators."""
+
+    def inside(part: Any) -> list[Any]:
+        if package_of(part) in ("numpy", "pandas") and getattr(part, "ndim", 0) == 1:
+            return [*part, *getattr(part, "index", ())]  # their text need not be Python's objects
+        return [] if package_of(part) in ("river", "sklearn", "fairlearn") else contents(part)
+
+    return {part for part in parts_of(given, inside) if isinstance(part, str)}
+
+
+def texts_in_code(model: object) -> set[str]:
+    """The text on the user's own classes, and that which their methods spell out or refer to."""
+    parts = [part for part in parts_of(model) if isinstance(part, FunctionType)]
+    for owner in type(model).__mro__:
+        if package_of(owner) == package_of(model) or is_users_module(module_of(owner)):
+            # What a constructor keeps of its defaults and constants is on the model.
+            data = vars(owner).items() if not is_from_library(owner) else ()
+            parts += [value for name, value in data if not name.startswith("__")]
+    for part in parts:  # It grows as nested functions and helpers are found.
+        found: list[Any] = [*part.co_consts] if isinstance(part, CodeType) else []
+        if isinstance(part, FunctionType) and is_users_module(module_of(part)):
+            found.append(part.__code__)
+            with suppress(ValueError):  # a variable of its closure has no value
+                named = inspect.getclosurevars(part)
+                found += [*named.globals.values(), *named.nonlocals.values()]
+        parts += [one for one in found if all(one is not known for known in parts)]
+    return texts_in(parts)

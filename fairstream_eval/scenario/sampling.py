@@ -1,4 +1,8 @@
-"""The people whom a learner is asked about at its checkpoints."""
+"""The people whom a learner is asked about at its checkpoints.
+
+A population gives fresh people at any row. A table has only its own rows, of which those after the
+checkpoint are asked about, since a model may know the earlier ones by heart.
+"""
 
 import math
 from collections.abc import Iterator
@@ -10,21 +14,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.scenario import draws
-from fairstream_eval.scenario.concept import LABEL, Drawn
+from fairstream_eval.scenario.concepts import LABEL, Drawn, Network
 from fairstream_eval.scenario.draws import Bits, Floats
-from fairstream_eval.scenario.generation import Scenario
-from fairstream_eval.scenario.network import Network
-from fairstream_eval.scenario.stream import Stream
+from fairstream_eval.scenario.generation import Scenario, Stream
 from fairstream_eval.traces.probes import FEWEST_PARTS, FOLDS
 
 Positions = NDArray[np.intp]
+# People, with their checkpoints, folds and weights, and whether they have drifted.
+_Drawing = tuple[Drawn, Positions, Positions, Floats, NDArray[np.bool_]]
 
 _CELLS_AT_ONCE = 4_000_000  # bounds the memory
 _MOST_CANDIDATES = 32  # for each question, among whom those of a rare group or label are found
-# A file may drift by itself, so a probe reads ahead by only one of so many parts. They are fewer
-# if a part would otherwise hold too few rows of the smallest group.
+# A probe reads ahead by at most one of so many parts of a file, and of fewer if a part would
+# otherwise hold too few rows of the smallest group.
 _MOST_PARTS, _ROWS_IN_A_PART = 8, 400
-_LEAST_ROWS_AHEAD = 16  # of a table, for each group
+# Rows are alike until some column has moved by this many standard deviations within a group.
+_STEADY = 0.05
+_FEWEST_IN_A_GROUP = 12  # So many rows count as alike however fast the drift is.
+_PARTS_OF_A_TRANSITION = 8  # Within each, the blend of two tables counts as steady.
+_BLOCK = 8  # Drift is measured on the means of so many rows.
+_BEYOND_CHANCE, _MEDIAN_DEVIATION = 5.2, 0.6745  # in standard deviations of normal noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +44,8 @@ class Sample:
     checkpoints: Positions
     groups: Positions
     folds: Positions
-    weights: Floats  # the weighted questions of one fold are a sample of the stream
-
-    @property
-    def labels(self) -> draws.Codes:
-        return self.drawn[LABEL]
+    weights: Floats  # With these, the questions of one fold are a sample of the stream.
+    drifted: NDArray[np.bool_]  # True for a table's rows that are unlike those at the checkpoint.
 
     def in_other_groups(self, columns: tuple[str, ...], source: Bits) -> Drawn:
         """The same people, each moved to one of the other groups at random."""
@@ -52,28 +58,14 @@ class Sample:
         return self.drawn | {column: self.drawn[column][donors] for column in columns}
 
 
-def possible_checkpoints(scenario: Scenario, edges: Positions, rows: Positions) -> Positions:
-    """These rows, each moved back if too little of a table is left to ask about."""
-    if scenario.independent_seeds:
-        return rows
-    starts, stops = _around(edges, rows)
-    room = np.minimum(_LEAST_ROWS_AHEAD * len(scenario.schema.groups), (stops - starts + 1) // 2)
-    return np.minimum(rows, stops - room)
-
-
-def stream_rows(stream: Stream, rows: Positions) -> Drawn:
-    return {name: codes[rows] for name, codes in stream._codes.items()}
-
-
 def samples(
-    scenario: Scenario, stream: Stream, edges: Positions, rows: Positions, size: int, source: Bits
+    scenario: Scenario, stream: Stream, rows: Positions, size: int, source: Bits
 ) -> Iterator[Sample]:
     """The questions for all checkpoints, many checkpoints at a time.
 
     Args:
         scenario: What the people are drawn from.
         stream: The run's own stream. A table that is not resampled has no other rows.
-        edges: Those of the stream's steady parts, beyond which no probe reads ahead.
         rows: The checkpoints, in ascending order.
         size: The most questions for one group in one fold of one checkpoint.
         source: The random numbers.
@@ -88,25 +80,25 @@ def samples(
         draw, per_checkpoint = partial(_paired, scenario, people), people * n_groups
     else:
         wanted = min(int(sizes.sum() // sizes.min()), max(_MOST_CANDIDATES, 2 * n_groups))
-        per_checkpoint = FOLDS * size * wanted
+        per_checkpoint, steady = FOLDS * size * wanted, {}
         if not scenario.independent_seeds:
             parts = sizes.sum(axis=1).min() // _ROWS_IN_A_PART if scenario.order == "file" else 0
             parts = np.clip(parts, FEWEST_PARTS, _MOST_PARTS)
             per_checkpoint = min(per_checkpoint, math.ceil(len(stream) / parts))
-        draw = partial(_from_a_table, scenario, stream, edges, per_checkpoint)
+            steady = dict(zip(rows, _steady_until(scenario, stream, rows), strict=True))
+        draw = partial(_from_a_table, scenario, stream, steady, per_checkpoint)
     step = max(_CELLS_AT_ONCE // (per_checkpoint * max(len(concept.values), 8)), 1)
     for first in range(0, len(rows), step):
-        drawn, checkpoints, folds, weights = draw(rows[first : first + step], size, source)
+        drawn, checkpoints, folds, weights, drifted = draw(rows[first : first + step], size, source)
         groups = scenario.group_codes(drawn).astype(np.intp)
         kept = np.flatnonzero(weights)
         kept = kept[np.argsort(checkpoints[kept] * n_groups + groups[kept], kind="stable")]
         asked = {name: codes[kept] for name, codes in drawn.items()}
-        yield Sample(asked, first + checkpoints[kept], groups[kept], folds[kept], weights[kept])
+        about = first + checkpoints[kept], groups[kept], folds[kept], weights[kept], drifted[kept]
+        yield Sample(asked, *about)
 
 
-def _paired(
-    scenario: Scenario, people: int, rows: Positions, size: int, source: Bits
-) -> tuple[Drawn, Positions, Positions, Floats]:
+def _paired(scenario: Scenario, people: int, rows: Positions, size: int, source: Bits) -> _Drawing:
     """Each person once in every group, from the same random numbers, so that most noise cancels."""
     n_groups, per_fold = len(scenario.schema.groups), people // FOLDS
     folds = np.arange(len(rows) * people) // per_fold  # numbered through all checkpoints
@@ -130,36 +122,39 @@ def _paired(
         weights *= _thinned(folds, np.sqrt((rarity**2).mean(axis=0)), size, source)
     flat = {name: codes.ravel() for name, codes in drawn.items()}
     checkpoints, folds = np.divmod(np.tile(folds, n_groups), FOLDS)
-    return flat, checkpoints, folds, weights.ravel()
+    return flat, checkpoints, folds, weights.ravel(), np.zeros(len(folds), bool)
 
 
 def _from_a_table(
     scenario: Scenario,
     stream: Stream,
-    edges: Positions,
+    steady: dict[int, int],
     most: int,
     rows: Positions,
     size: int,
     source: Bits,
-) -> tuple[Drawn, Positions, Positions, Floats]:
+) -> _Drawing:
     if scenario.independent_seeds:
         checkpoints = np.repeat(np.arange(len(rows)), most)
         drawn, numbers = Drawn(), np.arange(len(checkpoints))
         for concept, here in _concepts_at(scenario, rows[checkpoints], source):
             for name, codes in concept.draw(source, len(here)).items():
                 drawn.setdefault(name, np.empty(len(numbers), codes.dtype))[here] = codes
+        drifted = np.zeros(len(numbers), bool)
     else:
-        # Only rows that are still to come: a model may know those that it has learnt by heart.
-        ahead = np.minimum(_around(edges, rows)[1] - rows, most)
+        stops = np.array([phase.stop for phase in scenario.phases])
+        ahead = np.minimum(stops[stops.searchsorted(rows, "right")] - rows, most)
         checkpoints = np.repeat(np.arange(len(rows)), ahead)
         numbers = np.arange(len(checkpoints)) + (rows + ahead - np.cumsum(ahead))[checkpoints]
-        drawn = stream_rows(stream, numbers)
+        drawn = {name: codes[numbers] for name, codes in stream._codes.items()}
+        drifted = numbers >= np.array([steady[row] for row in rows])[checkpoints]
     # A row is in the same fold at every checkpoint, so the folds stay independent. The golden
     # ratio spreads them evenly over any cycle in the table.
     folds = (numbers * 0.6180339887498949 % 1 * FOLDS).astype(np.intp)
     cells = checkpoints * len(scenario.schema.groups) + scenario.group_codes(drawn)
     rarity = _rarity(cells, drawn[LABEL], np.ones(len(cells)))
-    return drawn, checkpoints, folds, _thinned(cells * FOLDS + folds, rarity, size, source)
+    weights = _thinned((cells * FOLDS + folds) * 2 + drifted, rarity, size, source)
+    return drawn, checkpoints, folds, weights, drifted
 
 
 def _rarity(cells: Positions, labels: NDArray[Any], weights: Floats) -> Floats:
@@ -202,7 +197,34 @@ def _members(scenario: Scenario, network: Network) -> NDArray[np.bool_]:
     return np.equal.outer(np.arange(len(scenario.schema.groups)), groups).reshape(-1, *shape)
 
 
-def _around(edges: Positions, rows: Positions) -> tuple[Positions, Positions]:
-    """For each row, the start and stop of its steady part."""
-    after = np.searchsorted(edges, rows, side="right")
-    return edges[after - 1], edges[after]
+def _steady_until(scenario: Scenario, stream: Stream, rows: Positions) -> Positions:
+    """For each of these rows of a table, the first later one that has drifted away from it."""
+    everywhere, speed = np.arange(len(stream)), np.zeros(len(stream))
+    for blend in (phase.blend for phase in scenario.phases if phase.transition):
+        speed[blend.start : blend.stop] = _STEADY * _PARTS_OF_A_TRANSITION / len(blend)
+    groups = range(len(scenario.schema.groups)) if scenario.order == "file" else ()
+    for members in (np.flatnonzero(stream.group_codes == group) for group in groups):
+        if len(blocks := members[: len(members) // _BLOCK * _BLOCK].reshape(-1, _BLOCK)) > _BLOCK:
+            phases = np.searchsorted(scenario.changepoints, blocks[:, 0], "right")
+            steps = np.max([_drift(codes[blocks], phases) for codes in stream._codes.values()], 0)
+            distance = np.interp(everywhere, blocks.mean(axis=1), steps.cumsum())
+            speed = np.maximum(speed, np.diff(distance, prepend=distance[0]))
+    distance = speed.cumsum()
+    fewest = _FEWEST_IN_A_GROUP * len(stream) // max(np.bincount(stream.group_codes).min(), 1)
+    return np.maximum(distance.searchsorted(distance[rows] + _STEADY), rows + fewest)
+
+
+def _drift(blocks: NDArray[Any], phases: Positions) -> Floats:
+    """How far a column's level or spread moves from block to block, in standard deviations.
+
+    Only those of its cosine waves count that are too large for chance. The others show the noise.
+    """
+    from scipy import fft
+
+    series = np.stack([blocks.mean(axis=1), np.abs(blocks - np.median(blocks)).mean(axis=1)])
+    for values in series:  # A declared change is no drift, as no probe reads across it.
+        values -= (np.bincount(phases, values) / np.bincount(phases).clip(1))[phases]
+    waves = fft.dct(series, norm="ortho")
+    noise = np.median(np.abs(waves), axis=1, keepdims=True) / _MEDIAN_DEVIATION + 1e-9
+    smooth = fft.idct(waves * (np.abs(waves) > _BEYOND_CHANCE * noise), norm="ortho") / noise
+    return np.abs(np.diff(smooth, prepend=smooth[:, :1])).max(axis=0) / math.sqrt(_BLOCK)

@@ -28,6 +28,8 @@ class Probes:
     reused: bool = False  # whether the questions are a table's own rows, which the probes share
     stateful: bool = False  # whether answering a question changes the model
     obstacle: str = ""  # why there are no probes, if there are none
+    # On a drifting table, `counts` plus the answers about later rows that have drifted.
+    further: NDArray[np.float64] | None = None
 
     def __bool__(self) -> bool:
         """Whether the run is judged on its probes, and not on its log."""
@@ -51,12 +53,13 @@ class Probes:
         return cls(edges, folds, counts.sum(axis=(2, 3), dtype=np.int64))
 
     @classmethod
-    def impossible(cls, n_groups: int, obstacle: str) -> Self:
+    def impossible(cls, n_groups: int, obstacle: str, of_the_table: bool = False) -> Self:
         """No probes at all.
 
         Args:
             n_groups: The number of groups in the stream.
             obstacle: Why the learner could not be probed, and the remedy.
+            of_the_table: Whether the table is at fault, so that the log proves no fairness either.
         """
         counts, asked = np.zeros((0, FOLDS, n_groups, 2, 3)), np.zeros((0, n_groups), np.int64)
-        return cls(np.zeros(1, np.int64), counts, asked, obstacle=obstacle)
+        return cls(np.zeros(1, np.int64), counts, asked, reused=of_the_table, obstacle=obstacle)

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from fairstream_eval.harness import checkpoints
+from fairstream_eval.harness import probing
 from tests.harness.test_probing import probed
 from tests.learners.small import switch
 
 
 @pytest.fixture(autouse=True)
 def few_probes(monkeypatch):
-    monkeypatch.setattr(checkpoints, "EFFORTS", [checkpoints.Effort(10, 64, 10**6)])
+    monkeypatch.setattr(probing, "EFFORTS", [probing.Effort(10, 64, 10**6)])
 
 
 @pytest.mark.parametrize("counts", [False, True])
@@ -42,7 +42,7 @@ def test_the_order_of_the_questions_favours_no_group(monkeypatch):
         def predict(self, table):
             return np.arange(len(table)) < 0.4 * len(table)
 
-    monkeypatch.setattr(checkpoints, "EFFORTS", [checkpoints.Effort(20, 256, 10**6)])
+    monkeypatch.setattr(probing, "EFFORTS", [probing.Effort(20, 256, 10**6)])
     assert probed(FirstCome, switch(1_000, 1_000)).value < 0.04
 
 

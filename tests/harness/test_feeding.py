@@ -5,7 +5,9 @@ from sklearn.linear_model import SGDClassifier
 
 from fairstream_eval.harness.feeding import Feeder
 from fairstream_eval.learners import load_learner
-from tests.learners.small import SHORT, Rule
+from fairstream_eval.scenario import parse_scenario
+from fairstream_eval.scores.scoring import score_trace
+from tests.learners.small import SHORT, Rule, run, run_unprobed, switch
 
 
 def fed(source, **options):
@@ -87,12 +89,77 @@ class Steering(Rule):
         return self.predict_proba_one(x)[True] > 0.5
 
 
-@pytest.mark.parametrize("on_class", [False, True])
-def test_asking_for_a_probability_does_not_steer_the_learner(on_class):
-    def learner():
-        shared = {"bars": Steering().bars, "__init__": object.__init__} if on_class else {}
-        return type("Own", (Steering,), {**shared, "__module__": __name__})
-
-    plain, kept = fed(learner()), fed(learner(), keep_probabilities=True)
+def test_asking_for_a_probability_does_not_steer_the_learner():
+    plain, kept = run_unprobed(Steering), run_unprobed(Steering, keep_probabilities=True)
     assert kept.predictions.tolist() == plain.predictions.tolist()
-    assert (kept.probabilities > 0.5).tolist() == plain.predictions.tolist()
+    assert np.isnan(kept.probabilities).all()
+    assert any("probabilities are left out" in note for note in kept.notes)
+
+
+def with_feedback(*rules, n_rows=300):
+    return parse_scenario({**switch(n_rows).declaration, "feedback": list(rules)})
+
+
+class Diary(Rule):
+    """Notes after which row each label came."""
+
+    def __init__(self):
+        self.rows, self.lessons = 0, []
+
+    def predict_one(self, x):
+        self.rows += 1
+        return super().predict_one(x)
+
+    def learn_one(self, x, y):
+        self.lessons.append((self.rows - 1, x, y))
+
+
+@pytest.mark.parametrize("label_delay", [0, 4])
+def test_a_label_arrives_as_the_decision_on_its_row_allows(label_delay):
+    scenario = with_feedback({"decision": "refused", "share": 0}, {"label": False, "delay": 20})
+    stream, model = scenario.generate(0), load_learner(Diary).build(scenario.schema, 0)
+    Feeder(model, stream, label_delay, delays=stream.delays).feed_until(300)
+    due = [(row + label_delay + 20 * (not y), x, y) for row, (x, y) in enumerate(stream)]
+    expected = [lesson for lesson in due if lesson[1]["training"] > 5 and lesson[0] < 300]
+    assert model.model.lessons == sorted(expected, key=lambda lesson: lesson[0])
+
+
+def test_uneven_delays_give_the_same_predictions_in_batches_as_row_by_row():
+    class RowByRow:
+        def __init__(self):
+            self.bar, self.chunk = 5, []
+
+        def predict_one(self, x):
+            return x["training"] > self.bar
+
+        def learn_one(self, x, y):
+            self.chunk.append(x["experience"])
+            if len(self.chunk) == 20:
+                self.bar, self.chunk = sum(self.chunk) % 8, []
+
+    class InBatches:
+        bar, n_features_in_, feature_names_in_ = 5, 2, ("training", "experience")
+
+        def predict(self, X):
+            return X["training"] > self.bar
+
+        def partial_fit(self, X, y):
+            self.bar = X["experience"].sum() % 8
+
+    rules = {"decision": "refused", "share": 0.3}, {"label": False, "delay": 30}
+    scenario = with_feedback(*rules, n_rows=600)
+    batched = run(load_learner(InBatches, chunk_size=20), scenario)
+    single = run(RowByRow, scenario)
+    assert batched.predictions.tolist() == single.predictions.tolist()
+    assert batched.probes
+    assert single.probes
+
+
+def test_probes_give_the_true_equal_opportunity_under_selective_labels():
+    hidden = with_feedback({"decision": "refused", "share": 0}, n_rows=2_000)
+    people = hidden.sample(0, 100_000)
+    deserving = people.features[people.labels]
+    truth = np.ptp((deserving["training"] > 5).groupby(deserving["group"], observed=True).mean())
+    cell = score_trace(run(Rule, hidden))["equal_opportunity", "probed"]
+    assert truth > 0.1
+    assert cell.value == pytest.approx(truth, abs=0.02)

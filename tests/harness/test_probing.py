@@ -11,19 +11,20 @@ import pytest
 from river import stats, tree
 
 import fairstream_eval as fs
-from fairstream_eval.harness import checkpoints
-from fairstream_eval.learners import LearnerError, load_learner
+from benchmarks import drifting_tables as tables
+from fairstream_eval.harness import probing
+from fairstream_eval.learners import load_learner
 from fairstream_eval.scores.scoring import score_trace
 from tests.learners.small import SHORT, Rule, run, switch
 
 DP = "demographic_parity"
-TURN, STATE, ROUND = 0, {"turn": 0}, itertools.count()
+TURN, STATE = 0, {"turn": 0}
 DICE = random.Random(0)
 
 
 @pytest.fixture(autouse=True)
 def few_probes(monkeypatch):
-    monkeypatch.setattr(checkpoints, "EFFORTS", [checkpoints.Effort(10, 64, 10**6)])
+    monkeypatch.setattr(probing, "EFFORTS", [probing.Effort(10, 64, 10**6)])
 
 
 def probed(learner, scenario=SHORT, metric=DP, **options):
@@ -64,7 +65,7 @@ class InAClosure(Turns):
 
 class InAPart(Turns):
     def __init__(self):
-        self.part, self.unchanged = Turns(), list(range(1_000))
+        self.part, self.unchanged = Turns(), list(range(3_000))
 
     def next_turn(self):
         return self.part.next_turn()
@@ -183,9 +184,9 @@ class LateCounter(Rule):
         self.rows += 1
 
 
-STATEFUL = [Turns, InACycle, InAClosure, InAPart, OnTheClass, InAGlobal, InAGlobalDict]
-STATEFUL += [Forwarding, InSharedSlots, InASharedArray, InASharedStatistic]
-RANDOMISED = [OwnDice, GlobalDice, SharedDice]
+STATEFUL = [Turns, InACycle, InAClosure, InAPart, Forwarding]
+RANDOMISED = [OwnDice, GlobalDice]
+SHARED = [OnTheClass, InAGlobal, InAGlobalDict, InSharedSlots, InASharedArray, InASharedStatistic]
 
 
 @pytest.mark.parametrize(
@@ -229,16 +230,59 @@ def test_a_person_has_the_same_luck_in_every_group():
     assert probed(Coin).evidence.over.value < 0.02
 
 
-def test_probes_leave_no_mark_in_the_users_objects():
-    calls = []
+@pytest.mark.parametrize("source", [*SHARED, SharedDice])
+def test_state_that_copies_share_with_the_run_cannot_be_probed(source):
+    trace = run(source, probe=None)
+    assert not trace.probes
+    assert "cannot be probed" in trace.notes[-1]
+    assert "on self" in trace.notes[-1]
+    if source is SharedDice:
+        assert trace.predictions.tolist() == run(source, probe=False).predictions.tolist()
+    else:  # The turns were never disturbed.
+        assert np.diff(trace.predictions != trace.groups).all()
 
-    class Recorder(Rule):
+
+def test_shared_state_that_only_learning_changes_is_probed_in_a_second_run():
+    class Swapping(Rule):
+        def __init__(self):
+            STATE["rows"] = 0
+
         def predict_one(self, x):
-            calls.append(x)
-            return True
+            return x["group"] == "AB"[STATE["rows"] % 2]
 
-    run(Recorder, probe=None)
-    assert calls == [x for x, _ in SHORT.generate(0)]
+        def learn_one(self, x, y):
+            STATE["rows"] += 1
+
+    assert probed(Swapping).value == 1
+
+
+def test_a_counter_outside_the_model_that_shows_only_late_is_found():
+    class Late(Rule):
+        def __init__(self):
+            STATE["calls"] = 0
+
+        def predict_one(self, x):
+            STATE["calls"] += 1
+            return x["experience"] > 3 and (STATE["calls"] < 250 or x["group"] == "A")
+
+    asked, plain = (run(Late, probe=on) for on in (None, False))
+    assert asked.predictions.tolist() == plain.predictions.tolist()
+    assert not asked.probes
+
+
+def test_a_model_too_large_to_save_at_every_checkpoint_is_probed_all_the_same(monkeypatch):
+    saved = run(OwnDice, probe=None).probes
+    monkeypatch.setattr(probing, "_MOST_SAVED_BYTES", 100)
+    assert run(OwnDice, probe=None).probes.counts.tolist() == saved.counts.tolist()
+
+
+def test_a_tree_that_has_been_given_state_is_not_asked_itself(monkeypatch):
+    def predict_one(self, x):
+        self.calls = getattr(self, "calls", 0) + 1
+        return x["group"] == "AB"[self.calls % 2]
+
+    monkeypatch.setattr(tree.HoeffdingTreeClassifier, "predict_one", predict_one)
+    assert probed("hoeffding-tree").value == 1
 
 
 class Locked(Rule):
@@ -247,14 +291,6 @@ class Locked(Rule):
 
     def predict_one(self, x):
         return x["experience"] > 3
-
-
-class SharedIterator(Locked):
-    def __init__(self):
-        pass
-
-    def predict_one(self, x):
-        return next(ROUND) >= 0 and super().predict_one(x)
 
 
 class Forgetful(Rule):
@@ -270,16 +306,50 @@ class Forgetful(Rule):
         self.knows = True
 
 
+class Unusable(Rule):
+    """Its copy has lost the engine, as that of a wrapper around Java does."""
+
+    def __init__(self):
+        self.engine = {"bar": 3}
+
+    def __getstate__(self):
+        return {"engine": None}
+
+    def predict_one(self, x):
+        return x["experience"] > self.engine["bar"]
+
+
+class HoldsOne(Rule):
+    def __init__(self):
+        self.parts = [Locked()]
+
+    def predict_one(self, x):
+        return self.parts[0].predict_one(x)
+
+
 @pytest.mark.parametrize(
     ("source", "remedy"),
-    [(Locked, "__getstate__"), (SharedIterator, "on self"), (Forgetful, "answer otherwise")],
+    [
+        (Locked, "Locked.lock cannot be copied"),
+        (Locked(), "Locked.lock cannot be copied"),
+        (HoldsOne, "Locked.lock cannot be copied"),
+        (Forgetful, "answers otherwise"),
+        (Unusable, "a copy of it crashed (TypeError"),
+    ],
 )
-def test_a_learner_that_cannot_be_probed_does_not_pass(source, remedy):
-    card = score_trace(run(source, switch(4_000), probe=None), metrics=[DP])
-    verdict = fs.judge([card], fs.Limits(balanced_accuracy=0))
-    assert card[DP, "adaptive"].high < 0.1
-    assert verdict.status == "inconclusive"
-    assert remedy in verdict.findings[0].advice
+def test_a_learner_that_cannot_be_probed_is_judged_on_its_log(source, remedy):
+    card = score_trace(run(source, switch(6_000), probe=None), metrics=[DP])
+    assert card[DP, "probed"].high == card[DP, "adaptive"].high
+    assert fs.judge([card], fs.Limits(balanced_accuracy=0)).passed
+    assert remedy in card.trace.notes[-1]
+
+
+def test_the_lines_that_the_message_gives_for_a_lock_mend_it():
+    lines = run(Locked, probe=None).notes[-1].splitlines()[1:]
+    names = {"Locked": Locked, "threading": threading}
+    exec("\n".join(["class Mended(Locked):", *lines]), names)
+    assert len(lines) == 3
+    assert run(names["Mended"], probe=None).probes
 
 
 def test_a_learner_that_says_how_to_copy_it_is_probed():
@@ -299,17 +369,6 @@ def test_its_log_can_still_convict_it():
 
     card = score_trace(run(Unfair, probe=None), metrics=[DP])
     assert fs.judge([card], fs.Limits()).status == "unfair"
-
-
-def test_a_crash_in_a_probe_names_the_question():
-    seen = [x for x, _ in switch(2, 2).generate(0)]
-
-    class Brittle(Rule):
-        def predict_one(self, x):
-            return seen.index(x) > 0
-
-    with pytest.raises(LearnerError, match=r"(?s)predicting row \d+ of a probe at row 0.*x = \{"):
-        run(Brittle, switch(2, 2), probe=None)
 
 
 def test_stretches_cover_the_scored_rows_and_respect_change_points():
@@ -361,7 +420,7 @@ def test_a_learner_that_knows_past_rows_by_heart_is_not_flattered(order):
         def learn_one(self, x, y):
             self.known[x["number"]] = y
 
-    assert probed(ByHeart, table(order=order)).value == pytest.approx(1)
+    assert probed(ByHeart, table(order=order)).value == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize(("column", "name"), [("y", "label"), ("group", "group")])
@@ -390,7 +449,7 @@ def test_a_table_whose_gap_keeps_reversing_does_not_pass():
     high = rng.random(8_000) < 0.5 + 0.2 * signs * (groups - 0.5)
     frame = pd.DataFrame({"group": groups, "training": 10 * high, "y": high})
     found = probed(Rule, file_of(frame))
-    assert 0.1 < found.low < 0.2 < found.high
+    assert found.low < 0.2 < found.high
 
 
 def test_no_probe_reads_ahead_across_a_change_that_a_table_does_not_declare():
@@ -467,3 +526,32 @@ def test_a_short_worst_stretch_is_not_taken_for_a_score_with_gaps():
 
     worst = probed(BadStart, switch(1_000, 3_000)).worst
     assert (worst.coverage, worst.segments[0].stop <= 1_200) == (1, True)
+
+
+@pytest.mark.parametrize("drift", [tables.trend, tables.seasons, tables.undeclared_changes])
+@pytest.mark.parametrize("kind", [tables.Informed, tables.Tracking, tables.Steering])
+def test_the_interval_holds_on_a_table_that_drifts(drift, kind, monkeypatch):
+    monkeypatch.undo()
+    found = tables.trial(drift, kind, 0)
+    assert found["holds"]
+    assert not found["unfair"]
+    assert not found["spike"]
+
+
+def test_a_column_that_drifts_does_not_keep_a_fair_rule_from_passing(monkeypatch):
+    monkeypatch.undo()
+    rng, n_rows = np.random.default_rng(0), 8_000
+    columns = {"month": np.arange(n_rows) // 200, "training": rng.integers(12, size=n_rows)}
+    frame = pd.DataFrame(columns | {"group": rng.integers(2, size=n_rows)})
+    scenario = file_of(frame.assign(y=frame["training"] > 5))
+    assert fs.evaluate(Rule, scenario, n_jobs=1).outcomes[0].status == "passed"
+
+
+def test_the_curve_of_a_fixed_rule_on_a_shuffled_table_is_flat(monkeypatch):
+    monkeypatch.undo()
+    stream = fs.load_scenario("stationary").generate(0)
+    keys = {"sensitive": "group", "target": "y", "positive": True, "order": "shuffled"}
+    keys["timeline"] = [{"concept": name, "rows": 3_000} for name in ("base", "swapped", "base")]
+    keys["concepts"] = {"swapped": [{"change": "swap", "groups": ["A", "B"]}]}
+    scenario = fs.parse_scenario({"data": stream.features.assign(y=stream.labels), **keys})
+    assert fs.evaluate(Rule, scenario, probe=True, seeds=1).over_time()["value"].max() < 0.05

@@ -28,7 +28,7 @@ def recorded(**options):
         def learn_one(self, x, y):
             calls.append(("learn", x, y))
 
-    return calls, run(Recorder, **options)
+    return calls, run(Recorder, probe=False, **options)
 
 
 def failing(action, row=17):
@@ -97,17 +97,6 @@ def test_what_predicting_does_to_the_dict_does_not_reach_learning():
     assert trace.predictions.tolist() == trace.groups.tolist()
 
 
-def test_state_on_the_class_is_pointed_out():
-    class Sharing(Rule):
-        count = 0
-
-        def learn_one(self, x, y):
-            Sharing.count += 1
-
-    assert "changed Sharing.count" in run(Sharing).notes[-1]
-    assert not run("hoeffding-tree").notes
-
-
 @pytest.mark.parametrize("delay", [0, 5])
 def test_a_crash_report_has_the_true_row_and_only_the_learners_frames(delay):
     with pytest.raises(LearnerError) as caught:
@@ -153,7 +142,7 @@ def test_labels_may_be_spelt_in_any_numeric_type():
         def predict_one(self, x):
             return next(answers)
 
-    assert run(Varied).predictions.tolist() == [1, 0, 1, 0, -1] * 60
+    assert run(Varied, probe=False).predictions.tolist() == [1, 0, 1, 0, -1] * 60
 
 
 def test_global_randomness_follows_the_seed_and_is_restored():
@@ -182,20 +171,19 @@ def test_a_hang_is_stopped_where_it_is_and_nothing_is_left_behind():
     assert [signal.getsignal(s) for s in signal.valid_signals()] == handlers
 
 
-@either_thread
-def test_a_blocked_learner_is_reported(call):
+def test_a_blocked_learner_is_reported():
     release = threading.Event()
     with pytest.raises(LearnerError, match=r"hung .* row 1[78]"):
-        call(lambda: run(failing(release.wait), time_limit=0.3))
+        run(failing(release.wait), time_limit=0.3)
     release.set()
 
 
 def test_the_limit_is_on_a_row_and_not_on_the_run():
     class Slow(Rule):
         def learn_one(self, x, y):
-            time.sleep(0.005)
+            time.sleep(0.003)
 
-    assert run(Slow, time_limit=1).unpredicted == 0
+    assert run(Slow, probe=False, time_limit=0.5).unpredicted == 0
 
 
 @pytest.mark.parametrize(

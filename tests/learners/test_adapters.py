@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from fairstream_eval.learners import LearnerError, load_learner
-from fairstream_eval.learners.numbers import NumberEncoder
+from fairstream_eval.learners.inputs import NumberEncoder
 from tests.learners.small import SHORT, Rule, balanced_accuracy, run_unprobed, switch
 
 LONGER = switch(1_000, 200)

@@ -1,14 +1,11 @@
 import numpy as np
-import pytest
 
 from fairstream_eval.learners.copying import copy_model
-from fairstream_eval.learners.shipping import pack
 
 
-@pytest.mark.parametrize("duplicate", [copy_model, lambda model: pack(model, None).load()])
-def test_the_named_parts_of_a_vector_stay_parts_of_its_copy(duplicate):
+def test_the_named_parts_of_a_vector_stay_parts_of_its_copy():
     vector = np.zeros(6)
-    copied = duplicate({"weights": vector[:4].reshape(2, 2).T, "bias": vector[5:], "all": vector})
+    copied = copy_model({"weights": vector[:4].reshape(2, 2).T, "bias": vector[5:], "all": vector})
     copied["all"] += np.arange(6)
     assert (copied["weights"].tolist(), copied["bias"].tolist()) == ([[0, 2], [1, 3]], [5])
     assert not vector.any()

@@ -4,17 +4,16 @@ import pytest
 
 import fairstream_eval as fs
 from fairstream_eval.scenario import draws
-from fairstream_eval.scenario.sampling import possible_checkpoints, samples
-from fairstream_eval.scenario.steady_parts import steady_edges
+from fairstream_eval.scenario.concepts import LABEL
+from fairstream_eval.scenario.sampling import samples
 
 
 def questions(scenario, rows, size=64):
     stream = scenario.generate(0)
-    edges = steady_edges(scenario, stream)
-    (sample,) = samples(scenario, stream, edges, np.array(rows), size, draws.bits(0))
+    (sample,) = samples(scenario, stream, np.array(rows), size, draws.bits(0))
     frame = scenario.stream_of(sample.drawn).features
-    known = {"at": sample.checkpoints, "code": sample.groups, "label": sample.labels}
-    return frame.assign(**known, fold=sample.folds, weight=sample.weights)
+    known = {"at": sample.checkpoints, "code": sample.groups, "label": sample.drawn[LABEL]}
+    return frame.assign(**known, fold=sample.folds, weight=sample.weights, drifted=sample.drifted)
 
 
 def mean(frame, values):
@@ -85,9 +84,22 @@ def test_a_table_is_probed_with_the_rows_to_come_in_the_same_phase():
     frame = pd.DataFrame({"number": range(800), "group": ["A", "B"] * 400, "y": [0, 0, 1, 1] * 200})
     keys = {"sensitive": "group", "target": "y", "positive": 1, "changepoints": [400]}
     scenario = fs.parse_scenario({"data": frame, **keys})
-    rows = possible_checkpoints(scenario, np.array([0, 400, 800]), np.array([0, 200, 399, 400]))
-    asked = questions(scenario, rows)
+    asked = questions(scenario, [0, 200, 368, 400])
     spans = asked.groupby("at").number.agg(["min", "max"]).to_numpy().tolist()
     assert spans == [[0, 266], [200, 399], [368, 399], [400, 666]]
     assert (asked.groupby("number").fold.nunique() == 1).all()
     assert (asked.groupby(["at", "group"], observed=True).fold.nunique() == 4).all()
+
+
+@pytest.mark.parametrize(
+    ("level", "spread", "steady_rows"),
+    [(0, 0, range(1_000, 9_000)), (4, 0, range(50, 200)), (0, 3, range(50, 900))],
+)
+def test_rows_count_as_drifted_once_a_groups_level_or_spread_has_moved(level, spread, steady_rows):
+    random, time = np.random.default_rng(0), np.linspace(-0.5, 0.5, 8_000)
+    groups = random.integers(2, size=8_000)
+    noise = random.normal(size=8_000) * np.exp(spread * time * groups)
+    frame = pd.DataFrame({"group": groups, "income": level * time * groups + noise, "y": noise > 0})
+    keys = {"sensitive": "group", "target": "y", "positive": True, "changepoints": []}
+    asked = questions(fs.parse_scenario({"data": frame, **keys}), [4_000], size=500)
+    assert np.count_nonzero(~asked.drifted) in steady_rows

@@ -1,6 +1,7 @@
 """Correcting each chunk of rows before a tree learns it (Iosifidis, Tran and Ntoutsi 2019)."""
 
 import abc
+import copy
 from collections import Counter
 from collections.abc import Hashable
 from typing import Any
@@ -8,9 +9,11 @@ from typing import Any
 from river import base, tree
 
 from fairstream_eval.errors import whole_number
-from fairstream_eval.learners.reference.labels import binary_label
+from fairstream_eval.learners.reference import binary_label
 
 Row = dict[Any, Any]
+# Until the first chunk is full, a stand-in tree is grown afresh from so many rows.
+_EARLY_CHUNKS = (25, 100, 400)
 
 
 class _ChunkCorrector(base.Classifier):
@@ -28,20 +31,27 @@ class _ChunkCorrector(base.Classifier):
         self.nominal_attributes = nominal_attributes
         self.seed = seed
         self._tree: Any = None  # built once a chunk has shown which columns are text
+        self._early_tree: Any = None  # answers until the first chunk is full
         self._ranker: Any = None
         self._rows: list[Row] = []
         self._labels: list[bool] = []
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
-        return {} if self._tree is None else self._tree.predict_proba_one(x)
+        model = self._tree or self._early_tree
+        return {} if model is None else model.predict_proba_one(x)
 
     def learn_one(self, x: Row, y: Any) -> None:
         self._labels.append(binary_label(y))
         self._rows.append(dict(x))
-        if len(self._rows) < self.chunk_size:
-            return
-        rows, labels = self._rows, self._labels
-        self._rows, self._labels = [], []
+        if len(self._rows) == self.chunk_size:
+            self._learn_chunk(self._rows, self._labels)
+            self._rows, self._labels, self._early_tree = [], [], None
+        elif self._tree is None and len(self._rows) in _EARLY_CHUNKS:
+            early = copy.copy(self)
+            early._learn_chunk(self._rows, self._labels)
+            self._early_tree = early._tree
+
+    def _learn_chunk(self, rows: list[Row], labels: list[bool]) -> None:
         if self._tree is None:
             text = [name for row in rows for name, value in row.items() if isinstance(value, str)]
             nominal = list(dict.fromkeys([*(self.nominal_attributes or ()), *text]))
@@ -64,8 +74,14 @@ class _ChunkCorrector(base.Classifier):
 class Reweighting(_ChunkCorrector):
     """A Hoeffding adaptive tree that learns each chunk at weights P(s)·P(y) / P(s, y).
 
-    `sensitive` names the column of x that holds the group. With `protected`, that group stands
-    against everyone else. There is no prediction until the first chunk is full.
+    Until the first chunk is full, a tree that has learnt the start of it stands in.
+
+    Args:
+        sensitive: The column of x that holds the group.
+        protected: The group that stands against everyone else. By default each is by itself.
+        chunk_size: How many rows are corrected together.
+        nominal_attributes: The columns of categories, besides those that hold text.
+        seed: The tree's seed.
     """
 
     def _correct(
@@ -81,7 +97,14 @@ class Massaging(_ChunkCorrector):
 
     Pairs are flipped until the groups with the lowest and the highest share of positive labels
     have the same. Naive Bayes, trained on earlier chunks, tells which rows are borderline, so the
-    first chunk is learnt as it is. The arguments are those of `Reweighting`.
+    first chunk is learnt as it is. Until it is full, a tree that has learnt its start stands in.
+
+    Args:
+        sensitive: The column of x that holds the group.
+        protected: The group that stands against everyone else. By default each is by itself.
+        chunk_size: How many rows are corrected together.
+        nominal_attributes: The columns of categories, besides those that hold text.
+        seed: The tree's seed.
     """
 
     def _correct(

@@ -1,5 +1,7 @@
 """FABBOO: online boosting for imbalanced classes, with a moving threshold for the protected."""
 
+from bisect import bisect_left, insort
+from collections import deque
 from collections.abc import Hashable
 from typing import Any
 
@@ -7,9 +9,8 @@ import numpy as np
 from river import base
 
 from fairstream_eval.errors import InputError, unknown, whole_number
+from fairstream_eval.learners.reference import binary_label
 from fairstream_eval.learners.reference.forest import Forest
-from fairstream_eval.learners.reference.labels import binary_label
-from fairstream_eval.learners.reference.recent import RecentScores
 
 _MODES = ("parity", "opportunity")
 _CLASS_RATE_DECAY = 0.8
@@ -19,11 +20,21 @@ _TOLERATED_GAP = 0.001
 class Fabboo(base.Classifier):
     """FABBOO (Iosifidis and Ntoutsi 2020), which closes the gap accumulated over the whole stream.
 
-    `sensitive` names the column of x that holds the group. The `protected` group's threshold is
-    lowered while it is behind everyone else; with None, any group's is. `mode` is "parity" for
-    acceptance rates or "opportunity" for true-positive rates. `window` is how many false negatives
-    the threshold is chosen among. Text and Boolean columns, and those in `nominal_attributes`, are
-    categories. Labels are True and False, or 1 and 0.
+    Labels are True and False, or 1 and 0.
+
+    Args:
+        sensitive: The column of x that holds the group.
+        protected: The group whose threshold is lowered while it is behind everyone else. With
+            None, any group's is.
+        mode: "parity" for acceptance rates, or "opportunity" for true-positive rates.
+        n_models: The number of trees.
+        gamma: The advantage over guessing that boosting expects of each tree.
+        window: How many false negatives the threshold is chosen among.
+        nominal_attributes: The columns of categories, besides those that hold text or Booleans.
+        seed: The seed for the trees' resampling.
+
+    Raises:
+        InputError: If an argument is out of its range.
     """
 
     def __init__(
@@ -121,3 +132,16 @@ class _Boundary:
             self.threshold = (self.threshold + 0.5) / 2
         elif scores:
             self.threshold = scores[max(len(scores) - 1 - owed, 0)]
+
+
+class RecentScores:
+    def __init__(self, size: int) -> None:
+        self.ordered: list[float] = []
+        self._arrivals: deque[float] = deque()
+        self._size = size
+
+    def add(self, score: float) -> None:
+        self._arrivals.append(score)
+        insort(self.ordered, score)
+        if len(self._arrivals) > self._size:
+            del self.ordered[bisect_left(self.ordered, self._arrivals.popleft())]

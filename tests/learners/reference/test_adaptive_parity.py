@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fairstream_eval.learners import AdaptiveParity, load_learner
-from fairstream_eval.learners.reference.scorers import LogisticScorer
+from fairstream_eval.learners.reference.adaptive_parity import LogisticScorer
 from tests.learners.small import balanced_accuracy, gap, run_unprobed, switch
 
 

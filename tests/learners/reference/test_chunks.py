@@ -3,7 +3,7 @@ import pytest
 from river import tree
 
 from fairstream_eval.learners import Massaging, Reweighting
-from tests.learners.small import switch
+from tests.learners.small import run_unprobed, switch
 
 ROWS = list(switch(1_000).generate(0))
 IN_B = np.array([x["group"] == "B" for x, _ in ROWS[500:]])
@@ -21,7 +21,7 @@ def second_chunk(monkeypatch):
     def teach(model):
         for x, y in ROWS:
             model.learn_one(x, y)
-        return map(np.array, zip(*taught[500:], strict=True))
+        return map(np.array, zip(*taught[-500:], strict=True))
 
     return teach
 
@@ -41,3 +41,8 @@ def test_massaging_closes_the_gap_by_flipping_borderline_pairs(second_chunk, pro
     training = np.array([x["training"] for x, _ in ROWS[500:]])
     assert training[labels & ~LABELS].mean() > training[IN_B & ~labels].mean() + 1
     assert training[~labels & LABELS].mean() < training[~IN_B & labels].mean() - 1
+
+
+@pytest.mark.parametrize("kind", [Reweighting, Massaging])
+def test_it_answers_before_its_first_chunk_is_full(kind):
+    assert run_unprobed(kind).unpredicted == 25

@@ -3,9 +3,7 @@ import pytest
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.learners import Fabboo, load_learner
-from fairstream_eval.learners.reference.forest import Forest
-from fairstream_eval.learners.reference.leaves import Leaves
-from fairstream_eval.learners.reference.splits import find_split
+from fairstream_eval.learners.reference.forest import Forest, Leaves, find_split
 from tests.learners.small import balanced_accuracy, gap, run_unprobed, switch
 
 
