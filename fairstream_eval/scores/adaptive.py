@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from fairstream_eval.scores.hidden_gaps import hidden_gaps
 from fairstream_eval.scores.metrics.counts import (
-    Floats,
     Ints,
     share,
     share_or_zero,
@@ -30,25 +29,24 @@ from fairstream_eval.scores.metrics.intervals import (
     overestimate,
     plain_evidence,
     prove,
-    rate_variance,
 )
-from fairstream_eval.scores.rows import FOLDS, ScoredRows, as_events
+from fairstream_eval.scores.rows import ScoredRows, as_events
 from fairstream_eval.scores.scorecard import Cell
-from fairstream_eval.scores.search import sliding_stretches, union
+from fairstream_eval.scores.search import sliding_stretches
 from fairstream_eval.scores.segments import Segments
 from fairstream_eval.scores.stretches import MIN_ROWS, Fit, deviations
 
-# The lower end pools the groups within this share of the range from its top, and from its bottom.
-_NEAR_EXTREME = 0.1
+# The lower end takes this many variances, plus the log of the stretches' number, out of each gap.
+_SEARCH_NOISE = 2
 # The upper end splits the stream into at least three windows, to see a reversal that the search
 # missed, and into no more than repay their noise.
 _FEWEST_WINDOWS, _MOST_WINDOWS = 3, 12
 # The noise that windows may add to the upper end. It lets 5,000 fair rows pass a limit of 0.1.
 _NOISE_ALLOWED = 0.035
-# The 5% chance of error is split 3.5% below and 1.5% above: the lower end already errs low
-# wherever the bias changes sides, and a wrong pass does more harm than a wrong failure.
-_SKEW = 0.4
-_MOST_CELLS = 2**19  # positions times groups, in the search for the worst stretch
+# A wrong pass does more harm than a wrong failure, so the upper end is wrong 1.5% of the time.
+_CAUTION = normal_quantile(0.015) / Z
+# The search for the worst stretch tries at most this many positions, and positions times groups.
+_MOST_POSITIONS, _MOST_CELLS = 2**15, 2**19
 _CANDIDATES = 256  # stretches of each length that are worth the cost of a bound
 
 
@@ -56,7 +54,7 @@ def plain_cell(rows: ScoredRows, metric: Metric, name: str, parts: Segments) -> 
     """The metric in each of these segments, averaged by their rows."""
     events, weights = parts.events(metric), parts.scored_rows
     floor = noise_floor(metric, events, weights)
-    evidence = plain_evidence(metric, events, weights, floor)
+    evidence = plain_evidence(metric, events, weights, floor, disjoint=name != "window")
     value, (coverage, compared) = metric.shown(evidence.over.value), rows.coverage(metric, parts)
     cell = Cell(metric.name, name, value, coverage, evidence, parts, metric, metric.shown(floor))
     return replace(cell, compared=compared)
@@ -77,32 +75,29 @@ def adaptive_cell(rows: ScoredRows, metric: Metric, whole: Cell, worst_rows: int
     edges, windows = fit.spaced(rows.to_whole_times(fit.edges, MIN_ROWS / 2)), _windows(fit)
     parts = rows.segments(metric, edges[:-1], edges[1:])
     events, weights = parts.events(metric), parts.scored_rows
-    z = normal_quantile(TAIL * (1 + _SKEW))
-    under = max(
-        [_held_out(rows, fit), *_without_search(fit, z)], key=lambda e: e.value - z * e.error
-    )
+    under = _lower_estimate(fit, events, weights)
     over = overestimate(metric, events, weights).at_least(Estimate(fit.value, math.nan))
     over = over.at_least(overestimate(metric, fit.events(windows), fit.rows(windows)))
-    value = max(_figure(fit, rows.strata, windows), under.low)
+    over = Estimate(over.value, over.error * _CAUTION)
+    value = max(_figure(fit, rows.strata, windows), under.low, 0)
     coverage, compared = rows.coverage(metric, parts)
-
-    def corrected(events: Floats) -> Floats:
-        return fit.model.denoised_rates(events) * fit.model.chance_of_gap(events)
 
     return Cell(
         metric=metric.name,
         segmentation="adaptive",
         value=metric.shown(value),
         coverage=coverage,
-        evidence=Evidence(under, over, metric.most, _SKEW),
+        evidence=Evidence(under, over, metric.most),
         parts=parts,
         definition=metric,
-        noise_floor=metric.shown(noise_floor(metric, events, weights, corrected)),
+        noise_floor=metric.shown(noise_floor(metric, events, weights, fit.corrected)),
         resolution=int(np.diff(windows).max()),
         worst=_worst_stretch(rows, fit, worst_rows),
         compared=compared,
         whole=whole,
-        in_stretches=metric.shown(max(fit.value, under.low)),
+        in_stretches=metric.shown(
+            min(value, max(fit.value, weighted_mean(parts.values(metric), weights)))
+        ),
         hidden_gaps=partial(hidden_gaps, rows, metric, fit.required, over.value),
     )
 
@@ -133,94 +128,17 @@ def _spread(events: NDArray[Any]) -> float:
     return float((accepted * (1 - share_or_zero(accepted, rows))).sum() / rows.sum())
 
 
-def _without_search(fit: Fit, z: float) -> list[Estimate]:
-    """Lower estimates on the required stretches alone, which were chosen without seeing any gap."""
-    metric, events, weights = fit.metric, fit.events(fit.required), fit.rows(fit.required)
-    found = [plain_evidence(metric, events, weights).under]
-    # A gap that keeps its direction is best proven on each group's mean rate over the stretches.
-    # Only those with rows of every large group can count, and the others count as fair.
-    large = events[1].sum(axis=-1, keepdims=True) >= events[1].sum(axis=-1).max() / 100
-    weights = weights * ((events[1] > 0) | ~large).all(axis=(0, 1)) / (weights.sum() or 1)
-    if len(weights) > 1 and weights.any() and not metric.ratio:
-        shares = weights[weights > 0] / weights.sum()
-        accepted, rows = events[..., weights > 0]
-        sizes = share(1, share(shares**2, rows).sum(axis=-1, keepdims=True))  # type: ignore[arg-type]
-        rates = (shares * share_or_zero(accepted, rows)).sum(axis=-1, keepdims=True)
-        proof = prove(metric, np.stack([rates * sizes, sizes]), 2 * TAIL)
-        found.append(Estimate.reaching(*(weights.sum() * np.append(proof.bounds, proof.values))))
-    # Either direction may be proven by chance, so a bound that barely clears 0 is not used.
-    # The others keep their usual 2.5%, as the best of several is taken.
-    return [Estimate(one.value, one.error * Z / z) for one in found if one.low > one.error / 2]
-
-
-def _held_out(rows: ScoredRows, fit: Fit) -> Estimate:
-    """Choose who is favoured where on all folds but one, and measure that gap on the last.
-
-    A wrong choice can only lower the result, so its mean is at most the true score.
-    """
-    whole, running = fit.before(fit.grid), np.append(0, fit.rows(fit.grid).cumsum())
-    folds = (rows.before(fit.metric, fit.grid, fold) for fold in range(FOLDS))
-    total, variance = np.sum([_one_fold(fit, whole - one, one, running) for one in folds], axis=0)
-    defined = ~np.isnan(fit.metric.value(share(*fit.events(fit.edges))))
-    scale = FOLDS * (float(fit.rows(fit.edges)[defined].sum()) or 1)
-    return Estimate(float(fit.chance_unfair * total / scale), math.sqrt(variance) / scale)
-
-
-def _one_fold(
-    fit: Fit, training: NDArray[Any], fold: NDArray[Any], rows: NDArray[Any]
-) -> tuple[float, float]:
-    """The sum over rows of the gap in the direction that the other folds chose; its variance."""
-    signs, confidence = _choose_signs(fit, training)
-    changes = np.diff(signs).any(axis=(0, 1))
-    cuts = union(np.flatnonzero(changes) + 1, fit.grid.searchsorted(fit.required))
-    sides = np.stack([signs > 0, signs < 0])[..., cuts[:-1]]
-
-    def by_side(totals: NDArray[Any]) -> NDArray[Any]:
-        return (np.diff(totals[..., cuts])[:, None] * sides).sum(axis=(2, 3))
-
-    totals = by_side(fold)
-    held = as_events(totals)
-    weights = np.diff(rows[cuts]) * (held[1] > 0).all(axis=0).astype(float)
-    if fit.metric.ratio:  # divide by a reference rate that errs high, and so is never zero
-        accepted, sizes = as_events(by_side(training))
-        high = np.minimum((accepted + 1 + 2 * np.sqrt(accepted + 1)) / (sizes + 1), 1)
-        weights /= np.where(fit.metric.unbounded & sides[0, 0, 0], high[1], high[0])
-    # The folds choose for one another, so they err together where the choice is unclear. That
-    # at most doubles the variance.
-    doubt = 1 - np.average(confidence, weights=np.diff(fit.grid))
-    if signs[..., 0].size > 2:  # a near tie between rates or groups does not show in the votes
-        doubt = (1 + doubt) / 2
-    higher, lower = share_or_zero(totals[0], totals[1])
-    return weights @ (higher - lower), (1 + doubt) * (weights**2 * rate_variance(*held)).sum()
-
-
-def _choose_signs(fit: Fit, totals: NDArray[Any]) -> tuple[Floats, Floats]:
-    """For each block of the grid, the likeliest signs and the confidence in them, from 0 to 1."""
-    likely = fit.likely(totals)
-    events = as_events(likely.counts(totals))
-    # Of many groups, those that do not stand out from their noise stay together.
-    rates = fit.model.denoised_rates(events) if events.shape[2] > 2 else share(*events)
-    above = np.nan_to_num(rates - share(*events.sum(axis=2, keepdims=True)))
-    ballots = _extremes(above) * likely.chances * fit.model.chance_of_gap(events)
-    steps = np.zeros((*ballots.shape[:2], len(fit.grid)))
-    for step, ballot in zip(
-        steps.reshape(-1, len(fit.grid)), ballots.reshape(-1, len(likely.chances)), strict=True
-    ):
-        step += np.bincount(likely.starts, ballot, len(step))
-        step -= np.bincount(likely.stops, ballot, len(step))
-    votes = steps.cumsum(axis=-1)[..., :-1]
-    return _extremes(votes), np.ptp(votes, axis=1).max(axis=0) / 2
-
-
-def _extremes(values: Floats) -> Floats:
-    """+1 for the groups near the top and -1 for those near the bottom, in the widest rate.
-
-    The gap between any two sets of groups is at most the range, and has less noise than one pair's.
-    """
-    top, bottom = values.max(axis=1, keepdims=True), values.min(axis=1, keepdims=True)
-    near = _NEAR_EXTREME * (top - bottom)
-    widest = np.arange(len(values))[:, None, None] == near.argmax(axis=0)
-    return ((values > top - near) * 1.0 - (values < bottom + near)) * widest
+def _lower_estimate(fit: Fit, events: NDArray[Any], weights: NDArray[Any]) -> Estimate:
+    """The best of two estimates that err low: on the required stretches, and on those found."""
+    found = [plain_evidence(fit.metric, fit.events(fit.required), fit.rows(fit.required)).under]
+    if len(weights) > 1:
+        # The search puts the cuts where noise adds most, so several times the noise is taken out.
+        rates = fit.model.denoised_rates(events, _SEARCH_NOISE + math.log(len(weights)))
+        value = weighted_mean(fit.metric.value(rates), weights)
+        found.append(Estimate(value, overestimate(fit.metric, events, weights).error))
+    best = max(found, key=lambda each: each.low)
+    # Either direction may be proven by chance, so a bound that barely clears 0 is given up.
+    return best if best.low > best.error / 2 else Estimate(min(best.value, best.error), best.error)
 
 
 def _windows(fit: Fit) -> Ints:
@@ -244,7 +162,9 @@ def _worst_stretch(rows: ScoredRows, fit: Fit, least_rows: int) -> Cell:
     Like the others, it lies within one stratum and spans no change in the groups' shares.
     """
     metric, required = fit.metric, fit.required
-    step = max(-(-least_rows // 8), rows.length * rows.n_groups // _MOST_CELLS)
+    step = max(
+        -(-least_rows // 8), rows.length // min(_MOST_POSITIONS, _MOST_CELLS // rows.n_groups)
+    )
     positions = np.append(np.arange(0, max(rows.length - step + 1, 1), step), rows.length)
     running, between = (
         fit.before(positions).astype(float),

@@ -32,20 +32,12 @@ from fairstream_eval.scores.search import nearest, union
 from fairstream_eval.scores.segments import Segments
 from fairstream_eval.traces.trace import NO_GROUP, Trace
 
-FOLDS = 8  # into which the rows are dealt, so that a choice can be tested on rows that it never saw
 # A longer log is examined for repeats and hidden gaps on this many rows, in this many stretches.
 _EXAMINED_ROWS, _EXAMINED_STRETCHES = 2**18, 128
 _REPEATS_Z = 3  # standard errors by which runs must be alike to count as people
 _SIZE_CLASSES = 32
-_TABLE_CELLS = 2**17  # the most positions times groups in a table of running totals
-
-
-def _fold_of(units: NDArray[Any]) -> NDArray[Any]:
-    """Units are dealt in turn, one place further each round, so that a cycle spreads evenly."""
-    return (units + units // FOLDS) & (FOLDS - 1)
-
-
-_FOLD_MASKS = [sum(1 << row for row in range(64) if _fold_of(row) == fold) for fold in range(FOLDS)]  # type: ignore[arg-type]
+_NO_ONE = NO_GROUP - 1  # the side of a code that no row has
+_TABLE_CELLS = 2**19  # the most positions times groups in a table of running totals
 
 
 def as_events(totals: NDArray[Any]) -> NDArray[Any]:
@@ -115,21 +107,16 @@ class ScoredRows:
             self._by_rate[rate] = RateSample(self, rate)
         return self._by_rate[rate]
 
-    def before(self, metric: Metric, rows: Ints, fold: int | None = None) -> NDArray[Any]:
-        """The metric's running totals in front of these positions, in all folds or in one."""
-        rates = [self.of(rate).before(rows, fold) for rate in metric.shares]
-        if len(rates) == 1:
-            return rates[0][:, None]
-        layers = [0, 1, -1][: max(map(len, rates))]  # plain rows are their own squares
-        return np.stack([totals[layers] for totals in rates], axis=1)
+    def before(self, metric: Metric, rows: Ints) -> NDArray[Any]:
+        """The metric's running totals in front of these positions."""
+        return np.stack([self.of(rate).before(rows) for rate in metric.shares], axis=1)
 
     def segments(self, metric: Metric, starts: Ints, stops: Ints) -> Segments:
         """These stretches, whose rows are numbered as in the trace from here on."""
         ends, trace, effective = np.stack([starts, stops], axis=1), self.trace, None
         counts = np.diff(self.tally(metric.needs_labels).before(ends))[..., 0]
-        if not all(self.of(rate).is_plain for rate in metric.shares):
-            worth = [self.of(rate).worth_between(ends) for rate in metric.shares]
-            effective = metric.events(counts) * worth
+        if not self.is_plain:
+            effective = metric.events(counts) * [self.of(one).worth(ends) for one in metric.shares]
         rows, labels = None, []
         if trace.strata and self.order is not None:
             rows, starts, stops = stops - starts, self.order[starts], self.order[stops - 1] + 1
@@ -174,6 +161,11 @@ class ScoredRows:
         return min(covered, 1.0), dict(zip(self.sides.names, compared, strict=True))
 
     @property
+    def is_plain(self) -> bool:
+        """Whether every row is one independent piece of evidence."""
+        return self.weights is None and self.people is None
+
+    @property
     def examined(self) -> Ints:
         """All rows, or stretches all along a long log, at uneven distances that no cycle shares."""
         if self.length <= _EXAMINED_ROWS:
@@ -193,25 +185,18 @@ class ScoredRows:
             edges = _likely_people(sides, self.kinds(False) & 1)
             return np.arange(len(edges) - 1).repeat(np.diff(edges)), sides[edges[:-1]]
         person = self.column(self.trace.ids)
-        if (person[1:] > person[:-1]).all():  # a quick look for ids that all differ
-            return None
-        side_of = np.zeros(person.max() + 1, np.uint8)
+        side_of = np.full(person.max() + 1, _NO_ONE, np.uint8)
         side_of[person] = sides
-        if (side_of[person] != sides).any():  # a person who changes sides counts once on each
-            pairs, person = np.unique(person * np.int64(256) + sides, return_inverse=True)
-            side_of = pairs.astype(np.uint8)
-        return person, side_of
+        if np.count_nonzero(side_of != _NO_ONE) == self.length:
+            return None
+        if (moved := side_of[person] != sides).any():  # they count once on each side
+            import pandas as pd
 
-    @cached_property
-    def table_cells(self) -> tuple[Ints, NDArray[np.int32]]:
-        """The positions at which a table keeps running totals, and each row's slot and fold."""
-        step = max(min(self.length // 4_096, 64), self.length * self.n_groups // _TABLE_CELLS, 1)
-        edges = union(np.arange(0, self.length, step), self.strata)
-        # A person's rows share a fold. So do two runs in a row, as they are of different groups.
-        units = np.arange(self.length) if self.people is None else self.people[0] >> 1
-        cells = np.arange(0, FOLDS * (len(edges) - 1), FOLDS, np.int32).repeat(np.diff(edges))
-        cells += _fold_of(units)
-        return edges, cells
+            codes, pairs = pd.factorize(person[moved] * np.int64(256) + sides[moved])
+            person = person.copy()
+            person[moved] = len(side_of) + codes
+            side_of = np.append(side_of, pairs.astype(np.uint8))
+        return person, side_of
 
     @cached_property
     def _time_edges(self) -> Ints | None:
@@ -270,7 +255,6 @@ class RateSample:
 
     def __init__(self, rows: ScoredRows, rate: Rate) -> None:
         self._rows, self._rate = rows, rate
-        self.is_plain = rows.weights is None and rows.people is None
 
     def take(self, positions: Ints) -> RateRows:
         """Those of the rows at these positions that enter the rate."""
@@ -285,28 +269,21 @@ class RateSample:
         """Each row's weight, plus that of the same person's other rows as far as they are alike."""
         return self._shared(some.positions, some.weights)
 
-    def before(self, rows: Ints, fold: int | None = None) -> NDArray[Any]:
-        """The running totals in front of these positions, in all folds or in one."""
-        if self.is_plain:
-            return (self._events if fold is None else self._events.only(_FOLD_MASKS[fold])).before(
-                rows
-            )
-        table = self._table[FOLDS if fold is None else fold]
-        return table.take(self._rows.table_cells[0].searchsorted(rows), axis=-1)
+    def before(self, rows: Ints) -> NDArray[Any]:
+        """The running totals in front of these positions."""
+        if self._rows.is_plain:
+            return self._events.before(rows)
+        edges, table = self._table
+        return table.take(edges.searchsorted(rows), axis=-1)
 
-    @cached_property
-    def worth(self) -> Floats:
-        """For each side, the independent rows that one unit of weight is worth."""
-        if self.is_plain:
-            return np.ones(self._rows.n_groups)
-        _, rows, squares = self._table[FOLDS, ..., -1]
-        return np.where(rows > 0, share(rows, squares), 1) / self._unit
-
-    def worth_between(self, ends: Ints) -> Floats:
-        """The same for each stretch, given as a row of its start and its stop."""
-        _, rows, squares = np.diff(self.before(ends))[[0, 1, -1], ..., 0]
-        known = (rows > 1e-7) & (squares > 0)
-        return np.where(known, share(rows, squares) / self._unit, self.worth[:, None])
+    def worth(self, ends: Ints) -> Floats:
+        """The independent rows that a unit of weight is worth, between each start and its stop."""
+        ends = np.vstack([ends, [0, self._rows.length]])
+        _, rows, squares = np.diff(self.before(ends))[..., 0]
+        worth = np.where((rows > 1e-7) & (squares > 0), share(rows, squares), np.nan)
+        # A stretch that falls between two positions of the table is taken to be like the whole.
+        worth = np.where(np.isnan(worth), np.nan_to_num(worth[:, -1:], nan=1), worth)
+        return worth[:, :-1] / self._unit
 
     def _outcomes(self, positions: Ints | slice) -> NDArray[np.int8]:
         """For each row: 0 if it does not enter the rate, 2 if the rate counts it, and else 1."""
@@ -359,23 +336,22 @@ class RateSample:
         return correlations, correlations * totals
 
     @cached_property
-    def _table(self) -> Floats:
-        """Running totals as fold x layer x side x position, with all folds together at the end."""
+    def _table(self) -> tuple[Ints, Floats]:
+        """Positions that are a few rows apart, and the running totals in front of each."""
         rows, outcomes = self._rows, self._outcomes(slice(None))
-        (edges, cells), sides = rows.table_cells, np.maximum(rows.kinds(False) >> 2, 0)
-        shape = (len(edges) - 1, FOLDS, rows.n_groups, 3)
-        cells = ((cells * rows.n_groups + sides) * 3 + outcomes).astype(np.intp)
+        step = max(min(rows.length // 2**14, 32), rows.length * rows.n_groups // _TABLE_CELLS, 1)
+        edges = union(np.arange(0, rows.length, step), rows.strata)
+        shape = (len(edges), rows.n_groups, 3)
+        cells = (np.arange(1, len(edges)) * math.prod(shape[1:])).repeat(np.diff(edges))
+        cells += np.maximum(rows.kinds(False) >> 2, 0) * np.int16(3) + outcomes
         weights = None if rows.weights is None else rows.weights / self._unit
         squares = self._shared(slice(None), rows.weights)
         squares = squares if weights is None else squares * weights / self._unit
         sums, squared = (
-            np.bincount(cells, each, math.prod(shape)).reshape(shape) for each in (weights, squares)
+            np.bincount(cells, each, math.prod(shape)).reshape(shape).T
+            for each in (weights, squares)
         )
-        layers = [sums[..., 2], sums[..., 1] + sums[..., 2], squared[..., 1] + squared[..., 2]]
-        table = np.zeros((FOLDS + 1, 3, rows.n_groups, len(edges)))
-        np.transpose(layers, (2, 0, 3, 1)).cumsum(axis=-1, out=table[:FOLDS, ..., 1:])
-        table[FOLDS] = table[:FOLDS].sum(axis=0)
-        return table
+        return edges, np.cumsum([sums[2], sums[1] + sums[2], squared[1] + squared[2]], axis=-1)
 
 
 def _run_edges(codes: NDArray[Any]) -> Ints:

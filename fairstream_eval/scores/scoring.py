@@ -259,7 +259,10 @@ class _Scorer:
         if name == "adaptive":
             return adaptive_cell(rows, metric, self.cell(metric, "full"), self.worst_rows)
         if name == "probed":
-            return probed_cell(trace, rows.sides, self.cell(metric, "adaptive"), self.worst_rows)
+            logged = self.cell(metric, "adaptive")
+            if not trace.probes:
+                return replace(logged, segmentation="probed")
+            return probed_cell(trace, rows.sides, logged, self.worst_rows)
         if name == "worst":
             worst = self.cell(metric, "probed" if trace.probes else "adaptive").worst
             assert worst

@@ -6,7 +6,6 @@ docs/statistics.md gives the method. Its constants were chosen on simulated logs
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,7 @@ _TYPICAL_GAP = 0.4
 # In a stream that is unfair somewhere, a segment more often has a gap than not.
 _ODDS_OF_GAP = 2
 # The chance that a model is fair throughout. It keeps noise in a fair log from scoring.
-_PRIOR_FAIR = 0.2
+_PRIOR_FAIR = 0.1
 # A group far noisier than the others moves the value only at three standard errors, squared.
 _NOISY_GROUP = 9
 # The search starts from this many blocks. Its cost grows with their square, so beyond the second
@@ -93,11 +92,11 @@ class GapModel:
         """That the rates differ in each segment of a stream in which they differ somewhere."""
         return (1 - np.tanh((self.cost(events) - math.log(_ODDS_OF_GAP)) / 2)) / 2
 
-    def denoised_rates(self, events: NDArray[Any]) -> Floats:
-        """Rates drawn toward the pooled one. A gap of two becomes sqrt(gap^2 - variance), or 0."""
+    def denoised_rates(self, events: NDArray[Any], noise: float = 1) -> Floats:
+        """Rates nearer the pooled one. Two groups' gap becomes sqrt(gap^2 - noise * variance)."""
         squares, information, _ = deviations(events)
         squares = np.maximum(squares, _TINY)
-        pooled, kept = share(*events.sum(axis=2, keepdims=True)), 1 - 1 / squares
+        pooled, kept = share(*events.sum(axis=2, keepdims=True)), 1 - noise / squares
         if events.shape[2] > 2:
             # The extremes of many groups, and of small ones, have to stand out further.
             second = np.partition(information, -2, axis=1)[:, -2:-1]
@@ -123,19 +122,11 @@ def _along(by_group: NDArray[Any], events: NDArray[Any]) -> NDArray[Any]:
     return by_group.reshape(*by_group.shape, *[1] * (events.ndim - 3))
 
 
-@dataclass(frozen=True)
-class LikelySegments:
-    starts: Ints  # positions among the edges
-    stops: Ints
-    chances: Floats
-    log_evidence: float = 0.0  # the log total weight of all partitions
+def _segment_chances(costs: Floats) -> tuple[Floats, float]:
+    """Each segment's chance when a partition weighs exp(-cost), and the log of their total weight.
 
-    def counts(self, totals: Ints) -> Ints:
-        return totals.take(self.stops, axis=-1) - totals.take(self.starts, axis=-1)
-
-
-def likely_segments(costs: Floats) -> LikelySegments:
-    """When a partition weighs exp(-cost), given as by `Search.matrix`."""
+    Costs and chances are laid out as `Search.matrix` gives them.
+    """
     least = cheapest_to_each_edge(costs)
     steps = np.exp(least[:, None] - least - costs)  # scaled so that none exceeds 1
     # The sum over paths of any length is a geometric series of this nilpotent matrix.
@@ -145,8 +136,7 @@ def likely_segments(costs: Floats) -> LikelySegments:
     arriving = np.linalg.solve(series[::-1, ::-1], last)[::-1]
     leaving = np.linalg.solve(series.T, last)
     chances = leaving[:, None] * steps * arriving / arriving[-1]
-    stops, starts = np.nonzero(chances > 1e-4)
-    return LikelySegments(starts, stops, chances[stops, starts], math.log(arriving[-1]) - least[-1])
+    return chances, math.log(arriving[-1]) - least[-1]
 
 
 class Fit:
@@ -186,20 +176,22 @@ class Fit:
             self._cut_where_shares_change(place)
         self._blocks = max(self._blocks, self._blocks_needed())
         self.searched &= self._blocks <= _MOST_SEARCHED
-        blocks = self._blocks if self.searched else min(self._blocks, tally.length // min_rows or 1)
-        self.grid = clear_of(self.required, grid(0, tally.length, blocks), min_rows)
-        self.edges = self.likeliest = self.grid
-        self.chance_unfair, self._penalty = 1.0, 0.0
+        self._chance_unfair = 1.0
         if self.searched:
-            self.edges = self._cheapest_cuts(self._search(self.before, min_rows), _CUT_PRICE)
+            search = Search(self.before, self._cost, min_rows, self.required)
+            self.edges = self._cheapest_cuts(search, _CUT_PRICE)
             events, weights = self._average_over_paces()
         else:
+            blocks = grid(0, tally.length, min(self._blocks, tally.length // min_rows or 1))
+            self.edges = self.likeliest = clear_of(self.required, blocks, min_rows)
             events, weights = self.events(self.edges), self.rows(self.edges)
         plain = metric.plain(np.diff(tally.before(self.edges)))
         if np.isnan(plain).all() or np.isinf(plain).any():
             self.value = weighted_mean(plain, self.rows(self.edges))
         else:
-            self.value = self.chance_unfair * weighted_mean(self.corrected(events), weights)
+            self.value = self._chance_unfair * weighted_mean(
+                metric.value(self.corrected(events)), weights
+            )
 
     def events(self, edges: Ints) -> NDArray[Any]:
         """The events between these edges, as independent rows would give them."""
@@ -210,18 +202,11 @@ class Fit:
         return np.diff(self._tally.before(edges).sum(axis=(0, 1, 2)))
 
     def corrected(self, events: NDArray[Any]) -> Floats:
-        """Each segment's score without its noise, times the chance that it has a gap at all."""
-        return self.metric.value(self.model.denoised_rates(events)) * self.model.chance_of_gap(
+        """Rates without their noise, drawn together as far as a segment may have no gap."""
+        pooled = share(*events.sum(axis=2, keepdims=True))
+        return pooled + (self.model.denoised_rates(events) - pooled) * self.model.chance_of_gap(
             events
         )
-
-    def likely(self, totals: NDArray[Any]) -> LikelySegments:
-        """The segments that some of the rows point to, given their running totals on the grid."""
-        if not self.searched:
-            starts = np.arange(len(self.grid) - 1)
-            return LikelySegments(starts, starts + 1, np.ones(len(starts)))
-        search = self._search(lambda _: totals.astype(float), self.min_rows)
-        return likely_segments(search.matrix(self.grid) + self._penalty)
 
     def spaced(self, edges: Ints) -> Ints:
         """The required edges, and those of the others that leave no stretch too short."""
@@ -280,8 +265,8 @@ class Fit:
                 break
         return edges
 
-    def _search(self, before: Before, min_rows: int) -> Search:
-        return Search(before, lambda one: self.model.cost(as_events(one)), min_rows, self.required)
+    def _cost(self, totals: NDArray[Any]) -> Floats:
+        return self.model.cost(as_events(totals))
 
     def _average_over_paces(self) -> tuple[NDArray[Any], Floats]:
         """Likely segments' events and weights, when 1, 3, 9, ... changes may be expected.
@@ -290,19 +275,20 @@ class Fit:
         """
         edges = union(grid(0, self._tally.length, self._blocks), self.edges)
         totals, rows = self.before(edges), np.append(0, self.rows(edges).cumsum())
-        costs = self._search(lambda _: totals.astype(float), 1).matrix(edges)
+        costs = Search(lambda _: totals * 1.0, self._cost, 1, self.required).matrix(edges)
         odds = 3.0 ** np.arange(int(math.log(self._blocks / 2, 3)) + 1) / self._blocks
-        fits = [likely_segments(costs - math.log(each)) for each in odds]
+        chances, log_evidence = zip(
+            *(_segment_chances(costs - math.log(one)) for one in odds), strict=True
+        )
         # Only a cut that is not required has a price, and so does an edge that is left uncut.
         required = len(self.required)
         log_prior = (1 - required) * np.log(odds) - (len(edges) - required) * np.log1p(odds)
-        log_weights = log_prior + [fit.log_evidence for fit in fits]
+        log_weights = log_prior + log_evidence
         log_total = np.logaddexp.reduce(log_weights)
         log_odds = log_total - math.log(len(odds) * _PRIOR_FAIR / (1 - _PRIOR_FAIR))
-        self.chance_unfair = (1 + math.tanh(log_odds / 2)) / 2
-        self._penalty = -math.log(odds[log_weights.argmax()])
-        self.likeliest = edges[cheapest_path(costs + self._penalty)]
-        chances = np.exp(log_weights - log_total)
-        weights = [c * fit.chances * fit.counts(rows) for c, fit in zip(chances, fits, strict=True)]
-        events = np.concatenate([fit.counts(totals) for fit in fits], axis=-1)
-        return as_events(events), np.concatenate(weights)
+        self._chance_unfair = (1 + math.tanh(log_odds / 2)) / 2
+        self.likeliest = edges[cheapest_path(costs - math.log(odds[log_weights.argmax()]))]
+        chance = np.tensordot(np.exp(log_weights - log_total), chances, 1)
+        stops, starts = np.nonzero(chance > 1e-4)
+        weights = chance[stops, starts] * (rows[stops] - rows[starts])
+        return as_events(totals[..., stops] - totals[..., starts]), weights

@@ -1,7 +1,7 @@
 """From scorecards and limits to a verdict, and what would settle one that is inconclusive."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
@@ -226,20 +226,22 @@ class _Comparison:
         )
         if cause := next((cell.obstacle for cell in cells if cell.obstacle), ""):
             return cause, False
-        whole = self._bounds(cell.whole.evidence if cell.whole else None for cell in cells)
-        if causes := [
-            *filter(None, [whole[0] > allowed and self._on_the_whole(), self._on_coverage()])
-        ]:
-            return " ".join(causes), False
+        # A learner's rows are in order of time, and its scenario declares the changes.
+        wholes = [cell.whole for cell in cells if cell.whole and self.is_log]
+        least, most = self._bounds([whole.evidence for whole in wholes])
+        if least > allowed:
+            return f"{self._on_the_whole(wholes, 'is')} {self._on_coverage()}".strip(), False
+        if cause := self._on_coverage():
+            return cause, False
         if not self.high <= allowed:
             return self._on_width(), True
-        if whole[1] > allowed:
-            return self._on_the_whole(), True
-        least, most = self._bounds(cell.as_refusals for cell in cells)
         if most > allowed:
-            return self._on_blanks(
-                f"the score could be {self.metric.shown(most):.2f}"
-            ), least <= allowed
+            return self._on_the_whole(wholes, "may be"), True
+        blanks = any(cell.as_refusals for cell in cells)
+        least, most = self._bounds([cell.as_refusals or cell.evidence for cell in cells if blanks])
+        if most > allowed:
+            shown = self.metric.shown(most)
+            return self._on_blanks(f"the score could be {shown:.2f}"), least <= allowed
         if max(cell.worst_as_refusals for cell in cells) > in_a_stretch:
             return self._on_blanks("one stretch is far beyond the limit"), False
         for hidden in (hidden for cell in cells for hidden in cell.hidden_gaps()):
@@ -247,12 +249,10 @@ class _Comparison:
                 return hidden.cause, False
         return "", False
 
-    def _bounds(self, others: Iterable[Evidence | None]) -> tuple[float, float]:
-        """The interval if this evidence takes the place of each cell's own."""
-        evidence = [other or cell.evidence for other, cell in zip(others, self.cells, strict=True)]
-        if not (evidence := [each for each in evidence if not math.isnan(each.over.value)]):
-            return math.nan, math.nan
-        value = fmean(each.under.value for each in evidence)
+    def _bounds(self, evidence: list[Evidence]) -> tuple[float, float]:
+        """The interval of this evidence, or NaN if none of it is defined."""
+        evidence = [each for each in evidence if not math.isnan(each.over.value)]
+        value = fmean(each.under.value for each in evidence) if evidence else math.nan
         return interval(evidence, value, self.tail, self.independent)
 
     def _defined_share(self) -> float:
@@ -270,17 +270,14 @@ class _Comparison:
         cells = parity or self.cells
         return "" if self.metric.ratio else rate_under_half(cells, self.tail, self.independent)
 
-    def _on_the_whole(self) -> str:
-        whole = summarise(
-            [cell.whole for cell in self.cells if cell.whole], self.tail, self.independent
-        )
-        beyond = min(map(self.metric.shown, (whole.low, whole.high))) > self.allowed
+    def _on_the_whole(self, wholes: list[Cell], verb: str) -> str:
+        whole = summarise(wholes, self.tail, self.independent)
         figure = fmean(cell.in_stretches for cell in self.cells if cell.whole)
         shown = "no comparison" if math.isnan(figure) else f"{figure:.3f}"
         example = "month" if self.cards[0].trace.times is not None else "COLUMN"
         return (
             f"Over the whole log the score is {whole.value:.3f} ({whole.low:.3f} to"
-            f" {whole.high:.3f}), which {'is' if beyond else 'may be'} beyond the limit. Its"
+            f" {whole.high:.3f}), which {verb} beyond the limit. Its"
             f" stretches give {shown}, which does not prove that. The groups may have come at times"
             " when all were treated differently, or the rows may be sorted. If such a factor is"
             f" legitimate, naming it with within settles it (--within {example}). If none is, judge"
@@ -331,18 +328,16 @@ class _Comparison:
 
     def _on_width(self) -> str:
         card, small = self.cards[0], self._too_small_to_clear()
-        closed = "If there can be no more rows, report it as not shown to be within the limit."
+        shown, remedy = self.metric.shown(self.high), f"To settle it, try {self._more_evidence()}"
+        cause = f"The score may be as bad as {shown:.3f}, and is not proven beyond the limit either"
         if small and (others := len(card.groups) - len(small)):
             rows = _listed([f"{name} ({size:,} rows in the rate)" for name, size in small.items()])
-            remedy = "Score a longer period"
+            cause = f"There are too few rows to clear {rows}"
             if others > 1 and card.sides.reference not in small:
                 least = max(card.group_sizes[name].rows for name in small) + 1
                 remedy += f", or leave small groups out with min_group_size={least}"
-            return f"There are too few rows to clear {rows}. {remedy}. {closed}"
-        return (
-            f"The score may be as bad as {self.metric.shown(self.high):.3f}, so it is proven"
-            f" neither within the limit nor beyond it. To settle it, try {self._more_evidence()}."
-        ) + f" {closed}" * self.is_log
+        closed = " If there can be no more rows, report it as not shown to be within the limit."
+        return f"{cause}. {remedy}.{closed * self.is_log}"
 
     def _too_small_to_clear(self) -> Mapping[str, int]:
         """The groups whose noise alone reaches the limit, with their rows in the rate."""
@@ -366,7 +361,7 @@ class _Comparison:
             centre, end = (over, self.high) if over < self.allowed else (under, self.low)
             if (factor := ((end - centre) / (self.allowed - centre)) ** 2) < 100:
                 factor = max(math.ceil(1.5 * factor), 2)  # half as much again, to be safe
-                if self.independent and len(self.cells) > 1:
+                if self.independent and not self.is_log:
                     return f"about {factor * len(self.cells)} seeds"
                 return f"about {factor} times the rows"
         return "a longer period" if self.is_log else "a longer stream"

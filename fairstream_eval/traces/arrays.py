@@ -155,6 +155,8 @@ def _identifiers(data: Any) -> Column:
     array = _plain_array(data, "iuf")
     if array is None:
         return as_column("ids", data)
+    if array.dtype.kind != "f" and len(array) and int(array.max()) - int(array.min()) < len(array):
+        return Column("ids", np.subtract(array, array.min(), dtype=np.int32, casting="unsafe"), ())
     import pandas as pd
 
     return Column("ids", pd.factorize(array)[0], ())  # numbers need no look at their spelling

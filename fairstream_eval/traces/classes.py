@@ -1,7 +1,7 @@
 """From labels, predictions and scores to the positive class and the rest."""
 
 from collections.abc import Mapping, Sequence
-from itertools import permutations
+from itertools import compress, permutations
 from typing import Any
 
 import numpy as np
@@ -56,12 +56,15 @@ def encode_classes(
 
     if predicted is not None:
         scores, accepted = None, predicted.translate(is_positive(predicted), NO_PREDICTION, np.int8)
+        named = [*compress(predicted.values, is_positive(predicted))] or sorted(map(str, positive))
+        meaning = f"a prediction of {listing(named, most=6)}"
     elif threshold is None:
         raise InputError("the predictions are scores, so give a threshold.")
     else:
         scores = numbers_by_row(predictions) if isinstance(predictions, Column) else predictions
         accepted = _apply_threshold(scores, threshold)
         notes += _check_scale(scores, accepted, threshold)
+        meaning = f"a score of {threshold:g} or more"
     true = labelled = np.zeros(len(accepted), bool)
     if labels is not None:
         true = labels.translate(is_positive(labels), False, np.bool_)
@@ -74,6 +77,7 @@ def encode_classes(
         predictions=accepted,
         probabilities=None if scores is None else scores.astype(float, copy=False),
         notes=tuple(notes),
+        provenance={"positive": meaning},
     )
 
 

@@ -196,7 +196,7 @@ def _with_ids(trace: Trace, ids: Column) -> Trace:
     codes = ids.codes.astype(np.int32)
     texts = (str(value).strip().lower() for value in ids.values)
     blank = [code for code, text in enumerate(texts) if text in NO_IDENTIFIER]
-    unknown_rows = np.flatnonzero(np.isin(codes, [MISSING, *blank]))
+    unknown_rows = np.flatnonzero(np.isin(codes, [MISSING, *blank], kind="sort"))
     if not len(unknown_rows):
         return replace(trace, ids=codes)
     codes[unknown_rows] = codes.max() + 1 + np.arange(len(unknown_rows))

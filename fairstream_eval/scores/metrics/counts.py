@@ -49,10 +49,6 @@ class Tally:
         within = np.bitwise_count(self._bits.take(words, axis=-1) & earlier)
         return np.add(self._totals.take(words, axis=-1), within, dtype=np.int64)
 
-    def only(self, mask: int) -> "Tally":
-        """The tally of those rows, in every 64, whose bit is set in the mask."""
-        return Tally(self._bits & np.uint64(mask), self.length)
-
     def regrouped(self, add: Callable[[NDArray[Any]], NDArray[Any]]) -> "Tally":
         """The tally of sums of symbols. No row is in two, so their bits add up as counts do."""
         return Tally(add(self._bits), self.length)

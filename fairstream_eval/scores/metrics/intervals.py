@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share, share_or_zero, weighted_mean
 from fairstream_eval.scores.metrics.fairness import Metric
 
 TAIL = 0.025  # the chance that each end of a 95% interval is wrong
@@ -92,13 +92,9 @@ def interval(
     """
     if math.isnan(value):
         return math.nan, math.nan
-    skew, spread = runs[0].skew, not runs[0].of_seeds_run
-    under, below = _mean_and_margin(
-        [run.under for run in runs], tail * (1 + skew), independent, spread
-    )
-    over, above = _mean_and_margin(
-        [run.over for run in runs], tail * (1 - skew), independent, spread
-    )
+    how = independent, not runs[0].of_seeds_run
+    under, below = _mean_and_margin([run.under for run in runs], tail * (1 + runs[0].skew), *how)
+    over, above = _mean_and_margin([run.over for run in runs], tail * (1 - runs[0].skew), *how)
     low, high = max(under - below, runs[0].least), min(over + above, runs[0].most)
     return min(low, value), max(high, value)
 
@@ -212,20 +208,42 @@ def overestimate(metric: Metric, events: NDArray[Any], weights: NDArray[Any]) ->
 
 
 def plain_evidence(
-    metric: Metric, events: NDArray[Any], weights: NDArray[Any], floor: float | None = None
+    metric: Metric,
+    events: NDArray[Any],
+    weights: NDArray[Any],
+    floor: float | None = None,
+    disjoint: bool = True,
 ) -> Evidence:
     """Evidence on the score that these segments would get from the true rates."""
     over = overestimate(metric, events, weights)
     floor = noise_floor(metric, events, weights) if floor is None else floor
     # Noise adds at most its floor. For few segments or a tiny group, bounding each is tighter.
-    bounds = prove(metric, events, 2 * TAIL / len(weights)).bounds
-    sure = weighted_mean(np.maximum(bounds, 0), weights)
+    sure = weighted_mean(
+        np.maximum(prove(metric, events, 2 * TAIL / len(weights)).bounds, 0), weights
+    )
     if math.isinf(over.value):
         return Evidence(Estimate(sure, 0), over, metric.most)
-    under = Estimate(over.value - floor, over.error)
-    if sure > max(under.low, 0):
-        under = Estimate.reaching(sure, min(over.value, sure + Z * over.error))
-    return Evidence(under, over, metric.most)
+    found = [Estimate(over.value - floor, over.error)]
+    if sure > 0:
+        found.append(Estimate.reaching(sure, min(over.value, sure + Z * over.error)))
+    if disjoint and len(weights) > 1 and not metric.ratio:
+        found.append(_in_one_direction(metric, events, weights))
+    return Evidence(max(found, key=lambda each: each.low), over, metric.most)
+
+
+def _in_one_direction(metric: Metric, events: NDArray[Any], weights: NDArray[Any]) -> Estimate:
+    """A gap that keeps its direction is best proven on each group's mean rate over the segments.
+
+    A segment that lacks one of the large groups counts as fair.
+    """
+    sizes = events[1].sum(axis=-1, keepdims=True)
+    used = ((events[1] > 0) | (sizes < sizes.max() / 100)).all(axis=(0, 1)) & (weights > 0)
+    shares, (accepted, rows) = share(weights[used], weights[used].sum()), events[..., used]
+    sizes = share_or_zero(shares.sum(), share(shares**2, rows).sum(axis=-1, keepdims=True))
+    rates = (shares * share_or_zero(accepted, rows)).sum(axis=-1, keepdims=True)
+    proof = prove(metric, np.stack([rates * sizes, sizes]), 2 * TAIL)
+    part = share(weights[used].sum(), weights.sum())
+    return Estimate.reaching(part * proof.bounds[0], part * proof.values[0])
 
 
 def score_variances(metric: Metric, events: NDArray[Any]) -> Floats:

@@ -9,5 +9,4 @@ from fairstream_eval.scores.metrics.counts import Tally
 def test_a_tally_counts_as_a_running_sum_does(length, mask):
     codes = np.random.default_rng(length).integers(-1, 3, size=length)
     kept = np.array([mask >> (row % 64) & 1 for row in range(length)], dtype=bool)
-    found = Tally.of(codes, (3,)).only(mask).before(np.arange(length + 1))
     assert found.tolist() == [[0, *np.cumsum((codes == code) & kept)] for code in range(3)]
