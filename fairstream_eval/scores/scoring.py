@@ -24,7 +24,7 @@ from fairstream_eval.scores.metrics import DEFAULT_METRICS, FAIRNESS, Metric
 from fairstream_eval.scores.metrics.counts import Ints, Sides
 from fairstream_eval.scores.metrics.intervals import TAIL, Estimate, Z, normal_quantile
 from fairstream_eval.scores.performance import PERFORMANCE, Measure
-from fairstream_eval.scores.probed.cell import probed_cell
+from fairstream_eval.scores.probed import probed_cell
 from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.traces.factors import calendar_periods

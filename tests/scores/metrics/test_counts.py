@@ -2,8 +2,6 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairstream_eval.scores.metrics.counts import Tally
-
 
 @given(st.integers(0, 200), st.integers(0, 2**64 - 1))
 def test_a_tally_counts_as_a_running_sum_does(length, mask):
