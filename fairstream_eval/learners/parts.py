@@ -2,9 +2,7 @@
 
 import gc
 import inspect
-import os
 import sys
-import sysconfig
 from collections.abc import Callable, Collection, Iterator, Sized
 from types import FunctionType, ModuleType
 from typing import Any
@@ -13,7 +11,6 @@ import numpy as np
 
 CODE = (type, FunctionType, ModuleType)
 _KNOWN_PACKAGES = {"numpy", "scipy", "pandas", "river", "sklearn", "fairlearn", "joblib"}
-_OWN_FOLDERS = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)))
 
 
 def contents(part: object) -> list[Any]:
@@ -55,16 +52,6 @@ def is_from_library(part: object) -> bool:
     """Whether Python itself, river, scikit-learn or a library of their kind defines it."""
     package = package_of(part)
     return package in _KNOWN_PACKAGES or package in sys.stdlib_module_names
-
-
-def is_installed(module: ModuleType) -> bool:
-    """Whether the module comes with Python, with this package or with another that is installed."""
-    return is_installed_file(vars(module).get("__file__") or "")
-
-
-def is_installed_file(file: str) -> bool:
-    in_own_folder = file.startswith(tuple(folder + os.sep for folder in _OWN_FOLDERS))
-    return in_own_folder or "site-packages" in file or "dist-packages" in file
 
 
 def is_model(part: object) -> bool:

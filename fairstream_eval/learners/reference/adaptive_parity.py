@@ -61,7 +61,6 @@ class AdaptiveParity(base.Classifier):
         self._batch: list[tuple[Any, bool]] = []
         self._batch_size = 0
         self._n_rows = 0
-        self._class_sizes = [0, 0]
         self._cutoff = 0.5
         self._ranks_by_label = np.zeros((2, _RANK_BINS))
 
@@ -84,7 +83,6 @@ class AdaptiveParity(base.Classifier):
         group.add(row, score, rank)
         self._batch.append((row, y))
         self._ranks_by_label[int(y), int(rank * _RANK_BINS)] += 1
-        self._class_sizes[y] += 1
         self._n_rows += 1
         if self._n_rows % _ROWS_PER_REVIEW == 0:
             self._review_cutoff()
@@ -112,9 +110,9 @@ class AdaptiveParity(base.Classifier):
         self._batch_size = n_kept // self._scorer.rescored_per_row
 
     def _review_cutoff(self) -> None:
-        # Balanced accuracy weighs a class by its size in the whole stream, not in recent rows.
-        refused = self._ranks_by_label.cumsum(axis=1)[:, :-1]
-        negatives, positives = refused / (np.array(self._class_sizes)[:, None] + 1)
+        # Each class is weighed by its recent size, or the cut-off would follow the base rate.
+        refused = self._ranks_by_label.cumsum(axis=1)
+        negatives, positives = refused[:, :-1] / (refused[:, -1:] + 1)
         best = (int(np.argmax(negatives - positives)) + 1) / _RANK_BINS
         self._cutoff += _PULL * (best - self._cutoff)
         self._ranks_by_label *= _KEPT_PER_REVIEW
