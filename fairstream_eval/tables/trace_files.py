@@ -161,14 +161,17 @@ def _probes(parts: Mapping[str, Any], n_rows: int, n_groups: int) -> Probes:
 
     if "probe_asked" not in parts:
         return Probes.of_independent_rows(edges, counts("counts", n_groups, 2, 2))
+    shape = (FOLDS, n_groups, 2, 3)
+    optional = {"flips": (2,), "further": shape}
+    present = [name for name in optional if parts.get(_PROBE_PREFIX + name) is not None]
     return Probes(
         edges,
-        counts("counts", FOLDS, n_groups, 2, 3).astype(float),
+        counts("counts", *shape).astype(float),
         counts("asked", n_groups).astype(np.int64),
-        None if parts["probe_flips"] is None else counts("flips", 2).astype(float),
         reused=bool(parts["probe_reused"]),
         stateful=bool(parts["probe_stateful"]),
         obstacle=str(parts["probe_obstacle"]),
+        **{name: counts(name, *optional[name]).astype(float) for name in present},
     )
 
 

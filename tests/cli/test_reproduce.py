@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from fairstream_eval.cli import main, reproduce
-from fairstream_eval.harness import checkpoints
+from fairstream_eval.harness import probing
 from fairstream_eval.scenario import load_scenario, parse_scenario
 from fairstream_eval.tables.trace_files import is_trace_file
 from tests.report.outcomes import switch
@@ -25,8 +25,8 @@ def shortened(name, rows=30):
 def shorten(patch):
     patch.setattr(reproduce, "load_scenario", shortened)
     patch.setattr(reproduce, "LEADERBOARD", replace(reproduce.LEADERBOARD, warmup=20))
-    patch.setattr(checkpoints, "EFFORTS", [checkpoints.Effort(4, 16, 1_000)] * 3)
-    patch.setattr(checkpoints, "_LEAST_PER_PHASE", 1)
+    patch.setattr(probing, "EFFORTS", [probing.Effort(4, 16, 1_000)] * 3)
+    patch.setattr(probing, "_LEAST_PER_PHASE", 1)
 
 
 @pytest.fixture(scope="module")

@@ -51,6 +51,7 @@ FULL = dataclasses.replace(
     FORMAT_2,
     reference="Zoë",
     label_delay=2,
+    probes=dataclasses.replace(FORMAT_2.probes, further=FORMAT_2.probes.counts + 1),
     best_accuracies=(0.75, np.nan),
     id_values=("a", "07", "7"),
     strata=Factor("month", np.array([0, 0, 1, 1], np.int16), ("2024-01", "2024-02"), True),
