@@ -19,15 +19,7 @@ __all__ = [
     "write_report",
 ]
 
-# Each format's module loads on first use, so that `fairstream score` starts fast.
-FORMATS = {
-    "text": "terminal",
-    "csv": "documents",
-    "json": "documents",
-    "md": "documents",
-    "tex": "documents",
-    "html": "documents",
-}
+FORMATS = ("text", "csv", "json", "md", "tex", "html")
 _SUFFIXES = {".txt" if name == "text" else f".{name}": name for name in FORMATS}
 
 
@@ -54,8 +46,10 @@ def render(outcomes: Sequence[Reported], format: str = "text", verbose: bool = F
     """
     if format not in FORMATS:
         raise unknown("report format", format, FORMATS)
-    write = getattr(import_module(f"{__name__}.{FORMATS[format]}"), f"as_{format}")
-    return write(outcomes, verbose) if format == "text" else write(outcomes)
+    # The writers load on first use, so that `fairstream score` starts fast.
+    if format == "text":
+        return import_module(f"{__name__}.terminal").as_text(outcomes, verbose)
+    return getattr(import_module(f"{__name__}.documents"), f"as_{format}")(outcomes)
 
 
 def summary_table(outcomes: Sequence[Reported], verbose: bool = False) -> str:

@@ -12,14 +12,8 @@ from numpy.typing import ArrayLike
 
 from fairstream_eval.report import selection
 from fairstream_eval.report.audit import Reported
-from fairstream_eval.report.wording import (
-    capitalised,
-    counted,
-    limit_text,
-    limit_word,
-    metric_name,
-)
-from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.report.wording import capitalised, counted, limit_text, limit_word, metric_name
+from fairstream_eval.scores.metrics import FAIRNESS, Metric
 from fairstream_eval.scores.metrics.counts import Counts, Floats, share, tally_trace
 from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.scores.subgroups import Subgroup
@@ -127,9 +121,8 @@ def _date_ticks(first: np.datetime64, last: np.datetime64) -> dict[float, str]:
         low, high = np.array([first, last]).astype(f"M8[{unit}]").astype(np.int64)
         if high - low > 2:
             break
-    step = next(
-        s for s in (*_TICK_STEPS.get(unit, ()), (high - low) // 7 + 1) if high - low < 7 * s
-    )
+    least = (high - low) // 7 + 1
+    step = next((step for step in _TICK_STEPS.get(unit, ()) if step >= least), least)
     ticks = np.arange(-(-low // step) * step, high + 1, step).astype(f"M8[{unit}]")
     places = ticks.astype(first.dtype).astype(float)
     return {x: str(t).replace("T", " ") for x, t in zip(places, ticks, strict=True) if t >= first}
@@ -139,18 +132,17 @@ def run_charts(item: Reported, run: int, metric: Metric) -> list[Chart]:
     """For the run at this position, a chart for each rate of the metric, and one for the gap."""
     card, line = item.cards[run], _Timeline(item.cards[run].trace)
     tally, cell = card.rows.tally(metric.needs_labels), selection.telling_cell(card, metric)
-    is_worst = run == selection.worst_run(item, metric)
-    named = selection.named_groups(item, metric) if is_worst else []
     # Against a reference, the score's segments hold only the pair of groups that is furthest apart.
     scored = np.array([card.groups.index(name) for name in cell.parts.groups])
-    accused = [card.groups.index(name) for name in named]
+    accused = np.flatnonzero(np.isin(card.groups, selection.named_groups(item, metric))).tolist()
     sizes = card.sides.merge(np.array([size.rows for size in card.group_sizes.values()]))
     labels = [f"{n} ({counted(size, 'row')})" for n, size in zip(card.groups, sizes, strict=True)]
     steady = sizes >= 4 * _STEADY_ROWS
     steady[[*accused, *scored[np.argsort(-sizes[scored])[:2]]]] = True
     window = line.window(sizes[steady].min())
     nearby, marks = line.nearby(tally, window), _changes(card, metric, line)
-    if is_worst and (worst := selection.convicting_stretch(item, metric)):
+    worst = selection.convicting_stretch(item, metric)
+    if worst and run == selection.worst_run(item, metric):
         span = line.at(np.r_[worst.parts.starts, worst.parts.stops])
         marks.append(Series("worst stretch", SHADE, "span", span, _NOTHING))
 
@@ -192,7 +184,8 @@ def run_charts(item: Reported, run: int, metric: Metric) -> list[Chart]:
 def subgroup_chart(item: Reported, run: int, found: Subgroup) -> Chart:
     """The gap between the finding's two groups over time, in the subgroup and among everyone."""
     card, line = item.cards[run], _Timeline(item.cards[run].trace)
-    metric = next(each for each in selection.scored_metrics([item]) if each.name == found.metric)
+    # Without a limit on any gap, demographic parity is searched even if it was not scored.
+    metric = (FAIRNESS | {m.name: m for m in selection.scored_metrics([item])})[found.metric]
     pair = [card.groups.index(name) for name in found.rates]
     window = line.window(min(found.sizes.values()) * card.n_rows // (found.stop - found.start))
     others_left_out = np.where(found.mask, card.trace.groups, np.uint8(NO_GROUP))
@@ -273,7 +266,7 @@ def draw(charts: Sequence[Chart], width: int = 880, height: int = 150, columns: 
         head = max(lines for _, lines in legends) * _LINE + 36
         for column, (chart, (legend, _)) in enumerate(zip(row, legends, strict=True)):
             area = (_LEFT, head, each - _RIGHT, head + height)
-            body = "".join([legend, *_axes(chart, area), *_plots(chart, area)])
+            body = "".join([legend, *_plot(chart, area)])
             panels.append(f'<g transform="translate({column * each} {top})">{body}</g>')
         top += head + height + 26 + _LINE * any(chart.x.label for chart in row)
     title = html_text(". ".join(chart.title for chart in charts))
@@ -301,10 +294,8 @@ def _legend(chart: Chart, width: int) -> tuple[str, int]:
     title = wrap(chart.title, int((width - _LEFT) / _DIGIT))
     parts = [_text(_LEFT, 20 + line * _LINE, text, look) for line, text in enumerate(title)]
     x, lines = width, len(title) - 1
-    for series in chart.series:
+    for series in (series for series in chart.series if series.label):
         label = series.label
-        if not label:
-            continue
         label = label if len(label) <= _LONGEST_LABEL else f"{label[:22]}…{label[-17:]}"
         needed = 42 + int(_LETTER * len(label))
         if x + needed > width:
@@ -318,7 +309,8 @@ def _legend(chart: Chart, width: int) -> tuple[str, int]:
     return "".join(parts), lines
 
 
-def _axes(chart: Chart, area: Area) -> Iterator[str]:
+def _plot(chart: Chart, area: Area) -> Iterator[str]:
+    """The axes, and then each series."""
     left, top, right, bottom = area
     for tick, text in chart.y.ticks.items():
         y = float(_pixels(np.array(tick), chart.y, bottom, top))
@@ -335,10 +327,6 @@ def _axes(chart: Chart, area: Area) -> Iterator[str]:
     if chart.y.label:
         turned = ' text-anchor="middle" transform="rotate(-90)"'
         yield _text(-(top + bottom) / 2, 13, chart.y.label, turned)
-
-
-def _plots(chart: Chart, area: Area) -> Iterator[str]:
-    left, top, right, bottom = area
     for series in chart.series:
         xs, ys = _pixels(series.x, chart.x, left, right), _pixels(series.y, chart.y, bottom, top)
         yield _shape(series, xs, ys, area)

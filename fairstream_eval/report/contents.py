@@ -100,7 +100,7 @@ def metric_status(outcome: Outcome, metric: Metric) -> str:
     if outcome.error or metric.name not in found:
         return "crashed" if outcome.error else ""
     own = found[metric.name]
-    return Verdict((own, found.get(selection.BALANCED_ACCURACY.name, own))).status
+    return Verdict((own, found.get("balanced_accuracy", own))).status
 
 
 def seeds_phrase(outcomes: Sequence[Outcome]) -> str:
@@ -154,21 +154,14 @@ def comparison_table(outcomes: Sequence[Outcome]) -> TextTable:
     first = next((outcome.learner for outcome in outcomes if outcome.runs), "")
     judged, leading = selection.judged_segmentations(outcomes), selection.leading_metrics(outcomes)
     criteria = [Criterion(metric, name) for metric in leading[:1] for name in judged]
-    criteria.append(Criterion(selection.BALANCED_ACCURACY, "full"))
     rows: list[Row] = []
-    for learner, group in selection.by_learner(outcomes).items():
-        pair = [outcome for outcome in outcomes if outcome.learner in (first, learner)]
-        columns = [{d.scenario: d for d in differences(pair, [c], first)} for c in criteria]
-        rows += [f"{learner} minus {first}"] if columns[-1] else []
-        for scenario in (outcome.scenario for outcome in group if outcome.scenario in columns[-1]):
-            entries = [
-                (number(d.difference, sign="+"), bounds(d.low, d.high, sign="+")) if d else ("", "")
-                for d in (column.get(scenario) for column in columns)
-            ]
-            rows.append([scenario, *entries])
-    header = [f"{metric_name(c.name)} ({c.segmentation})" for c in criteria]
-    caption = "Paired differences on the same seeds, with 95% intervals."
-    return TextTable(caption, ["scenario", *header], rows)
+    for criterion in (*criteria, Criterion(PERFORMANCE["balanced_accuracy"], "full")):
+        score = f"{metric_name(criterion.name)} ({criterion.segmentation})"
+        for each in differences(outcomes, [criterion], first):
+            figure = number(each.difference, sign="+"), bounds(each.low, each.high, sign="+")
+            rows.append([score, each.learner, each.scenario, figure])
+    caption = f"Each learner minus {first}, on the same seeds, with 95% intervals."
+    return TextTable(caption, ["score", "learner", "scenario", "difference"], rows)
 
 
 def averaging(outcomes: Sequence[Outcome]) -> str:
@@ -323,7 +316,8 @@ def _parts_table(audit: Audit, metric: Metric, kind: str, most: int | None) -> T
     two, several = len(audit.groups) == 2, len(metric.rates) > 1
     rows: list[Row] = []
     for part in filter(kept.__contains__, parts):
-        row: list[Entry] = [str(part.label), (f"{part.rows:,}", ""), *[part.rate] * several]
+        row: list[Entry] = [str(part.label), (f"{part.rows:,}", "")]
+        row += [part.rate.removesuffix(" rate")] * several
         if two:
             row += [(number(part.rates[g]), bounds(*part.intervals[g], 2)) for g in audit.groups]
         else:

@@ -26,7 +26,7 @@ from fairstream_eval.report.wording import (
     tally,
 )
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.scorecard import COLUMNS, Cell, Scorecard, Summary
+from fairstream_eval.scores.scorecard import COLUMNS, Cell, Summary
 from fairstream_eval.scores.scoring import SEGMENTATIONS
 from fairstream_eval.scores.segments import Segment
 from fairstream_eval.scores.verdict import Finding
@@ -67,7 +67,7 @@ def notebook_html(items: Sequence[Reported], linked: bool = False) -> str:
     parts = [
         f'<style>{style}</style><div class="fairstream tex2jax_ignore mathjax_ignore">',
         f"<h1>Fairness throughout the stream<br><span>{_tally(items)}</span></h1>",
-        *(f'<p class="lead">{html_text(text)}</p>' for text in explanation.overview(items)),
+        *(f'<p class="lead">{html_text(text)}</p>' for text in _leads(items)),
         html_table(("verdict", "run", "reason"), _index(items, linked)) * (len(items) > 1),
     ]
     for index, item in enumerate(items):
@@ -79,6 +79,10 @@ def notebook_html(items: Sequence[Reported], linked: bool = False) -> str:
         paragraphs = "".join(f"<p>{html_text(line)}</p>" for line in lines)
         parts.append(f"<section><h2>{heading}</h2>{paragraphs}</section>")
     return "\n".join([*parts, "</div>"])
+
+
+def _leads(items: Sequence[Reported]) -> list[str]:
+    return [" ".join(explanation.overview(audit)) for audit in selection.audits_in(items)]
 
 
 def _appendices(items: Sequence[Reported]) -> Iterator[tuple[str, list[str]]]:
@@ -145,7 +149,7 @@ def _drawn(item: Reported, run: int) -> str:
 
 
 def as_md(items: Sequence[Reported]) -> str:
-    blocks = ["# fairstream report", *map(markdown_text, explanation.overview(items))]
+    blocks = ["# fairstream report", *map(markdown_text, _leads(items))]
     # A log's findings come first. Of many learners' runs, the tables give the better overview.
     blocks += map(_findings, selection.audits_in(items))
     blocks += [table.markdown() for table in _tables(items)]
@@ -230,26 +234,21 @@ def _outcome(item: Reported) -> _Record:
     if isinstance(item, Audit):
         record |= _log(item)
     else:
-        fields = ("source", "arguments", "fingerprint", "recorded", "best_accuracy", "regret")
-        record |= {name: getattr(item, name) for name in fields}
+        record |= _pick(item, "source", "arguments", "fingerprint")
+        record |= _pick(item, "recorded", "best_accuracy", "regret")
         record["settings"] = item.settings and item.settings.record()
     keys = [key for card in item.cards[:1] for key in card.cells]
     return record | {
-        "status": item.status,
+        **_pick(item, "status", "error", "expected_failure", "rerun"),
         "judged": item.judged or None,
         "findings": [_finding(finding, item) for finding in selection.findings(item).values()],
         "notes": explanation.notes(item),
-        "error": item.error,
-        "expected_failure": item.expected_failure,
-        "rerun": item.rerun,
         "scores": [
             {"metric": key[0], "segmentation": key[1], **vars(item.summary(*key))}
             for key in keys
             if all(key in card for card in item.cards)
         ],
-        "runs": [
-            _run(seed, card, item) for seed, card in zip(_seeds(item), item.cards, strict=True)
-        ],
+        "runs": [_run(item, index) for index in range(len(item.cards))],
     }
 
 
@@ -273,35 +272,26 @@ def _finding(finding: Finding, item: Reported) -> _Record:
         trace = item.cards[finding.run].trace
         stretch = {"seed": _seeds(item)[finding.run], **_cell(finding.stretch, trace)}
     return {
-        "metric": finding.metric,
-        "segmentation": finding.segmentation,
+        **_pick(finding, "metric", "segmentation", "status", "beyond"),
         "limit": float(finding.limit),
-        "status": finding.status,
         **(vars(score) if isinstance(score, Summary) else {"value": score}),
         "advice": finding.advice or None,
-        "beyond": finding.beyond,
         "stretch": stretch,
     }
 
 
-def _run(seed: int | None, card: Scorecard, item: Reported) -> _Record:
-    trace = card.trace
+def _run(item: Reported, index: int) -> _Record:
+    card, trace = item.cards[index], item.cards[index].trace
     # A window's edges tell nothing, and the probes' are the same for every metric.
     leading = {metric.name for metric in selection.leading_metrics([item])}
     return {
-        "seed": seed,
+        "seed": _seeds(item)[index],
         "rows": card.n_rows,
-        "warmup": trace.warmup,
-        "unpredicted": card.unpredicted,
-        "groups": card.groups,
-        "group_sizes": {name: vars(size) for name, size in card.group_sizes.items()},
-        "protected": trace.protected,
-        "harmful": trace.harmful,
         "true_changepoints": trace.changepoints,
-        "accuracy": card.accuracy,
-        "balanced_accuracy": card.balanced_accuracy,
-        "notes": card.notes,
-        "subgroups": [{name: getattr(s, name) for name in _SUBGROUP} for s in card.subgroups],
+        **_pick(trace, "warmup", "protected", "harmful"),
+        **_pick(card, "unpredicted", "groups", "accuracy", "balanced_accuracy", "notes"),
+        "group_sizes": {name: vars(size) for name, size in card.group_sizes.items()},
+        "subgroups": [_pick(found, *_SUBGROUP) for found in card.subgroups],
         "gaps_within": card.gaps_within,
         "scores": [
             _cell(cell, trace, ("window",) if cell.metric in leading else ("window", "probed"))
@@ -311,11 +301,8 @@ def _run(seed: int | None, card: Scorecard, item: Reported) -> _Record:
 
 
 def _cell(cell: Cell, trace: Trace, unlisted: Sequence[str] = ()) -> _Record:
-    record = {name: getattr(cell, name) for name in (*COLUMNS, "noise_floor", "resolution")}
-    record["against"] = {
-        group: {"value": own.value, "low": own.low, "high": own.high}
-        for group, own in cell.against.items()
-    }
+    record = _pick(cell, *COLUMNS, "noise_floor", "resolution")
+    record["against"] = {g: _pick(own, "value", "low", "high") for g, own in cell.against.items()}
     count = record["n_segments"] = len(cell.parts.starts)
     too_many = count > _MOST_SEGMENTS or count * len(cell.parts.groups) > _MOST_RATES
     listed = not too_many and cell.segmentation not in unlisted
@@ -335,6 +322,10 @@ def _segments(parts: Sequence[Segment], metric: Metric | None, trace: Trace) -> 
                 for group, n in part.counts.items()
             }
     return records
+
+
+def _pick(source: object, *names: str) -> _Record:
+    return {name: getattr(source, name) for name in names}
 
 
 def _strict(value: Any) -> Any:

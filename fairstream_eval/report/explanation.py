@@ -1,7 +1,7 @@
 """A verdict in words: whose rate was higher, where and when, or what is missing to tell."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import fmean
 
 from fairstream_eval.report import selection
@@ -39,14 +39,6 @@ _LOG = {
     "inconclusive": "do not pass the check of {}: they are proven neither fair nor unfair",
     "scored": "were measured but not judged, because no limit was set",
 }
-_LEARNER = {
-    "unfair": "treated the groups unequally on",
-    "inaccurate": "was wrong too often on",
-    "inconclusive": "could not be shown to be fair or unfair on",
-    "crashed": "crashed on",
-    "scored": "was measured but not judged on",
-    "passed": "passed on",
-}
 
 
 def explain(outcome: Reported) -> str:
@@ -76,9 +68,9 @@ def explain(outcome: Reported) -> str:
 def reasons(item: Reported) -> Iterator[str]:
     """A line for each limit that failed or has a remark, or else for all, with indented details."""
     every = selection.findings(item).values()
-    told = [found for found in every if gist(item, found)]
+    told = [found for found in every if found.status != "passed" or gist(item, found)]
     for finding in sorted(told or every, key=lambda found: found.status != item.status):
-        yield statement(item, finding)
+        yield _statement(item, finding)
         yield from (f"  {line}" for line in _details(item, finding) if line)
     for metric in selection.leading_metrics([item]) if item.verdict is None else ():
         yield from (f"largest proven gap: {line}" for line in stretch_lines(item, metric))
@@ -98,13 +90,13 @@ def gist(item: Reported, finding: Finding) -> str:
         phrases = [_phrase(each, metric, item.cards[run]) for each in stretches]
         where = _seed(item, run) + ", ".join(phrases) if phrases else ""
     told = ". ".join(filter(None, [where, _seeds_beyond(item, finding), finding.advice]))
-    return told or statement(item, finding) * (finding.status != "passed")
+    return told or _statement(item, finding) * (finding.status != "passed")
 
 
 def stretch_lines(item: Reported, metric: Metric) -> list[str]:
     run = selection.worst_run(item, metric)
     stretches = selection.named_stretches(item, metric)
-    return [_seed(item, run) + _describe(each, metric, item.cards[run]) for each in stretches]
+    return [_seed(item, run) + _describe(each, item.cards[run]) for each in stretches]
 
 
 def expectation(item: Reported) -> str:
@@ -159,7 +151,7 @@ def _seed(item: Reported, run: int) -> str:
     return "" if isinstance(item, Audit) or len(item.runs) < 2 else f"seed {item.runs[run].seed}, "
 
 
-def statement(item: Reported, finding: Finding) -> str:
+def _statement(item: Reported, finding: Finding) -> str:
     """The score against its limit, or else what failed in its place."""
     name, score = metric_name(finding.metric), finding.score
     metric = selection.metric_of(item, finding)
@@ -194,12 +186,8 @@ def scope(trace: Trace) -> str:
 
 def _rests_on_advice(item: Reported, finding: Finding) -> bool:
     """Whether it failed by a rule whose reason only the advice gives."""
-    failed = finding.status in ("unfair", "inaccurate")
-    return (
-        failed
-        and not (finding.stretch or finding.subgroup)
-        and not selection.average_fails(item, finding)
-    )
+    located = finding.stretch or finding.subgroup or selection.average_fails(item, finding)
+    return finding.status in ("unfair", "inaccurate") and not located
 
 
 def _details(item: Reported, finding: Finding) -> Iterator[str]:
@@ -255,18 +243,6 @@ def _acceptance(item: Reported) -> str:
     return f"{accepted:.1%} of its predictions are positive, and {labels:.1%} of the labels"
 
 
-def overview(items: Sequence[Reported]) -> list[str]:
-    """For a reader without statistics, a paragraph on each log and on each learner."""
-    paragraphs = [" ".join(_about_log(audit)) for audit in selection.audits_in(items)]
-    for learner, outcomes in selection.by_learner(items).items():
-        sentences: list[str] = []
-        for status, words in _LEARNER.items():
-            if names := [outcome.scenario for outcome in outcomes if outcome.status == status]:
-                sentences.append(f"{'It' if sentences else learner} {words} {joined(names)}.")
-        paragraphs.append(" ".join(sentences))
-    return paragraphs
-
-
 def positive_decision(trace: Trace) -> str:
     """What a positive decision was, and whether it is good for the person, if that is known."""
     meaning = trace.provenance.get("positive", "the prediction is the positive class")
@@ -276,12 +252,12 @@ def positive_decision(trace: Trace) -> str:
 
 def checked(audit: Audit) -> str:
     """What a log's verdict is about."""
-    return joined([metric_name(m.name) for m in selection.leading_metrics([audit])]) + scope(
-        audit.trace
-    )
+    names = [metric_name(metric.name) for metric in selection.leading_metrics([audit])]
+    return joined(names) + scope(audit.trace)
 
 
-def _about_log(audit: Audit) -> Iterator[str]:
+def overview(audit: Audit) -> Iterator[str]:
+    """The sentences with which a log's report opens, for a reader without statistics."""
     decisions = counted(sum(size.answered for size in audit.group_sizes.values()), "decision")
     if audit.trace.times is not None:
         decisions += f" from {moment(audit.trace, audit.trace.warmup)} to {moment(audit.trace, -1)}"
@@ -299,20 +275,15 @@ def _place(trace: Trace, part: Segment) -> str:
 
 def _phrase(stretch: selection.Stretch, metric: Metric, card: Scorecard) -> str:
     part, (higher, lower) = stretch.pooled, map(group_name, stretch.pair)
-    what = f"have {higher} above {lower}" if stretch.steady else "have the groups ahead in turn"
-    if stretch.steady and part.harmed:
+    what = f"have {higher} above {lower}"
+    if part.harmed:
         what = f"favour {group_name(str(part.favoured))} over {group_name(part.harmed)}"
     size = f"{'at a ratio of' if metric.higher_is_better else 'by'} {metric.shown(stretch.gap):.2f}"
     return f"{_place(card.trace, part)} {what} {size}"
 
 
-def _describe(stretch: selection.Stretch, metric: Metric, card: Scorecard) -> str:
+def _describe(stretch: selection.Stretch, card: Scorecard) -> str:
     part, place = stretch.pooled, _place(card.trace, stretch.pooled)
-    if not stretch.steady:
-        return (
-            f"{place}: the groups take turns at the higher {part.rate}, so that"
-            f" {metric_name(metric.name)} averages {number(metric.shown(stretch.gap))}"
-        )
     # A segment's sizes are rows of the trace only if they count neither weights nor probes.
     sized = card.trace.weights is None and not card.trace.probes
     rates, (higher, lower) = _rates(card.trace, part, sized), stretch.pair

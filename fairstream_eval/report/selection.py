@@ -13,7 +13,7 @@ from fairstream_eval.report.wording import time_unit
 from fairstream_eval.scores.metrics import DEFAULT_METRICS, Metric
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
 from fairstream_eval.scores.metrics.intervals import TAIL, interval
-from fairstream_eval.scores.performance import PERFORMANCE, Measure, definition_of
+from fairstream_eval.scores.performance import Measure, definition_of
 from fairstream_eval.scores.scorecard import Cell, Scorecard, Summary
 from fairstream_eval.scores.scoring import SEGMENTATIONS
 from fairstream_eval.scores.segments import Segment, Segments
@@ -29,12 +29,9 @@ WORST = "worst"
 _ALWAYS_SHOWN = ("accuracy", "balanced_accuracy")
 _PERIODS = ("month", "week", "day", "hour", "quarter", "year")  # The first that suits is taken.
 _PERIOD_COUNTS = range(4, 73)
-BALANCED_ACCURACY = PERFORMANCE["balanced_accuracy"]
 
 # Naming one more stretch must account for this share of all that is beyond the limit.
 _PRICE = 0.03
-# A stretch in which the groups take turns is harder to act on, so it earns only this share.
-_TURNS = 0.75
 # Rows without a gap count this much more, so that a stretch spans only brief lulls.
 _LULL = 3
 # A stretch with this share of the worst one's gap is told in its place, if the two overlap.
@@ -187,12 +184,10 @@ class Stretch:
     Attributes:
         pooled: Their counts and rates, taken together.
         gap: The mean size of the gap in them, which is 0 if they are fair.
-        steady: False if the groups take turns at the higher rate, which pooling hides.
     """
 
     pooled: Segment
     gap: float
-    steady: bool
 
     @property
     def pair(self) -> tuple[str, str]:
@@ -214,10 +209,9 @@ def named_stretches(item: Reported, metric: Metric, most: int = 4) -> list[Stret
     worst = (finding and finding.stretch) or card.cells.get((metric.name, WORST))
     bound = proven_gap(worst, len(item.cards)) if worst and worst.segments else 0.0
     proven = []
-    if worst and bound > limit:
-        gap = metric.shown(worst.value)
-        steady = worst.parts.values(metric)[0] >= gap / 2
-        proven = [_pooled(card, worst.parts, metric, np.array([0]), gap, steady)]
+    # If the groups take turns within the worst stretch, its pooled rates would show nothing.
+    if worst and bound > limit and worst.parts.values(metric)[0] > max(bound / 2, limit):
+        proven = [_pooled(card, worst.parts, metric, np.array([0]), metric.shown(worst.value))]
     if not (finding and finding.status == "unfair" and cell.segments):
         return proven
 
@@ -237,21 +231,21 @@ def named_stretches(item: Reported, metric: Metric, most: int = 4) -> list[Stret
 
 def named_groups(item: Reported, metric: Metric) -> list[str]:
     """The groups that the message names, which tables and charts must not leave out."""
-    return [name for each in named_stretches(item, metric) if each.steady for name in each.pair]
+    return [name for each in named_stretches(item, metric) for name in each.pair]
 
 
 def _in_strata(cell: Cell, metric: Metric, limit: float) -> list[Stretch]:
     """The segments that are beyond the limit, the weightiest first. Each lies in one stratum."""
     beyond = [part for part in cell.segments if metric.shown(part.value) > limit and part.higher]
     beyond.sort(key=lambda part: -part.proven * part.rows)
-    return [Stretch(part, metric.shown(part.value), True) for part in beyond]
+    return [Stretch(part, metric.shown(part.value)) for part in beyond]
 
 
 def _merged(card: Scorecard, cell: Cell, metric: Metric, limit: float) -> list[Stretch]:
     """Neighbouring segments beyond the limit as one, the weightiest first.
 
-    Probes give dozens of short and noisy segments. Each is put down to one pair of groups, to
-    groups that take turns, or to no gap, so as to account for the most with the fewest changes.
+    Probes give dozens of short and noisy segments. Each is put down to one pair of groups or to
+    no gap, so as to account for the most with the fewest changes.
     """
     parts, rates = cell.parts, share(*cell.parts.events(metric))
     pairs = [(s.rate, s.higher, s.lower) if s.higher else None for s in cell.segments]
@@ -261,19 +255,14 @@ def _merged(card: Scorecard, cell: Cell, metric: Metric, limit: float) -> list[S
         which, (high, low) = metric.rates.index(rate), map(parts.groups.index, names)
         size = metric.contrasts(rates[:, sorted((high, low))])[which]
         gaps[:] = np.copysign(size, rates[which, high] - rates[which, low])
-    sizes = np.fmax.reduce(signed, axis=0)
-    excess = (np.vstack([signed, sizes]).clip(-_LARGEST_GAP, _LARGEST_GAP) - limit) * parts.lengths
-    excess = np.nan_to_num(np.minimum(excess, _LULL * excess))
-    price = _PRICE * excess[-1].clip(0).sum()
-    excess[-1] = np.minimum(excess[-1], _TURNS * excess[-1])
-    states = _best_path(np.vstack([np.zeros(len(pairs)), excess]), price)
-
+    excess = (signed.clip(-_LARGEST_GAP, _LARGEST_GAP) - limit) * parts.lengths
+    excess = np.vstack([np.zeros(len(pairs)), np.nan_to_num(np.minimum(excess, _LULL * excess))])
+    states = _best_path(excess, min(_PRICE * excess.max(axis=0).sum(), excess.max() / 2))
     found = []
     for run in np.split(np.arange(len(states)), np.flatnonzero(np.diff(states)) + 1):
         if state := states[run[0]]:
-            steady = state <= len(signed)
-            gap = weighted_mean((signed[state - 1] if steady else sizes)[run], parts.lengths[run])
-            found.append(_pooled(card, parts, metric, run, gap, steady))
+            gap = weighted_mean(signed[state - 1, run], parts.lengths[run])
+            found.append(_pooled(card, parts, metric, run, gap))
     return sorted(found, key=lambda each: (limit - each.gap) * each.pooled.rows)
 
 
@@ -292,9 +281,7 @@ def _best_path(gains: Floats, price: float) -> list[int]:
     return path[::-1]
 
 
-def _pooled(
-    card: Scorecard, parts: Segments, metric: Metric, which: Ints, gap: float, steady: bool
-) -> Stretch:
+def _pooled(card: Scorecard, parts: Segments, metric: Metric, which: Ints, gap: float) -> Stretch:
     """These neighbouring segments as one. A log's rows are counted anew, between whole dates."""
     edges = np.array([parts.starts[which[0]], parts.stops[which[-1]]])
     counts = parts.counts[..., which].sum(axis=-1, keepdims=True)
@@ -308,7 +295,7 @@ def _pooled(
     (pooled,) = one.describe(metric)
     rates = share(*metric.events(counts))[metric.rates.index(pooled.rate), :, 0]
     pooled = replace(pooled, rates=dict(zip(parts.groups, rates.tolist(), strict=True)))
-    return Stretch(pooled, gap, bool(steady and pooled.higher))
+    return Stretch(pooled, gap)
 
 
 def _whole_dates(trace: Trace, edges: Ints) -> Ints:

@@ -137,7 +137,7 @@ def _remarks(outcome: Outcome, metric: Metric | None, first: bool) -> Iterator[s
         # The row names the learner and scenario. Without them, a repeated cause is told once.
         cause = headline.removeprefix(f"{outcome.learner} crashed on {outcome.scenario}, ")
         yield from [cause, *(exceptions or rest)[-1:]]
-    names = (metric and metric.name, first and selection.BALANCED_ACCURACY.name)
+    names = (metric and metric.name, first and "balanced_accuracy")
     for name, finding in selection.findings(outcome).items():
         yield explanation.gist(outcome, finding) if name in names else ""
     yield from explanation.subgroup_lines(outcome) if first else ()

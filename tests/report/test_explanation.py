@@ -86,9 +86,11 @@ def test_a_reversal_shows_even_among_many_worse_segments():
     assert all(end - start < 2_500 for start, end, _ in found)
 
 
-def test_groups_that_take_turns_are_one_stretch():
-    message = judged(make_trace([0.5, -0.5] * 30, rows=42_000))
-    assert message.count("the groups take turns at the higher positive rate") == 1
+def test_of_many_reversals_a_few_are_named_with_both_directions():
+    found = stretches(judged(make_trace([0.5, -0.5] * 30, rows=42_000)))
+    assert len(found) == 4
+    assert {group for *_, group in found} == {"A", "B"}
+    assert all(group == "AB"[(start + end) // 2 // 700 % 2] for start, end, group in found)
 
 
 class Late:
@@ -126,11 +128,10 @@ def test_the_rows_that_it_names_are_where_the_probes_found_the_gap():
     assert "adaptive  probed [95%]" in summary_table([outcome])
 
 
-def test_probes_that_change_sides_are_merged_and_explained():
+def test_probes_that_change_sides_show_both_and_are_explained():
     outcome = probed(Alternating)
     message = explain(outcome)
-    assert "rows 0-9,999: the groups take turns" in message
-    assert not stretches(message)
+    assert {group for *_, group in stretches(message)} == {"A", "B"}
     assert "Its log shows only 0.0" in message
 
 

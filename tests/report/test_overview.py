@@ -6,7 +6,6 @@ import pytest
 import fairstream_eval as fs
 from fairstream_eval.errors import InputError
 from fairstream_eval.report import render
-from fairstream_eval.report.explanation import overview
 from fairstream_eval.scores.limits import Limits
 from tests.report.outcomes import crashed, fair, log_of, make_trace, switch
 
@@ -25,11 +24,10 @@ def test_it_says_the_verdict_who_when_and_how_many():
     assert (int(changed), int(rows.replace(",", ""))) == pytest.approx((400, 1_000), rel=0.15)
 
 
-def test_a_learner_gets_one_paragraph():
-    (text,) = overview([fair(), switch(), crashed()])
-    assert text.startswith(
-        "Tree treated the groups unequally on switch. It crashed on broken. It passed on steady."
-    )
+def test_a_page_of_several_runs_opens_with_each_verdict_and_its_reason():
+    index = render([fair(), switch(), crashed()], "html").partition("<section")[0]
+    assert re.findall(r'class="badge (\w+)', index) == ["passed", "unfair", "crashed"]
+    assert re.findall(r"(within|beyond) the limit of 0.10", index) == ["within", "beyond"]
 
 
 def test_a_scorecard_writes_a_page_that_opens_with_them(tmp_path):
