@@ -1,6 +1,6 @@
 """Print the tables of docs/monitoring.md: false alarms, delays and speed of the monitor.
 
-python benchmarks/monitor.py [--streams 1000] [--seed 1000] [false-alarms] [delays] [speed]
+python benchmarks/monitor.py [--streams 400] [--seed 1000] [false-alarms] [delays] [speed]
 """
 
 import argparse
@@ -43,14 +43,13 @@ def single_bet(predictions, groups):
     return math.inf
 
 
-def peer(predictions, groups, ids=None, labels=slice(None)):
-    return single_bet(predictions[labels].tolist(), groups[labels].tolist())
+def peer(predictions, groups):
+    return single_bet(predictions.tolist(), groups.tolist())
 
 
-def ours(predictions, groups, ids=None, labels=None):
-    metric = "demographic_parity" if labels is None else "equal_opportunity"
-    monitor = fs.Monitor(metric, limit=LIMIT, alpha=ALPHA)
-    monitor.update_many(labels, predictions, groups, ids=ids)
+def ours(predictions, groups, columns=None, metric="demographic_parity", limit=LIMIT):
+    monitor = fs.Monitor(metric, limit=limit, alpha=ALPHA)
+    monitor.update_many(None, predictions, groups, **columns or {})
     return monitor.alarm.row if monitor.alarm else math.inf
 
 
@@ -60,42 +59,12 @@ def decisions(random, gaps, share=0.5, rate=0.5):
     return (random.random(len(gaps)) < rate + gaps * (groups - 0.5)).astype(int), groups
 
 
-def steady(random, rows, **options):
-    return decisions(random, np.full(rows, LIMIT), **options)
+def steady(random, rows, gap=LIMIT, **options):
+    return decisions(random, np.full(rows, gap), **options)
 
 
-def flipping(random, rows, period):
-    return decisions(random, np.where(np.arange(rows) // period % 2, LIMIT, -LIMIT))
-
-
-def cycling(random, rows, rows_a_day, gap):
-    day = np.arange(rows) % rows_a_day < rows_a_day / 2
-    share, rate = np.where(day, 0.75, 0.25), np.where(day, 0.6, 0.3)
-    return decisions(random, np.full(rows, gap), share, rate)
-
-
-def waving(random, rows, rows_a_day, gap):
-    wave = np.sin(2 * np.pi * np.arange(rows) / rows_a_day)
-    return decisions(random, np.full(rows, gap), 0.5 + 0.25 * wave, 0.45 + 0.15 * wave)
-
-
-def repeating(random, rows, mean):
-    people = np.repeat(np.arange(rows), random.geometric(1 / mean, rows))[:rows]
-    return [column[people] for column in steady(random, rows)]
-
-
-def returning(random, rows):
-    people = random.integers(2_000, size=rows)
-    return [*(column[people] for column in steady(random, 2_000)), people]
-
-
-def five_groups_cycling(random, rows):
-    predictions, groups = cycling(random, rows, rows_a_day=100, gap=LIMIT)
-    return predictions, np.where(groups, 0, random.integers(1, 5, size=rows))
-
-
-def rare_positives(random, rows):
-    return *cycling(random, rows, rows_a_day=200, gap=LIMIT), None, random.random(rows) < 0.03
+def flipping(random, rows):
+    return decisions(random, np.where(np.arange(rows) // 5_000 % 2, LIMIT, -LIMIT))
 
 
 def five_groups(random, rows):
@@ -103,59 +72,64 @@ def five_groups(random, rows):
     return random.random(rows) < 0.45 + LIMIT * (groups % 2), groups
 
 
+def strata(random, rows):
+    within = random.integers(4, size=rows)
+    gaps = np.where(within % 2, LIMIT, -LIMIT)
+    return *decisions(random, gaps, 0.2 + 0.2 * within, 0.2 + 0.2 * within), {"within": within}
+
+
+def ratio(random, rows):
+    return *steady(random, rows, -0.01, share=0.05, rate=0.045), None, "impact_ratio", 0.8
+
+
+def sorted_batches(random, rows):
+    predictions, groups = steady(random, rows)
+    order = np.lexsort([predictions, groups, np.arange(rows) // 100])
+    return predictions[order], groups[order]
+
+
+def repeating(random, rows, **options):
+    people = np.repeat(np.arange(rows), random.geometric(1 / 5, rows))[:rows]
+    return [column[people] for column in steady(random, rows, **options)]
+
+
+def returning(random, rows):
+    people = random.integers(2_000, size=rows)
+    return *(column[people] for column in steady(random, 2_000)), {"ids": people}
+
+
 AT_THE_LIMIT = {
     "steady": steady,
-    "flipping every 5,000 rows": partial(flipping, period=5_000),
-    "a group of 5%, and rates of 0.02 and 0.12": partial(steady, share=0.05, rate=0.07),
-    "five groups": five_groups,
-    "days of 1,000 rows, in which shares and rates move": partial(
-        cycling, rows_a_day=1_000, gap=LIMIT
+    "flipping every 5,000 rows": flipping,
+    "a limit of 0": lambda *given: (*steady(*given, gap=0), None, "demographic_parity", 0),
+    "a group of 5%": partial(steady, share=0.05),
+    "a group of 5%, with a rate of 0.02 against 0.12": partial(
+        steady, gap=-LIMIT, share=0.05, rate=0.07
     ),
-    "days of 100 rows": partial(cycling, rows_a_day=100, gap=LIMIT),
-    "days of 30 rows": partial(cycling, rows_a_day=30, gap=LIMIT),
-    "days of 20 rows": partial(cycling, rows_a_day=20, gap=LIMIT),
-    "days of 14 rows": partial(cycling, rows_a_day=14, gap=LIMIT),
-    "smooth days of 50 rows": partial(waving, rows_a_day=50, gap=LIMIT),
-    "five groups, and days of 100 rows": five_groups_cycling,
-    "equal opportunity, with days of 200 rows and 6 positives": rare_positives,
-    "people who fill 5 consecutive rows on average": partial(repeating, mean=5),
+    "the same, with 0.12 against 0.02": partial(steady, share=0.05, rate=0.07),
+    "the same, with 0.04 against 0.05 and `impact_ratio` at 0.8": ratio,
+    "five groups": five_groups,
+    "four strata with opposite gaps": strata,
+    "batches of 100, sorted by group and decision": sorted_batches,
+    "people who fill 5 consecutive rows on average": repeating,
     "2,000 people who keep returning, with ids": returning,
-}
-CHANGES = [(fair, gap) for fair in (0, 20_000) for gap in (0.2, 0.3, 0.5)]
-SLIGHT_GAPS = {
-    "0.15 from the first row": partial(decisions, gaps=np.full(200_000, 0.15)),
-    "0.12 from the first row": partial(decisions, gaps=np.full(200_000, 0.12)),
-    "0.15, hidden by days of 100 rows": partial(cycling, rows=200_000, rows_a_day=100, gap=-0.15),
 }
 
 
 def false_alarms(random, streams):
-    """The single bet is a slow loop, so it gets a fifth of the streams, as does the last kind."""
+    """Rows with ids are slow, so they get a quarter of the streams."""
     for name, draw in AT_THE_LIMIT.items():
-        shares = []
-        for method in (ours, peer):
-            count = streams // 5 if method is peer or draw is returning else streams
-            if method is ours or draw not in (five_groups, five_groups_cycling):
-                rows = [method(*draw(random, 100_000)) for _ in range(count)]
-                shares.append(f"{np.isfinite(rows).mean():.1%}")
-        yield name, *shares
+        count = streams // 4 if draw is returning else streams
+        yield name, f"{np.isfinite([ours(*draw(random, 100_000)) for _ in range(count)]).mean():.1%}"
 
 
 def delays(random, streams):
-    for fair, gap in CHANGES:
-        gaps = np.r_[np.zeros(fair), np.full(12_000, gap)]
-        drawn = (decisions(random, gaps) for _ in range(streams))
-        mine, theirs = np.median([(ours(*s), peer(*s)) for s in drawn], axis=0) - fair + 1
-        yield f"{gap} after {fair:,} fair rows", f"{mine:,.0f}", f"{theirs:,.0f}", mine / theirs
-    for name, draw in SLIGHT_GAPS.items():
-        yield name, f"{np.median([ours(*draw(random)) for _ in range(streams // 10)]) + 1:,.0f}"
-    rows = []
-    for _ in range(streams // 5):
-        predictions, groups = decisions(random, np.zeros(202_000))
-        predictions[200_000:] *= groups[200_000:]
-        rows.append(ours(predictions, groups) - 200_000 + 1)
-    yield "a group is shut out after 200,000 fair rows", f"{np.median(rows):.0f}"
-    yield "the same, in the slowest stream", f"{max(rows):.0f}"
+    for gap, rows in (0.15, 40_000), (0.2, 12_000), (0.3, 4_000), (0.5, 2_000):
+        cells = []
+        for fair in 0, 20_000:
+            drawn = (decisions(random, np.r_[np.zeros(fair), [gap] * rows]) for _ in range(streams))
+            cells += [*np.median([(ours(*s), peer(*s)) for s in drawn], axis=0) - fair + 1]
+        yield gap, *(f"{cell:,.0f}" for cell in cells)
 
 
 def speed(random, streams):
@@ -205,15 +179,15 @@ def seconds(job):
 
 
 TABLES = {
-    "false-alarms": (false_alarms, ["Gap at the limit", "Monitor", "Single bet"]),
-    "delays": (delays, ["Gap", "Monitor", "Single bet", "Ratio"]),
+    "false-alarms": (false_alarms, ["Gap at the limit", "False alarms"]),
+    "delays": (delays, ["Gap", "From the start", "Single bet", "After 20,000 fair rows", "Single bet"]),
     "speed": (speed, ["Nanoseconds for a row", "Monitor", "Other", "Ratio"]),
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", default=list(TABLES))
-    parser.add_argument("--streams", type=int, default=1_000)
+    parser.add_argument("--streams", type=int, default=400)
     parser.add_argument("--seed", type=int, default=1_000)
     options = parser.parse_args()
     for table in options.tables:

@@ -97,11 +97,11 @@ def _resume(path: str, wanted: list[Monitor], trace: Trace) -> tuple[list[Monito
     now = _bookmark(trace, last.get("rows", 0))
     names = ("metric", "limit", "alpha", "protected", "reference", "harmful")
     saved, given = ([[getattr(m, name) for name in names] for m in own] for own in (monitors, wanted))
-    if saved != given or last.get("within", now["within"]) != now["within"]:
+    if saved != given or last.get("columns", now["columns"]) != now["columns"]:
         raise InputError(f"{path} was saved with other options. Give those, or use a new file.")
     if last == now:
         return monitors, last["rows"]
-    earlier = trace.times is not None and last.get("time") and trace.times[0] < last["time"]
+    earlier = trace.times is not None and last and trace.times[0] < last["time"]
     if earlier or (last.get("head") == now["head"] and last["rows"] >= _HEAD_ROWS):
         raise InputError(
             f"the log overlaps the rows that {path} has read, but does not begin with just those."
@@ -120,8 +120,8 @@ def _bookmark(trace: Trace, rows: int) -> dict[str, Any]:
         for n in (min(rows, _HEAD_ROWS), rows)
     )
     time = None if trace.times is None else trace.times[min(rows, len(trace)) - 1]
-    within = trace.strata and trace.strata.name
-    return {"rows": rows, "head": head, "digest": whole, "time": time, "within": within}
+    used = [trace.strata and trace.strata.name, isinstance(time, np.datetime64), time is None]
+    return {"rows": rows, "head": head, "digest": whole, "time": time, "columns": used}
 
 
 def _as_json(monitors: list[Monitor], trace: Trace) -> str:

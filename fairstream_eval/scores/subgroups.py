@@ -20,7 +20,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
 from fairstream_eval.scores.metrics.rates import Rate
-from fairstream_eval.scores.monitor.likelihood import Comparison, compare, surprise
+from fairstream_eval.scores.likelihood import Comparison, compare, surprise
 from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.traces.columns import unwrapped
 from fairstream_eval.traces.trace import Factor

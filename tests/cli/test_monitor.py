@@ -1,7 +1,10 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import fairstream_eval as fs
 from fairstream_eval.cli import main
 
 
@@ -9,7 +12,7 @@ from fairstream_eval.cli import main
 def log(tmp_path):
     """Women are refused more often in rows 3,000 to 4,000. Group X comes only at the very end."""
     random, row = np.random.default_rng(0), np.arange(6_000)
-    sex = np.where(row < 5_900, random.choice(["F", "M"], 6_000), "X")
+    sex = np.where(row < 5_980, random.choice(["F", "M"], 6_000), "X")
     accepted = random.random(6_000) < np.where((sex == "F") & (row // 1_000 == 3), 0.1, 0.6)
     when = pd.date_range("2026-01-01", periods=6_000, freq="h")
     path = tmp_path / "log.csv"
@@ -54,9 +57,9 @@ def test_limits_are_written_as_for_score(log, capsys):
         ("--count=n", "takes no --count"),
         ("--changepoints=10", "takes no --changepoints"),
         ("--metric=equal_opportunity", "needs labels"),
-        ("--metric=disparate_impact", "ratio"),
-        ("--metric=accuracy", "gap metrics"),
-        ("--limit=balanced_accuracy=0.6", "gap metrics"),
+        ("--subgroups=n", "takes no --subgroups"),
+        ("--metric=accuracy", "fairness metrics"),
+        ("--limit=balanced_accuracy=0.6", "fairness metrics"),
         ("--alpha=5", "--alpha must be"),
     ],
 )
@@ -65,8 +68,48 @@ def test_what_it_cannot_honour_is_refused(log, option, message, capsys):
     assert message in capsys.readouterr().err
 
 
-def test_a_log_that_is_sorted_by_prediction_is_refused(log, capsys):
-    pd.read_csv(log).sort_values("p", kind="stable").to_csv(log, index=False)
-    assert monitor(log) == 2
-    assert "--time" in capsys.readouterr().err
-    assert monitor(log, "--time=when") == 1
+
+
+def printed(capsys):
+    return json.loads(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("growing", [False, True])
+@pytest.mark.parametrize("options", [[], ["--time=when", "--within=weekday"]])
+def test_a_state_goes_on_with_a_growing_log_or_with_new_files(log, growing, options, capsys):
+    options, state = [*options, "--format=json"], log.with_name("state.json")
+    assert monitor(log, *options) == 1
+    whole, table = printed(capsys), pd.read_csv(log)
+    for start, stop, status in (0, 1_001, 0), (1_001, 3_100, 0), (3_100, 6_000, 1):
+        table[0 if growing else start : stop].to_csv(log, index=False)
+        for _ in range(2):
+            assert monitor(log, *options, f"--state={state}") == status
+            output = printed(capsys)
+            assert output["monitors"][0]["rows"] == stop
+    assert output["alarm"] == whole["alarm"]
+    assert fs.Monitor.load(state).alarm.rates == whole["alarm"]["rates"]
+    assert monitor(log, *options, f"--state={state}", "--from-row=6000") == 0
+    assert printed(capsys)["alarm"] is None
+
+
+def test_a_state_is_not_used_for_other_options_or_for_rows_that_it_has_read(log, capsys):
+    state, table = log.with_name("state.json"), pd.read_csv(log)
+    options = f"--state={state}", "--time=when"
+    assert monitor(log, *options) == 1
+    saved = state.read_bytes()
+    for other in "--limit=0.2", "--within=n", "--reference=M":
+        assert monitor(log, *options, other) == 2
+        assert "other options" in capsys.readouterr().err
+    for rows in table[1_000:], table.drop(2_000):
+        rows.to_csv(log, index=False)
+        assert monitor(log, *options) == 2
+        assert "overlaps" in capsys.readouterr().err
+    assert state.read_bytes() == saved
+    assert monitor(log, f"--state={log}") == 2
+
+
+def test_ratios_and_a_reference_give_strict_json(log, capsys):
+    pd.read_csv(log).eval("p = p * (sex != 'F')").to_csv(log, index=False)
+    limits = "--limit=impact_ratio=0.8", "--limit=disparate_impact=0.2"
+    assert monitor(log, *limits, "--reference=F", "--format=json") == 1
+    assert [one["alarm"]["value"] for one in printed(capsys)["monitors"]] == [0, None]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.scores import row_sample
+from fairstream_eval.scores import running as running_module
 from tests.simulated import cell, simulate
 
 
@@ -27,34 +27,7 @@ def flip(n_rows):
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr(row_sample, "SAMPLE_ROWS", 5_000)
-
-
-def misleading(kind, gap, n_rows=104_000):
-    """Rows whose counts in blocks do not show their true gap."""
-    random, person = np.random.default_rng(0), np.arange(n_rows)
-    share, rate = 0.5, 0.45
-    if kind == "cycle":
-        share, rate = np.where(person % 256 < 128, [[0.75], [0.6]], [[0.25], [0.3]])
-    else:
-        person //= 50
-    groups = (random.random(n_rows) < share) * 1
-    accepted = random.random(n_rows) < rate - gap * (groups - 0.5)
-    return list(zip(*(c[person].tolist() for c in (accepted, accepted, groups)), strict=True))
-
-
-@pytest.mark.parametrize(("kind", "gap"), [("cycle", 0), ("cycle", 0.15), ("repeats", 0)])
-def test_cycles_and_repeats_mislead_it_neither_after_a_revert_nor_a_merge(kind, gap):
-    stream = misleading(kind, gap)
-    earlier = fed(stream[:53_001])
-    running = pickle.loads(pickle.dumps(earlier))
-    for row in stream[53_001:]:
-        running.update(*row)
-    assert running.get() == pytest.approx(gap, abs=0.04)
-    for row in reversed(stream[53_001:]):
-        running.revert(*row)
-    assert running.get() == earlier.get()
-    assert earlier.merge(fed(stream[53_001:])).get() == pytest.approx(gap, abs=0.04)
+    monkeypatch.setattr(running_module, "SAMPLE_ROWS", 10_000)
 
 
 @pytest.mark.parametrize("segmentation", ["full", "adaptive"])
@@ -63,32 +36,52 @@ def test_a_row_without_a_label_enters_no_error_rate(segmentation):
     assert fed(stream, metric="equal_fpr", segmentation=segmentation).get() == 0
 
 
+def test_it_gives_the_adaptive_score():
+    log = flip(60_000)
+    assert fed(rows(log)).get() == cell(log).value
+
+
 @pytest.mark.usefixtures("small_sample")
-@pytest.mark.parametrize(("n_rows", "tolerance"), [(4000, 1e-12), (40_000, 1e-3)])
-def test_it_gives_the_adaptive_score(n_rows, tolerance):
-    log = flip(n_rows)
-    assert fed(rows(log)).get() == pytest.approx(cell(log).value, abs=tolerance)
+def test_a_long_stream_is_sampled_all_along_also_after_a_merge():
+    stream = rows(simulate(np.repeat([0.4, 0], 30_000)))
+    assert fed(stream).get() == pytest.approx(0.2, abs=0.025)
+    assert fed(stream[:5_001]).merge(fed(stream[5_001:])).get() == pytest.approx(0.2, abs=0.025)
 
 
+@pytest.mark.usefixtures("small_sample")
+def test_repeats_make_no_gap_in_a_sample():
+    stream = [row for row in rows(simulate(np.zeros(1_200))) for _ in range(25)]
+    assert fed(stream).get() < 0.06
+
+
+@pytest.mark.parametrize("n_rows", [100, 9_001])
+def test_only_the_newest_row_can_be_reverted(n_rows):
+    running = fed([*rows(flip(10_000))[:n_rows], (1, 1, "x"), (0, 0, "y")])
+    before = running.get()
+    with pytest.raises(fs.InputError, match="not the newest row"):
+        running.revert(1, 1, "x")
+    assert running.get() == before
+
+
+@pytest.mark.usefixtures("small_sample")
 def test_memory_is_bounded():
-    stream = rows(flip(65_000))
+    stream = rows(flip(20_000))
     assert len(pickle.dumps(fed(stream * 4))) < 1.5 * len(pickle.dumps(fed(stream)))
 
 
 @pytest.mark.usefixtures("small_sample")
-def test_revert_is_exact_past_a_doubling_of_the_blocks():
-    stream = rows(flip(9000))
-    running = fed(stream)
-    for row in reversed(stream[6001:]):
+def test_revert_is_exact_for_the_newest_half_of_a_sampled_stream():
+    stream = rows(flip(26_000))
+    running = pickle.loads(pickle.dumps(fed(stream)))
+    for row in reversed(stream[13_001:]):
         running.revert(*row)
-    assert running.get() == fed(stream[:6001]).get()
+    assert running.get() == fed(stream[:13_001]).get()
 
 
-@pytest.mark.usefixtures("small_sample")
 def test_merge_appends_the_later_rows():
     stream = rows(flip(30_000))
     merged = fed(stream[:21_111]).merge(fed(stream[21_111:]))
-    assert merged.get() == pytest.approx(fed(stream).get(), abs=1e-3)
+    assert merged.get() == fed(stream).get()
     with pytest.raises(fs.InputError, match="settings differ"):
         merged.merge(fs.RunningScore("equal_fpr"))
 

@@ -21,7 +21,7 @@ from fairstream_eval.scores.group_sizes import are_selective
 from fairstream_eval.scores.limits import check_limit
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.metrics.counts import EVERYONE_ELSE, Floats, share
-from fairstream_eval.scores.monitor.likelihood import Comparison
+from fairstream_eval.scores.likelihood import Comparison
 from fairstream_eval.scores.monitor.stretches import STEP, Moment, Proof, Stretches
 from fairstream_eval.traces.arrays import require_same_index, trace_from_arrays
 from fairstream_eval.traces.columns import unwrapped
@@ -489,11 +489,9 @@ def _person(id: object) -> str | None:
 
 def _extended(known: dict[str, str], names: Sequence[str], codes: NDArray[Any]) -> dict[str, str]:
     """The known names, and then the new ones in the order of their first rows."""
-    if all(name_key(name) in known for name in names):
-        return known
-    used, firsts = np.unique(codes, return_index=True)
-    new = [names[code] for code in used[firsts.argsort()] if code < len(names)]
-    return known | {name_key(name): name for name in new} | known
+    new = [code for code, name in enumerate(names) if name_key(name) not in known]
+    new.sort(key=lambda code: np.argmax(codes == code))
+    return known | {name_key(names[code]): names[code] for code in new}
 
 
 def _moment(row: int, time: object) -> str:

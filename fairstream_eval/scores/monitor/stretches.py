@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.metrics.counts import Floats, Ints
-from fairstream_eval.scores.monitor.likelihood import Comparison, compare, surprise
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share
+from fairstream_eval.scores.likelihood import Comparison, compare, surprise
 
 STEP = 16  # The rows between two tests of the shortest stretches.
 MAX_PEOPLE = 100_000
@@ -59,6 +59,12 @@ class Stretches:
     run: Sequence[int] = (-1, 0, 0, 0)
     people: dict[str, Sequence[float]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if {self.counts.shape[-1], self.repeats.shape[-1], len(self.firsts) + 1} != {
+            len(self.edges)
+        }:
+            raise ValueError("The totals do not match the edges.")
+
     def evidence(self) -> Floats:
         """For each group, the independent rows that its rows so far are worth."""
         counts, worth = self._between(np.array([0]), np.array([-1]))
@@ -83,8 +89,8 @@ class Stretches:
             reference: The group that has to be in every pair, if any.
             alpha: The chance of a false proof, over all time.
         """
-        done, origin = 0, int(self.edges[-1])
-        while done < rows.shape[1]:
+        done, origin, proof = 0, int(self.edges[-1]), None
+        while done < rows.shape[1] and not proof:
             self._make_room(*rows[:2, done].tolist())
             _, n_strata, n_groups, _ = self.counts.shape
             # Many cells are tested less often, so that a row costs about the same.
@@ -101,14 +107,14 @@ class Stretches:
             starts, stops, prices = self._schedule(before, step, alpha)
             if found := self._test(starts, stops, prices, log_ratio, reference):
                 start, stop, *evidence = found
-                return Proof(first(start), moment(self.edges[stop] - origin - 1), *evidence)
+                proof = Proof(first(start), moment(self.edges[stop] - origin - 1), *evidence)
             edges = self.edges
             needed = (edges % step == 0) & (edges[-1] - edges < _LENGTHS[-1] * (edges & -edges))
             needed[[0, -1]] = True
             self.firsts = list(map(first, np.flatnonzero(needed[:-1]).tolist()))
             self.edges = edges[needed]
             self.counts, self.repeats = self.counts[..., needed], self.repeats[..., needed]
-        return None
+        return proof
 
     def _make_room(self, stratum: int, group: int) -> None:
         strata = max((1 << stratum.bit_length()) - self.counts.shape[1], 0)
@@ -229,13 +235,26 @@ class Stretches:
     def _between(self, starts: Ints, stops: Ints) -> tuple[Floats, Floats]:
         """The counts between these edges, and the independent rows that a group's row is worth."""
         counts, repeats = (of[..., stops] - of[..., starts] for of in (self.counts, self.repeats))
-        hits, rows = counts.sum(axis=1)
-        streaks, differing, *pairs = repeats
-        rows, every_pair, rate = rows.clip(1), pairs[-1].clip(1), (hits + 1) / (rows + 2)
-        # The correlation of a person's rows counts only as far as it stands out from its noise.
-        alike = 1 - differing / (2 * rate * (1 - rate) * every_pair) - 2 / np.sqrt(every_pair)
-        horizons = np.searchsorted(_HORIZONS, (self.edges[stops] - self.edges[starts]) / 2)
-        copies = 2 * alike.clip(0) * np.choose(horizons, pairs)
+        so_far = _correlation(self.counts[..., stops], self.repeats[..., stops])
+        alike = np.fmax(so_far, _correlation(counts, repeats))
+        # A group with only one outcome is put halfway between the other groups and all copies.
+        unknown = (np.nan_to_num(np.fmax.reduce(alike), nan=1) + 1) / 2
+        alike = np.where(np.isnan(alike), unknown, alike)
+        # A person's rows from before the stretch should not count, so older rows fade.
+        before, length = self.edges[starts], self.edges[stops] - self.edges[starts]
+        horizons = np.searchsorted(_HORIZONS, np.where(before < length, np.inf, length / 2))
+        rows, copies = counts[1].sum(axis=0).clip(1), 2 * alike * np.choose(horizons, repeats[2:])
         # Where batches are sorted by group and decision, an end may cut through a long streak.
-        cut = (rows / streaks.clip(1) - 1) ** 2
+        cut = (rows / repeats[0].clip(1) - 1) ** 2
         return counts, 1 / np.minimum(1 + (copies + cut) / rows, rows)
+
+
+def _correlation(counts: Floats, repeats: Floats) -> Floats:
+    """How alike a person's rows are in each group, or NaN if the group has only one outcome.
+
+    It is 0 unless it stands out from its noise. What does stand out is doubled, because repeats come
+    in uneven numbers, which makes extreme rates likelier than their variance says.
+    """
+    rates, differing, pairs = share(*counts.sum(axis=1)), repeats[1], repeats[-1].clip(1)
+    unlike = share(differing, np.where((rates > 0) & (rates < 1), 2 * rates * (1 - rates), np.nan))
+    return (2 * (1 - unlike / pairs - 2 / np.sqrt(pairs))).clip(0, 1)

@@ -55,7 +55,7 @@ class Comparison:
         for seen, expected in (rates, fitted), (1 - rates, 1 - fitted):
             terms = sizes * seen * np.log((seen + _TINY) / (expected + _TINY))
             result[beyond] += terms[0] + terms[1]
-        return result
+        return result.clip(0)
 
 
 def surprise(log_ratio: Floats) -> Floats:
