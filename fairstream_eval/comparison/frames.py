@@ -15,7 +15,7 @@ from fairstream_eval.scores.limits import Limits, check_limit
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
 from fairstream_eval.scores.performance import Measure
-from fairstream_eval.scores.probed.gaps import ProbedGaps
+from fairstream_eval.scores.probed import ProbedGaps
 from fairstream_eval.scores.scorecard import COLUMNS, Scorecard
 
 _MOST_POINTS = 2_000
@@ -133,8 +133,7 @@ def _changes(
 
 def _mean_gaps(outcome: Outcome, metric: Metric) -> tuple[Ints, Floats, Floats]:
     """The stretches, which all seeds share, with the mean unfairness in each and its variance."""
-    probed = [c for c in outcome.cards if c.trace.probes and not c.trace.probes.obstacle]
-    runs = [ProbedGaps(metric, card.trace, card.sides) for card in probed]
+    runs = [ProbedGaps(metric, c.trace, c.sides) for c in outcome.cards if c.trace.probes]
     if not runs:
         return np.zeros(1, np.int64), np.zeros(0), np.zeros(0)
     values = np.array([run.values for run in runs])

@@ -1,4 +1,5 @@
 import math
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -85,14 +86,14 @@ def test_a_gradual_change_counts_from_its_first_row():
 
 
 def test_the_true_recovery_is_within_the_resolution():
-    def measured(**settings):
+    def measured(learner=Shaken, **settings):
         options = {"seeds": 1, "metrics": ["demographic_parity"], "n_jobs": 1}
-        return fs.evaluate(Shaken, switch(200, 390), **options, **settings).recovery().iloc[0]
+        return fs.evaluate(learner, switch(200, 390), **options, **settings).recovery().iloc[0]
 
     coarse, fine = measured(limits={"demographic_parity": 0.2}), measured(probe=True)
     assert abs(coarse.rows - 60) <= coarse.resolution
     assert abs(fine.rows - 60) <= fine.resolution < coarse.resolution
-    assert 0 < fine.noise < coarse.noise
+    assert 0 < measured(Rule, probe=True).noise < measured(Rule).noise
 
 
 def test_the_curve_shows_when_the_gap_opens():
@@ -139,3 +140,14 @@ def test_scenarios_are_averaged_unless_one_is_named():
     assert fs.Result(outcomes).tradeoff(performance="run_time", scenario="other")[
         "run_time"
     ].tolist() == [3]
+
+
+def test_a_learner_that_cannot_be_probed_is_marked_and_leaves_the_others_their_probes():
+    class Locked(Rule):
+        def __init__(self):
+            self.lock = threading.Lock()
+
+    result = fs.evaluate([Locked, Rule], switch(300, 300), seeds=1, n_jobs=1)
+    assert result.table().header == ["scenario", "Locked (not probed)", "Rule"]
+    assert result.ranks().segmentation == "probed"
+    assert result.recovery()["rows"].isna().tolist() == [True, False]
