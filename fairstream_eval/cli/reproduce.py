@@ -65,7 +65,7 @@ PRINTED = {
 }
 STREAMS = tuple(PRINTED)
 PARITY = METRICS[0]
-# The warm-up is there because reweighting and massaging answer only after their first chunk.
+# The warm-up leaves out the rows in which some learners have hardly been trained.
 LEADERBOARD = Settings(warmup=1_000, probe=True, metrics=[PARITY])
 _CLOSE = 0.5  # the most percentage points by which a detected score counts as the ideal one
 _SEVERAL = 3  # the least ratio of the ideal score to the full one that counts as a hidden gap

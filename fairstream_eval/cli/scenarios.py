@@ -99,7 +99,7 @@ def run_generate(options: Namespace) -> int:
 
     flags = [f"--label={schema.target}", "--prediction=prediction", *_group_flags(schema)]
     flags += [] if schema.harmful is None else ["--harmful" if schema.harmful else "--beneficial"]
-    flags.append(f"--changepoints={changepoints}")  # if empty, it says that there are none
+    flags.append(f"--changepoints={changepoints}")  # An empty list says that there are none.
     lines = [f"Wrote {len(stream):,} rows to {options.output}, with {options.output}.changepoints."]
     if stream.delays is not None:
         write_text(f"{options.output}.delays", delimited([["refused", "accepted"], *stream.delays]))

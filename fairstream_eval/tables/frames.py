@@ -127,7 +127,7 @@ def delimited(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
     return "".join(separator.join(map(_cell, row)) + "\n" for row in rows)
 
 
-def inert(value: object) -> str:
+def _inert(value: object) -> str:
     """The `value` as text that a spreadsheet will not run as a formula. Reading undoes this."""
     text = str(value)
     number = re.fullmatch(r"[+-][\d.]+(e[+-]?\d+)?", text) or isinstance(value, float)
@@ -136,7 +136,7 @@ def inert(value: object) -> str:
 
 def _cell(value: object) -> str:
     """Quoted wherever a spreadsheet might split it. The csv module misses a lone return."""
-    text = "" if value is None else inert(value)
+    text = "" if value is None else _inert(value)
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 

@@ -1,7 +1,7 @@
 """From files or frames of predictions to a trace."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -147,7 +147,7 @@ def read_log(
             protected=protected,
             reference=reference,
             within=[one.column(places) if one in read else one.heading for one in strata],
-            subgroups=[_measured(one.column(places)) for one in searched],
+            subgroups=[one.column(places) for one in searched],
             bands=bands,
             pos_label=pos_label,
             threshold=threshold,
@@ -159,7 +159,7 @@ def read_log(
             changepoints=changepoints,
             missing_groups=missing_groups,
         )
-    # A monitor knows people again by these. Counts would have renumbered them.
+    # A monitor recognises returning people by their ids. Counts would renumber the codes.
     known = people.texts() if people and growing and not counting else None
     notes, provenance = (*places.notes, *trace.notes), _provenance(sources, given, predicted)
     return replace(trace, notes=notes, provenance=provenance, id_values=known)
@@ -223,15 +223,6 @@ def _refuse_cut_off(groups: Column, row: int) -> None:
             f"{groups.name} has {last!r} only in {groups.place(row)}, where the file stops."
             f" Is it {longer[0]!r} cut off? If not, end the line."
         )
-
-
-def _measured(column: Column) -> Column:
-    """The column with its values as an array, if they are many and are all numbers."""
-    with suppress(InputError):
-        if len(column.values) > MAX_SPELLINGS:
-            values: Any = reading.as_numbers(replace(column, codes=np.arange(len(column.values))))
-            return replace(column, values=values)
-    return column
 
 
 def _provenance(
@@ -299,13 +290,11 @@ class _PredictionFile:
     ) -> None:
         self.path, self.places = path, Places()
         self.others: list[Gatherer] = []  # the columns that may show which row each is for
-        true = []
-        with reading.open_table(
-            path, [predictions.heading], None if headed else [], encoding
-        ) as table:
+        true, names = [], None if headed else list[str]()
+        with reading.open_table(path, [predictions.heading], names, encoding) as table:
             if headed:
-                names = list(map(plain, [predictions.heading, *table.names]))
-                self.others = [Gatherer(n) for n in table.names if names.count(plain(n)) == 1]
+                spelt = list(map(plain, [predictions.heading, *table.names]))
+                self.others = [Gatherer(n) for n in table.names if spelt.count(plain(n)) == 1]
             elif len(table.names) > (2 if isinstance(predictions, Values) else 1):
                 raise InputError("it has several columns. Name the right one (--prediction).")
             else:
@@ -324,7 +313,7 @@ class _PredictionFile:
         """A prediction for each row of a log.
 
         Args:
-            log: The log's rows, which is told of any that have no prediction.
+            log: The places of the log's rows. A note on the join is added to them.
             labels: The log's labels, if it has any.
             ids: The name of the log's ids, on which the file is joined if it has them too.
             shared: The log's columns whose names the file has too.
@@ -338,11 +327,9 @@ class _PredictionFile:
             return np.split(both.column(log).codes, [log.n_rows])
 
         with reading.naming(self.path):
-            for column in shared if ids is not None and self.places.n_rows else ():
-                if plain(column.heading) == plain(ids) and not np.array_equal(
-                    *(pair := codes(column))
-                ):
-                    return self._joined(str(ids), log, *pair)
+            keys = [one for one in shared if ids is not None and plain(one.heading) == plain(ids)]
+            if keys and self.places.n_rows and not np.array_equal(*(pair := codes(keys[0]))):
+                return self._joined(str(ids), log, *pair)
             _require_same_length(self.places.n_rows, log.n_rows)
             for column in shared:
                 try:
@@ -384,21 +371,17 @@ class _PredictionFile:
             + f", and {len(lacking):,} rows have none" * bool(len(lacking))
             + f", and {len(extra):,} for other ids were left out" * bool(len(extra))
         )
-        codes = np.append(self.predicted.codes, [MISSING])  # A lacking row picks the last entry.
+        codes = np.append(self.predicted.codes, [MISSING])  # Rows without one pick the last.
         return replace(self.predicted, codes=codes).subset(rows)
 
 
 def _require_same_length(n_predictions: int, n_rows: int) -> None:
-    if n_predictions == n_rows:
-        return
-    advice = ""
-    if n_predictions == n_rows + 1:
-        advice = " If its first line is a header, name the column (--prediction)."
-    elif n_predictions > n_rows:
-        advice = " MOA adds to a file that exists: delete it, and run MOA again."
-    raise InputError(
-        f"it has {n_predictions:,} predictions, but the stream has {n_rows:,} rows.{advice}"
-    )
+    if surplus := n_predictions - n_rows:
+        raise InputError(
+            f"it has {n_predictions:,} predictions, but the stream has {n_rows:,} rows."
+            + " If its first line is a header, name the column (--prediction)." * (surplus == 1)
+            + " MOA adds to a file that exists: delete it, and run MOA again." * (surplus > 1)
+        )
 
 
 def _decoded(predicted: Column, true: Column, labels: Column | None) -> Column:
@@ -419,7 +402,7 @@ def _decoded(predicted: Column, true: Column, labels: Column | None) -> Column:
     absent = no_class(labels.values, two_classes=False)
     predicted, true, labels = (tidy(column, absent) for column in (predicted, true, labels))
     label_of = [labels.codes[true.first_row(code)] for code in range(len(true.values))]
-    # A second code for one label is as wrong as a second label for one code.
+    # Codes and labels must match one to one, so a label's second code gets -2, which no row has.
     unique = [-2 if label in label_of[:code] else label for code, label in enumerate(label_of)]
     if (differing := true.translate(unique, MISSING, np.int16) != labels.codes).any():
         row = int(differing.argmax())

@@ -38,7 +38,7 @@ from fairstream_eval.tables.table import (
 from fairstream_eval.tables.typed import FrameTable, JsonLines, Parquet
 from fairstream_eval.traces.columns import MISSING, Column, Place, require_few_values, unwrapped
 from fairstream_eval.traces.numbers import numeric_values
-from fairstream_eval.traces.spelling import NO_IDENTIFIER
+from fairstream_eval.traces.spelling import NO_IDENTIFIER, plain
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
@@ -147,7 +147,7 @@ class Places:
 
 
 class Gatherer:
-    """Takes in the column with this `heading`, a batch at a time."""
+    """Takes in the column with this `heading`, a batch at a time. Subclasses convert each batch."""
 
     def __init__(self, heading: str, *parts: Any) -> None:
         self.heading, self.parts = heading, list(parts)
@@ -177,9 +177,10 @@ def gather(
         file_name: What messages call the table, if there are several.
         constants: Further columns that have one value in all rows. The table's own come first.
     """
-    if not table.names:
+    if not table.names:  # An empty file has no rows, and so lacks no column.
         return
-    extra = {name: value for name, value in (constants or {}).items() if name not in table.names}
+    own_names = set(map(plain, table.names))
+    extra = {key: value for key, value in (constants or {}).items() if plain(key) not in own_names}
     found = [find_columns(gatherer.heading, [*table.names, *extra]) for gatherer in gatherers]
     positions = sorted({at for own in found for at in own if at < len(table.names)}) or [0]
     for lines, columns in table.batches(positions):
@@ -219,7 +220,9 @@ class Values(Gatherer):
 
     def add(self, batch: Column) -> None:
         values = _listed(batch.values)
-        codes = [MISSING if v == "" or v != v else self._codes[v] for v in values]  # NaN != NaN
+        codes = [
+            MISSING if v == "" or v != v else self._codes[v] for v in values
+        ]  # v != v finds NaN.
         code_type = np.min_scalar_type(~len(self._codes)).type
         self.parts.append(batch.translate(codes, MISSING, code_type))
         if self.few:
@@ -243,12 +246,8 @@ class Numbers(Gatherer):
         parts, self.parts = self.parts, []
         if len({part.dtype for part in parts}) > 1:
             # 0.7 in 32 bits would widen to 0.69999999, so it goes by way of its shortest text.
-            parts = [
-                to_numpy(from_numpy(part).cast("string").cast("float64"))
-                if part.itemsize < 8
-                else part
-                for part in parts
-            ]
+            for number in (number for number, part in enumerate(parts) if part.itemsize < 8):
+                parts[number] = to_numpy(from_numpy(parts[number]).cast("string").cast("float64"))
         return np.concatenate(parts or [[]])
 
     def column(self, place: Place) -> Column:
@@ -315,12 +314,11 @@ class Identifiers(Gatherer):
 
         parts, known = zip(*self.parts, strict=True)
         if len({part.type for part in parts}) > 1:
-            parts = tuple(
-                p if p.type == "binary" else p.cast("string").cast("binary") for p in parts
-            )
+            texts = (part.cast("string") if part.type == "int64" else part for part in parts)
+            parts = tuple(part.cast("binary") for part in texts)
         keys = pa.chunked_array(parts)
         low, high = (end.as_py() for end in pc.min_max(keys).values())
-        if isinstance(low, int) and high - low < len(keys):  # These need no hashing.
+        if isinstance(low, int) and high - low < len(keys):  # Close numbers need no hashing.
             self._distinct: Any = range(low, high + 1)
             found = [(to_numpy(part) - low).astype(np.int32) for part in parts]
         else:

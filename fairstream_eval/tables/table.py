@@ -19,10 +19,10 @@ from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.traces.columns import MISSING
 from fairstream_eval.traces.spelling import plain
 
-BLOCK_BYTES = 2**22
+BLOCK_BYTES = 2**21
 MAX_LINE = 2**24  # bytes
 _THREADS = 2
-_SAMPLE = 2_000  # cells, which show whether a column repeats its values
+_SAMPLE = 2_000  # This many cells show whether a column repeats its values.
 
 T = TypeVar("T")
 R = TypeVar("R")

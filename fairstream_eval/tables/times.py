@@ -27,7 +27,7 @@ _DATES_AS_NUMBERS = {
     "%m.%Y": rf"{_MONTH}\.(19\d?\d?|2(0\d\d?)?)",  # A number loses its last zeros.
     "%Y.%m": rf"{_YEAR}\.(\d|1[12])",
 }
-_SHORT_DATES = {"%m%Y": 6, "%Y%m": 5, "%d%m%y": 6, "%m%d%y": 6}  # with their fewest digits
+_SHORT_DATES = {"%m%Y": 6, "%Y%m": 5, "%d%m%y": 6, "%m%d%y": 6}  # Each has its fewest digits.
 _EXAMINED = 2_000  # how many numbers, spread along a column, are tried as dates
 Spelling = tuple[str, ...]  # formats that one column may mix, since no text fits two of them
 
@@ -42,7 +42,7 @@ class Times(Gatherer):
     def __init__(self, heading: str, time_format: str | None) -> None:
         super().__init__(heading)
         self.time_format = time_format
-        self._readings: dict[Spelling, list[NDArray[Any]]] = {}  # the empty spelling is for numbers
+        self._readings: dict[Spelling, list[NDArray[Any]]] = {}  # () stands for numbers.
         self._first = ""  # the first row, as messages give it
         self._doubts: dict[tuple[Spelling, Spelling], str] = {}  # the first row where two differ
 
@@ -152,7 +152,7 @@ def _spellings(first: str, time_format: str | None) -> list[Spelling]:
         return [() if time_format in _MICROSECONDS else (time_format,)]
     if re.fullmatch(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", first, re.IGNORECASE):
         return [()]
-    if re.search(r" [A-Z][a-z]+/[A-Z]\S+$", first):  # a zone such as Europe/Berlin
+    if re.search(r" [A-Z][a-z]+/[A-Z]\S+$", first):  # It names a zone, such as Europe/Berlin.
         return [tuple(f"%Y-%m-%d{clock} %Z" for clock in _CLOCKS)]
     if re.match(r"\d{4}[-/]\d", first) and not first.upper().endswith(("AM", "PM")):
         return [_ISO]
@@ -169,7 +169,7 @@ def _dates(values: pa.Array, spelling: Spelling) -> NDArray[np.datetime64]:
     dates = np.full(len(values) + 1, "NaT", "datetime64[us]")
     if spelling == _ISO and pa.types.is_string(values.type) and len(values):
         zone = "UTC" if re.search(_OFFSET, str(values[0])) else None
-        with suppress(pa.ArrowInvalid):  # Arrow knows only the strict standard, and is quick at it
+        with suppress(pa.ArrowInvalid):  # Arrow is quick, but reads only the strict standard.
             values = values.cast(pa.timestamp("us", zone))
     if pa.types.is_timestamp(values.type):
         dates[:-1] = to_numpy(values.cast("int64"))
@@ -183,7 +183,7 @@ def _by_format(values: pa.Array, spelling: Spelling) -> NDArray[np.datetime64]:
     import pyarrow.compute as pc
 
     texts = pc.utf8_trim_whitespace(values.cast("string"))
-    if spelling == _ISO:  # Python's logging writes a comma before the milliseconds
+    if spelling == _ISO:  # Python's logging writes a comma before the milliseconds.
         texts = pc.replace_substring(texts, ",", ".")
         texts = pc.replace_substring_regex(texts, " (UTC|GMT)$", "Z")
     cells = texts.to_numpy(zero_copy_only=False)

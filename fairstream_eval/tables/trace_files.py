@@ -100,7 +100,7 @@ def is_trace_file(path: StrPath) -> bool:
         return False
     with open(path, "rb") as file:
         start = file.read(40)
-    return start.startswith(b"PK") and start.endswith(b"header.npy")  # It is the first member.
+    return start.startswith(b"PK") and start.endswith(b"header.npy")  # The zip names it first.
 
 
 def _for_json(value: object) -> object:

@@ -22,12 +22,13 @@ from fairstream_eval.tables.table import (
     map_ahead,
     text_array,
     to_arrow,
+    to_numpy,
 )
 from fairstream_eval.traces.columns import MAX_SPELLINGS, unwrapped
 from fairstream_eval.traces.spelling import plain
 
 BATCH_ROWS = 2**17
-_MOST_SEARCHED = 100_000  # lines of JSON, so that a misspelt column is refused quickly
+_MOST_SEARCHED = 100_000  # The search for a key ends after this many lines of JSON.
 _DECODER = json.JSONDecoder(parse_int=str, strict=False)
 _JSON_TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
 
@@ -142,7 +143,7 @@ def _series(parts: Sequence[pa.Array]) -> Any:
         return column.mask(column == "")
 
     column = whole(iter(parts), kind := parts[0].type)
-    # The numbers in a categorical column are codes, and no measurements.
+    # The numbers in a categorical column are codes rather than measurements.
     if not pa.types.is_dictionary(kind):
         return column
     known = whole((part.dictionary for part in parts), kind).dropna().unique()
@@ -193,9 +194,11 @@ class JsonLines(Table):
 
 
 def _read_block(names: list[str], block: bytes) -> tuple[Any, pa.Array, list[Cells] | None]:
-    """Each line's position among the distinct lines, those, and their cells if Arrow can read them.
+    """Parse a block with Arrow. Logs often repeat their lines, and each is parsed only once.
 
-    Logs often repeat their lines, and each is parsed only once.
+    Returns:
+        Each line's code, the lines that the codes stand for, and the cells of those lines. The
+        cells are None if Arrow cannot read them exactly.
     """
     from pyarrow.json import ParseOptions, ReadOptions, read_json
 
@@ -207,19 +210,22 @@ def _read_block(names: list[str], block: bytes) -> tuple[Any, pa.Array, list[Cel
     ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
     codes, lines = encoded(text_array(block, ends))
     try:
-        sample = [json.loads(line) for line in lines[:20].to_pylist()]
+        sample = [json.loads(line) for line in lines[:50].to_pylist()]
         kinds = [{type(row.get(name)) for row in sample} for name in names]
+        # Of the types that a key has, the first by name is taken, so that float wins over int.
         types = [_JSON_TYPES[min(own & _JSON_TYPES.keys() or {str}, key=str)] for own in kinds]
         table = read(lines, pa.schema(zip(names, types, strict=True)))
         arrays = [column.chunk(0) for column in table.columns]
         # A row without a value may have it under another spelling of the key.
-        keys = {
-            k for a in arrays if a.null_count for k in read(lines.filter(a.is_null())).schema.names
-        }
+        gaps = (read(lines.filter(array.is_null())) for array in arrays if array.null_count)
+        keys = {key for rows in gaps for key in rows.schema.names} - set(names)
     except (ValueError, AttributeError, RecursionError, pa.ArrowException):
         return codes, lines, None
-    respelt = set(map(plain, keys - set(names))) & set(map(plain, names))
-    if len(table) != len(lines) or respelt or all(array.null_count for array in arrays):
+    respelt = set(map(plain, keys)) & set(map(plain, names))
+    rounded = any(
+        (abs(to_numpy(a.drop_null())) > 2**53).any() for a in arrays if a.type == "double"
+    )
+    if len(table) != len(lines) or respelt or rounded or all(a.null_count for a in arrays):
         return codes, lines, None
     # Groups and classes are spelt as in the blocks that Python reads. Measurements stay typed.
     columns = [

@@ -41,3 +41,8 @@ def test_a_long_regular_file_is_read_without_python_s_parser(tmp_path, monkeypat
 def test_a_key_that_is_spelt_otherwise_in_a_later_row_is_not_missing(cells):
     content = '{"g":1,"y":0}\n{"g":1,"Y":1}\n{"g":2}\n'
     assert [row[2] for row in cells(content, "g", "y")] == ["0", "1", None]
+
+
+def test_a_long_id_beside_a_float_is_not_rounded(cells):
+    content = f'{{"id":NaN}}\n{{"id":{2**60 + 1}}}\n'
+    assert cells(content, "id")[1] == ("line 2", str(2**60 + 1))
