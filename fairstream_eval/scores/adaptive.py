@@ -30,7 +30,7 @@ from fairstream_eval.scores.metrics.intervals import (
     plain_evidence,
     prove,
 )
-from fairstream_eval.scores.rows import ScoredRows, as_events
+from fairstream_eval.scores.rows import REACH, ScoredRows, as_events
 from fairstream_eval.scores.scorecard import Cell
 from fairstream_eval.scores.search import sliding_stretches
 from fairstream_eval.scores.segments import Segments
@@ -69,10 +69,9 @@ def adaptive_cell(rows: ScoredRows, metric: Metric, whole: Cell, worst_rows: int
         whole: The metric's `full` cell.
         worst_rows: The shortest stretch that can be the worst.
     """
-    # A cut between rows of equal time would let their order, which may be a ranking, hide a gap.
     tally, before = rows.tally(metric.needs_labels), partial(rows.before, metric)
-    fit = Fit(metric, tally, before, rows.strata, rows.to_whole_times)
-    edges, windows = fit.spaced(rows.to_whole_times(fit.edges, MIN_ROWS / 2)), _windows(fit)
+    fit = Fit(metric, tally, before, rows.strata, rows.allowed_cuts)
+    edges, windows = fit.spaced(rows.allowed_cuts(fit.edges, REACH)), _windows(fit)
     parts = rows.segments(metric, edges[:-1], edges[1:])
     events, weights = parts.events(metric), parts.scored_rows
     under = _lower_estimate(fit, events, weights)
@@ -98,7 +97,7 @@ def adaptive_cell(rows: ScoredRows, metric: Metric, whole: Cell, worst_rows: int
         in_stretches=metric.shown(
             min(value, max(fit.value, weighted_mean(parts.values(metric), weights)))
         ),
-        hidden_gaps=partial(hidden_gaps, rows, metric, fit.required, over.value),
+        hidden_gaps=partial(hidden_gaps, rows, metric, edges, over.value),
     )
 
 
@@ -138,7 +137,11 @@ def _lower_estimate(fit: Fit, events: NDArray[Any], weights: NDArray[Any]) -> Es
         found.append(Estimate(value, overestimate(fit.metric, events, weights).error))
     best = max(found, key=lambda each: each.low)
     # Either direction may be proven by chance, so a bound that barely clears 0 is given up.
-    return best if best.low > best.error / 2 else Estimate(min(best.value, best.error), best.error)
+    return (
+        best
+        if best.low > min(best.error / 2, 0.01)
+        else Estimate(min(best.value, Z * best.error), best.error)
+    )
 
 
 def _windows(fit: Fit) -> Ints:
@@ -180,9 +183,7 @@ def _worst_stretch(rows: ScoredRows, fit: Fit, least_rows: int) -> Cell:
             ends = ends[:, np.argpartition(surprise, -_CANDIDATES)[-_CANDIDATES:]]
         found.append(ends)
     ends = np.hstack(found)
-    # Whole dates let a reader count the stretch again. They are used where it stays long enough.
-    dated = rows.to_whole_times(ends, least_rows / 2)
-    ends = np.where(dated[1] - dated[0] >= least_rows, dated, ends)
+    ends = rows.allowed_cuts(ends, min(REACH, least_rows / 2))
     home = required.searchsorted(ends.sum(axis=0) // 2, "right").clip(max=len(required) - 1)
     ends = ends.clip(required[home - 1], required[home])
     starts, stops = ends[:, ends[1] - ends[0] >= least_rows]

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share, share_or_zero
 from fairstream_eval.scores.metrics.fairness import Metric
-from fairstream_eval.scores.metrics.intervals import TAIL, Estimate, Z, prove
+from fairstream_eval.scores.metrics.intervals import TAIL, prove
 from fairstream_eval.scores.rows import RateRows, ScoredRows
 from fairstream_eval.scores.search import sliding_stretches
-from fairstream_eval.scores.stretches import MIN_ROWS
+from fairstream_eval.scores.stretches import MIN_ROWS, deviations
 
-_BLOCK_SIZES = (8, 64)  # the longer blocks serve a rate that few rows enter
+_REMEDY = "To judge it, probe the learner on a scenario, or name the shifts with within."
+_BLOCK_SIZES = (4, 16, 64)
+_REVERSALS_Z = 3.3
 _MOST_CELLS = 2**19  # blocks times groups
 # How many recent rows a quota may be steering by. It shows only in a window close to its own.
 _QUOTA_WINDOWS = (1, 3, *(round(8 * 1.25**step) for step in range(22)), 2_000, 4_000)
@@ -43,31 +45,54 @@ def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> I
     Args:
         rows: The log, by strata.
         metric: What is scored.
-        cuts: The edges between which the groups' shares are steady.
+        cuts: The edges of its stretches.
         shown: The plain unfairness of the stretches.
     """
-    yield from _behind_a_cycle(rows, metric, shown)
-    yield from _under_a_quota(rows, metric, cuts, shown)
+    yield from _in_short_blocks(rows, metric, cuts, shown)
+    if rows.runs is None:  # rows that repeat, or are sorted, foretell each other anyway
+        yield from _under_a_quota(rows, metric, cuts, shown)
     if len(rows.strata) > 2:
         yield from _across_strata(rows, metric)
 
 
-def _behind_a_cycle(rows: ScoredRows, metric: Metric, shown: float) -> Iterator[HiddenGap]:
-    """A group that comes at good hours can be worse off at each hour, and yet level in total."""
+def _in_short_blocks(
+    rows: ScoredRows, metric: Metric, cuts: Ints, shown: float
+) -> Iterator[HiddenGap]:
+    """Short blocks show a gap that a cycle in the groups' shares hides, or that keeps reversing."""
+    stretches = rows.segments(metric, cuts[:-1], cuts[1:]).events(metric)
+    rates = share(*stretches.sum(axis=(2, 3)))[:, None]
     for size in _BLOCK_SIZES:
         starts = rows.examined[:-size:size]
         starts = starts[:: len(starts) * rows.n_groups // _MOST_CELLS + 1]
         events = rows.segments(metric, starts, starts + size).events(metric)
-        compared = _compared_within(events).sum(axis=-1, keepdims=True)
-        proof = prove(metric, _clipped(compared), TAIL)
-        # If the groups hardly meet within a block, the few that do stand for nothing.
-        if proof.bounds[0] > shown and compared[1].sum() > events[1].sum() / 3:
+        compared = _clipped(_compared_within(events).sum(axis=-1, keepdims=True))
+        proof = prove(metric, compared, TAIL)
+        # Where the groups hardly meet within a block, as in a sorted log, blocks show nothing.
+        if compared[1].sum() < events[1].sum() / 3:
+            continue
+        if proof.bounds[0] > shown:
             yield HiddenGap(
                 found := float(proof.values[0]),
                 f"Among rows that came together the score is {metric.shown(found):.2f}. Longer"
                 " stretches hide that, as when one group comes at hours that are better for all."
                 " To judge it, name what those rows share with within, such as --within hour.",
             )
+        # The mean square of a gap needs no knowledge of where it changes sides.
+        (fine, error), (coarse, _) = _mean_square(events), _mean_square(stretches)
+        hidden = (fine - coarse) * (fine - coarse > _REVERSALS_Z * error) * rates * (1 - rates)
+        if (most := np.nan_to_num(hidden / rates**2 if metric.ratio else hidden).max()) > 0:
+            yield HiddenGap(
+                found := math.hypot(shown, math.sqrt(most)),
+                f"The gap keeps changing sides. Blocks of {size} rows show an unfairness of about"
+                f" {found:.2f}, which cancels in longer stretches. {_REMEDY}",
+            )
+
+
+def _mean_square(events: NDArray[Any]) -> tuple[Floats, Floats]:
+    """Of each group's gap to the rest, in variances of one outcome, and its standard error."""
+    squares, information, votes = deviations(events)
+    excess, total = (squares - 1) * (votes > 0), information.sum(axis=-1)
+    return share(excess.sum(axis=-1), total), share(np.linalg.norm(excess, axis=-1), total)
 
 
 def _across_strata(rows: ScoredRows, metric: Metric) -> Iterator[HiddenGap]:
@@ -122,27 +147,19 @@ def _under_a_quota(
         repeats = (
             1 if rows.trace.ids is None else sample.shared_weights(some).sum() / some.weights.sum()
         )
-        for found in _foretold_gaps(some, cuts):
-            size, error = abs(found.value), found.error * math.sqrt(repeats)
+        for size, error in _foretold_gaps(some, cuts):
             unit = min(some.hits.mean() + size, 1) if metric.ratio else 1
-            # Repeats also make a row follow the last ones, and so does a gap that simply lasts.
-            lasts = rows.people is None and size - _QUOTA_Z * error > shown * unit
-            if lasts if found.value > 0 else size > max(_QUOTA_Z * error, shown * unit):
-                how = (
-                    "keeps changing sides"
-                    if found.value > 0
-                    else "swings back whenever it leans one way"
-                )
+            if size > max(_QUOTA_Z * error * math.sqrt(repeats), shown * unit):
                 yield HiddenGap(
-                    (size + Z * error) / unit,
-                    f"The gap {how}, as under a quota or a steered threshold. That alone shows an"
-                    f" unfairness of about {size / unit:.2f}, which cancels in longer stretches. To"
-                    " judge it, probe the learner on a scenario, or name the shifts with within.",
+                    3 * size / unit,  # a window that is a little off shows only a part of it
+                    "The gap swings back whenever it leans one way, as under a quota or a steered"
+                    f" threshold. That alone shows an unfairness of about {size / unit:.2f}, which"
+                    f" cancels in longer stretches. {_REMEDY}",
                 )
 
 
-def _foretold_gaps(some: RateRows, cuts: Ints) -> Iterator[Estimate]:
-    """For each large group, the least and the greatest mean gap when signed as the recent one."""
+def _foretold_gaps(some: RateRows, cuts: Ints) -> Iterator[tuple[float, float]]:
+    """For each large group, the mean gap that runs against the recent one, and its error."""
     n_rows = (len(some.groups) - _ROWS_AHEAD) // _ROUND * _ROUND
     lengths = np.diff(some.positions.searchsorted(cuts))
     starts, lengths = (lengths.cumsum() - lengths)[lengths > 0], lengths[lengths > 0]
@@ -160,8 +177,8 @@ def _foretold_gaps(some: RateRows, cuts: Ints) -> Iterator[Estimate]:
         spread = np.maximum(shares * (1 - shares), 0.02)  # or a rare group would swamp the sums
         past, gaps = apart * outcomes, (member[:n_rows] - ahead) * outcomes / (spread * n_rows)
         # If the groups take turns, the past foretells the next row's group, so only rounds count.
-        evenness = share(np.square(apart.reshape(-1, _ROUND).sum(axis=1)).sum(), apart @ apart)
-        if evenness < 1 - 3 * math.sqrt(2 * _ROUND / n_rows):
+        alike = min(np.einsum("i,i", apart[lag:], apart[:-lag]) for lag in (1, 2))
+        if alike < -3 * apart.var() * math.sqrt(n_rows):
             past, gaps = (each.reshape(-1, _ROUND).sum(axis=1) for each in (past, gaps))
         count = len(gaps)
         before = np.concatenate([np.zeros(count + 1), past.cumsum().round(9)[:-1]])
@@ -170,5 +187,4 @@ def _foretold_gaps(some: RateRows, cuts: Ints) -> Iterator[Estimate]:
             for window in (*_QUOTA_WINDOWS, count)
             if window <= count
         ]
-        error = math.sqrt(np.square(gaps).sum())
-        yield from (Estimate(min(sums), error), Estimate(max(sums), error))
+        yield -min(sums), math.sqrt(np.square(gaps).sum())

@@ -36,6 +36,7 @@ from fairstream_eval.traces.trace import NO_GROUP, Trace
 _EXAMINED_ROWS, _EXAMINED_STRETCHES = 2**18, 128
 _REPEATS_Z = 3  # standard errors by which runs must be alike to count as people
 _SIZE_CLASSES = 32
+REACH = 250  # the most rows by which a cut is moved so that it falls between two dates
 _NO_ONE = NO_GROUP - 1  # the side of a code that no row has
 _TABLE_CELLS = 2**19  # the most positions times groups in a table of running totals
 
@@ -109,6 +110,7 @@ class ScoredRows:
 
     def before(self, metric: Metric, rows: Ints) -> NDArray[Any]:
         """The metric's running totals in front of these positions."""
+        rows = rows if self.runs is None else self.allowed_cuts(rows, REACH)
         return np.stack([self.of(rate).before(rows) for rate in metric.shares], axis=1)
 
     def segments(self, metric: Metric, starts: Ints, stops: Ints) -> Segments:
@@ -139,8 +141,13 @@ class ScoredRows:
         starts, stops = (keys.searchsorted(offsets[:, None] + ends) for ends in (starts, stops))
         return starts[stops > starts], stops[stops > starts]
 
-    def to_whole_times(self, rows: Ints, reach: float = math.inf) -> Ints:
-        """Move each position to the nearest at which the time changes, if that is within reach."""
+    def allowed_cuts(self, rows: Ints, reach: float = math.inf) -> Ints:
+        """Move each position out of any run that may be a person, and to a change of time in reach.
+
+        The order within a run or a time may be that of a sort, which would show or hide a gap.
+        """
+        if self.runs is not None:
+            rows, reach = nearest(self.runs, rows), 4 * reach
         if self._time_edges is None:
             return rows
         moved = nearest(self._time_edges, rows)
@@ -176,14 +183,22 @@ class ScoredRows:
         return (starts[:, None] + np.arange(size)).ravel()
 
     @cached_property
+    def runs(self) -> Ints | None:
+        """The edges of the runs of one group's rows, if those are more alike than chance allows."""
+        if not self._runs_are_alike():
+            return None
+        sides = self.sides.of_rows(self.column(self.trace.groups))
+        return union(self.strata, _likely_people(sides, self.kinds(False) & 1))
+
+    @cached_property
     def people(self) -> tuple[NDArray[Any], NDArray[np.uint8]] | None:
         """Each row's person and each person's side, or None if no one has several rows."""
-        if self.trace.ids is None and not self._runs_are_alike():
+        if self.trace.ids is None and self.runs is None:
             return None
         sides = self.sides.of_rows(self.column(self.trace.groups))
         if self.trace.ids is None:
-            edges = _likely_people(sides, self.kinds(False) & 1)
-            return np.arange(len(edges) - 1).repeat(np.diff(edges)), sides[edges[:-1]]
+            assert self.runs is not None
+            return np.arange(len(self.runs) - 1).repeat(np.diff(self.runs)), sides[self.runs[:-1]]
         person = self.column(self.trace.ids)
         side_of = np.full(person.max() + 1, _NO_ONE, np.uint8)
         side_of[person] = sides
