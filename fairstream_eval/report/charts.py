@@ -14,11 +14,11 @@ from fairstream_eval.report import selection
 from fairstream_eval.report.audit import Reported
 from fairstream_eval.report.wording import capitalised, counted, limit_text, limit_word, metric_name
 from fairstream_eval.scores.metrics import FAIRNESS, Metric
-from fairstream_eval.scores.metrics.counts import Counts, Floats, share, tally_trace
+from fairstream_eval.scores.metrics.counts import Counts, Floats, share
 from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.scores.subgroups import Subgroup
 from fairstream_eval.text_table import html_text
-from fairstream_eval.traces.trace import NO_GROUP, Trace
+from fairstream_eval.traces.trace import Trace
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, less their pale yellow.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a3d9a", "#555555")
@@ -188,15 +188,12 @@ def subgroup_chart(item: Reported, run: int, found: Subgroup) -> Chart:
     metric = (FAIRNESS | {m.name: m for m in selection.scored_metrics([item])})[found.metric]
     pair = [card.groups.index(name) for name in found.rates]
     window = line.window(min(found.sizes.values()) * card.n_rows // (found.stop - found.start))
-    others_left_out = np.where(found.mask, card.trace.groups, np.uint8(NO_GROUP))
     series = [*_limit_band(item, metric, signed=True)]
     if found.stop - found.start < card.n_rows:
         series += [Series("found", SHADE, "span", line.at([found.start, found.stop]), _NOTHING)]
-    for label, colour, trace in (
-        ("everyone", INK, card.trace),
-        ("this subgroup", ALERT, replace(card.trace, groups=others_left_out)),
-    ):
-        counts = line.nearby(tally_trace(trace, card.sides, metric.needs_labels), window)
+    own = selection.only(card, found.mask)
+    for label, colour, rows in (("everyone", INK, card.rows), ("this subgroup", ALERT, own)):
+        counts = line.nearby(rows.tally(metric.needs_labels), window)
         higher, lower = share(*metric.events(counts[pair]))[metric.rates.index(found.rate)]
         series.append(Series(label, colour, "line", line.x, higher - lower))
     title = f"Where {found.conditions}: the {found.rate} of {' minus that of '.join(found.rates)}"

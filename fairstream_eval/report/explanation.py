@@ -229,9 +229,10 @@ def _parts_beyond(item: Reported, metric: Metric) -> Iterator[str]:
         return
     parts = selection.breakdown(item, metric, kind := selection.kinds(item)[0])
     if names := [str(part.label) for part in parts if part.proven > metric.shown(finding.limit)]:
+        prefix = f"{kind} " * bool(item.trace.strata)
         yield (
             f"by {kind}, {metric_name(metric.name)} is proven to miss the {limit_word(metric)} in"
-            f" {len(names):,} of {len(parts):,}: {joined(names)}"
+            f" {len(names):,} of {len(parts):,}: {prefix}{joined(names)}"
         )
 
 
@@ -253,7 +254,7 @@ def positive_decision(trace: Trace) -> str:
 def checked(audit: Audit) -> str:
     """What a log's verdict is about."""
     names = [metric_name(metric.name) for metric in selection.leading_metrics([audit])]
-    return joined(names) + scope(audit.trace)
+    return joined(names) + scope(audit.trace) + " with all times pooled" * (audit.judged == "full")
 
 
 def overview(audit: Audit) -> Iterator[str]:

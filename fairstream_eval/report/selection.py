@@ -1,26 +1,27 @@
 """What a report shows of all that was scored: which metrics, runs, stretches and periods."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairstream_eval.report.audit import Audit, Reported
 from fairstream_eval.report.wording import time_unit
 from fairstream_eval.scores.metrics import DEFAULT_METRICS, Metric
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
-from fairstream_eval.scores.metrics.intervals import TAIL, interval
+from fairstream_eval.scores.metrics.intervals import TAIL, interval, prove
 from fairstream_eval.scores.performance import Measure, definition_of
+from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.scorecard import Cell, Scorecard, Summary
 from fairstream_eval.scores.scoring import SEGMENTATIONS
 from fairstream_eval.scores.segments import Segment, Segments
 from fairstream_eval.scores.subgroups import Subgroup
 from fairstream_eval.scores.verdict import Finding
 from fairstream_eval.traces.factors import period_numbers
-from fairstream_eval.traces.trace import Trace
+from fairstream_eval.traces.trace import NO_GROUP, Trace
 
 if TYPE_CHECKING:
     from fairstream_eval.harness.results import Outcome
@@ -37,7 +38,7 @@ _LULL = 3
 # A stretch with this share of the worst one's gap is told in its place, if the two overlap.
 _ALIKE = 0.75
 _LARGEST_GAP = 10.0  # An infinite ratio would leave nothing else worth naming.
-_MOST_PAIRS = 8
+_MOST_PAIRS, _MOST_CANDIDATES = 8, 32
 
 
 def audits_in(items: Sequence[Reported]) -> list[Audit]:
@@ -211,22 +212,22 @@ def named_stretches(item: Reported, metric: Metric, most: int = 4) -> list[Stret
     proven = []
     # If the groups take turns within the worst stretch, its pooled rates would show nothing.
     if worst and bound > limit and worst.parts.values(metric)[0] > max(bound / 2, limit):
-        proven = [_pooled(card, worst.parts, metric, np.array([0]), metric.shown(worst.value))]
-    if not (finding and finding.status == "unfair" and cell.segments):
-        return proven
-
-    find = _in_strata if card.trace.strata else partial(_merged, card)
-    cells = [cell.against[group] for group in finding.beyond] or [cell]
-    found = [stretch for each in cells for stretch in find(each, metric, limit)]
+        proven = [Stretch(worst.segments[0], metric.shown(worst.value))]
+    found = []
+    if finding and finding.status == "unfair":
+        cells = [cell.against[group] for group in finding.beyond] or [cell]
+        find = _in_strata if card.trace.strata else _merged
+        found = [stretch for each in cells for stretch in find(each.parts, metric, limit)]
     if not metric.shown(cell.value) > limit:  # Only the episode around the proven stretch is told.
         found = [each for each in found if any(map(each.overlaps, proven))]
     # Each pair is named once before any is named twice, so that a reversal shows.
     firsts = {each.pair: each for each in reversed(found)}.values()
     found = sorted(found, key=lambda each: each not in firsts)[:most]
-    grave = _ALIKE * bound if finding.stretch else 0
+    grave = _ALIKE * bound if finding and finding.stretch else 0
     found.sort(key=lambda each: (each.gap < grave, each.pooled.start))
     untold = [own for own in proven if not any(s.gap >= grave and s.overlaps(own) for s in found)]
-    return [*untold, *found][:most]
+    named = [*untold, *found][:most]
+    return named if card.trace.probes else [_recounted(card, metric, each) for each in named]
 
 
 def named_groups(item: Reported, metric: Metric) -> list[str]:
@@ -234,36 +235,48 @@ def named_groups(item: Reported, metric: Metric) -> list[str]:
     return [name for each in named_stretches(item, metric) for name in each.pair]
 
 
-def _in_strata(cell: Cell, metric: Metric, limit: float) -> list[Stretch]:
+def only(card: Scorecard, mask: NDArray[np.bool_]) -> ScoredRows:
+    """The card's rows, with all that are not in the mask left out of the counts."""
+    groups = np.where(mask, card.trace.groups, np.uint8(NO_GROUP))
+    return ScoredRows(replace(card.trace, groups=groups), card.sides)
+
+
+def _in_strata(parts: Segments, metric: Metric, limit: float) -> list[Stretch]:
     """The segments that are beyond the limit, the weightiest first. Each lies in one stratum."""
-    beyond = [part for part in cell.segments if metric.shown(part.value) > limit and part.higher]
+    beyond = [p for p in parts.describe(metric) if metric.shown(p.value) > limit and p.higher]
     beyond.sort(key=lambda part: -part.proven * part.rows)
     return [Stretch(part, metric.shown(part.value)) for part in beyond]
 
 
-def _merged(card: Scorecard, cell: Cell, metric: Metric, limit: float) -> list[Stretch]:
+def _merged(parts: Segments, metric: Metric, limit: float) -> Iterator[Stretch]:
     """Neighbouring segments beyond the limit as one, the weightiest first.
 
     Probes give dozens of short and noisy segments. Each is put down to one pair of groups or to
     no gap, so as to account for the most with the fewest changes.
     """
-    parts, rates = cell.parts, share(*cell.parts.events(metric))
-    pairs = [(s.rate, s.higher, s.lower) if s.higher else None for s in cell.segments]
-    common = Counter(filter(None, pairs)).most_common(_MOST_PAIRS)
-    signed = np.zeros((max(len(common), 1), len(pairs)))
-    for gaps, ((rate, *names), _) in zip(signed, common, strict=False):
-        which, (high, low) = metric.rates.index(rate), map(parts.groups.index, names)
-        size = metric.contrasts(rates[:, sorted((high, low))])[which]
-        gaps[:] = np.copysign(size, rates[which, high] - rates[which, low])
-    excess = (signed.clip(-_LARGEST_GAP, _LARGEST_GAP) - limit) * parts.lengths
-    excess = np.vstack([np.zeros(len(pairs)), np.nan_to_num(np.minimum(excess, _LULL * excess))])
+    rates, proof = share(*parts.events(metric)), prove(metric, parts.events(metric), TAIL)
+    pairs = Counter(zip(proof.rate, proof.higher, proof.lower, strict=True))
+    common = [pair for pair, _ in pairs.most_common(_MOST_PAIRS)]
+    gaps = np.zeros((len(common) + 1, len(parts.starts)))  # The first state is "no gap".
+    for own, (rate, high, low) in zip(gaps[1:], common, strict=True):
+        size = metric.contrasts(rates[:, sorted((high, low))])[rate]
+        own[:] = np.copysign(size, rates[rate, high] - rates[rate, low])
+    excess = np.nan_to_num((gaps.clip(-_LARGEST_GAP, _LARGEST_GAP) - limit) * parts.lengths)
+    excess = np.minimum(excess, _LULL * excess)
+    excess[0] = 0
     states = _best_path(excess, min(_PRICE * excess.max(axis=0).sum(), excess.max() / 2))
-    found = []
-    for run in np.split(np.arange(len(states)), np.flatnonzero(np.diff(states)) + 1):
-        if state := states[run[0]]:
-            gap = weighted_mean(signed[state - 1, run], parts.lengths[run])
-            found.append(_pooled(card, parts, metric, run, gap))
-    return sorted(found, key=lambda each: (limit - each.gap) * each.pooled.rows)
+    runs = np.split(np.arange(len(states)), np.flatnonzero(np.diff(states)) + 1)
+    gains = [(excess[states[run[0]], run].sum(), run) for run in runs]
+    for gain, run in sorted(gains, key=lambda each: -each[0])[:_MOST_CANDIDATES]:
+        if gain > 0:
+            pair = sorted(common[states[run[0]] - 1][1:])
+            counts = parts.counts[pair][..., run].sum(axis=-1, keepdims=True)
+            names = tuple(parts.groups[group] for group in pair)
+            one = Segments(
+                parts.starts[run[:1]], parts.stops[run[-1:]], counts, names, parts.harmful
+            )
+            gap = weighted_mean(gaps[states[run[0]], run], parts.lengths[run])
+            yield from (Stretch(part, gap) for part in one.describe(metric) if part.higher)
 
 
 def _best_path(gains: Floats, price: float) -> list[int]:
@@ -281,21 +294,16 @@ def _best_path(gains: Floats, price: float) -> list[int]:
     return path[::-1]
 
 
-def _pooled(card: Scorecard, parts: Segments, metric: Metric, which: Ints, gap: float) -> Stretch:
-    """These neighbouring segments as one. A log's rows are counted anew, between whole dates."""
-    edges = np.array([parts.starts[which[0]], parts.stops[which[-1]]])
-    counts = parts.counts[..., which].sum(axis=-1, keepdims=True)
-    if not card.trace.probes and not card.trace.strata:
-        edges = _whole_dates(card.trace, edges)
-        so_far = card.rows.tally(metric.needs_labels).before(edges - card.trace.warmup)
-        counts = np.diff(so_far)[[card.groups.index(name) for name in parts.groups]]
-    effective = parts.events(metric)[..., which].sum(axis=-1, keepdims=True)
-    one = replace(parts, starts=edges[:1], stops=edges[1:], counts=counts, effective=effective)
-    # The effective counts choose the pair of groups, and the plain ones give its rates.
-    (pooled,) = one.describe(metric)
-    rates = share(*metric.events(counts))[metric.rates.index(pooled.rate), :, 0]
-    pooled = replace(pooled, rates=dict(zip(parts.groups, rates.tolist(), strict=True)))
-    return Stretch(pooled, gap)
+def _recounted(card: Scorecard, metric: Metric, stretch: Stretch) -> Stretch:
+    """The stretch between whole dates, with the plain counts that a reader would find there."""
+    trace, part, rows = card.trace, stretch.pooled, card.rows
+    if trace.strata and part.label:
+        rows = only(card, trace.strata.codes == trace.strata.levels.index(part.label))
+    start, stop = edges = _whole_dates(trace, np.array([part.start, part.stop]))
+    counts = np.diff(rows.tally(metric.needs_labels).before(edges - trace.warmup))
+    hits, sizes = metric.events(counts)[:, metric.rates.index(part.rate), :, 0]
+    rates, sizes = (dict(zip(card.groups, x, strict=True)) for x in (share(hits, sizes), sizes))
+    return Stretch(replace(part, start=start, stop=stop, rates=rates, sizes=sizes), stretch.gap)
 
 
 def _whole_dates(trace: Trace, edges: Ints) -> Ints:

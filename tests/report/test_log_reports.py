@@ -67,11 +67,16 @@ def test_each_rate_in_the_table_has_the_interval_of_by_period(spring):
         assert f"{own.rate:.3f} [{own.low:.2f}, {own.high:.2f}]" in row(card, "2023-03")
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_filter_on_the_dates_of_the_message_gives_its_rates(seed):
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("within", [None, "site"])
+def test_a_filter_on_the_dates_of_the_message_gives_its_rates(seed, within):
     log = year(lambda log: 0.35 * log["when"].between("2023-05-10 13:00", "2023-07-20"), seed=seed)
     pattern = r"\((\S+) to (\S+)\): the positive rate is higher for (A \(.*\) than for B \(.*\))"
-    first, last, rates = re.search(pattern, explain(audit(log))).groups()
+    message = explain(audit(log, within=within))
+    site, first, last, rates = re.search(
+        r"  (?:site (\w+), )?rows \S+ " + pattern, message
+    ).groups()
+    log = log[log["site"] == site] if within else log
     counted = log[log["when"].dt.floor("D").between(first, last)].groupby("group")["accepted"]
     each = [f"{name} ({own.mean():.3f} of {len(own):,} rows)" for name, own in counted]
     assert rates == " than for ".join(each)
@@ -137,6 +142,15 @@ def test_a_green_badge_says_why_it_stands_above_unequal_rates():
     assert "passed on demographic parity within site" in page
     assert page.count("These mix every site, so the verdict does not rest on them.") == 2
     assert "proven to miss" not in page
+
+
+def test_a_pass_on_pooled_rates_says_so_and_still_names_the_periods():
+    card = audit(
+        year(lambda log: np.where(log["month"] > 6, 0.3, -0.3)), scoring={"judged": "full"}
+    )
+    page = words(card, "html")
+    assert "passed on demographic parity with all times pooled" in page
+    assert "proven to miss the limit in 12 of 12" in page
 
 
 def test_against_a_reference_each_group_is_scored_and_marked():
