@@ -15,7 +15,9 @@ PARITY = "demographic_parity"
 
 def learner(name, gap, seeds=range(4)):
     traces = [make_trace([gap], seed, rows=2_000) for seed in seeds]
-    return outcome_of(traces, name, metrics=[PARITY, "disparate_impact"])
+    return outcome_of(
+        traces, name, metrics=[PARITY, "disparate_impact"], segmentations=["adaptive"]
+    )
 
 
 def test_it_is_the_paired_t_interval_on_the_shared_seeds():
