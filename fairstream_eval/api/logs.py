@@ -12,8 +12,12 @@ from fairstream_eval.harness.settings.scoring import Scoring, import_limits
 from fairstream_eval.report import Audit
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import FAIRNESS, Metric
-from fairstream_eval.traces.arrays import Columns, require_same_index, trace_from_arrays
-from fairstream_eval.traces.encoding import MissingGroups
+from fairstream_eval.traces.encoding import (
+    Columns,
+    MissingGroups,
+    require_same_index,
+    trace_from_arrays,
+)
 from fairstream_eval.traces.groups import Bands
 from fairstream_eval.traces.trace import Trace
 

@@ -53,7 +53,7 @@ def combine(first: Signal, second: Signal) -> Signal:
 def as_signal(table: Any) -> Signal:
     """From one column or rows x columns. Numbers keep their distances; text is unordered."""
     if hasattr(table, "columns") and hasattr(table, "items"):
-        columns = [(f"column {name!r}", column.to_numpy()) for name, column in table.items()]
+        columns = [(f"column {name!r:.80}", column.to_numpy()) for name, column in table.items()]
     else:
         plain = isinstance(table, np.ndarray) and not np.ma.is_masked(table)
         array = np.asarray(table) if plain else np.array(_listed(table), dtype=object)
@@ -118,7 +118,7 @@ def detect_changepoints(
     exact: use the exact but quadratic search of ruptures, as continuous columns always do.
     """
     if not isinstance(alpha, Real) or not 0 < float(alpha) < math.inf:
-        raise InputError(f"alpha must be a positive number, not {alpha!r}.")
+        raise InputError(f"alpha must be a positive number, not {alpha!r:.80}.")
     signal = signal if isinstance(signal, Signal) else as_signal(signal)
     n_rows = len(signal.codes)
     if n_changepoints is None:

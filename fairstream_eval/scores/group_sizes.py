@@ -70,7 +70,7 @@ def are_selective(labelled: Ints, rows: Ints) -> bool:
 def check_min_group_size(size: object) -> None:
     is_size = isinstance(size, Real) and not isinstance(size, bool) and 0 <= float(size) < np.inf
     if size is not None and not is_size:
-        raise InputError(f"min_group_size must be rows, or a share below 1, not {size!r}.")
+        raise InputError(f"min_group_size must be rows, or a share below 1, not {size!r:.80}.")
 
 
 def too_small(trace: Trace, min_group_size: float | None) -> tuple[list[str], list[str]]:

@@ -8,7 +8,7 @@ sums their squared weights, from which `as_events` gets the independent rows tha
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +28,7 @@ from fairstream_eval.scores.metrics.counts import (
     tally_kinds,
 )
 from fairstream_eval.scores.metrics.fairness import Metric, Rate
-from fairstream_eval.scores.search import nearest, union
+from fairstream_eval.scores.search import Before, nearest, union
 from fairstream_eval.scores.segments import Segments
 from fairstream_eval.traces.trace import NO_GROUP, Trace
 
@@ -37,8 +37,8 @@ _EXAMINED_ROWS, _EXAMINED_STRETCHES = 2**18, 128
 _REPEATS_Z = 3  # standard errors by which runs must be alike to count as people
 _SIZE_CLASSES = 32
 REACH = 250  # the most rows by which a cut is moved so that it falls between two dates
-_NO_ONE = NO_GROUP - 1  # the side of a code that no row has
-_TABLE_CELLS = 2**19  # the most positions times groups in a table of running totals
+_SAMPLED_ROWS = 2**19  # beyond which the likeness of a person's rows is taken from a sample
+_TABLE_CELLS = 2**18  # the most positions times groups in a table of running totals
 
 
 def as_events(totals: NDArray[Any]) -> NDArray[Any]:
@@ -191,27 +191,38 @@ class ScoredRows:
         return union(self.strata, _likely_people(sides, self.kinds(False) & 1))
 
     @cached_property
-    def people(self) -> tuple[NDArray[Any], NDArray[np.uint8]] | None:
-        """Each row's person and each person's side, or None if no one has several rows."""
-        if self.trace.ids is None and self.runs is None:
-            return None
-        sides = self.sides.of_rows(self.column(self.trace.groups))
-        if self.trace.ids is None:
-            assert self.runs is not None
-            return np.arange(len(self.runs) - 1).repeat(np.diff(self.runs)), sides[self.runs[:-1]]
-        person = self.column(self.trace.ids)
-        side_of = np.full(person.max() + 1, _NO_ONE, np.uint8)
-        side_of[person] = sides
-        if np.count_nonzero(side_of != _NO_ONE) == self.length:
-            return None
-        if (moved := side_of[person] != sides).any():  # they count once on each side
-            import pandas as pd
+    def people(self) -> NDArray[Any] | None:
+        """A code for each row's person, or None if no one has several rows."""
+        if self.trace.ids is not None:
+            return self.column(self.trace.ids) if self._rows_of_each.max() > 1 else None
+        runs = self.runs
+        return None if runs is None else np.arange(len(runs) - 1).repeat(np.diff(runs))
 
-            codes, pairs = pd.factorize(person[moved] * np.int64(256) + sides[moved])
-            person = person.copy()
-            person[moved] = len(side_of) + codes
-            side_of = np.append(side_of, pairs.astype(np.uint8))
-        return person, side_of
+    @cached_property
+    def sampled(self) -> tuple[Ints, NDArray[Any] | None, Floats]:
+        """The rows that show how alike a person's rows are, their people, and what each stands for.
+
+        Of very many people a sample is enough, beside the few who have far more rows than most.
+        """
+        if self.people is None or self.weights is not None or self.length < _SAMPLED_ROWS:
+            return np.arange(self.length), self.people, np.ones(self.length)
+        sizes = np.bincount(self.people) if self.trace.ids is None else self._rows_of_each
+        count = np.count_nonzero(sizes)
+        heavy, every = (
+            sizes > 8 * self.length / count,
+            min(self.length // _SAMPLED_ROWS, count >> 13) + 1,
+        )
+        kept = heavy | (
+            np.random.RandomState(0).randint(every, size=len(sizes), dtype=np.int16) == 0
+        )
+        positions = np.flatnonzero(kept[self.people])
+        person = self.people[positions]
+        return positions, kept.cumsum(dtype=np.int32)[person], np.where(heavy[person], 1.0, every)
+
+    @cached_property
+    def _rows_of_each(self) -> Ints:
+        assert self.trace.ids is not None
+        return np.bincount(self.trace.ids[self.trace.warmup :])
 
     @cached_property
     def _time_edges(self) -> Ints | None:
@@ -220,7 +231,9 @@ class ScoredRows:
         times = self.column(self.trace.times)
         tied = times[1:] == times[:-1]
         return (
-            union(self.strata, np.flatnonzero(~tied) + 1) if tied.mean(dtype="f4") > 0.5 else None
+            union(self.strata, np.flatnonzero(~tied) + 1)
+            if 2 * np.count_nonzero(tied) > len(tied)
+            else None
         )
 
     @cached_property
@@ -270,103 +283,81 @@ class RateSample:
 
     def __init__(self, rows: ScoredRows, rate: Rate) -> None:
         self._rows, self._rate = rows, rate
+        self._unit = 1.0 if rows.weights is None else float(rows.weights.mean())
+        tally = rows.tally(rate.needs_labels)
+        self._counts: Before = (
+            tally.regrouped(rate.events).before
+            if isinstance(tally, Tally)
+            else self._weights_before
+        )
 
     def take(self, positions: Ints) -> RateRows:
         """Those of the rows at these positions that enter the rate."""
-        outcomes = self._outcomes(positions)
-        positions, outcomes = positions[outcomes > 0], outcomes[outcomes > 0]
-        groups, weights = self._rows.kinds(False)[positions] >> 2, self._rows.weights
-        weights = np.ones(len(positions)) if weights is None else weights[positions]
-        people = None if self._rows.people is None else self._rows.people[0][positions]
-        return RateRows(positions, groups, outcomes - 1, weights, people)
+        rows = self._rows
+        kinds = rows.kinds(self._rate.needs_labels)[positions]
+        # As bits, one for each kind of row.
+        part, whole = (sum(1 << kind for kind in of) for of in (self._rate.part, self._rate.whole))
+        inside = np.flatnonzero((kinds >= 0) & ((whole >> (kinds & 3)) & 1).astype(bool))
+        positions, kinds = positions[inside], kinds[inside]
+        weights = np.ones(len(kinds)) if rows.weights is None else rows.weights[positions]
+        people = None if rows.people is None else rows.people[positions]
+        return RateRows(positions, kinds >> 2, (part >> (kinds & 3)) & 1, weights, people)
 
     def shared_weights(self, some: RateRows) -> Floats:
-        """Each row's weight, plus that of the same person's other rows as far as they are alike."""
-        return self._shared(some.positions, some.weights)
+        """Each row's weight, plus that of the same person's other rows as far as they are alike.
+
+        That likeness is estimated by side and by size, since a long run is likely several people.
+        """
+        if (person := some.people) is None or not len(person):
+            return some.weights
+        sides = np.zeros(person.max() + 1, np.uint8)
+        sides[person] = some.groups
+        if (sides[person] != some.groups).any():  # a person who changes sides counts once on each
+            pairs, person = np.unique(person * np.int64(256) + some.groups, return_inverse=True)
+            sides = pairs.astype(np.uint8)
+        sizes, hits, totals = (
+            np.bincount(person, each) for each in (None, some.hits, some.weights)
+        )
+        classes = sides * np.int32(_SIZE_CLASSES) + np.frexp(sizes)[1]
+        order = np.flatnonzero(sizes)[np.argsort(sides[sizes > 0], kind="stable")]
+        sizes, hits = sizes[order], hits[order]
+        differing = _chance_of_differing(sides[order], sizes, hits)
+        within = np.bincount(classes[order], 2 * hits * (sizes - hits))
+        between = np.bincount(classes[order], sizes * (sizes - 1.0) * differing)
+        correlations = np.nan_to_num(1 - share(within, between), nan=1).clip(0, 1)[classes[person]]
+        return some.weights + correlations * (totals[person] - some.weights)
 
     def before(self, rows: Ints) -> NDArray[Any]:
         """The running totals in front of these positions."""
         if self._rows.is_plain:
-            return self._events.before(rows)
+            return self._counts(rows)
         edges, table = self._table
         return table.take(edges.searchsorted(rows), axis=-1)
 
     def worth(self, ends: Ints) -> Floats:
         """The independent rows that a unit of weight is worth, between each start and its stop."""
-        ends = np.vstack([ends, [0, self._rows.length]])
-        _, rows, squares = np.diff(self.before(ends))[..., 0]
+        _, rows, squares = np.diff(self.before(np.vstack([ends, [0, self._rows.length]])))[..., 0]
         worth = np.where((rows > 1e-7) & (squares > 0), share(rows, squares), np.nan)
         # A stretch that falls between two positions of the table is taken to be like the whole.
         worth = np.where(np.isnan(worth), np.nan_to_num(worth[:, -1:], nan=1), worth)
         return worth[:, :-1] / self._unit
 
-    def _outcomes(self, positions: Ints | slice) -> NDArray[np.int8]:
-        """For each row: 0 if it does not enter the rate, 2 if the rate counts it, and else 1."""
-        kinds = self._rows.kinds(self._rate.needs_labels)[positions]
-        # Two bits for each kind of row, which shifting reads far faster than indexing would.
-        bits = sum(1 << 2 * kind for kind in (*self._rate.part, *self._rate.whole))
-        return (np.uint8(bits) >> 2 * (kinds & 3).astype(np.uint8) & 3).view(np.int8) * (kinds >= 0)
-
-    def _shared(self, positions: Ints | slice, weights: Any) -> Floats:
-        if self._rows.people is None:
-            return np.asarray(weights)
-        person, (correlations, alike) = self._rows.people[0][positions], self._likeness
-        if self._rows.weights is None:
-            return (1 - correlations + alike)[person]
-        return weights * (1 - correlations[person]) + alike[person]
-
-    @cached_property
-    def _unit(self) -> float:
-        return 1.0 if self._rows.weights is None else float(self._rows.weights.mean())
-
-    @cached_property
-    def _events(self) -> Tally:
-        tally = self._rows.tally(self._rate.needs_labels)
-        assert isinstance(tally, Tally)
-        return tally.regrouped(self._rate.events)
-
-    @cached_property
-    def _likeness(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The correlation of two rows of each person, and that times the person's total weight.
-
-        It is estimated by side and by size, since a long run is more likely several people.
-        """
-        assert self._rows.people
-        (person, sides), outcomes = self._rows.people, self._outcomes(slice(None))
-        counts = np.bincount(person * 3 + outcomes, minlength=3 * len(sides)).reshape(-1, 3)
-        hits, sizes = counts[:, 2], (counts[:, 1] + counts[:, 2]).astype(np.float32)
-        classes = sides * np.int32(_SIZE_CLASSES) + np.frexp(sizes)[1]
-        # Of very many people a sample is enough, beside the few who have many rows.
-        sampled = sizes >= 16
-        sampled[:: len(sizes) // _EXAMINED_ROWS + 1] = True
-        some = np.flatnonzero(sampled & (sizes > 0))
-        some = some[np.argsort(sides[some], kind="stable")]
-        rows, accepted, count = sizes[some].astype(float), hits[some], 256 * _SIZE_CLASSES
-        differing = _chance_of_differing(sides[some], rows, accepted)
-        within = np.bincount(classes[some], 2 * accepted * (rows - accepted), count)
-        between = np.bincount(classes[some], rows * (rows - 1) * differing, count)
-        by_class = np.nan_to_num(1 - share(within, between), nan=1).clip(0, 1)
-        correlations, weights = by_class.astype(np.float32)[classes], self._rows.weights
-        totals = sizes if weights is None else np.bincount(person, weights * (outcomes > 0))
-        return correlations, correlations * totals
+    def _weights_before(self, rows: Ints) -> Floats:
+        return self._rate.events(self._rows.tally(self._rate.needs_labels).before(rows))
 
     @cached_property
     def _table(self) -> tuple[Ints, Floats]:
         """Positions that are a few rows apart, and the running totals in front of each."""
-        rows, outcomes = self._rows, self._outcomes(slice(None))
+        rows, (positions, people, factors) = self._rows, self._rows.sampled
         step = max(min(rows.length // 2**14, 32), rows.length * rows.n_groups // _TABLE_CELLS, 1)
-        edges = union(np.arange(0, rows.length, step), rows.strata)
-        shape = (len(edges), rows.n_groups, 3)
-        cells = (np.arange(1, len(edges)) * math.prod(shape[1:])).repeat(np.diff(edges))
-        cells += np.maximum(rows.kinds(False) >> 2, 0) * np.int16(3) + outcomes
-        weights = None if rows.weights is None else rows.weights / self._unit
-        squares = self._shared(slice(None), rows.weights)
-        squares = squares if weights is None else squares * weights / self._unit
-        sums, squared = (
-            np.bincount(cells, each, math.prod(shape)).reshape(shape).T
-            for each in (weights, squares)
-        )
-        return edges, np.cumsum([sums[2], sums[1] + sums[2], squared[1] + squared[2]], axis=-1)
+        edges, some = union(np.arange(0, rows.length, step), rows.strata), self.take(positions)
+        kept = positions.searchsorted(some.positions)
+        shared = self.shared_weights(replace(some, people=None if people is None else people[kept]))
+        excess = factors[kept] * some.weights / self._unit * (shared / self._unit - 1)
+        cells = some.groups * np.int64(len(edges)) + edges.searchsorted(some.positions, "right")
+        excess = np.bincount(cells, excess, rows.n_groups * len(edges)).reshape(-1, len(edges))
+        accepted, whole = self._counts(edges) / self._unit
+        return edges, np.stack([accepted, whole, whole + excess.cumsum(axis=-1)])
 
 
 def _run_edges(codes: NDArray[Any]) -> Ints:

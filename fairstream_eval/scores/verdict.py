@@ -148,7 +148,7 @@ def _judge_metric(
     if pairs:
         alike = {group: each for group, each in found.items() if each.status == finding.status}
         reference, score = cards[0].sides.reference, summarise(cells, tail, independent)
-        scores = (f"{group} ({summarise(pairs[group]).value:.3f})" for group in alike)
+        scores = (f"{group} ({_figure(summarise(pairs[group]).value)})" for group in alike)
         how = "Beyond the limit" if finding.status == "unfair" else "Not settled"
         listed = f"{how} against {reference}: {', '.join(scores)}. " * (finding.status != "passed")
         beyond = tuple(alike) if finding.status == "unfair" else ()
@@ -272,16 +272,15 @@ class _Comparison:
 
     def _on_the_whole(self, wholes: list[Cell], verb: str) -> str:
         whole = summarise(wholes, self.tail, self.independent)
-        figure = fmean(cell.in_stretches for cell in self.cells if cell.whole)
-        shown = "no comparison" if math.isnan(figure) else f"{figure:.3f}"
+        figure = _figure(fmean(cell.in_stretches for cell in self.cells if cell.whole))
         example = "month" if self.cards[0].trace.times is not None else "COLUMN"
         return (
             f"Over the whole log the score is {whole.value:.3f} ({whole.low:.3f} to"
-            f" {whole.high:.3f}), which {verb} beyond the limit. Its"
-            f" stretches give {shown}, which does not prove that. The groups may have come at times"
-            " when all were treated differently, or the rows may be sorted. If such a factor is"
-            f" legitimate, naming it with within settles it (--within {example}). If none is, judge"
-            " the pooled rates with judged='full' (--judged full)."
+            f" {whole.high:.3f}), which {verb} beyond the limit. In stretches it is {figure}, which"
+            " does not prove that. The groups may have come at times when all were treated"
+            " differently, or the rows may be sorted. If such a factor is legitimate, naming it"
+            f" with within settles it (--within {example}). If none is, judge the pooled rates"
+            " with judged='full' (--judged full)."
         )
 
     def _on_coverage(self) -> str:
@@ -331,7 +330,12 @@ class _Comparison:
         shown, remedy = self.metric.shown(self.high), f"To settle it, try {self._more_evidence()}"
         cause = f"The score may be as bad as {shown:.3f}, and is not proven beyond the limit either"
         if small and (others := len(card.groups) - len(small)):
-            rows = _listed([f"{name} ({size:,} rows in the rate)" for name, size in small.items()])
+            rows = _listed(
+                [
+                    f"{name} ({size:,} row{'s' * (size != 1)} in the rate)"
+                    for name, size in small.items()
+                ]
+            )
             cause = f"There are too few rows to clear {rows}"
             if others > 1 and card.sides.reference not in small:
                 least = max(card.group_sizes[name].rows for name in small) + 1
@@ -365,6 +369,10 @@ class _Comparison:
                     return f"about {factor * len(self.cells)} seeds"
                 return f"about {factor} times the rows"
         return "a longer period" if self.is_log else "a longer stream"
+
+
+def _figure(value: float) -> str:
+    return "undefined" if math.isnan(value) else f"{value:.3f}"
 
 
 def _listed(items: Sequence[str]) -> str:

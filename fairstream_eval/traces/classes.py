@@ -8,9 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, listing, prefixed
-from fairstream_eval.traces.columns import MISSING, Column, require_few_values
-from fairstream_eval.traces.numbers import numbers_by_row
-from fairstream_eval.traces.selection import (
+from fairstream_eval.traces.columns import (
+    MISSING,
+    Column,
+    canonical,
+    no_class,
+    require_few_values,
+    tidy,
+)
+from fairstream_eval.traces.groups import (
     finite_number,
     in_range,
     is_list,
@@ -18,7 +24,7 @@ from fairstream_eval.traces.selection import (
     parse_range,
     select,
 )
-from fairstream_eval.traces.spelling import canonical, no_class, tidy
+from fairstream_eval.traces.numbers import numbers_by_row
 from fairstream_eval.traces.trace import NO_PREDICTION, Trace
 
 Class = float | str  # as `canonical` spells it
@@ -143,7 +149,7 @@ def _several_classes(columns: Sequence[Column], pos_label: Any) -> set[Class]:
             chosen = select(pos_label, list(spelt.values()))
     if len(spelt) > 1 and (chosen.all() or not chosen.any()):
         raise InputError(
-            f"the positive label {pos_label!r} does not divide the classes, which are"
+            f"the positive label {pos_label!r:.80} does not divide the classes, which are"
             f" {listing(spelt.values())}."
         )
     positive = {spelling for spelling, inside in zip(spelt, chosen, strict=True) if inside}
@@ -180,7 +186,7 @@ def _whole_classes(column: Column) -> dict[Class, int]:
         spelling = canonical(value)
         if isinstance(spelling, float) and not spelling.is_integer():
             raise InputError(
-                f"{column.name} has {value!r} in {column.where(code)}, which is not a class"
+                f"{column.name} has {value!r:.80} in {column.where(code)}, which is not a class"
                 " label. If these are scores or probabilities, give a threshold."
             )
         classes.setdefault(spelling, code)
@@ -193,7 +199,7 @@ def _two_classes(column: Column) -> dict[Class, int]:
         sizes = column.sizes()
         rarest = min(reversed(classes.values()), key=lambda code: sizes[code])
         raise InputError(
-            f"{column.name} has a third value, {column.values[rarest]!r}, in"
+            f"{column.name} has a third value, {column.values[rarest]!r:.80}, in"
             f" {column.where(rarest)}. It holds"
             f" {listing((column.values[code] for code in classes.values()), most=6)}. For more"
             " than two classes, list the positive ones (on the command line, repeat --positive or"
@@ -213,7 +219,7 @@ def _one_class(columns: Sequence[Column], pos_label: object) -> Class:
             seen.setdefault(spelling, column.values[code])
             if len(seen) > 2:
                 raise InputError(
-                    f"{column.name} has a third value, {column.values[code]!r}, in"
+                    f"{column.name} has a third value, {column.values[code]!r:.80}, in"
                     f" {column.where(code)}: {columns[0].name} holds {listing(columns[0].values)}."
                     f" {_EACH_COLUMN}"
                 )
@@ -224,7 +230,7 @@ def _one_class(columns: Sequence[Column], pos_label: object) -> Class:
         )
     if positive not in seen and len(seen) == 2:
         raise InputError(
-            f"the positive label {pos_label!r} never occurs."
+            f"the positive label {pos_label!r:.80} never occurs."
             f" The labels are {listing(seen.values())}."
         )
     return positive

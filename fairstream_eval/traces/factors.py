@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, unknown
-from fairstream_eval.traces.columns import MISSING, Column
+from fairstream_eval.traces.columns import MISSING, Column, tidy
 from fairstream_eval.traces.numbers import numbers
-from fairstream_eval.traces.spelling import tidy
 from fairstream_eval.traces.trace import Factor
 
 MAX_STRATA, MAX_PERIODS = 20_000, 1_000_000

@@ -1,27 +1,126 @@
-"""From one or more columns to groups, one of which may be protected."""
+"""How a user names values of a column, and the groups that one or more columns make.
+
+Values are named one by one, as a list, or as a range of numbers.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
-from typing import Any
+from itertools import compress, pairwise
+from numbers import Real
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, listing, unknown
-from fairstream_eval.traces.columns import Column, look_up
-from fairstream_eval.traces.selection import (
-    RANGE_KEYS,
-    finite_number,
-    is_list,
-    is_range,
-    one_or_more,
-    parse_range,
-    select,
-)
-from fairstream_eval.traces.spelling import alike, plain
+from fairstream_eval.traces.columns import MISSING, Column, alike, look_up, plain
+from fairstream_eval.traces.numbers import numeric_values
 from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP, Trace
+
+RANGE_KEYS = ("at_least", "below")
+
+
+@dataclass(frozen=True)
+class Band:
+    """The numbers from one bound up to, but not including, another."""
+
+    at_least: float = -math.inf
+    below: float = math.inf
+
+    def __str__(self) -> str:
+        if self.at_least == -math.inf:
+            return f"below {self.below:.15g}"
+        if self.below == math.inf:
+            return f"{self.at_least:.15g} or more"
+        return f"{self.at_least:.15g} to below {self.below:.15g}"
+
+
+def finite_number(value: object) -> float:
+    """The value, if it is a number that sums and products cannot overflow."""
+    number: Any = value.item() if isinstance(value, np.generic) else value
+    if isinstance(number, bool) or not (
+        isinstance(number, Real) and abs(cast(float, number)) < 1e100
+    ):
+        raise InputError(f"expected a finite number, not {value!r:.60}.")
+    return number if isinstance(number, int) else float(number)
+
+
+def is_list(declared: object) -> bool:
+    """Whether several values are given, be it as a list, a set, a range or an array."""
+    return isinstance(declared, list | tuple | set | frozenset | range) or (
+        getattr(declared, "ndim", 0) == 1
+    )
+
+
+def is_range(declared: object) -> bool:
+    """Whether this is a table with no other keys than those of a range."""
+    return isinstance(declared, Mapping) and declared.keys() <= set(RANGE_KEYS)
+
+
+def one_or_more(declared: Any) -> list[Any]:
+    """A list of the values given, even if there is only one."""
+    return list(declared) if is_list(declared) else [declared]
+
+
+def parse_range(declared: Mapping[str, object]) -> Band:
+    """The band meant by a table such as `{"at_least": 10, "below": 14}`."""
+    for key in declared:
+        if key not in RANGE_KEYS:
+            raise unknown("key", key, RANGE_KEYS)
+    if not declared:
+        raise InputError("a range needs 'at_least' or 'below'.")
+    return Band(**{key: finite_number(bound) for key, bound in declared.items()})
+
+
+def find(value: object, values: Sequence[object]) -> int:
+    """The position of a value, as it is spelt or else in the only spelling like it."""
+    if len(found := alike(value, values)) == 1:
+        return found[0]
+    raise unknown("value", value, map(str, values))
+
+
+def select(declared: object, values: Sequence[Any]) -> NDArray[np.bool_]:
+    """Which of the values are meant by one value, by a range, or by a list of either."""
+    if not (entries := one_or_more(declared)):
+        raise InputError(f"expected one or more values, not {declared!r:.80}.")
+    chosen = np.zeros(len(values), bool)
+    for entry in entries:
+        if not isinstance(entry, Mapping):
+            chosen[find(entry, values)] = True
+        elif (inside := in_range(parse_range(entry), values)).any():
+            chosen |= inside
+        else:
+            numbers = [value for value in values if not isinstance(value, Band)]
+            span = (
+                f" The column runs from {np.nanmin(numbers):g} to {np.nanmax(numbers):g}."
+                if numbers
+                else ""
+            )
+            raise InputError(f"no value is in this range.{span}")
+    return chosen
+
+
+def in_range(band: Band, values: Sequence[Any]) -> NDArray[np.bool_]:
+    """Which of these numbers, or of these narrower bands, lie in the band."""
+    if any(isinstance(value, str) for value in values):
+        raise InputError("a range needs a column of numbers. List the values instead.")
+    numbers = np.array([v.at_least if isinstance(v, Band) else v for v in values], dtype=float)
+    return (numbers >= band.at_least) & (numbers < band.below)
+
+
+def in_bands(column: Column, cuts: Sequence[float]) -> Column:
+    """The column with each number replaced by its band. A new band starts at each of `cuts`."""
+    if len(cuts) >= MAX_GROUPS:
+        raise InputError(f"{len(cuts) + 1:,} bands are past the limit of {MAX_GROUPS} groups.")
+    numbers = numeric_values(column)
+    positions = np.zeros(len(numbers) + 1, np.int16)  # MISSING indexes the last
+    for cut in cuts:
+        positions[:-1] += numbers >= cut
+    positions[np.append(np.isnan(numbers), True)] = MISSING
+    bands = [Band(*bounds) for bounds in pairwise([-math.inf, *cuts, math.inf])]
+    return replace(column, codes=positions[column.codes], values=bands)
+
 
 Bands = Sequence[float] | Mapping[str, Sequence[float]]
 MAX_COMBINATIONS = 10_000_000  # of the columns' values, whether or not they occur
@@ -52,7 +151,7 @@ def band_starts(
     if bands is not None and not isinstance(bands, Mapping) and len(headings) > 1:
         raise InputError(
             f"there are several group columns, so say whose bands these are, as in"
-            f" {{{headings[-1]!r}: {bands!r:.60}}}."
+            f" {{{headings[-1]!r:.80}: {bands!r:.60}}}."
         )
     starts: list[set[float]] = [set() for _ in headings]
     if bands is not None:
@@ -118,7 +217,7 @@ def require_unambiguous(grouping: Grouping, title: str) -> None:
         twins = [name for name in grouping.names if plain(name) == plain(grouping.protected)]
         if len(twins) > 1:
             raise InputError(
-                f"the protected group {grouping.protected!r} is ambiguous: {title} has"
+                f"the protected group {grouping.protected!r:.80} is ambiguous: {title} has"
                 f" {listing(twins)}. Protect both if they are one group, and rename one if not."
             )
 
@@ -173,12 +272,12 @@ def _named_cells(
             inside = np.isin(np.arange(len(cells)), found if len(found) == 1 else [])
         if not inside.any():
             raise InputError(
-                f"the {role} group {protected if isinstance(entry, dict) else entry!r} never"
+                f"the {role} group {protected if isinstance(entry, dict) else entry!r:.80} never"
                 f" occurs in {title}, whose groups are {listing(names)}."
             )
         chosen |= inside
-    if chosen.all() and (len(cells) > 1 or isinstance(protected, Mapping)):
-        raise InputError(f"the {role} group {protected!r} leaves no one to compare it with.")
+    if chosen.all() and (len(cells) > 1 or role == "reference" or isinstance(protected, Mapping)):
+        raise InputError(f"the {role} group {protected!r:.80} leaves no one to compare it with.")
     return chosen
 
 
@@ -193,7 +292,7 @@ def _entries(protected: Any, headings: Sequence[str]) -> list[str | dict[int, An
         if several:
             raise InputError(
                 "there are several group columns, so say whose range this is, as in"
-                f" {{{headings[-1]!r}: {dict(protected)!r}}}."
+                f" {{{headings[-1]!r:.80}: {dict(protected)!r:.80}}}."
             )
         return [{0: protected}]
     if not is_list(protected):

@@ -72,7 +72,7 @@ class Trace:
 def check_changepoints(changepoints: Iterable[object], n_rows: int) -> tuple[int, ...]:
     """The change points as whole numbers, if they ascend within a stream of `n_rows`."""
     if isinstance(changepoints, str) or not isinstance(changepoints, Iterable):
-        raise InputError(f"changepoints must be a list of row numbers, not {changepoints!r}.")
+        raise InputError(f"changepoints must be a list of row numbers, not {changepoints!r:.80}.")
     name = f"a change point (the first row of a new segment, in {n_rows:,} rows)"
     given = (int(r) if isinstance(r, float) and r.is_integer() else r for r in changepoints)
     rows = tuple(whole_number(name, row, 1, n_rows - 1) for row in given)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.traces.arrays import trace_from_arrays
+from fairstream_eval.traces.encoding import trace_from_arrays
 
 LOANS = ["paid", "late", "default", "none"]
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.traces.arrays import trace_from_arrays
+from fairstream_eval.traces.encoding import trace_from_arrays
 from tests.simulated import cell
 
 Y, P, S = [1, 0, 1, 0, 1, 1], [1, 1, 1, 0, 0, 1], list("aaabbb")

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.traces.arrays import trace_from_arrays
+from fairstream_eval.traces.encoding import trace_from_arrays
 from fairstream_eval.traces.groups import with_protected
 from fairstream_eval.traces.trace import NO_GROUP
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.traces.arrays import trace_from_arrays
+from fairstream_eval.traces.encoding import trace_from_arrays
 
 DAYS = pd.to_datetime(["2024-03-03", "2024-03-01", "2024-03-02", "2024-03-01"])
 ZONED = DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo")

@@ -122,7 +122,7 @@ def import_limits(given: object) -> dict[Target, float]:
     if isinstance(given, Limits):
         given = {**given.metrics} | {k: v for k, v in vars(given).items() if k != "metrics"}
     if not isinstance(given, Mapping | None):
-        raise InputError(f"limits must map metrics to numbers, not be {given!r}.")
+        raise InputError(f"limits must map metrics to numbers, not be {given!r:.80}.")
     limits = {}
     for target, limit in (given or {}).items():
         if isinstance(target, str):

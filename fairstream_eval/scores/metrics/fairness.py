@@ -96,7 +96,7 @@ class Metric:
         description: str = "",
     ) -> None:
         if not (isinstance(name, str) and name.isidentifier()):
-            raise InputError(f"a metric needs a name such as 'equal_npv', not {name!r}.")
+            raise InputError(f"a metric needs a name such as 'equal_npv', not {name!r:.80}.")
         if contrast not in get_args(Contrast):
             raise unknown("contrast", contrast, get_args(Contrast))
         named = rate if isinstance(rate, Mapping) else {f"{name.replace('_', ' ')} rate": rate}
