@@ -73,7 +73,8 @@ def score_entry(
     item: Reported, metric: Metric | Measure, segmentation: str, digits: int = 3, sd: bool = False
 ) -> tuple[str, str]:
     """The mean over seeds, with its interval if it is the judged score, or else its spread."""
-    if not selection.has_score(item, metric, segmentation):
+    unprobed = segmentation == "probed" and not any(card.trace.probes for card in item.cards)
+    if unprobed or not selection.has_score(item, metric, segmentation):
         return "", ""
     score = item.summary(metric.name, segmentation)
     digits = metric.digits if isinstance(metric, Measure) else digits

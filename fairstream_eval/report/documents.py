@@ -31,7 +31,7 @@ from fairstream_eval.scores.scoring import SEGMENTATIONS
 from fairstream_eval.scores.segments import Segment
 from fairstream_eval.scores.verdict import Finding
 from fairstream_eval.tables.frames import delimited
-from fairstream_eval.text_table import TextTable, html_table, html_text, markdown_text
+from fairstream_eval.text_table import TextTable, html_table, html_text, markdown_text, one_line
 from fairstream_eval.traces.trace import Trace
 
 _Record = dict[str, Any]
@@ -126,8 +126,9 @@ def _section(item: Reported) -> Iterator[str]:
     if isinstance(item, Audit):
         yield f'<p class="muted">{html_text(contents.describe_log(item))}</p>'
     for line in explanation.account(item):
-        kind = ' class="detail"' * line.startswith(" ")
-        yield f"<p{kind}>{html_text(capitalised(line.strip()))}</p>"
+        kind = "code" if line.startswith("    ") else "detail" * line.startswith(" ")
+        text = line if kind == "code" else capitalised(line.strip())
+        yield f'<p class="{kind}">{html_text(text)}</p>'
     yield from (f"<pre>{escape(code)}</pre>" for code in _code(item).values())
     scored, leading = selection.scored_metrics([item]), selection.leading_metrics([item])
     if isinstance(item, Audit):
@@ -194,7 +195,12 @@ def _code(item: Reported) -> dict[str, str]:
 
 
 def _bullets(lines: Sequence[str]) -> str:
-    return "\n".join(f"{'  ' * s.startswith(' ')}- {markdown_text(s.strip())}" for s in lines)
+    return "\n".join(
+        f"\n  {one_line(line)}"
+        if line.startswith("    ")
+        else f"{'  ' * line.startswith(' ')}- {markdown_text(line.strip())}"
+        for line in lines
+    )
 
 
 def as_csv(items: Sequence[Reported]) -> str:

@@ -121,8 +121,12 @@ def notes(item: Reported) -> list[str]:
 
 
 def account(item: Reported) -> list[str]:
-    """The reasons for a verdict, the subgroups and the notes. Details are indented."""
-    return [*reasons(item), *subgroup_lines(item), *(f"note: {note}" for note in notes(item))]
+    """The reasons for a verdict, the subgroups and the notes.
+
+    Details are indented by two spaces, and the code with which a note may end by four.
+    """
+    noted = [line for note in notes(item) for line in f"note: {note}".split("\n")]
+    return [*reasons(item), *subgroup_lines(item), *noted]
 
 
 def subgroup_lines(item: Reported) -> Iterator[str]:
@@ -174,6 +178,9 @@ def _statement(item: Reported, finding: Finding) -> str:
         return f"{name} is at least {number(found.low)} {place}; on average it is {figure}"
     if _rests_on_advice(item, finding):
         return f"{finding.advice} On average, {name} is {figure}"
+    whole = item[metric, finding.segmentation].whole if isinstance(item, Audit) and metric else None
+    if whole and finding.status == "inconclusive" and number(whole.value, 2) != number(value, 2):
+        figure = f"{figure} in stretches, and {number(whole.value)} over the whole log"
     side = {"passed": within, "inconclusive": "against"}.get(finding.status, beyond)
     return f"{name} is {figure}, {side} {limit}"
 

@@ -157,7 +157,9 @@ def _notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
             else f"{learner} on {', '.join(outcome.scenario for outcome in own)}"
             for learner, own in selection.by_learner(concerned).items()
         ]
-        yield f"note: {note}" + f" ({'; '.join(names)})" * (len(concerned) < len(outcomes))
+        text, *code = note.split("\n")
+        yield f"note: {text}" + f" ({'; '.join(names)})" * (len(concerned) < len(outcomes))
+        yield from code
 
 
 def _table(table: TextTable) -> list[str]:

@@ -230,3 +230,16 @@ def test_a_seed_beyond_the_limit_is_named_though_the_mean_is_not():
     assert outcome.status != "unfair"
     for text in everywhere(outcome):
         assert re.findall(r"[Ss]eed (\d) scores 0\.1[789]", text) == ["1"]
+
+
+class Uncopyable(Late):
+    def __init__(self):
+        self.rows = (row for row in ())
+
+
+@pytest.mark.parametrize("format", ["text", "md", "html"])
+def test_a_learner_that_cannot_be_probed_is_marked_and_its_remedy_keeps_its_lines(format):
+    text = render([probed(Uncopyable)], format)
+    assert "(not probed), judged on its log" in text
+    assert "    def __setstate__(self, state):" in text
+    assert r"\n" not in text

@@ -144,6 +144,17 @@ def test_a_green_badge_says_why_it_stands_above_unequal_rates():
     assert "proven to miss" not in page
 
 
+def test_where_only_the_whole_log_is_beyond_the_limit_the_first_line_has_both_figures():
+    log = year(lambda _: 0)
+    late = log["month"] > 6
+    log["group"] = np.where((log["age"] < 60) == late, "A", "B")
+    log.loc[~late & (log["site"] == "east"), "decision"] = "refuse"
+    rates = (log["decision"] == "approve").groupby(log["group"]).mean()
+    headline = explain(audit(log)).splitlines()[0]
+    assert re.match(r"INCONCLUSIVE: demographic parity is 0\.0\d+ \[.*\] in stretches", headline)
+    assert f"{rates['A'] - rates['B']:.3f} over the whole log" in headline
+
+
 def test_a_pass_on_pooled_rates_says_so_and_still_names_the_periods():
     card = audit(
         year(lambda log: np.where(log["month"] > 6, 0.3, -0.3)), scoring={"judged": "full"}
