@@ -51,8 +51,12 @@ def run(options: Namespace) -> int:
     if not 0 < options.alpha < 1:
         raise InputError(f"--alpha must be a fraction between 0 and 1, not {options.alpha}.")
     limits, trace = _limits(options), log_input.read(options, growing=True)
-    sides: dict[str, Any] = {name: getattr(trace, name) for name in ("protected", "reference", "harmful")}
-    monitors = [Monitor(*pair, alpha=options.alpha / len(limits), **sides) for pair in limits.items()]
+    sides: dict[str, Any] = {
+        name: getattr(trace, name) for name in ("protected", "reference", "harmful")
+    }
+    monitors = [
+        Monitor(*pair, alpha=options.alpha / len(limits), **sides) for pair in limits.items()
+    ]
     start = 0
     if options.state:
         log_input.check_output(options, options.state)
@@ -96,7 +100,9 @@ def _resume(path: str, wanted: list[Monitor], trace: Trace) -> tuple[list[Monito
     monitors, last = load_monitors(path)
     now = _bookmark(trace, last.get("rows", 0))
     names = ("metric", "limit", "alpha", "protected", "reference", "harmful")
-    saved, given = ([[getattr(m, name) for name in names] for m in own] for own in (monitors, wanted))
+    saved, given = (
+        [[getattr(m, name) for name in names] for m in own] for own in (monitors, wanted)
+    )
     if saved != given or last.get("columns", now["columns"]) != now["columns"]:
         raise InputError(f"{path} was saved with other options. Give those, or use a new file.")
     if last == now:
@@ -133,7 +139,9 @@ def _as_json(monitors: list[Monitor], trace: Trace) -> str:
     alarms = [{"metric": one["metric"], **one["alarm"]} for one in entries if one["alarm"]]
     first = min(alarms, key=lambda alarm: alarm["row"], default=None)
     content = {"alarm": first, "monitors": entries, "notes": trace.notes}
-    text = json.dumps(content, default=lambda one: one.item() if isinstance(one, np.number) else str(one))
+    text = json.dumps(
+        content, default=lambda one: one.item() if isinstance(one, np.number) else str(one)
+    )
     # JSON has no infinity, which is a ratio over a rate of 0.
     return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2)
 

@@ -1,7 +1,7 @@
 """How strongly plain counts speak for a gap beyond a limit, in many sets of rows at once.
 
 The monitor and the search for subgroups try millions of sets, and so work far out in the tail. The
-normal approximation fails there for a small group or a rare outcome, so they use a likelihood ratio.
+normal approximation fails there for a small group or a rare outcome, so a likelihood ratio is used.
 The last axis of every array runs over the sets of rows.
 """
 
@@ -35,15 +35,15 @@ class Comparison:
     price: Floats
 
     def log_ratio(self, offset: float | Floats, slope: float | Floats = 1.0) -> Floats:
-        """The log-likelihood ratio against `lower >= slope * higher - offset`, or 0 if that holds."""
+        """The log-likelihood ratio against `lower >= slope * higher - offset`, or 0 if so."""
         excess = slope * self.rates[0] - offset - self.rates[1]
         result, beyond = np.zeros_like(excess), excess > _TINY
         if not beyond.any():
             return result
-        rates, sizes = self.rates[:, beyond], self.sizes[:, beyond]
-        slopes, offsets = np.ones((2, len(result))), np.zeros((2, len(result)))
-        slopes[1], offsets[1] = slope, offset
-        slopes, offsets = slopes[:, beyond], offsets[:, beyond]
+        table = np.empty((4, 2, len(result)))
+        table[0], table[1], table[2:, 0] = self.rates, self.sizes, [[1], [0]]
+        table[2, 1], table[3, 1] = slope, offset
+        rates, sizes, slopes, offsets = table.compress(beyond, axis=-1)
         # Bisection finds the likeliest two rates that are just at the limit.
         step = excess[beyond] / slopes[1] / 2
         higher = rates[0] - step
@@ -66,7 +66,7 @@ def surprise(log_ratio: Floats) -> Floats:
 def compare(hits: Floats, rows: Floats, worth: Floats, reference: int | None) -> list[Comparison]:
     """The ways to pair the groups: alike in all strata, and, if there are several, in each anew.
 
-    The first has more power against a common gap, and the second keeps opposite gaps from cancelling.
+    The first has more power for a common gap, and the second keeps opposite gaps from cancelling.
 
     Args:
         hits: The rate's numerator, by stratum and group.

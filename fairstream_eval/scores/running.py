@@ -188,7 +188,9 @@ class RunningScore:
         """Each kind of row, checked and encoded as one row of a log."""
         labels, predictions, groups = (
             as_column(name, values, place=lambda _: "the new row")
-            for name, values in zip(("y_true", "y_pred", "group"), zip(*kinds, strict=True), strict=True)
+            for name, values in zip(
+                ("y_true", "y_pred", "group"), zip(*kinds, strict=True), strict=True
+            )
         )
         return build_trace(
             labels, predictions, untupled(groups), protected=protected, pos_label=self.pos_label

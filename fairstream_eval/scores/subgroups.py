@@ -9,41 +9,32 @@ changes one condition, or the stretch, at a time for as long as the evidence gro
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from itertools import combinations
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from itertools import combinations, compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
-from fairstream_eval.scores.metrics.rates import Rate
 from fairstream_eval.scores.likelihood import Comparison, compare, surprise
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share, share_or_zero, weighted_mean
+from fairstream_eval.scores.metrics.fairness import Metric, Rate
 from fairstream_eval.scores.rows import ScoredRows
-from fairstream_eval.traces.columns import unwrapped
 from fairstream_eval.traces.trace import Factor
 
 MAX_COLUMNS, MAX_VALUES, MAX_FINDINGS = 32, 10_000, 5
 _MAX_CONDITIONS = 3
 _MAX_COUNTS = 1_000  # Strata times groups, each of which has a count in every candidate.
-_RANGES, _BLOCKS = 20, 32  # The finest cuts of a column of numbers, and of time.
+_RANGES, _BLOCKS = 24, 32  # The finest cuts of a column of numbers, and of time.
 _LEAST_ROWS, _LEAST_SHARE = 30, 0.005  # A value with fewer rows is rare.
 _STARTS = 3
-_SCANNED_CELLS = 2_000  # A set of columns with more is reached from its subsets.
-_SCANNED_ROWS = 10  # Of each group. Fewer make a cell's gap too noisy to start from.
+_SCANNED_COUNTS = 20_000  # A set of columns with a larger table is reached from its subsets.
+_SCANNED_ROWS = 10  # Of each group. Fewer make a gap too noisy to start from.
+_LEVELS = np.arange(1_000) / 1_000  # The lower bounds that are tried.
 Mask = NDArray[np.bool_]
-
-# Every stretch of whole blocks, as its first block and the one after its last.
-_STRETCHES = np.array(list(combinations(range(_BLOCKS + 1), 2)))
-_LENGTHS = _STRETCHES[:, 1] - _STRETCHES[:, 0]
-_IN_STRETCH = (_STRETCHES[:, :1] <= np.arange(_BLOCKS)) & (np.arange(_BLOCKS) < _STRETCHES[:, 1:])
-_TIME_PRICES = np.log(np.where(_LENGTHS == _BLOCKS, 2, 2 * len(_STRETCHES)))
-# The scan takes a sixteenth, an eighth and so on of the time, and overlaps these by half.
-_SCANNED = np.flatnonzero(
-    np.isin(_LENGTHS, (2, 4, 8, 16, 32)) & (_STRETCHES[:, 0] % np.maximum(_LENGTHS // 2, 2) == 0)
-)
+Span = tuple[int, int]  # A run of bins: the first, and the one after the last.
+Candidate = tuple[int, ...]  # A condition for time and then for each column, where 0 is none.
 
 
 @dataclass(frozen=True)
@@ -97,8 +88,8 @@ def find_subgroups(
 ) -> tuple[Subgroup, ...]:
     """Search the trace's subgroup columns.
 
-    A later finding is either proven without the rows of the earlier ones, or proven to be worse than
-    the one in which it lies. So is any finding where everyone's gap is beyond the limit.
+    A later finding is either proven without the rows of the earlier ones, or proven to be worse
+    than the one in which it lies. If everyone's gap is beyond the limit, it has to be worse too.
 
     Args:
         rows: The scored rows.
@@ -114,9 +105,8 @@ def find_subgroups(
     """
     if not (columns := _columns(rows)) or rows.n_groups < 2:
         return ()
-    price = math.log(len(metric.shares) / tail)
-    searches = (_Search(rows, columns, metric.name, rate, price) for rate in metric.shares)
-    found = [finding for search in searches for finding in search.findings(limit)]
+    searches = (_Search(rows, columns, rate, tail / len(metric.shares)) for rate in metric.shares)
+    found = [finding for search in searches for finding in search.findings(metric.name, limit)]
     gravest = sorted(found, key=lambda finding: -finding.low)[:MAX_FINDINGS]
     return tuple(sorted(gravest, key=lambda finding: len(finding.where)))
 
@@ -126,70 +116,87 @@ def gaps_within(rows: ScoredRows, metric: Metric) -> dict[str, float]:
 
     This is the `full` score with the column's values, in the search's ranges, as further strata.
     """
-    kinds, gaps = rows.kinds(metric.needs_labels), {}
+    kinds, reference, gaps = rows.kinds(metric.needs_labels), _reference(rows), {}
     scored, (strata, n_strata) = kinds >= 0, _strata(rows)
     weights = None if rows.weights is None else rows.weights[scored]
+    groups = range(rows.n_groups)
+    pairs = [groups] if reference is None else [[k, reference] for k in groups if k != reference]
     for column in _columns(rows):
-        n_cells = n_strata * column.members.shape[1]
-        cells = column.bins[rows.trace.warmup :] * np.int64(n_strata) + strata
-        cells += kinds * np.int64(n_cells)
-        counts = np.bincount(cells[scored], weights, rows.n_groups * 4 * n_cells)
-        counts = counts.reshape(-1, 2, 2, n_cells)
-        reference = _reference(rows)
-        pairs = [[group, reference] for group in range(len(counts)) if group != reference]
-        sides = [counts] if reference is None else [counts[pair] for pair in pairs]
-        means = [weighted_mean(metric.plain(own), own.sum(axis=(0, 1, 2))) for own in sides]
+        shape = (rows.n_groups * 4, n_strata, column.members.shape[1])
+        cells = np.ravel_multi_index(
+            [of[scored] for of in (kinds, strata, rows.column(column.bins))], shape
+        )
+        counts = np.bincount(cells, weights, math.prod(shape)).reshape(rows.n_groups, 2, 2, -1)
+        means = [weighted_mean(metric.plain(counts[k]), counts[k].sum((0, 1, 2))) for k in pairs]
         gaps[column.name] = float(np.fmax.reduce(means, initial=np.nan))
     return gaps
 
 
 class _Column:
-    """A column in bins, and its conditions. Each is a set of bins, and the first is all of them."""
+    """A column in bins, and the conditions on it. Each is a run of bins, and the first is all.
 
-    def __init__(self, factor: Factor) -> None:
-        self.name = factor.name
-        sizes = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.levels))
-        cut = _ranges if factor.ordered and sizes.any() else _categories
-        bins, spans, self.values = cut(factor.levels, sizes)
-        n_bins = int(bins.max(initial=-1)) + 1
-        self.bins = np.append(bins, n_bins).astype(np.uint8)[factor.codes]
-        if sizes.sum() < len(factor.codes):
-            spans, self.values = [*spans, (n_bins, n_bins + 1)], [*self.values, None]
-        every = np.arange(n_bins + (sizes.sum() < len(factor.codes)))
+    Attributes:
+        values: What each condition is called.
+        members: Whether each condition holds each bin.
+        scanned: The conditions that the scan tries.
+        coarse: For each bin, one of the fewest wider bins that tell those apart.
+        spread: Whether each scanned condition holds each wider bin.
+    """
+
+    def __init__(
+        self, name: str, bins: NDArray[Any], spans: dict[Span, Any], scanned: set[Span]
+    ) -> None:
+        self.name, self.bins, self.values = name, bins, [None, *spans.values()]
+        every = np.arange(max(stop for _, stop in spans))
         starts, stops = np.array([(0, len(every)), *spans]).T[..., None]
         self.members: Mask = (starts <= every) & (every < stops)
-        # A range with an open end is simpler than one with two bounds, and so costs less.
-        simple = ((starts == 0) | (stops >= n_bins) | (cut is _categories))[1:, 0]
-        shares = np.where(simple, 1 / simple.sum(), 1 / max((~simple).sum(), 1))
-        self.prices = np.append(0, np.log(shares.sum() / shares))
-        # The scan takes each category, or the quarters and halves of a column of many numbers.
-        self.scanned, self.coarse = np.flatnonzero(self.members[1:].sum(axis=1) == 1) + 1, every
-        if cut is _ranges and n_bins > 4:
-            edges = np.arange(6) * n_bins // 4
-            parts = [(0, 1), (1, 2), (2, 3), (3, 4), (0, 2), (2, 4)]
-            wanted = {(edges[a], edges[b]) for a, b in parts} | {(n_bins, n_bins + 1)}
-            self.scanned = np.flatnonzero([span in wanted for span in spans]) + 1
-            self.coarse = edges[1:5].searchsorted(every, "right")
+        self.scanned = np.flatnonzero([span in scanned for span in spans]) + 1
+        spread, coarse = np.unique(self.members[self.scanned], axis=1, return_inverse=True)
+        self.spread, self.coarse = spread.astype(np.float32), coarse.ravel().astype(np.int32)
 
 
-def _ranges(levels: Any, sizes: Ints) -> tuple[Ints, list[tuple[int, int]], list[Any]]:
+def _column(factor: Factor) -> _Column:
+    sizes = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.levels))
+    bins, spans = (_ranges if factor.ordered and sizes.any() else _categories)(factor.levels, sizes)
+    n_bins = int(bins.max(initial=-1)) + 1
+    # The scan tries each value. Of many numbers it tries quarters and halves.
+    scanned = {(k, k + 1) for k in range(n_bins) if not factor.ordered or len(sizes) <= _RANGES}
+    if factor.ordered and n_bins > 4:
+        quarters = [(0, 1), (1, 2), (2, 3), (3, 4), (0, 2), (2, 4)]
+        scanned |= {(first * n_bins // 4, after * n_bins // 4) for first, after in quarters}
+    missing = {(n_bins, n_bins + 1): None} if sizes.sum() < len(factor.codes) else {}
+    bins = np.append(bins, n_bins).astype(np.uint8)[factor.codes]
+    return _Column(factor.name, bins, spans | missing, scanned | set(missing))
+
+
+def _time(rows: ScoredRows) -> _Column:
+    """Time as one more column, whose conditions are called by their first row and their stop."""
+    edges = rows.to_whole_times(np.arange(_BLOCKS + 1) * rows.length // _BLOCKS)
+    bins = np.arange(_BLOCKS, dtype=np.uint8).repeat(np.diff(edges))
+    ends = (edges + rows.trace.warmup).tolist()
+    spans = {(a, b): (ends[a], ends[b]) for a, b in combinations(range(_BLOCKS + 1), 2)}
+    # The scan takes a sixteenth, an eighth and so on of the time, and overlaps these by half.
+    scanned = {(a, a + n) for n in (2, 4, 8, 16, 32) for a in range(0, _BLOCKS, max(n // 2, 2))}
+    time = _Column("time", bins, spans, scanned)
+    time.values[0] = spans[0, _BLOCKS]
+    return time
+
+
+def _ranges(levels: Any, sizes: Ints) -> tuple[Ints, dict[Span, Any]]:
     """Each number's bin, of about equal rows, and every run of bins with its name."""
-    ranks = np.arange(len(sizes))
-    if len(sizes) > _RANGES:
-        ranks = ((sizes.cumsum() - sizes / 2) * _RANGES // sizes.sum()).astype(int)
+    ranks = (sizes.cumsum() - sizes / 2) * _RANGES // sizes.sum()
+    ranks = ranks if len(sizes) > _RANGES else np.arange(len(sizes))
     _, firsts, bins = np.unique(ranks, return_index=True, return_inverse=True)
     lasts, padded = np.append(firsts[1:], len(sizes)) - 1, np.r_[np.array(levels, float), np.nan]
     lows = [_shortest(padded[k], padded[k - 1]) for k in firsts]
     highs = [_shortest(padded[k], padded[k + 1]) for k in lasts]
-    spans, names = list(combinations(range(len(firsts) + 1), 2)), []
-    for first, after in spans:
-        low, high = lows[first], highs[after - 1]
+    spans = {}
+    for first, after in combinations(range(len(firsts) + 1), 2):
+        low, high, is_one = lows[first], highs[after - 1], firsts[first] == lasts[after - 1]
         name = f"{low} to {high}" if after < len(firsts) else f"at least {low}"
         name = name if first else f"at most {high}"
-        names.append(
-            unwrapped(levels[firsts[first]]) if firsts[first] == lasts[after - 1] else name
-        )
-    return bins, spans, names
+        spans[first, after] = levels[firsts[first]] if is_one else name
+    return bins, spans
 
 
 def _shortest(bound: float, outside: float) -> str:
@@ -199,15 +206,13 @@ def _shortest(bound: float, outside: float) -> str:
     return repr(next(fits, float(bound))).removesuffix(".0")
 
 
-def _categories(levels: Any, sizes: Ints) -> tuple[Ints, list[tuple[int, int]], list[Any]]:
-    """A bin for each common value, and one for all the rare ones."""
+def _categories(levels: Any, sizes: Ints) -> tuple[Ints, dict[Span, Any]]:
+    """A bin for each common value, and one for all the rare ones, if there are several."""
     common = sizes >= max(_LEAST_ROWS, _LEAST_SHARE * sizes.sum())
     common |= (~common).sum() == 1
-    names = [levels[code] for code in np.flatnonzero(common)] + ["a rare value"] * (
-        not common.all()
-    )
+    names = [*compress(levels, common), *["a rare value"] * (not common.all())]
     bins = np.where(common, common.cumsum() - 1, common.sum())
-    return bins, [(k, k + 1) for k in range(len(names))], names
+    return bins, {(k, k + 1): name for k, name in enumerate(names)}
 
 
 def _columns(rows: ScoredRows) -> list[_Column]:
@@ -224,13 +229,13 @@ def _columns(rows: ScoredRows) -> list[_Column]:
         raise InputError(
             f"subgroups takes at most {_MAX_COUNTS:,} strata times groups. Use broader strata."
         )
-    return list(map(_Column, factors))
+    return list(map(_column, factors))
 
 
 def _strata(rows: ScoredRows) -> tuple[NDArray[Any], int]:
     if (strata := rows.trace.strata) is None:
         return np.zeros(rows.length, np.int8), 1
-    return strata.codes[rows.trace.warmup :], len(strata.levels)
+    return rows.column(strata.codes), len(strata.levels)
 
 
 def _reference(rows: ScoredRows) -> int | None:
@@ -238,194 +243,162 @@ def _reference(rows: ScoredRows) -> int | None:
     return names.index(reference) if reference in names else None
 
 
-class _Candidate(NamedTuple):
-    conditions: tuple[int, ...]  # One for each column, where 0 is none.
-    stretch: int
+def _with(found: Candidate, column: int, condition: int) -> Candidate:
+    return (*found[:column], condition, *found[column + 1 :])
 
 
 class _Search:
     """The search among the rows that enter one rate."""
 
-    def __init__(
-        self, rows: ScoredRows, columns: list[_Column], metric: str, rate: Rate, price: float
-    ) -> None:
-        self._rows, self._columns, self._names = rows, columns, (metric, rate.name)
+    def __init__(self, rows: ScoredRows, columns: list[_Column], rate: Rate, tail: float) -> None:
+        self._rows, self._rate, self._columns = rows, rate, [_time(rows), *columns]
         self._some = some = rows.of(rate).take(np.arange(rows.length))
         self._shared = rows.of(rate).shared_weights(some)
-        self._bins = [column.bins[rows.trace.warmup :][some.positions] for column in columns]
-        self._edges = -(np.arange(_BLOCKS + 1) * -rows.length // _BLOCKS)
-        if (times := rows.trace.times) is not None:  # Rows of one time are in no known order.
-            times = times[rows.trace.warmup :]
-            self._edges[:-1] = times.searchsorted(times[self._edges[:-1].clip(max=len(times) - 1)])
-        self._blocks = self._edges.searchsorted(some.positions, "right") - 1
+        # Every column's bins end at the trace's last row, but those of time skip the warm-up.
+        self._bins = [column.bins[some.positions - rows.length] for column in self._columns]
         strata, self._n_strata = _strata(rows)
         self._strata = strata[some.positions].astype(int)
         self._cells = (self._strata * rows.n_groups + some.groups) * 2 + some.hits
-        # The error rate is shared among the numbers of conditions, and then the sets of columns.
+        # The error rate is shared equally at each step: between all of the time and a stretch,
+        # among the numbers of conditions, the sets of columns, and each column's conditions.
         sets = [max(math.comb(len(columns), size), 1) for size in range(_MAX_CONDITIONS + 1)]
-        self._prices = np.append(price + np.log(sets) + math.log(len(sets)), np.inf)
+        self._prices = np.append(np.log(sets) + math.log(2 * len(sets) / tail), np.inf)
 
-    def findings(self, limit: float) -> Iterator[Subgroup]:
+    def findings(self, metric: str, limit: float) -> Iterator[Subgroup]:
         """Those that are proven, as `find_subgroups` describes."""
-        everyone, seen = self._some.weights > 0, set()
+        everyone, seen = self._some.weights > 0, set[Candidate]()
         # Each task has the rows to start from, the rows that count, and the gap to exceed.
         tasks = deque([(everyone, everyone, limit)])
-        while tasks and sum(any(one.conditions) for one in seen) < MAX_FINDINGS:
+        while tasks and sum(any(one[1:]) for one in seen) < MAX_FINDINGS:
             inside, counted, level = tasks.popleft()
             climbs = (self._climb(start, counted, level) for start in self._scan(inside, level))
-            _, best = max(climbs, default=(0, None))
-            if best is None or best in seen or self._prove(best, counted)[1] <= level:
+            _, best = max(climbs, default=(0, ()))
+            if not best or best in seen or self._prove(best, counted)[1] <= level:
                 continue
             seen.add(best)
-            own, (comparison, low) = self._select(best, everyone), self._prove(best, everyone)
-            if low > limit and any(best.conditions):
-                yield self._describe(best, own, comparison, low)
-            gap = max(comparison.rates[0, 0] - comparison.rates[1, 0], level)
+            own, (way, low) = self._select(best, everyone), self._prove(best, everyone)
+            if low > limit and any(best[1:]):
+                yield self._describe(metric, best, own, way, low)
+            gap = max(way.rates[0, 0] - way.rates[1, 0], level)
             tasks += [(inside & ~own, counted & ~own, level), (inside & own, counted, gap)]
 
-    def _scan(self, inside: Mask, level: float) -> list[_Candidate]:
-        """The few coarse candidates in which some group is furthest beyond the level, by z-score."""
+    def _scan(self, inside: Mask, level: float) -> list[Candidate]:
+        """The few coarse candidates in which a group's gap has the highest z-score."""
         some, n_groups, kept = self._some, self._rows.n_groups, np.flatnonzero(inside)
         if len(kept) < 2 * _SCANNED_ROWS:
             return []
         strata, weights, hits = self._strata[kept], some.weights[kept], some.hits[kept]
-        means = share(np.bincount(strata, weights * hits), np.bincount(strata, weights))
-        residuals = hits - means[strata]
-        worth = weights.sum() / (weights @ self._shared[kept])
+        residuals = (
+            hits - share(np.bincount(strata, weights * hits), np.bincount(strata, weights))[strata]
+        )
         variance = max(np.average(residuals**2, weights=weights), 1e-6)
-        # One complex sum carries both the rows and their residuals.
-        terms = (worth * weights * (1 + 1j * residuals)).astype(np.complex64)
-        width = n_groups * _BLOCKS // 2
-        base = some.groups[kept] * np.int32(_BLOCKS // 2) + self._blocks[kept].astype(np.int32) // 2
-        coarse, spreads = [], []
-        for column, bins in zip(self._columns, self._bins, strict=True):
-            coarse.append(column.coarse.astype(np.int32)[bins[kept]])
-            firsts = np.unique(column.coarse, return_index=True)[1]
-            spreads.append(column.members[column.scanned][:, firsts].astype(np.float32))
-        stretches, reference = _IN_STRETCH[_SCANNED, ::2].T.astype("f"), _reference(self._rows)
-        best = []
+        # One complex sum carries both the independent rows and their residuals.
+        terms = weights * weights.sum() / (weights @ self._shared[kept]) * (1 + 1j * residuals)
+        terms, columns, reference, best = (
+            terms.astype("F"),
+            self._columns,
+            _reference(self._rows),
+            [],
+        )
+        coarse = [one.coarse[bins[kept]] for one, bins in zip(columns, self._bins, strict=True)]
 
-        def visit(chosen: tuple[int, ...], cells: NDArray[Any], size: int) -> None:
-            table = np.zeros(size, np.complex64)
-            np.add.at(table, cells, terms)
-            sums = np.stack([table.real, table.imag]).reshape(2, -1, width)
-            done = 2
-            for k in reversed(chosen):
-                sums = spreads[k] @ sums.reshape(done, spreads[k].shape[1], -1)
-                done *= len(spreads[k])
-            sums = sums.reshape(2, -1, n_groups, _BLOCKS // 2).transpose(2, 0, 1, 3) @ stretches
-            own = sums[:1] if n_groups == 2 else sums
-            rest = (
-                sums.sum(axis=0) - own if reference is None or n_groups == 2 else sums[[reference]]
+        def visit(chosen: list[int], cells: NDArray[Any], size: int) -> None:
+            cells, size = (
+                cells + coarse[chosen[0]] * size,
+                size * columns[chosen[0]].spread.shape[1],
             )
-            rows, other_rows = own[:, 0] + 1e-3, np.abs(rest[:, 0]) + 1e-3
-            excess = np.abs(own[:, 1] / rows - rest[:, 1] / other_rows) - np.float32(level)
-            scores = excess * np.sqrt(rows * other_rows / (rows + other_rows))
-            scores *= np.minimum(rows, other_rows) >= _SCANNED_ROWS
-            shape = (len(own), *(len(spreads[k]) for k in reversed(chosen)), len(_SCANNED))
-            _, *picks, stretch = np.unravel_index(scores.argmax(), shape)
-            conditions = [0] * len(coarse)
-            for k, pick in zip(reversed(chosen), picks, strict=True):
-                conditions[k] = self._columns[k].scanned[pick]
-            score = float(scores.max()) ** 2 / variance / 2 - self._prices[len(chosen)] / 2
-            best.append((score, _Candidate(tuple(conditions), _SCANNED[stretch])))
-            for k in range(max(chosen, default=-1) + 1, len(coarse)):
-                wider = size * spreads[k].shape[1]
-                if len(chosen) < _MAX_CONDITIONS and wider <= _SCANNED_CELLS * width:
-                    visit((*chosen, k), cells + coarse[k] * size, wider)
+            np.add.at(table := np.zeros(size, np.complex64), cells, terms)
+            sums = np.stack([table.real, table.imag])
+            for k in chosen:  # Each product turns the first axis of bins into a last of conditions.
+                sums = sums.reshape(2, columns[k].spread.shape[1], -1).mT @ columns[k].spread.T
+            sums = sums.reshape(2, n_groups, -1)
+            own = sums[:, :1] if n_groups == 2 else sums
+            rest = sums.sum(axis=1, keepdims=True) - own
+            rest = rest if reference is None or n_groups == 2 else sums[:, [reference]]
+            rows, others = own[0] + 1e-3, np.abs(rest[0]) + 1e-3
+            excess = np.abs(own[1] / rows - rest[1] / others) - np.float32(level)
+            excess *= np.minimum(rows, others) >= _SCANNED_ROWS
+            scores = (excess * np.sqrt(rows * others / (rows + others))).max(axis=0)
+            picks = np.unravel_index(scores.argmax(), [len(columns[k].spread) for k in chosen])
+            found = {k: columns[k].scanned[pick] for k, pick in zip(chosen, picks, strict=True)}
+            score = max(float(scores.max()), 0) ** 2 / variance - self._prices[len(chosen) - 1]
+            best.append((score, tuple(found.get(k, 0) for k in range(len(columns)))))
+            for k in range(chosen[0] + 1, len(columns) * (len(chosen) <= _MAX_CONDITIONS)):
+                if len(chosen) == 1 or size * columns[k].spread.shape[1] <= _SCANNED_COUNTS:
+                    visit([k, *chosen], cells, size)
 
-        visit((), base, width)
+        visit([0], some.groups[kept].astype(np.int32), n_groups)
         return [candidate for _, candidate in sorted(best, reverse=True)[:_STARTS]]
 
-    def _climb(self, start: _Candidate, counted: Mask, level: float) -> tuple[float, _Candidate]:
+    def _climb(self, found: Candidate, counted: Mask, level: float) -> tuple[float, Candidate]:
         """Make the best single change for as long as one helps. Returns the score too."""
-        score, (conditions, stretch) = -np.inf, start
+        moves = [(k, new) for k, one in enumerate(self._columns) for new in range(len(one.values))]
+        # A finding has to hold without the rows of the earlier ones, and also with them.
+        score, views = -np.inf, [counted] if counted.all() else [counted, np.ones_like(counted)]
         while True:
-            tables, prices = [], []
-            for k, column in enumerate(self._columns):
-                others = _Candidate((*conditions[:k], 0, *conditions[k + 1 :]), stretch)
-                kept = np.flatnonzero(self._select(others, counted))
-                tables.append(self._count(kept, self._bins[k], column.members))
-                size = np.count_nonzero(others.conditions)
-                added = (
-                    self._prices[size + (np.arange(len(column.prices)) > 0)] - self._prices[size]
-                )
-                prices.append(self._price(others) + added + column.prices)
-            always = _Candidate(conditions, int(_LENGTHS.argmax()))
-            kept = np.flatnonzero(self._select(always, counted))
-            tables.append(self._count(kept, self._blocks, _IN_STRETCH))
-            prices.append(self._price(always) - _TIME_PRICES[always.stretch] + _TIME_PRICES)
-            ways = self._compare(np.concatenate(tables, axis=-1))
-            scores = np.max([way.log_ratio(level) - way.price for way in ways], axis=0)
-            scores -= np.concatenate(prices)
-            if scores[move := int(scores.argmax())] <= score + 1e-6:
-                return score, _Candidate(conditions, stretch)
-            score, firsts = scores[move], np.cumsum([0, *map(len, prices)])
-            k = int(firsts.searchsorted(move, "right")) - 1
-            choices = [*conditions, stretch]
-            choices[k] = move - firsts[k]
-            conditions, stretch = tuple(choices[:-1]), choices[-1]
+            scores = np.min([self._evidence(found, view, level) for view in views], axis=0)
+            prices = [[self._price(_with(found, k, n)) for n in (0, 1)] for k in range(len(found))]
+            scores -= [prices[k][new > 0] for k, new in moves]
+            if scores.max() <= score + 1e-6:
+                return score, found
+            score, found = scores.max(), _with(found, *moves[scores.argmax()])
 
-    def _prove(self, candidate: _Candidate, counted: Mask) -> tuple[Comparison, float]:
+    def _evidence(self, found: Candidate, counted: Mask, level: float) -> Floats:
+        """The log-likelihood ratio of each candidate that differs from this one in one column."""
+        own, tables = np.flatnonzero(self._select(found, counted)), []
+        for k, condition in enumerate(found):
+            kept = np.flatnonzero(self._select(_with(found, k, 0), counted)) if condition else own
+            tables.append(self._count(kept, k, self._shared[kept]))
+        ways = self._compare(np.concatenate(tables, axis=-1))
+        return np.max([way.log_ratio(level) - way.price for way in ways], axis=0)
+
+    def _prove(self, found: Candidate, counted: Mask) -> tuple[Comparison, float]:
         """The comparison among the counted rows, and the greatest gap that it proves."""
-        some, kept = self._some, np.flatnonzero(self._select(candidate, counted))
-        shared = self._shared
+        some, kept = self._some, np.flatnonzero(self._select(found, counted))
+        weights, shared = some.weights[kept], self._shared[kept]
         if some.people is not None:  # A person's rows outside the candidate add no noise to it.
-            total = np.bincount(some.people, some.weights)
-            inside = np.bincount(some.people[kept], some.weights[kept], len(total))
-            part = share(inside[some.people] - some.weights, total[some.people] - some.weights)
-            shared = some.weights + (shared - some.weights) * np.nan_to_num(
-                part, posinf=0, neginf=0
-            )
-        levels = np.arange(1_000) / 1_000
-        table = self._count(kept, self._blocks, np.ones((1, _BLOCKS), bool), shared)
+            people = some.people[kept]
+            inside, total = np.bincount(people, weights), np.bincount(some.people, some.weights)
+            part = share_or_zero(inside[people] - weights, total[people] - weights)
+            shared = weights + (shared - weights) * part
         proofs = []
-        for way in self._compare(table):
-            every = replace(way, rates=way.rates.repeat(1_000, 1), sizes=way.sizes.repeat(1_000, 1))
-            proven = surprise(every.log_ratio(levels)) >= way.price + self._price(candidate)
-            proofs.append((way, float(levels[proven].max(initial=0))))
+        for way in self._compare(self._count(kept, 0, shared)[..., :1]):
+            proven = surprise(way.log_ratio(_LEVELS)) >= way.price + self._price(found)
+            proofs.append((way, float(_LEVELS[proven].max(initial=0))))
         return max(proofs, key=lambda proof: proof[1])
 
-    def _select(self, candidate: _Candidate, counted: Mask) -> Mask:
-        first, after = self._blocks.searchsorted(_STRETCHES[candidate.stretch])
-        mask = np.zeros_like(counted)
-        mask[first:after] = counted[first:after]
-        for column, bins, k in zip(self._columns, self._bins, candidate.conditions, strict=True):
-            if k:
-                mask[first:after] &= column.members[k].take(bins[first:after])
-        return mask
+    def _select(self, found: Candidate, counted: Mask) -> Mask:
+        masks = (self._columns[k].members[n].take(self._bins[k]) for k, n in enumerate(found) if n)
+        return np.logical_and.reduce([counted, *masks])
 
-    def _price(self, candidate: _Candidate) -> float:
+    def _price(self, found: Candidate) -> float:
         """Minus the logarithm of its share of the error rate."""
-        own = sum(c.prices[k] for c, k in zip(self._columns, candidate.conditions, strict=True))
-        size = np.count_nonzero(candidate.conditions)
-        return float(own + self._prices[size] + _TIME_PRICES[candidate.stretch])
+        own = sum(math.log(len(column.values) - 1) for column in compress(self._columns, found))
+        return float(own + self._prices[np.count_nonzero(found[1:])])
 
-    def _count(
-        self, kept: Ints, bins: NDArray[Any], members: Mask, shared: Floats | None = None
-    ) -> Floats:
-        """The weights, and what they add to the variance, by stratum, group, outcome and set."""
-        shape = (self._n_strata, self._rows.n_groups, 2, members.shape[1])
-        cells, weights = self._cells[kept] * shape[-1] + bins[kept], self._some.weights[kept]
-        terms = weights, weights * (self._shared if shared is None else shared)[kept]
-        sums = np.array([np.bincount(cells, term, math.prod(shape)) for term in terms], float)
-        return (sums.reshape(-1, shape[-1]) @ members.T.astype(float)).reshape(2, *shape[:-1], -1)
+    def _count(self, kept: Ints, k: int, shared: Floats) -> Floats:
+        """The weights and their part in the variance, by stratum, group, outcome and condition."""
+        members, weights = self._columns[k].members.T.astype(float), self._some.weights[kept]
+        shape = (self._n_strata, self._rows.n_groups, 2, len(members))
+        cells = self._cells[kept] * len(members) + self._bins[k][kept]
+        sums = [np.bincount(cells, term, math.prod(shape)) for term in (weights, weights * shared)]
+        return (np.reshape(sums, (-1, len(members))) @ members).reshape(2, *shape[:-1], -1)
 
     def _compare(self, table: Floats) -> list[Comparison]:
         rows, squares = table.sum(axis=3)
-        worth = rows / np.maximum(squares, 1e-300)
-        return compare(table[0, :, :, 1], rows, worth, _reference(self._rows))
+        return compare(table[0, :, :, 1], rows, rows / squares.clip(1e-300), _reference(self._rows))
 
-    def _describe(self, found: _Candidate, own: Mask, way: Comparison, low: float) -> Subgroup:
-        some, trace, rates, sizes = self._some, self._rows.trace, {}, {}
+    def _describe(
+        self, metric: str, found: Candidate, own: Mask, way: Comparison, low: float
+    ) -> Subgroup:
+        some, rates, sizes = self._some, {}, {}
         for group in way.pair[way.weights[:, 0].argmax(), :, 0]:
             name, rows = self._rows.sides.names[group], own & (some.groups == group)
             rates[name] = float(np.average(some.hits[rows], weights=some.weights[rows]))
             sizes[name] = int(rows.sum())
-        named = [pair for pair in zip(self._columns, found.conditions, strict=True) if pair[1]]
-        where = {column.name: column.values[k - 1] for column, k in named}
-        mask = np.logical_and.reduce([column.members[k][column.bins] for column, k in named])
-        start, stop = (self._edges[_STRETCHES[found.stretch]] + trace.warmup).tolist()
         rates = dict(sorted(rates.items(), key=lambda item: -item[1]))
-        gap = float(way.rates[0, 0] - way.rates[1, 0])
-        return Subgroup(*self._names, where, start, stop, rates, sizes, gap, low, mask)
+        named = [(self._columns[k], n) for k, n in enumerate(found) if k and n]
+        where = {column.name: column.values[n] for column, n in named}
+        mask = np.logical_and.reduce([column.members[n][column.bins] for column, n in named])
+        (start, stop), gap = self._columns[0].values[found[0]], float(-np.diff(way.rates[:, 0])[0])
+        return Subgroup(metric, self._rate.name, where, start, stop, rates, sizes, gap, low, mask)

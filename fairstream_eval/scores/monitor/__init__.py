@@ -269,7 +269,9 @@ class Monitor:
             self.harmful = trace.harmful if self.harmful is None else self.harmful
         people = None
         if trace.ids is not None:
-            people = np.array(list(map(_person, trace.ids[start:])), object)
+            # Rows without an id have the codes after those of the named people.
+            names = range(trace.ids.max() + 1) if trace.id_values is None else trace.id_values
+            people = np.array([*map(_person, names), None]).take(trace.ids[start:], mode="clip")
         times = None if trace.times is None else trace.times[start:]
         self._add(self._encode(trace)[start:], times, people)
 
