@@ -179,7 +179,7 @@ def libraries():
 
 def in_words(counterexample):
     """A counterexample's table and values as one sentence."""
-    _, _, *lines, expected, actual = filter(None, counterexample.splitlines())
+    _, *lines, expected, actual = filter(None, counterexample.splitlines())
     rows = [f"({', '.join(line.split())})" for line in lines if not line.endswith(":")]
     expected, actual = (line.partition(":")[2].strip() for line in (expected, actual))
     return f"On the log {' and '.join(rows)} it gives {actual}, and should be {expected}."

@@ -180,7 +180,7 @@ def _setup_problem(metric: MetricUnderTest) -> str | None:
     # A metric that says it takes the labels first, and then uses them wrongly, breaks the laws.
     is_declared = parameter_names(metric.metric)[:1] in (["y_true"], ["y"])
     if not (is_declared or metric.convention.estimate or metric.is_right_on_ordinary_logs()):
-        for order in (*permutations(USUAL_ORDER), *permutations(USUAL_ORDER[1:])):
+        for order in (*permutations(USUAL_ORDER[1:]), *permutations(USUAL_ORDER)):
             reordered = replace(metric, methods=replace(metric.methods, order=order))
             if reordered.is_right_on_ordinary_logs():
                 return (
