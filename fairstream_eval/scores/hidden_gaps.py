@@ -62,10 +62,12 @@ def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> I
                 " stretches hide that, as when one group comes at hours that are better for all."
                 " To judge it, name what those rows share with within, such as --within hour.",
             )
-        if (
-            size == _BLOCK_SIZES[0]
-            and (found := np.nan_to_num(share(_swing(events), units)).max()) > shown
-        ):
+        if rows.runs is not None:  # rows that repeat, or are sorted, foretell each other anyway
+            continue
+        # People who return in the same order repeat the same chance patterns.
+        repeats = 1 if rows.people is None else np.median(np.bincount(rows.people)).clip(1)
+        swing = _swing(events, repeats) if size == _BLOCK_SIZES[0] else 0
+        if (found := np.nan_to_num(share(swing, units)).max()) > shown:
             yield HiddenGap(
                 3 * found,  # blocks and windows that are a little off show only a part of it
                 "The gap swings back whenever it leans one way, as under a quota or a steered"
@@ -84,19 +86,22 @@ def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> I
         yield _across_strata(rows, metric)
 
 
-def _swing(events: NDArray[Any]) -> Floats:
+def _swing(events: NDArray[Any], repeats: float) -> Floats:
     """Each group's mean gap against the direction of the recent one, where that is clear.
 
     The unfairness is at least the mean of sign times gap, for any signs chosen from the past alone.
     """
     surplus, information = _within_blocks(events)
+    (accepted, rows), (everyone, total) = events, events.sum(axis=(2, 3), keepdims=True)
+    above = accepted - rows * share_or_zero(everyone, total)
+    leads = above - above.sum(axis=1, keepdims=True) * share(rows.sum(-1, keepdims=True), total)
     # The last block is not consulted, as two partners with one decision may lie on each side of it.
-    running, count = surplus.cumsum(axis=-1).round(9), surplus.shape[-1]
+    running, count = leads.cumsum(axis=-1).round(9), surplus.shape[-1]
     past = np.concatenate([np.zeros((*surplus.shape[:2], count + 2)), running[..., :-2]], axis=-1)
     windows = {min(window, count) for window in _QUOTA_WINDOWS}
     recent = (np.sign(past[..., count:] - past[..., count - one : -one]) for one in windows)
     swing = -np.min([(surplus * signs).sum(axis=-1) for signs in recent], axis=0)
-    clear = swing > _QUOTA_Z * np.linalg.norm(surplus, axis=-1)
+    clear = swing > _QUOTA_Z * math.sqrt(repeats) * np.linalg.norm(surplus, axis=-1)
     return share(swing * clear, information.sum(axis=-1))
 
 
