@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from html import escape
-from itertools import product
+from itertools import groupby, product
 from numbers import Integral, Real
 from typing import Self
 
@@ -20,17 +20,10 @@ WIDTH = 100  # of a terminal
 _ROWS_PER_PAGE = 24
 _LINES_PER_FLOAT = 56  # of source, each of which is about one line of print
 _PAGE_POINTS = 345  # the width of the text in LaTeX's article class
-_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
-    "[": "{[}",  # After a line break, these two would be read as its options.
-    "*": "{*}",
-}
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"}
+_NAMED = ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar", "asciigrave")
+_LATEX |= {char: rf"\text{name}{{}}" for char, name in zip("\\~^<>|`", _NAMED, strict=True)}
+_LATEX |= {"[": "{[}", "*": "{*}"}  # After a line break, these would be read as its options.
 # pdfLaTeX stops at these signs, which stand in the names of bands and of learners' settings.
 _SIGNS = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "†": "dagger"} | {
     letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
@@ -42,8 +35,6 @@ _IN_FIGURES = {"%": r"\%", "± ": r"$\pm$", "inf": r"$\infty$", "-": "$-$", "†
 
 def one_line(text: str) -> str:
     """The text on one line, with control characters spelt out so that no terminal acts on them."""
-    if text.isprintable():
-        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -107,25 +98,20 @@ class TextTable:
         return cls("", list(header), [[_entry(value, digits) for value in row] for row in rows])
 
     def transposed(self) -> Self:
-        """Exchange rows and columns. The rows under each heading stay under it.
+        """Exchange rows and columns. Where there are headings, each must have the same rows.
 
         Returns:
             A new table.
         """
-        blocks: list[tuple[list[Row], dict[Entry, Sequence[Entry]]]] = [([], {})]
-        for row in self.rows:
-            if isinstance(row, str):
-                blocks.append(([row], {}))
-            else:
-                blocks[-1][1][row[0]] = row
-        names = list(dict.fromkeys(name for _, block in blocks for name in block))
+        header: Sequence[Entry] = self.header[:1]
         rows: list[Row] = []
-        for heading, block in blocks:
-            rows += heading
-            for i, column in enumerate(self.header[1:] if block else (), 1):
-                rows.append([column, *(block[name][i] if name in block else "" for name in names)])
-        header = [self.across, *map(str, names)]
-        return replace(self, header=header, rows=rows, across=self.header[0])
+        for are_headings, block in groupby(self.rows, key=lambda row: isinstance(row, str)):
+            if not are_headings:
+                header, *body = zip(self.header, *block, strict=True)
+            rows += block if are_headings else body
+        return replace(
+            self, header=[self.across, *map(str, header[1:])], rows=rows, across=self.header[0]
+        )
 
     def lines(self) -> list[str]:
         """Lay the table out for a terminal.
@@ -241,7 +227,7 @@ class TextTable:
         return [[name, *(row[i] for row in rows)] for i, name in enumerate(self.header)]
 
     def _tabular(self, rows: Sequence[Row], part: Sequence[int]) -> Iterator[str]:
-        columns, bold = self._columns, r"\textbf{{{}}}"
+        columns = self._columns
         alignment = "".join("r" if _has_figures(columns[i]) else "l" for i in part)
         yield from (r"\par\smallskip", rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}", r"\toprule")
         yield " & ".join(latex_text(self.header[i]) for i in part) + r" \\"
@@ -251,13 +237,7 @@ class TextTable:
             if isinstance(row, str):
                 yield rf"\multicolumn{{{len(part)}}}{{@{{}}l}}{{\emph{{{latex_text(row)}}}}} \\"
                 continue
-            cells = [
-                (latex_text(e), "")
-                if isinstance(e, str)
-                else _latex_figures(_figure(e, bold), e[1])
-                for e in (row[i] for i in part)
-            ]
-            figures, spreads = zip(*cells, strict=True)
+            figures, spreads = zip(*(_latex_cell(row[i]) for i in part), strict=True)
             yield r"\quad" * figures[0].startswith(" ") + " & ".join(figures) + r" \\"
             if any(spreads):  # They get a line of their own, which keeps the columns narrow.
                 small = (text and rf"{{\fontsize{{7}}{{8}}\selectfont {text}}}" for text in spreads)
@@ -304,7 +284,10 @@ def _aligned(column: Sequence[Entry]) -> list[str]:
     return [cell.rjust(width) if figures and not spreads else cell.ljust(width) for cell in cells]
 
 
-def _latex_figures(*texts: str) -> Sequence[str]:
+def _latex_cell(entry: Entry) -> Sequence[str]:
+    if isinstance(entry, str):
+        return latex_text(entry), ""
+    texts = _figure(entry, r"\textbf{{{}}}"), entry[1]
     return [re.sub("|".join(_IN_FIGURES), lambda sign: _IN_FIGURES[sign[0]], t) for t in texts]
 
 
@@ -333,7 +316,5 @@ def _width(entry: Entry) -> float:
     """About how many points an entry takes in Computer Modern of eight points, erring high."""
     if not isinstance(entry, str):
         return max(1.15 * _width(entry[0]), _width(entry[1]))  # Bold figures are wider.
-    return sum(
-        3 if c in " !'(),-.:;[]fijl" else 4.5 if re.match("[0-9a-ln-vx-z_]", c) else 7
-        for c in one_line(entry)
-    )
+    narrow, usual = (len(re.findall(c, entry)) for c in (r"[ (),.:fijl-]", r"[0-9a-eghkn-vx-z_]"))
+    return 3 * narrow + 4.5 * usual + 7 * (len(one_line(entry)) - narrow - usual)

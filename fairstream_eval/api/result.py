@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from fairstream_eval.comparison.criterion import Choice
 from fairstream_eval.comparison.significance import Comparison, Ranks, compare, rank_learners
 from fairstream_eval.files import StrPath
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report import summary_table, write_report
 from fairstream_eval.report.paper import Metrics, score_table
-from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.text_table import TextTable
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Result:
         """
         from fairstream_eval.comparison.frames import scores
 
-        return scores(self.outcomes)
+        return scores(self.outcomes, [{}] * len(self.outcomes))
 
     def compare(self, against: str | None = None, segmentation: str | None = None) -> Comparison:
         """Subtract the learners' scores on the same rows, with an interval for each difference.
@@ -63,7 +63,7 @@ class Result:
         """
         return compare(self.outcomes, against=against, segmentation=segmentation)
 
-    def ranks(self, metric: str | Metric | None = None, segmentation: str | None = None) -> Ranks:
+    def ranks(self, metric: Choice = None, segmentation: str | None = None) -> Ranks:
         """Rank the learners on each scenario. Those below the accuracy floor rank last.
 
         Args:
@@ -75,9 +75,7 @@ class Result:
         """
         return rank_learners(self.outcomes, metric, segmentation)
 
-    def plot_ranks(
-        self, metric: str | Metric | None = None, segmentation: str | None = None
-    ) -> Figure:
+    def plot_ranks(self, metric: Choice = None, segmentation: str | None = None) -> Figure:
         """Draw `ranks` as a critical-difference diagram.
 
         Args:
@@ -91,7 +89,7 @@ class Result:
 
         return plot_ranks(self.ranks(metric, segmentation))
 
-    def recovery(self, metric: str | Metric | None = None, limit: float | None = None) -> DataFrame:
+    def recovery(self, metric: Choice = None, limit: float | None = None) -> DataFrame:
         """Measure by the probes how each learner recovers from each true change.
 
         Args:
@@ -121,7 +119,7 @@ class Result:
 
     def tradeoff(
         self,
-        metric: str | Metric | None = None,
+        metric: Choice = None,
         performance: str = "balanced_accuracy",
         scenario: str | None = None,
     ) -> DataFrame:
@@ -142,7 +140,7 @@ class Result:
 
     def plot_tradeoff(
         self,
-        metric: str | Metric | None = None,
+        metric: Choice = None,
         performance: str = "balanced_accuracy",
         scenario: str | None = None,
     ) -> Figure:
@@ -161,7 +159,7 @@ class Result:
         return plot_tradeoff(self.outcomes, metric, performance, scenario)
 
     def over_time(
-        self, metric: str | Metric | None = None, scenario: str | None = None, points: int = 50
+        self, metric: Choice = None, scenario: str | None = None, points: int = 50
     ) -> DataFrame:
         """Score each learner in equal stretches of the stream.
 
@@ -179,7 +177,7 @@ class Result:
         return over_time(self.outcomes, metric, scenario, points)
 
     def plot_over_time(
-        self, metric: str | Metric | None = None, scenario: str | None = None, points: int = 50
+        self, metric: Choice = None, scenario: str | None = None, points: int = 50
     ) -> Figure:
         """Draw `over_time`.
 
@@ -195,7 +193,7 @@ class Result:
 
         return plot_over_time(self.outcomes, metric, scenario, points)
 
-    def plot(self, metric: str | Metric | None = None, seed: int | None = None) -> Figure:
+    def plot(self, metric: Choice = None, seed: int | None = None) -> Figure:
         """Draw the charts that the HTML report has for each outcome.
 
         Args:

@@ -18,9 +18,9 @@ from fairstream_eval.files import check_version, unwinding_on_sigterm, write_tex
 from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.harness.settings import Settings
-from fairstream_eval.scores.metrics import FAIRNESS, Metric
-from fairstream_eval.scores.performance import PERFORMANCE
-from fairstream_eval.scores.scorecard import Cell, Scorecard
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.performance import definition_of
+from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.text_table import TextTable
 
 MODES = ("worse", "exact")
@@ -38,6 +38,7 @@ _ERRORS_IN_A_PROOF = 4
 _MEAN_DEVIATIONS, _SEED_DEVIATIONS, _PAIRED_TAIL = 4, 6, 0.001
 # These bound the loss that noise may excuse.
 _MOST_IN_THE_MEAN, _LEAST_AT_A_SEED, _MOST_AT_A_SEED = 0.1, 0.05, 0.15
+Pairs = Mapping[int, tuple[float, float]]  # the old and the new score, by seed
 _RECORD = "Record it with --fairstream-update."
 
 
@@ -73,9 +74,7 @@ class Baseline:
 
     def __post_init__(self) -> None:
         if isinstance(self.tolerance, str) or not 0 <= self.tolerance < 1:
-            raise InputError(
-                f"the tolerance must be a fraction such as 0.01, not {self.tolerance!r}."
-            )
+            raise InputError(f"the tolerance must be a fraction like 0.01, not {self.tolerance!r}.")
 
     def read(self, missing_ok: bool = False) -> dict[tuple[str, str], Entry]:
         """The entries, by the names of their learner and scenario."""
@@ -109,16 +108,19 @@ class Baseline:
         entry = self.read().get((learner, scenario))
         if entry is None:
             raise InputError(f"{self.path} has no entry for {learner} on {scenario}. {_RECORD}")
-        again = "so the scores cannot be compared. Record them again with --fairstream-update."
-        if entry.scenario != plan.scenario.fingerprint:
-            raise InputError(f"the scenario {scenario} has changed since the baseline, {again}")
         # An option that is newer than the entry had its default. Format 1 is compared unprobed.
         unknown = {"probe": plan.settings.probe} if entry.errors is None else {}
-        settings = Settings().score_record() | unknown | entry.settings
-        if changed := _changed(settings, _settings(plan)):
-            raise InputError(f"the settings have changed since the baseline ({changed}), {again}")
+        then = {
+            **Settings().score_record(),
+            **unknown,
+            **entry.settings,
+            "scenario": entry.scenario,
+        }
+        now = {**_settings(plan), "scenario": plan.scenario.fingerprint}
+        if changed := _changed(then, now):
+            raise InputError(f"something has changed since the baseline: {changed}. {_RECORD}")
         if not set(entry.seeds) & set(plan.settings.first_seeds):
-            raise InputError(f"the baseline has other seeds ({entry.seeds}), {again}")
+            raise InputError(f"the baseline has other seeds ({entry.seeds}). {_RECORD}")
         return entry
 
     def check(self, plan: Plan, outcome: Outcome) -> str:
@@ -142,15 +144,12 @@ class Baseline:
             judged = "ideal" if old.errors is None else outcome.judged
             names = [*(f"{metric} {judged}" for metric in _limits(plan)), "balanced_accuracy full"]
             missed = [f"{c.allowed:.3f} in {name}" for name, c in found if name in names]
-            if not missed:
-                return f"{outcome.name} matches its baseline."
-            return f"{outcome.name} holds, but could have lost up to {', '.join(missed)}."
-        seeds = len({*old.seeds} & {*new.seeds})
-        lines = [
-            f"{outcome.name} {'differs from' if exact else 'is worse than'} its baseline"
-            f" ({seeds} seed{'s' * (seeds > 1)})",
-            *TextTable.of(["score", "old", "new", "difference", "allowed"], rows, _DIGITS).lines(),
-        ]
+            caveat = f", but could have lost up to {', '.join(missed)}" * bool(missed)
+            return f"{outcome.name} holds{caveat}."
+        lines = [f"{outcome.name} {'differs from' if exact else 'is worse than'} its baseline"]
+        lines += TextTable.of(
+            ["score", "old", "new", "difference", "allowed"], rows, _DIGITS
+        ).lines()
         if changed := _changed(old.versions, new.versions):
             lines.append(f"libraries have changed too: {changed}")
         lines.append("If this is intended, record it with --fairstream-update.")
@@ -192,11 +191,7 @@ class Baseline:
 
 
 def changes(
-    pairs: Mapping[int, tuple[float, float]],
-    error: float,
-    tolerance: float,
-    sign: int,
-    allow_noise: bool = True,
+    pairs: Pairs, error: float, tolerance: float, sign: int, noisy: bool = True
 ) -> Iterator[Change]:
     """The change in the mean, and each seed that has got worse by itself.
 
@@ -208,7 +203,7 @@ def changes(
         error: The standard error of an old score.
         tolerance: A loss that is always allowed.
         sign: 1 if a rise is a loss, and -1 if a fall is.
-        allow_noise: Whether the mean may lose more than the tolerance, as far as noise explains.
+        noisy: Whether the mean may lose more than the tolerance, as far as noise explains.
     """
     # An undefined score is the worst of all: nothing passes for want of evidence.
     for seed, (old, new) in pairs.items():
@@ -224,7 +219,7 @@ def changes(
     difference, margin = mean_and_margin([new - old for old, new in finite.values()], _PAIRED_TAIL)
     noise = min(_MEAN_DEVIATIONS * deviation / math.sqrt(len(olds)), _MOST_IN_THE_MEAN * scale)
     # Seeds that all move alike show a change that is small beside the differences between them.
-    allowed = max(tolerance, allow_noise * (min(noise, margin) if len(olds) > 1 else noise))
+    allowed = max(tolerance, noisy * (min(noise, margin) if len(olds) > 1 else noise))
     failed = round(sign * difference, _DIGITS) > allowed
     yield Change(None, fmean(olds), fmean(news), allowed, failed)
     noise = min(max(_SEED_DEVIATIONS * deviation, _LEAST_AT_A_SEED), _MOST_AT_A_SEED * scale)
@@ -259,19 +254,18 @@ def _limits(plan: Plan) -> Mapping[str, float]:
 def _guarded(old: Entry, plan: Plan, card: Scorecard) -> dict[str, int]:
     """The scores that must not get worse, each with the sign of a loss."""
     judged = "probed" if any(name.endswith(" probed") for name in old.scores) else card.judged
-    higher_is_better = {name: True for name in old.scores if name.startswith(_ANSWERED)}
+    ways = _PLAIN if old.errors is None else (judged, "worst")
+    signs = {name: -1 for name in old.scores if name.startswith(_ANSWERED)}
     for cell in card:
         name = f"{cell.metric} {cell.segmentation}"
-        if cell.definition and cell.metric in _limits(plan):
-            ways = [*_PLAIN] if old.errors is None else [judged, "worst"]
-            # The log has more rows than a first probe has questions, so it shows smaller losses.
-            ways += ["ideal"] * (cell.segmentation == "ideal" and name in old.scores)
-            for way in ways:
-                higher_is_better[f"{cell.metric} {way}"] = cell.definition.higher_is_better
-        elif not cell.definition and cell.segmentation in ("full", "probed") and name in old.scores:
-            higher_is_better[name] = PERFORMANCE[cell.metric].higher_is_better
-    higher_is_better |= {"accuracy full": True, "balanced_accuracy full": True}
-    return {name: -1 if higher else 1 for name, higher in higher_is_better.items()}
+        sign = -1 if definition_of(cell).higher_is_better else 1
+        if limited := cell.metric in _limits(plan):
+            signs |= {f"{cell.metric} {way}": sign for way in ways}
+        # The log has more rows than a first probe has questions, so `ideal` shows smaller losses.
+        further = ["ideal"] * limited if cell.definition else ["full", "probed"]
+        if name in old.scores and cell.segmentation in further:
+            signs[name] = sign
+    return signs | {"accuracy full": -1, "balanced_accuracy full": -1}
 
 
 def _pairs(name: str, old: Entry, new: Entry) -> dict[int, tuple[float, float]]:
@@ -290,21 +284,19 @@ def _entry(plan: Plan, outcome: Outcome) -> Entry:
         values, each = zip(*(run.get(name, (math.nan, math.nan)) for run in runs), strict=True)
         scores[name] = [round(float(value), _DIGITS) for value in values]
         known = [error for error in each if math.isfinite(error)]
-        if any(known) and name.endswith((" full", " worst", *_ESTIMATED, *_PLAIN)):
+        if any(known):
             errors[name] = round(fmean(known), _DIGITS)
     seeds = [run.seed for run in outcome.first_runs]
-    return Entry(
-        plan.scenario.fingerprint, _settings(plan), library_versions(), seeds, scores, errors
-    )
+    fingerprint = plan.scenario.fingerprint
+    return Entry(fingerprint, _settings(plan), library_versions(), seeds, scores, errors)
 
 
 def _settings(plan: Plan) -> dict[str, Any]:
     """The settings, and what each of the user's metrics counts, since it may be redefined."""
-    own = [m for m in plan.settings.scoring.metrics if isinstance(m, Metric)]
     return plan.settings.score_record() | {
         f"the metric {metric.name}": [[[*rate.part], [*rate.whole]] for rate in metric.shares]
-        for metric in own
-        if metric.name not in FAIRNESS
+        for metric in plan.settings.scoring.metrics
+        if isinstance(metric, Metric)
     }
 
 
@@ -318,22 +310,18 @@ def _figures(card: Scorecard) -> Iterator[tuple[str, tuple[float, float]]]:
             error = min(cell.evidence.under.error, cell.evidence.over.error)
             yield f"{cell.metric} {cell.segmentation}", (cell.value, error)
         if cell.worst and cell.segmentation == card.judged:
-            yield f"{cell.metric} worst", _proven(cell.worst)
+            # The plain gap of the worst stretch owes much to the search, so its proven gap is kept.
+            worst = cell.worst
+            proven = worst.high if definition_of(cell).higher_is_better else worst.low
+            yield f"{cell.metric} worst", (proven, abs(worst.value - proven) / _ERRORS_IN_A_PROOF)
     yield _ANSWERED, _share(card.n_rows - card.unpredicted, card.n_rows)
     for group, size in card.group_sizes.items():
         yield f"{_ANSWERED} of {group!r}", _share(size.answered, size.rows)
 
 
-def _proven(worst: Cell) -> tuple[float, float]:
-    """The gap that the worst stretch has at least. Its plain value owes much to the search."""
-    proven = worst.high if worst.definition and worst.definition.higher_is_better else worst.low
-    return proven, abs(worst.value - proven) / _ERRORS_IN_A_PROOF
-
-
 def _share(part: int, whole: int) -> tuple[float, float]:
-    if not whole:
-        return math.nan, math.nan
-    return part / whole, math.sqrt(part * (whole - part) / whole**3)
+    rate = part / whole if whole else math.nan
+    return rate, math.sqrt(rate * (1 - rate) / max(whole, 1))
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:

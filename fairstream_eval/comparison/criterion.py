@@ -28,6 +28,8 @@ class HasOutcomes(Protocol):
 
 
 Results = HasOutcomes | Outcome | Iterable[Outcome]
+Outcomes = Sequence[Outcome]
+Choice = str | Metric | None  # A metric or its name. None is the first that was judged.
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,7 @@ class Criterion:
     segmentation: str
 
     @classmethod
-    def among(
-        cls,
-        outcomes: Sequence[Outcome],
-        metric: str | Metric | None = None,
-        segmentation: str | None = None,
-    ) -> Self:
+    def among(cls, outcomes: Outcomes, metric: Choice, segmentation: str | None = None) -> Self:
         """By default the first judged metric, under the segmentation that was judged."""
         scored = scored_definitions(outcomes) | _ALWAYS_SCORED
         if metric is None:
@@ -56,19 +53,14 @@ class Criterion:
             raise unknown("scored metric", name, scored)
         definition, finished = scored[name], [o for o in outcomes if o.runs]
         deciding = [o for o in finished if not o.recorded] or finished
-        if segmentation is not None:
-            candidates = [segmentation]
-        elif isinstance(definition, Measure):
-            candidates = list(definition.segmentations)
-        else:
-            # Where some learners ran with probe=False, all are compared on their logs.
-            candidates = sorted({outcome.judged for outcome in deciding}, key="probed".__ne__)
+        # Where some learners ran with probe=False, all are compared on their logs.
+        judged = sorted({outcome.judged for outcome in deciding}, key="probed".__ne__)
+        usual = definition.segmentations if isinstance(definition, Measure) else judged
+        candidates = usual if segmentation is None else [segmentation]
         for criterion in (cls(definition, candidate) for candidate in candidates):
             if all(criterion.is_in(card) for outcome in deciding for card in outcome.cards):
                 return criterion
-        raise InputError(
-            f"not every run was scored with the segmentation {candidates[0]!r} for {name}."
-        )
+        raise InputError(f"not every run was scored with the segmentation {candidates[0]!r}.")
 
     @property
     def name(self) -> str:
@@ -94,7 +86,7 @@ class Criterion:
     def mean(self, outcome: Outcome | None) -> float:
         """The mean over the seeds, or NaN if any of them crashed or is undefined.
 
-        A score that leaves out many rows, or that stands in for probes that could not be made,
+        A score that leaves out many rows, or whose probes the learner's own log contradicts,
         may flatter the learner, so it is NaN as well.
         """
         if outcome is None or outcome.error:
@@ -130,7 +122,7 @@ def below_floor(outcome: Outcome) -> bool:
     return fmean(accuracies or [math.nan]) < Limits().balanced_accuracy
 
 
-def scored_definitions(outcomes: Sequence[Outcome]) -> dict[str, Metric | Measure]:
+def scored_definitions(outcomes: Outcomes) -> dict[str, Metric | Measure]:
     """Every metric that some run has a score for, by name."""
     cards = [outcome.runs[0].card for outcome in outcomes if outcome.runs]
     if not cards:
@@ -149,23 +141,21 @@ def outcomes_of(result: Results) -> list[Outcome]:
 
 
 def by_scenario(
-    outcomes: Sequence[Outcome], only: str | None = None
+    outcomes: Outcomes, only: str | None = None
 ) -> dict[str, dict[str, Outcome | None]]:
     """For each scenario, or only one, every learner's outcome. None is for one that did not run."""
     learners = dict.fromkeys(outcome.learner for outcome in outcomes)
     grid: dict[str, dict[str, Outcome | None]] = {o.scenario: dict(learners) for o in outcomes}
     for outcome in outcomes:
         if grid[outcome.scenario][outcome.learner] is not None:
-            raise InputError(
-                f"there are two results for {outcome.name}. Rename one learner, or use fs.join."
-            )
+            raise InputError(f"there are two results for {outcome.name}. Rename one, or join them.")
         grid[outcome.scenario][outcome.learner] = outcome
     if only is not None and only not in grid:
         raise unknown("scenario", only, grid)
     return grid if only is None else {only: grid[only]}
 
 
-def display_names(outcomes: Sequence[Outcome]) -> dict[str, str]:
+def display_names(outcomes: Outcomes) -> dict[str, str]:
     """What tables and figures call each learner. Those that only a log speaks for are marked."""
     names = {outcome.learner: outcome.learner for outcome in outcomes}
     for outcome in outcomes:
@@ -176,7 +166,7 @@ def display_names(outcomes: Sequence[Outcome]) -> dict[str, str]:
     return names
 
 
-def differing_settings(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+def differing_settings(outcomes: Outcomes) -> list[dict[str, Any]]:
     """For each outcome, the strength and settings that change scores and differ among these."""
     records = [
         {"strength": o.strength, **(o.settings or Settings()).score_record()} for o in outcomes

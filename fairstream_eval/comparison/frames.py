@@ -1,14 +1,14 @@
 """Results as DataFrames: scores by seed and over time, trade-offs, and recovery after a change."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
 
 import numpy as np
 import pandas as pd
 
-from fairstream_eval.comparison.criterion import Criterion, by_scenario
+from fairstream_eval.comparison.criterion import Choice, Criterion, Outcomes, by_scenario
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.scores.limits import Limits, check_limit
@@ -16,37 +16,29 @@ from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share, weighted_mean
 from fairstream_eval.scores.performance import Measure
 from fairstream_eval.scores.probed import ProbedGaps
-from fairstream_eval.scores.scorecard import COLUMNS, Scorecard
+from fairstream_eval.scores.scorecard import Scorecard
 
 _MOST_POINTS = 2_000
 _DISTINCT = 3.5  # standard errors, which chance seldom reaches among some hundred probes
 
 
-def scores(outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    """A row for each learner, scenario, seed, metric and segmentation."""
-    rows = [
-        (outcome.learner, outcome.scenario, run.seed, *record.values())
-        for outcome in outcomes
-        for run in outcome.runs
+def scores(outcomes: Outcomes, conditions: Iterable[Mapping[str, object]]) -> pd.DataFrame:
+    """A row for each learner, scenario, seed, metric and segmentation, after its conditions."""
+    return pd.DataFrame(
+        {**own, "learner": o.learner, "scenario": o.scenario, "seed": run.seed, **record}
+        for o, own in zip(outcomes, conditions, strict=True)
+        for run in o.runs
         for record in run.card.records()
-    ]
-    return pd.DataFrame(rows, columns=["learner", "scenario", "seed", *COLUMNS])
+    )
 
 
-def tradeoff(
-    outcomes: Sequence[Outcome],
-    metric: str | Metric | None = None,
-    performance: str = "balanced_accuracy",
-    scenario: str | None = None,
-) -> pd.DataFrame:
+def tradeoff(outcomes: Outcomes, metric: Choice, against: str, only: str | None) -> pd.DataFrame:
     """Each learner's two mean scores, and whether no other learner beats it in both."""
-    criteria = [Criterion.among(outcomes, name) for name in (metric, performance)]
+    criteria = [Criterion.among(outcomes, name) for name in (metric, against)]
     if criteria[0].name == criteria[1].name:
         raise InputError(f"a trade-off needs two metrics, not {criteria[0].name} twice.")
-    rows = list(by_scenario(outcomes, scenario).values())
-    means = np.array(
-        [[fmean(c.mean(row[learner]) for row in rows) for c in criteria] for learner in rows[0]]
-    )
+    rows = list(by_scenario(outcomes, only).values())
+    means = np.array([[fmean(c.mean(r[name]) for r in rows) for c in criteria] for name in rows[0]])
     losses = means * [criterion.sign for criterion in criteria]
     beaten = [((losses <= own).all(axis=1) & (losses < own).any(axis=1)).any() for own in losses]
     frame = pd.DataFrame(means, columns=[criterion.name for criterion in criteria])
@@ -54,17 +46,12 @@ def tradeoff(
     return frame.assign(pareto=np.isfinite(means).all(axis=1) & ~np.array(beaten))
 
 
-def over_time(
-    outcomes: Sequence[Outcome],
-    metric: str | Metric | None = None,
-    scenario: str | None = None,
-    points: int = 50,
-) -> pd.DataFrame:
+def over_time(outcomes: Outcomes, metric: Choice, only: str | None, points: int) -> pd.DataFrame:
     """Each learner's score in equal stretches of the stream, as a mean over the seeds."""
     criterion = Criterion.among(outcomes, metric)
     whole_number("points", points, 1, _MOST_POINTS)
     frames = []
-    for row in by_scenario(outcomes, scenario).values():
+    for row in by_scenario(outcomes, only).values():
         for outcome in (o for o in row.values() if o is not None and not o.error):
             trace = outcome.runs[0].trace
             edges = np.unique(np.linspace(trace.warmup, len(trace), points + 1).astype(np.int64))
@@ -94,9 +81,7 @@ def _curve(outcome: Outcome, card: Scorecard, criterion: Criterion, edges: Ints)
     return np.array([weighted_mean(values, rows) for rows in shared])
 
 
-def recovery(
-    outcomes: Iterable[Outcome], metric: str | Metric | None = None, limit: float | None = None
-) -> pd.DataFrame:
+def recovery(outcomes: Outcomes, metric: Choice, limit: float | None) -> pd.DataFrame:
     """A row for each learner, scenario and true change, from the mean of the seeds' probes."""
     probed = [outcome for outcome in outcomes if outcome.runs and not outcome.recorded]
     rows = [row for outcome in probed for row in _changes(outcome, metric, limit)]
@@ -104,9 +89,7 @@ def recovery(
     return pd.DataFrame(rows, columns=columns.split()).astype({"recovered": "boolean"})
 
 
-def _changes(
-    outcome: Outcome, chosen: str | Metric | None, limit: float | None
-) -> Iterator[tuple[object, ...]]:
+def _changes(outcome: Outcome, chosen: Choice, limit: float | None) -> Iterator[Sequence[object]]:
     card, settings = outcome.cards[0], outcome.settings
     if card.trace.probes is None:
         raise InputError("recovery is measured by the probes. Leave out probe=False.")
@@ -125,7 +108,9 @@ def _changes(
         found: tuple[object, ...] = math.nan, None, math.nan, math.nan, math.nan
         if len(known):
             curve = _pooled(gaps[known], variances[known], outcome.independent_seeds)
-            rows = _rows_beyond(curve, edges[known + 1] - start, metric.shown(limit))
+            # The last excess counts, so that a spell before a relapse is no recovery.
+            beyond, ends = curve > metric.shown(limit), edges[known + 1] - start
+            rows = math.inf if beyond[-1] else float(ends[beyond].max(initial=0))
             found = metric.shown(min(float(curve.max()), metric.most)), math.isfinite(rows), rows
             found += np.diff(edges)[known].max(), math.sqrt(variances[known].mean())
         yield outcome.learner, outcome.scenario, metric.name, limit, start, *found
@@ -146,9 +131,10 @@ def _mean_gaps(outcome: Outcome, metric: Metric) -> tuple[Ints, Floats, Floats]:
 
 def _pooled(gaps: Floats, variances: Floats, independent: bool) -> Floats:
     """Neighbours that noise alone could tell apart get their common mean, the closest first."""
-    means, weights, sizes = gaps.copy(), 1 / variances.clip(1e-12), np.ones(len(gaps), int)
-    errors = 1 / weights
-    while len(means) > 1:
+    variances = variances.clip(1e-12)
+    pools = np.array([gaps, 1 / variances, np.ones(len(gaps)), variances])
+    while pools.shape[1] > 1:
+        means, weights, sizes, errors = pools
         with np.errstate(invalid="ignore"):  # A ratio may be infinite.
             surprise = np.nan_to_num(np.diff(means) ** 2 / (errors[1:] + errors[:-1]))
         if surprise[first := int(surprise.argmin())] > _DISTINCT**2:
@@ -158,13 +144,5 @@ def _pooled(gaps: Floats, variances: Floats, independent: bool) -> Floats:
         weights[first], sizes[first] = weights[pair].sum(), sizes[pair].sum()
         # Neighbouring probes of a table ask about much the same rows.
         errors[first] = 1 / weights[first] if independent else errors[pair].min()
-        means, weights, sizes, errors = (
-            np.delete(values, first + 1) for values in (means, weights, sizes, errors)
-        )
-    return np.maximum(means, 0).repeat(sizes)
-
-
-def _rows_beyond(gaps: Floats, ends: Ints, allowed: float) -> float:
-    """Where the gap is last beyond the limit, so that a spell before a relapse is no recovery."""
-    beyond = gaps > allowed
-    return math.inf if beyond[-1] else float(ends[beyond].max(initial=0))
+        pools = np.delete(pools, first + 1, axis=1)
+    return np.maximum(pools[0], 0).repeat(pools[2].astype(int))

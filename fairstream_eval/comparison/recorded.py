@@ -1,6 +1,5 @@
 """Predictions that another program made on a scenario's streams, scored like a learner's runs."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
@@ -10,10 +9,11 @@ from fairstream_eval.files import StrPath
 from fairstream_eval.harness.results import Outcome, Run
 from fairstream_eval.harness.settings import Settings
 from fairstream_eval.harness.settings.scoring import import_metrics
+from fairstream_eval.learners import Learner
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.scores.verdict import judge
+from fairstream_eval.traces.classes import encode_classes
 from fairstream_eval.traces.columns import as_column
-from fairstream_eval.traces.encoding import build_trace
 
 _NOTE = (
     "the predictions were recorded elsewhere, so they are judged on their log. A log can hide the"
@@ -43,10 +43,6 @@ class Recorded:
     prediction: str | None = None
     threshold: float | None = None
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.path, str | os.PathLike):
-            raise InputError(f"Recorded takes a path, not a {type(self.path).__name__}.")
-
 
 def recorded_outcomes(
     recorded: Recorded, name: str, scenarios: Sequence[Scenario], settings: Settings
@@ -62,50 +58,31 @@ def _outcome(recorded: Recorded, name: str, scenario: Scenario, settings: Settin
     seeds = settings.first_seeds
     if "{seed}" not in str(recorded.path):
         if len(seeds) > 1 and not scenario.same_stream_at_every_seed:
-            raise InputError(
-                f"each seed of {scenario.name} has its own stream. Put {{seed}} in {recorded.path},"
-                " or name the seed that was recorded, as in seeds=[0]."
-            )
+            raise InputError(f"each seed needs its own file. Put {{seed}} in {recorded.path}.")
         seeds = seeds[:1]
     # A log has no probes, so what needs them is left out or is taken from the log.
     metrics = settings.metrics and [m for m in import_metrics(settings.metrics) if m != "flip_rate"]
     named = ["adaptive" if s == "probed" else s for s in settings.scoring.segmentations or ()]
     of_log = replace(settings, metrics=metrics or None, segmentations=named or None)
     runs = tuple(_run(recorded, scenario, seed, of_log) for seed in seeds)
+    outcome = Outcome.of(Learner(name, str(recorded.path), recorded), scenario, settings, runs)
     limits, independent = settings.limits_for(scenario), scenario.independent_seeds
-    verdict = judge([r.card for r in runs], limits, independent=independent) if limits else None
-    return Outcome(
-        name,
-        scenario.name,
-        runs,
-        verdict,
-        independent_seeds=independent,
-        source=str(recorded.path),
-        fingerprint=scenario.fingerprint,
-        strength=scenario.strength,
-        recorded=True,
-        settings=settings,
-    )
+    verdict = judge(outcome.cards, limits, independent=independent) if limits else None
+    return replace(outcome, verdict=verdict, recorded=True)
 
 
 def _run(recorded: Recorded, scenario: Scenario, seed: int, settings: Settings) -> Run:
     from fairstream_eval.tables.logs import read_predictions
 
-    path = Path(
-        str(recorded.path).replace("{seed}", str(seed)).replace("{scenario}", scenario.name)
-    )
-    if not path.exists():
-        raise InputError(
-            f"{path} does not exist. It should hold the predictions on {scenario.name} at seed"
-            f" {seed}. Write that stream with `fairstream generate`, or list other seeds."
-        )
+    path = str(recorded.path).replace("{seed}", str(seed)).replace("{scenario}", scenario.name)
+    if not Path(path).exists():
+        raise InputError(f"{path} does not exist. Record that stream, or give other `seeds`.")
     stream = scenario.generate(seed)
     labels = as_column(f"the label of {scenario.name} at seed {seed}", stream.labels.view("int8"))
     scores = recorded.threshold is not None
     predictions = read_predictions(path, labels, column=recorded.prediction, scores=scores)
     with prefixed(f"{path}:"):
-        groups = [as_column("group", stream.group_codes)]
-        log = build_trace(labels, predictions, groups, threshold=recorded.threshold)
+        log = encode_classes(labels, predictions, None, recorded.threshold)
     trace = replace(
         log,
         groups=stream.group_codes,

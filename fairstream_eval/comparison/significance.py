@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from itertools import combinations, permutations
+from itertools import combinations
 from statistics import fmean, variance
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairstream_eval.comparison.criterion import (
+    Choice,
     Criterion,
+    Outcomes,
     Results,
     by_scenario,
     differing_settings,
@@ -21,11 +23,9 @@ from fairstream_eval.comparison.criterion import (
 )
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome, Run
-from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.metrics.counts import Floats, Ints, tally_trace, weighted_mean
+from fairstream_eval.scores.metrics.counts import Floats, tally_trace, weighted_mean
 from fairstream_eval.scores.metrics.intervals import TAIL, student_margin, t_quantile
 from fairstream_eval.scores.performance import Measure
-from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.text_table import TextTable
 from fairstream_eval.traces.trace import NO_PREDICTION
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 ALPHA = 0.05
 _FOLDS = 20  # of the jackknife
-_SHUFFLES = 100_000  # of the ranks, where there are too many to count all
+_SHUFFLING = {"permutation_type": "samples", "alternative": "greater", "n_resamples": 50_000}
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def compare(
 
 
 def differences(
-    outcomes: Sequence[Outcome], criteria: Sequence[Criterion], against: str | None = None
+    outcomes: Outcomes, criteria: Sequence[Criterion], against: str | None = None
 ) -> Iterator[Difference]:
     """The same as `compare`, except that it yields nothing where there is nothing to compare."""
     labelled = [
@@ -141,18 +141,14 @@ def differences(
         if first.scenario != second.scenario or not (first_is_base or second_is_base):
             continue
         own, other = (second, first) if first_is_base else (first, second)
-        partners = {run.seed: run for run in other.runs}
-        pairs = [(run, partners[run.seed]) for run in own.runs if run.seed in partners]
-        pairs = [pair for pair in pairs if _same_rows(*pair)]
+        pairs = [(a, b) for a in own.runs for b in other.runs if _same_rows(a, b)]
         for criterion in criteria if pairs else ():
             sides = zip((own, other), pairs[0], strict=True)
             if all(criterion.is_in(run.card) or criterion.cell(o, run.card) for o, run in sides):
                 yield _difference(own, other, criterion, pairs)
 
 
-def shared_criteria(
-    outcomes: Sequence[Outcome], segmentation: str | None = None
-) -> list[Criterion]:
+def shared_criteria(outcomes: Outcomes, segmentation: str | None = None) -> list[Criterion]:
     """Those metrics that every run has, since results of separate calls may differ in them."""
     each = [scored_definitions([outcome]) for outcome in outcomes if outcome.runs]
     return [
@@ -168,7 +164,7 @@ def mean_and_margin(gaps: Sequence[float], tail: float = TAIL) -> tuple[float, f
     return mean, student_margin(gaps, tail) if len(gaps) > 1 and math.isfinite(mean) else math.nan
 
 
-def _labels(outcomes: Sequence[Outcome]) -> list[str]:
+def _labels(outcomes: Outcomes) -> list[str]:
     """Each learner's name, with whatever tells it from the others on its scenario."""
     labels = [outcome.learner for outcome in outcomes]
     for scenario in {outcome.scenario for outcome in outcomes}:
@@ -183,7 +179,8 @@ def _labels(outcomes: Sequence[Outcome]) -> list[str]:
 
 def _same_rows(first: Run, second: Run) -> bool:
     one, two = first.trace, second.trace
-    return np.array_equal(one.labels, two.labels) and np.array_equal(one.groups, two.groups)
+    columns = [(one.labels, two.labels), (one.groups, two.groups)]
+    return first.seed == second.seed and all(np.array_equal(*pair) for pair in columns)
 
 
 def _difference(
@@ -213,9 +210,7 @@ def _interval_from_blocks(
     if of_whole_runs or criterion.segmentation == "worst":
         return math.nan, math.nan
     with np.errstate(invalid="ignore"):  # A ratio may be infinite once some rows are left out.
-        folds = np.array(
-            [_jackknife(criterion, a.card) - _jackknife(criterion, b.card) for a, b in pairs]
-        )
+        folds = np.array([_jackknife(criterion, a) - _jackknife(criterion, b) for a, b in pairs])
         # More seeds bring no more rows, so they shrink only the variance between the seeds.
         of_rows = (_FOLDS - 1) * folds.var(axis=1).mean()
     of_seeds = variance(gaps) / len(gaps) if len(gaps) > 1 else 0
@@ -230,13 +225,13 @@ def _interval_from_blocks(
     return low - margin, high + margin
 
 
-def _jackknife(criterion: Criterion, card: Scorecard) -> Floats:
+def _jackknife(criterion: Criterion, run: Run) -> Floats:
     """The plain score on the log, with each fold of its rows left out in turn.
 
     Blocks of about √n neighbouring rows are dealt to the folds in turn. So rows that depend on
     each other leave together, and every fold has its share of each phase.
     """
-    trace, definition, n = card.trace, criterion.definition, len(card.trace)
+    card, trace, definition, n = run.card, run.trace, criterion.definition, len(run.trace)
     logged = "adaptive" if criterion.segmentation == "probed" else criterion.segmentation
     starts, stops = np.array([[trace.warmup], [n]])
     if cell := card.cells.get((criterion.name, logged)):
@@ -302,16 +297,12 @@ class Ranks:
         return pd.DataFrame(list(self.mean_ranks.items()), columns=["learner", "mean_rank"])
 
     def __repr__(self) -> str:
-        count = len(self.by_scenario)
-        tests = "The tests need two scenarios or more, and scores that are not all tied."
-        if not math.isnan(self.p_value):
-            tests = (
-                f"Friedman's chi-squared is {self.statistic:.2f}, with p = {self.p_value:.3g}."
-                f" Nemenyi's critical difference is {self.critical_difference:.2f}."
-            )
+        tests = f"Friedman's chi-squared is {self.statistic:.2f}, with p = {self.p_value:.3g}."
+        tests += f" Nemenyi's critical difference is {self.critical_difference:.2f}."
+        if math.isnan(self.p_value):
+            tests = "The tests need two scenarios or more, and scores that are not all tied."
         lines = [
-            f"Mean ranks in {self.metric} ({self.segmentation}) over {count} scenario"
-            f"{'s' * (count > 1)}. Rank 1 is the best.",
+            f"Mean ranks in {self.metric} ({self.segmentation}) over the scenarios. 1 is the best.",
             "A learner ranks last where it has no score or is below the accuracy floor.",
             *(f"{rank:6.2f}  {self.labels[name]!r}" for name, rank in self.mean_ranks.items()),
             tests,
@@ -320,9 +311,7 @@ class Ranks:
         return "\n".join(lines)
 
 
-def rank_learners(
-    outcomes: Sequence[Outcome], metric: str | Metric | None = None, segmentation: str | None = None
-) -> Ranks:
+def rank_learners(outcomes: Outcomes, metric: Choice, segmentation: str | None) -> Ranks:
     """Rank the learners on each scenario by their mean score, and test the mean ranks."""
     import pandas as pd
     from scipy import stats
@@ -333,12 +322,18 @@ def rank_learners(
     n, k = ranks.shape
     if k < 2:
         raise InputError("ranks need two learners of different names.")
-    # Doubled, the ranks' distances from their mean are whole numbers even with ties.
-    centred = (2 * ranks.to_numpy() - (k + 1)).astype(np.int64)
+    centred = ranks.to_numpy() - (k + 1) / 2
+
+    def chi_squared(*columns: Floats, axis: int) -> Floats:
+        """Friedman's statistic, corrected for ties. SciPy's own refuses two learners."""
+        return (k - 1) * np.square(np.sum(columns, axis)).sum(axis=0) / np.square(centred).sum()
+
     statistic = p_value = math.nan
     if n > 1 and centred.any():
-        statistic = float((k - 1) * np.square(centred.sum(axis=0)).sum() / np.square(centred).sum())
-        p_value = _friedman_p_value(centred)
+        # The chi-squared approximation needs more scenarios than a paper has, so the ranks within
+        # each scenario are shuffled: in every way, or in a fixed sample of ways.
+        test = stats.permutation_test(centred.T, chi_squared, random_state=0, **_SHUFFLING)
+        statistic, p_value = float(test.statistic), float(test.pvalue)
     quantile = stats.studentized_range.ppf(1 - ALPHA, k, math.inf)
     return Ranks(
         metric=criterion.name,
@@ -350,23 +345,3 @@ def rank_learners(
         critical_difference=float(quantile * math.sqrt(k * (k + 1) / (12 * n))),
         labels=display_names(outcomes),
     )
-
-
-def _friedman_p_value(centred: Ints) -> float:
-    """The chance of rank sums as far apart as these, were each scenario's ranks shuffled.
-
-    The chi-squared approximation needs more scenarios than a paper has, so all shuffles are
-    counted. Where they are too many, a fixed sample of them stands in.
-    """
-    k, observed = centred.shape[1], np.square(centred.sum(axis=0)).sum()
-    sums, chances = np.sort(centred[:1]), np.ones(1)
-    for row in centred[1:]:
-        if len(sums) * math.factorial(k) > _SHUFFLES:
-            shuffle = np.random.default_rng(0).permuted
-            sums = np.sum([shuffle(np.tile(r, (_SHUFFLES, 1)), axis=1) for r in centred], axis=0)
-            return float(1 + (np.square(sums).sum(axis=1) >= observed).sum()) / (1 + _SHUFFLES)
-        # The statistic ignores which learner has which sum, so sorted sums can be merged.
-        every = np.sort((sums[:, None] + list(permutations(row))).reshape(-1, k))
-        sums, merged = np.unique(every, axis=0, return_inverse=True)
-        chances = np.bincount(merged.ravel(), chances.repeat(math.factorial(k))) / math.factorial(k)
-    return min(float(chances[np.square(sums).sum(axis=1) >= observed].sum()), 1)

@@ -1,7 +1,7 @@
 """Figures for matplotlib: those that fit a paper's column, and a report's charts of each run."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import cycle
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -9,16 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairstream_eval.comparison.criterion import Criterion, below_floor, display_names
+from fairstream_eval.comparison.criterion import (
+    Choice,
+    Criterion,
+    Outcomes,
+    below_floor,
+    display_names,
+)
 from fairstream_eval.comparison.frames import over_time, tradeoff
 from fairstream_eval.comparison.significance import Ranks
-from fairstream_eval.errors import InputError, listing, unknown
-from fairstream_eval.harness.results import Outcome
+from fairstream_eval.errors import InputError
 from fairstream_eval.report import charts
 from fairstream_eval.report.charts import COLOURS, INK, MUTED, Chart, Series
 from fairstream_eval.report.selection import findings, leading_metrics, scored_metrics, worst_run
 from fairstream_eval.report.wording import metric_name
-from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.text_table import one_line
 
 if TYPE_CHECKING:
@@ -35,16 +39,11 @@ _LEGEND_LETTERS = 54  # that fit across a column
 _MARKERS, _DASHES = "os^Dv<P", ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 
 
-def plot_tradeoff(
-    outcomes: Sequence[Outcome],
-    metric: str | Metric | None = None,
-    performance: str = "balanced_accuracy",
-    scenario: str | None = None,
-) -> "Figure":
+def plot_tradeoff(outcomes: Outcomes, metric: Choice, against: str, only: str | None) -> "Figure":
     """Fairness against accuracy, with the Pareto front and the best accuracy within the limit."""
-    frame = tradeoff(outcomes, metric, performance, scenario)
-    y, x = (Criterion.among(outcomes, name) for name in (metric, performance))
-    shown = [o for o in outcomes if scenario in (None, o.scenario) and o.runs]
+    frame = tradeoff(outcomes, metric, against, only)
+    y, x = (Criterion.among(outcomes, name) for name in (metric, against))
+    shown = [o for o in outcomes if only in (None, o.scenario) and o.runs]
     inaccurate, names = {o.learner for o in shown if below_floor(o)}, display_names(outcomes)
     figure, (axes,) = _column(1, 2.2)
     points, keys = frame[["learner", x.name, y.name]].to_numpy(), {}
@@ -69,17 +68,10 @@ def plot_tradeoff(
     return _with_legend(figure, keys)
 
 
-def plot_over_time(
-    outcomes: Sequence[Outcome],
-    metric: str | Metric | None = None,
-    scenario: str | None = None,
-    points: int = 50,
-) -> "Figure":
+def plot_over_time(outcomes: Outcomes, metric: Choice, only: str | None, points: int) -> "Figure":
     """A line for each learner on one time axis, with dotted rules at the true changes."""
-    frame, names = over_time(outcomes, metric, scenario, points), display_names(outcomes)
-    frame = frame.assign(
-        learner=frame["learner"].map(names), x=(frame["start"] + frame["stop"]) / 2
-    )
+    frame, names = over_time(outcomes, metric, only, points), display_names(outcomes)
+    frame["learner"], frame["x"] = frame["learner"].map(names), (frame["start"] + frame["stop"]) / 2
     y = metric_name(Criterion.among(outcomes, metric).name)
     figure = plot_lines(frame.drop(columns="sd"), names.values(), "row", y)
     for axes, name in zip(figure.axes, frame["scenario"].unique(), strict=True):
@@ -102,12 +94,11 @@ def plot_lines(frame: pd.DataFrame, learners: Iterable[str], x: str, y: str) -> 
         own = frame[frame["learner"] == learner]
         for axes, name in zip(panels, scenarios, strict=True):
             rows = own[own["scenario"] == name]
-            (line,) = axes.plot(rows["x"], rows["value"], color=colour, linestyle=dashes, lw=1.1)
+            xs, ys = rows["x"], rows["value"]
+            (line,) = axes.plot(xs, ys, color=colour, linestyle=dashes, linewidth=1.1)
             if "sd" in rows:
                 line.set(marker=marker, markersize=3.5)
-                axes.vlines(
-                    rows["x"], rows["value"] - rows["sd"], rows["value"] + rows["sd"], colour
-                )
+                axes.vlines(xs, ys - rows["sd"], ys + rows["sd"], colour)
         drawn = own.loc[np.isfinite(own["value"]), "scenario"].nunique()
         missing = "" if drawn == len(scenarios) else f" ({'partly ' * bool(drawn)}undefined)"
         keys[line] = learner + missing
@@ -146,16 +137,11 @@ def plot_ranks(ranks: Ranks) -> "Figure":
     return figure
 
 
-def plot_runs(
-    outcomes: Sequence[Outcome], metric: str | Metric | None = None, seed: int | None = None
-) -> "Figure":
+def plot_runs(outcomes: Outcomes, metric: Choice = None, seed: int | None = None) -> "Figure":
     """A row of charts for each outcome that has this seed, or else for its least fair run."""
-    scored = [each.name for each in scored_metrics(outcomes)]
-    if not scored:
+    if not scored_metrics(outcomes):
         raise InputError("there is nothing to plot: no run has a fairness score.")
     chosen = Criterion.among(outcomes, metric or leading_metrics(outcomes)[0]).name
-    if chosen not in scored:
-        raise unknown("fairness metric", chosen, scored)
     rows = []
     for outcome in outcomes:
         seeds = [run.seed for run in outcome.runs]
@@ -166,9 +152,15 @@ def plot_runs(
             heading += " (recorded)" * outcome.recorded
             rows.append((heading, charts.run_charts(outcome, run, own)))
     if not rows:
-        ran = dict.fromkeys(run.seed for outcome in outcomes for run in outcome.runs)
-        raise InputError(f"no run has the seed {seed!r}. There is {listing(ran)}.")
-    return _figure(rows)
+        cause = f"no run has the seed {seed!r} and a fairness score for {chosen}."
+        raise InputError(f"{chosen} is no fairness metric." if seed is None else cause)
+    figure = _new_figure(6 * len(rows[0][1]), 3.4 * len(rows))
+    strips = figure.subfigures(len(rows), squeeze=False)[:, 0]
+    for strip, (heading, row) in zip(strips, rows, strict=True):
+        strip.suptitle(one_line(heading), fontweight="bold", **_AS_TEXT)
+        for axes, chart in zip(strip.subplots(1, len(row)), row, strict=True):
+            _draw(axes, chart)
+    return figure
 
 
 def _column(panels: int, height: float) -> tuple["Figure", list["Axes"]]:
@@ -187,9 +179,7 @@ def _with_legend(figure: "Figure", keys: Mapping[Any, str]) -> "Figure":
     keys = {artist: _shortened(label, _LEGEND_LETTERS - 7) for artist, label in keys.items()}
     columns = max(_LEGEND_LETTERS // (max(map(len, keys.values())) + 7), 1)
     figure.set_figheight(figure.get_figheight() + _LEGEND_LINE * math.ceil(len(keys) / columns))
-    _add_legend(
-        figure, keys, loc="outside lower center", ncols=columns, fontsize=7, columnspacing=1
-    )
+    _add_legend(figure, keys, loc="outside lower center", ncols=columns, fontsize=7)
     return figure
 
 
@@ -204,10 +194,7 @@ def _new_figure(width: float, height: float) -> "Figure":
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise InputError(
-            "plotting needs matplotlib: install fairstream-eval[plot]. The HTML report has the"
-            " same charts and does not need it."
-        ) from error
+        raise InputError("plotting needs matplotlib: install fairstream-eval[plot].") from error
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
@@ -222,17 +209,6 @@ def _add_grid(axes: "Axes") -> None:
     axes.grid(axis="y", color=charts.GRID)
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)
-
-
-def _figure(rows: list[tuple[str, list[Chart]]]) -> "Figure":
-    columns = len(rows[0][1])
-    figure = _new_figure(6 * columns, 3.4 * len(rows))
-    strips = figure.subfigures(len(rows), squeeze=False)[:, 0]
-    for strip, (heading, row) in zip(strips, rows, strict=True):
-        strip.suptitle(one_line(heading), fontweight="bold", **_AS_TEXT)
-        for axes, chart in zip(strip.subplots(1, columns), row, strict=True):
-            _draw(axes, chart)
-    return figure
 
 
 def _draw(axes: "Axes", chart: Chart) -> None:

@@ -1,14 +1,16 @@
 """A paper's table of scenarios by learners, and results at several settings joined into one."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import stdev
 from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.comparison.criterion import (
+    Choice,
     Criterion,
     HasOutcomes,
+    Outcomes,
     below_floor,
     by_scenario,
     differing_settings,
@@ -19,8 +21,7 @@ from fairstream_eval.comparison.criterion import (
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report.contents import averaging
-from fairstream_eval.report.wording import capitalised, metric_name, number
-from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.report.wording import capitalised, definitions, metric_name, number
 from fairstream_eval.scores.performance import Measure
 from fairstream_eval.scores.scorecard import COLUMNS
 from fairstream_eval.text_table import Bold, Entry, Row, TextTable, one_line
@@ -29,13 +30,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-Metrics = str | Metric | Sequence[str | Metric] | None
+Metrics = Choice | Sequence[Choice]
 _EXAMPLE = "fs.join(results, {'depth': [2, 4, 8]})"
 
 
-def score_table(
-    outcomes: Sequence[Outcome], metric: Metrics = None, segmentation: str | None = None
-) -> TextTable:
+def score_table(outcomes: Outcomes, metric: Metrics, segmentation: str | None) -> TextTable:
     """A column for each learner, and a row for each scenario, or for each of its metrics."""
     listed: Sequence[Any] = metric if isinstance(metric, list | tuple) and metric else [metric]
     several, criteria = len(listed) > 1, []
@@ -52,10 +51,10 @@ def score_table(
     titles = " and ".join(f"{metric_name(c.name)} ({c.segmentation})" for c in criteria)
     sentences = [f"{capitalised(titles)}: {averaging(outcomes)}."]
     for each in (criterion.definition for criterion in criteria):
-        sentences += [f"{capitalised(metric_name(each.name))}:"] * several
+        better = "Higher" if each.higher_is_better else "Lower"
         sentences += [
-            each.description,
-            f"{'Higher' if each.higher_is_better else 'Lower'} is better.",
+            *(definitions([each]) if several else [each.description]),
+            f"{better} is better.",
         ]
     if any(below_floor(outcome) for outcome in outcomes):
         sentences.append("† Balanced accuracy is below its floor.")
@@ -103,16 +102,9 @@ class Sweep:
         Returns:
             The rows of `Result.to_frame`, with a column for each thing that was varied.
         """
-        import pandas as pd
-
         from fairstream_eval.comparison.frames import scores
 
-        frames = [
-            pd.DataFrame([own] * len(rows)).join(rows)
-            for outcome, own in zip(self.outcomes, self.conditions, strict=True)
-            if len(rows := scores([outcome]))
-        ]
-        return pd.concat(frames, ignore_index=True)
+        return scores(self.outcomes, self.conditions)
 
     def table(self, metric: Metrics = None, segmentation: str | None = None) -> TextTable:
         """Tabulate the mean scores, as `Result.table` does.
@@ -128,7 +120,7 @@ class Sweep:
         outcomes = [replace(o, scenario=with_values(o.scenario, own)) for o, own in named]
         return score_table(outcomes, metric, segmentation)
 
-    def plot(self, metric: str | Metric | None = None, x: str | None = None) -> "Figure":
+    def plot(self, metric: Choice = None, x: str | None = None) -> "Figure":
         """Draw each learner's mean score against a setting, with bars of one standard deviation.
 
         Args:
@@ -160,12 +152,9 @@ class Sweep:
     def __repr__(self) -> str:
         return repr(self.table())
 
-    def _repr_html_(self) -> str:
-        return self.table().html()
-
 
 def join(
-    results: Iterable[HasOutcomes], columns: Mapping[str, Iterable[object]] | None = None
+    results: Iterable[HasOutcomes], columns: Mapping[str, Collection[object]] | None = None
 ) -> Sweep:
     """Join the results of several calls of `evaluate`. Settings that differ become columns.
 
@@ -194,15 +183,14 @@ def join(
     """
     if not (isinstance(results, Iterable) and isinstance(columns, Mapping | None)):
         raise InputError(f"join takes a list of results and a dict of columns, as in {_EXAMPLE}.")
-    parts, given = [outcomes_of(result) for result in results], {}
-    for name, values in (columns or {}).items():
-        given[name] = list(values) if isinstance(values, Iterable) else []
-        if len(given[name]) != len(parts):
+    parts, given = [outcomes_of(result) for result in results], dict(columns or {})
+    for name, values in given.items():
+        if not isinstance(values, Collection) or len(values) != len(parts):
             raise InputError(f"the column {name!r} needs a value for each of {len(parts)} results.")
         if name in ("learner", "scenario", "seed", *COLUMNS):
             raise InputError(f"the scores already have a column {name!r}. Choose another name.")
     outcomes = [outcome for part in parts for outcome in part]
-    own = [{k: v[i] for k, v in given.items()} for i, part in enumerate(parts) for _ in part]
+    own = [{k: [*v][i] for k, v in given.items()} for i, part in enumerate(parts) for _ in part]
     conditions = [{**a, **b, **a} for a, b in zip(own, differing_settings(outcomes), strict=True)]
     keys = {with_values(o.name, each) for o, each in zip(outcomes, conditions, strict=True)}
     if len(keys) < len(outcomes) or not any(conditions):
