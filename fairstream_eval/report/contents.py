@@ -1,8 +1,9 @@
 """The tables, and the facts on a log's origin, that all formats share."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from importlib import metadata
 from itertools import product
 from statistics import fmean
@@ -23,6 +24,7 @@ from fairstream_eval.report.wording import (
     limit_word,
     metric_name,
     number,
+    status_word,
 )
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import LEFT_OUT, Sides, share
@@ -33,8 +35,9 @@ from fairstream_eval.scores.segments import Segment
 from fairstream_eval.scores.verdict import MIN_COVERAGE, Finding, Verdict
 from fairstream_eval.text_table import Entry, Row, TextTable
 
+_Defined = Sequence[Metric | Measure]
+
 _MOST_MEASURES = 4  # No more fit side by side.
-_MOST_NAMED = 6
 _MIXED = " These mix every {}, so the verdict does not rest on them."
 _BRIEF_GROUPS, _BRIEF_PARTS = 10, 40  # The rows that a terminal shows unless it is verbose.
 
@@ -69,19 +72,17 @@ def headings(items: Sequence[Reported], segmentations: Sequence[str]) -> list[st
     return [name + " [95%]" * (name in judged) for name in segmentations]
 
 
-def score_entry(
-    item: Reported, metric: Metric | Measure, segmentation: str, digits: int = 3, sd: bool = False
-) -> tuple[str, str]:
-    """The mean over seeds, with its interval if it is the judged score, or else its spread."""
-    unprobed = segmentation == "probed" and not any(card.trace.probes for card in item.cards)
-    if unprobed or not selection.has_score(item, metric, segmentation):
+def score_entry(item: Reported, metric: Metric | Measure, name: str, brief: bool = False) -> Entry:
+    """The mean over seeds under one segmentation: with its interval if judged, else its spread."""
+    unprobed = name == "probed" and not any(card.trace.probes for card in item.cards)
+    if unprobed or not selection.has_score(item, metric, name):
         return "", ""
-    score = item.summary(metric.name, segmentation)
-    digits = metric.digits if isinstance(metric, Measure) else digits
+    score = item.summary(metric.name, name)
+    digits = metric.digits if isinstance(metric, Measure) else 2 if brief else 3
     value = number(score.value, digits) + "*" * (0 < score.coverage < MIN_COVERAGE)
-    if segmentation == item.judged:
+    if name == item.judged:
         return value, bounds(score.low, score.high, digits)
-    return value, f"± {number(score.sd, digits)}" if sd and not math.isnan(score.sd) else ""
+    return value, "" if brief or math.isnan(score.sd) else f"± {number(score.sd, digits)}"
 
 
 def footnote(rows: Sequence[Row]) -> str:
@@ -90,18 +91,30 @@ def footnote(rows: Sequence[Row]) -> str:
     return f"* undefined on over {1 - MIN_COVERAGE:.0%} of the rows." * starred
 
 
-def limits_of(items: Sequence[Reported], metric: Metric) -> set[float]:
-    found = (selection.findings(item).get(metric.name) for item in items)
+def limits_of(items: Sequence[Reported], metric: Metric | None) -> set[float]:
+    found = (selection.findings(item).get(metric.name) for item in items if metric)
     return {finding.limit for finding in found if finding}
 
 
-def metric_status(outcome: Outcome, metric: Metric) -> str:
-    """The verdict on one metric, or on the accuracy if that is graver. Empty if unjudged."""
+def tally(items: Sequence[Reported]) -> str:
+    counts = Counter(_shown_status(item, item.status) for item in items)
+    return ", ".join(f"{count} {status}" for status, count in counts.items())
+
+
+def _shown_status(item: Reported, status: str) -> str:
+    """A failure is in capitals, unless it was expected."""
+    return status if item.expected_failure else status_word(status)
+
+
+def _verdict(outcome: Outcome, metric: Metric | None, limits: set[float]) -> str:
+    """On one metric, or on the accuracy if that is graver. It gives its limit if rows differ."""
     found = selection.findings(outcome)
-    if outcome.error or metric.name not in found:
-        return "crashed" if outcome.error else ""
-    own = found[metric.name]
-    return Verdict((own, found.get("balanced_accuracy", own))).status
+    if outcome.error or metric is None:
+        return _shown_status(outcome, outcome.status)
+    if not (own := found.get(metric.name)):
+        return ""
+    word = _shown_status(outcome, Verdict((own, found.get("balanced_accuracy", own))).status)
+    return word + f" at {limit_text(own.limit)}" * (len(limits) > 1)
 
 
 def seeds_phrase(outcomes: Sequence[Outcome]) -> str:
@@ -126,28 +139,32 @@ def scorecard_table(audit: Audit, fairness: Sequence[Metric]) -> TextTable:
             rows.append(["  coverage", *((f"{c.coverage:.0%}" if c else "", "") for c in cells)])
     caption = "Scores, as fractions. The noise floor is what a fair model would have scored."
     header = ["metric", *headings([audit], segmentations)]
-    lines = definitions(defined([audit], fairness))
-    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows, lines)
+    return _table(caption, header, rows, defined([audit], fairness))
 
 
-def measures_tables(outcomes: Sequence[Outcome]) -> list[TextTable]:
+def measures_tables(outcomes: Sequence[Outcome]) -> Iterator[TextTable]:
     """The figures beside fairness that were asked for, in tables that fit a page."""
-    measures = selection.scored_measures(outcomes)
-    starts = range(0, len(measures), _MOST_MEASURES)
-    return [_measures_table(outcomes, measures[start:][:_MOST_MEASURES]) for start in starts]
-
-
-def _measures_table(outcomes: Sequence[Outcome], measures: Sequence[Measure]) -> TextTable:
-    rows: list[Row] = []
-    for group in selection.by_learner(outcomes).values():
-        rows.append(learner_name(group))
-        rows += [
-            [o.scenario, *(score_entry(o, m, m.segmentations[0], sd=True) for m in measures)]
-            for o in group
+    every = selection.scored_measures(outcomes)
+    for measures in (every[k : k + _MOST_MEASURES] for k in range(0, len(every), _MOST_MEASURES)):
+        rows = [
+            [o.scenario, *(score_entry(o, m, m.segmentations[0]) for m in measures)]
+            for o in outcomes
         ]
-    caption = f"Other figures for the whole stream: {averaging(outcomes)}. {footnote(rows)}"
-    header = ["scenario", *(metric_name(measure.name) for measure in measures)]
-    return TextTable(caption.strip(), header, rows, definitions(measures))
+        header = ["scenario", *(metric_name(measure.name) for measure in measures)]
+        caption = f"Other figures for the whole stream: {averaging(outcomes)}."
+        yield _table(caption, header, _under_learners(outcomes, rows), measures)
+
+
+def _under_learners(outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list[Row]:
+    """The outcomes' rows, each under a heading with its learner's name."""
+    grouped: list[Row] = []
+    for group in selection.by_learner(outcomes).values():
+        grouped += [learner_name(group), *(rows[outcomes.index(outcome)] for outcome in group)]
+    return grouped
+
+
+def _table(caption: str, header: list[str], rows: list[Row], defines: _Defined) -> TextTable:
+    return TextTable(f"{caption} {footnote(rows)}".strip(), header, rows, definitions(defines))
 
 
 def comparison_table(outcomes: Sequence[Outcome]) -> TextTable:
@@ -171,25 +188,17 @@ def averaging(outcomes: Sequence[Outcome]) -> str:
 
 
 def outcome_rows(
-    outcomes: Sequence[Outcome],
-    metric: Metric | None,
-    segmentations: Sequence[str],
-    digits: int = 3,
-    sd: bool = False,
-) -> tuple[list[str], list[list[Entry]]]:
-    """The header, and for each outcome its scores, its accuracy and its regret if any has one."""
-    columns = {"bal.acc": list(map(balanced_accuracy, outcomes))}
-    if _has_regret(outcomes):
-        columns["regret"] = [outcome.regret for outcome in outcomes]
-    rows: list[list[Entry]] = [
-        [
-            outcome.scenario,
-            *(score_entry(outcome, metric, name, digits, sd) for name in segmentations if metric),
-            *((number(figure, digits) if outcome.runs else "", "") for figure in figures),
-        ]
-        for outcome, *figures in zip(outcomes, *columns.values(), strict=True)
-    ]
-    return ["scenario", *headings(outcomes, segmentations), *columns], rows
+    outcomes: Sequence[Outcome], metric: Metric | None, segmentations: list[str], brief: bool
+) -> tuple[list[str], list[Row]]:
+    """The header, and each outcome's scores, accuracy, regret (if any has one) and verdict."""
+    regrets, limits, rows = _has_regret(outcomes), limits_of(outcomes, metric), list[Row]()
+    for outcome in outcomes:
+        scores = [score_entry(outcome, metric, name, brief) for name in segmentations if metric]
+        figures = [balanced_accuracy(outcome), *([outcome.regret] if regrets else [])]
+        scores += [(number(x, 2 if brief else 3) if outcome.runs else "", "") for x in figures]
+        rows.append([outcome.scenario, *scores, _verdict(outcome, metric, limits)])
+    header = ["scenario", *headings(outcomes, segmentations), "bal.acc", *["regret"] * regrets]
+    return [*header, ""], rows
 
 
 def learner_name(outcomes: Sequence[Outcome]) -> str:
@@ -203,39 +212,19 @@ def _has_regret(outcomes: Sequence[Outcome]) -> bool:
 
 
 def _metric_table(outcomes: Sequence[Outcome], metric: Metric) -> TextTable:
-    limits, segmentations = limits_of(outcomes, metric), selection.scored_segmentations(outcomes)
-    header, scores = outcome_rows(outcomes, metric, segmentations, sd=True)
-    judged = bool(limits) or any(outcome.error for outcome in outcomes)
-    rows: list[Row] = []
-    for group in selection.by_learner(outcomes).values():
-        rows.append(learner_name(group))
-        for outcome in group:
-            status = metric_status(outcome, metric) + own_limit(outcome, metric, limits)
-            rows.append([*scores[outcomes.index(outcome)], *[status] * judged])
+    header, rows = outcome_rows(outcomes, metric, selection.scored_segmentations(outcomes), False)
     caption = f"{capitalised(metric_name(metric.name))}, as a fraction: {averaging(outcomes)}."
-    if len(limits) == 1:
+    if len(limits := limits_of(outcomes, metric)) == 1:
         caption += f" The {limit_word(metric)} is {limit_text(*limits)}."
-    caption, lines = f"{caption} {footnote(rows)}".strip(), definitions(defined(outcomes, [metric]))
-    return TextTable(caption, [*header, *["verdict"] * judged], rows, lines)
-
-
-def own_limit(outcome: Outcome, metric: Metric, limits: set[float]) -> str:
-    """What a row adds to its verdict where the rows of a table have different limits."""
-    finding = selection.findings(outcome).get(metric.name)
-    return f" at {limit_text(finding.limit)}" if finding and len(limits) > 1 else ""
+    return _table(caption, header, _under_learners(outcomes, rows), defined(outcomes, [metric]))
 
 
 def describe_log(audit: Audit) -> str:
-    if audit.trace.protected is not None:
-        groups = " against ".join(audit.groups)
-    else:
-        groups = counted(len(audit.groups), "group")
-        groups += f": {', '.join(audit.groups)}" * (len(audit.groups) <= _MOST_NAMED)
-    facts = f"{audit.name}, {counted(audit.n_rows, 'row')}, {groups}"
-    if not audit.has_labels:
-        return facts
+    groups = audit.groups
+    compared = " against ".join(groups) if len(groups) == 2 else counted(len(groups), "group")
+    facts = f"{audit.name}, {counted(audit.n_rows, 'row')}, {compared}"
     plain, balanced = number(audit.accuracy), number(audit.balanced_accuracy)
-    return f"{facts}; accuracy {plain}, balanced accuracy {balanced}"
+    return facts + f"; accuracy {plain}, balanced accuracy {balanced}" * audit.has_labels
 
 
 def origin(audit: Audit) -> dict[str, str]:
@@ -282,22 +271,18 @@ def groups_table(
     names = [*card.groups, *trace.group_names]
     sizes = dict(zip(names, [*card.sides.merge(own), *own], strict=True))
     partial = [k for k in range(1, 2 + card.has_labels) if (own[:, k] < own[:, 0]).any()]
-    sides = dict(zip(trace.group_names, card.sides.of_group, strict=True))
-    rows: list[Row] = [
-        [
-            name + " (left out)" * (sides.get(name) == LEFT_OUT),
-            *((f"{sizes[name][k]:,}", "") for k in (0, *partial)),
-            *((number(rate[name]), "") for rate in rates.values()),
-        ]
+    left_out = np.compress(np.equal(card.sides.of_group, LEFT_OUT), trace.group_names)
+    rows = [
+        [name + " (left out)" * (name in left_out), *sizes[name][[0, *partial]]]
+        + [rate[name] for rate in rates.values()]
         for name in sorted(sizes, key=lambda name: (name not in named, -sizes[name][0]))[:most]
     ]
     weighted = "weighted " * (trace.weights is not None)
     caption = f"Each group's count and {weighted}rates, over all the rows."
     caption += _MIXED.format(trace.strata.name) if trace.strata else ""
-    if len(rows) < len(sizes):
-        caption += f" These are {len(rows)} of the {len(sizes)} groups."
+    caption += f" These are {len(rows)} of the {len(sizes)} groups." * (len(rows) < len(sizes))
     counts_shown = [("rows", "answered", "labelled")[k] for k in (0, *partial)]
-    return TextTable(caption, ["group", *counts_shown, *rates], rows)
+    return replace(TextTable.of(["group", *counts_shown, *rates], rows), caption=caption)
 
 
 def _reference_table(audit: Audit, metric: Metric) -> TextTable:

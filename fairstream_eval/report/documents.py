@@ -23,7 +23,6 @@ from fairstream_eval.report.wording import (
     number,
     printable_block,
     status_word,
-    tally,
 )
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.scorecard import COLUMNS, Cell, Summary
@@ -56,7 +55,7 @@ def as_html(items: Sequence[Reported]) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
-        f"<title>fairstream: {_tally(items)}</title></head>"
+        f"<title>fairstream: {contents.tally(items)}</title></head>"
         f'<body style="margin:0">\n{notebook_html(items, linked=True)}\n</body></html>\n'
     )
 
@@ -66,8 +65,8 @@ def notebook_html(items: Sequence[Reported], linked: bool = False) -> str:
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     parts = [
         f'<style>{style}</style><div class="fairstream tex2jax_ignore mathjax_ignore">',
-        f"<h1>Fairness throughout the stream<br><span>{_tally(items)}</span></h1>",
-        *(f'<p class="lead">{html_text(text)}</p>' for text in _leads(items)),
+        f"<h1>Fairness throughout the stream<br><span>{contents.tally(items)}</span></h1>",
+        *(f'<p class="lead">{html_text(text)}</p>' for text in explanation.overview(items)),
         html_table(("verdict", "run", "reason"), _index(items, linked)) * (len(items) > 1),
     ]
     for index, item in enumerate(items):
@@ -81,10 +80,6 @@ def notebook_html(items: Sequence[Reported], linked: bool = False) -> str:
     return "\n".join([*parts, "</div>"])
 
 
-def _leads(items: Sequence[Reported]) -> list[str]:
-    return [" ".join(explanation.overview(audit)) for audit in selection.audits_in(items)]
-
-
 def _appendices(items: Sequence[Reported]) -> Iterator[tuple[str, list[str]]]:
     """The headings and sentences with which the page and the Markdown end."""
     if lines := definitions(contents.defined(items, selection.scored_metrics(items))):
@@ -94,11 +89,6 @@ def _appendices(items: Sequence[Reported]) -> Iterator[tuple[str, list[str]]]:
         yield "What the scores mean", lines
     for audit in selection.audits_in(items):
         yield "How this report was made", contents.origin_lines(audit)
-
-
-def _tally(items: Sequence[Reported]) -> str:
-    statuses = [item.status for item in items]
-    return statuses[0] if len(items) == 1 else tally(statuses) or "nothing was run"
 
 
 def _badge(item: Reported) -> str:
@@ -150,7 +140,7 @@ def _drawn(item: Reported, run: int) -> str:
 
 
 def as_md(items: Sequence[Reported]) -> str:
-    blocks = ["# fairstream report", *map(markdown_text, _leads(items))]
+    blocks = ["# fairstream report", *map(markdown_text, explanation.overview(items))]
     # A log's findings come first. Of many learners' runs, the tables give the better overview.
     blocks += map(_findings, selection.audits_in(items))
     blocks += [table.markdown() for table in _tables(items)]

@@ -1,7 +1,8 @@
 """A verdict in words: whose rate was higher, where and when, or what is missing to tell."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from fairstream_eval.report import selection
@@ -120,12 +121,17 @@ def notes(item: Reported) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def note_lines(note: str, where: str = "") -> list[str]:
+    """The note, and apart from it each line of code that it ends with."""
+    return re.split(r"\n(?=    )", f"note{where}: {note}")
+
+
 def account(item: Reported) -> list[str]:
     """The reasons for a verdict, the subgroups and the notes.
 
     Details are indented by two spaces, and the code with which a note may end by four.
     """
-    noted = [line for note in notes(item) for line in f"note: {note}".split("\n")]
+    noted = [line for note in notes(item) for line in note_lines(note)]
     return [*reasons(item), *subgroup_lines(item), *noted]
 
 
@@ -220,13 +226,10 @@ def _seeds_beyond(item: Reported, finding: Finding) -> str:
     metric = selection.metric_of(item, finding)
     if isinstance(item, Audit) or not metric or len(item.runs) < 2 or finding.status == "unfair":
         return ""
-    cells = {run.seed: run.card[metric.name, finding.segmentation] for run in item.runs}
-    beyond = [
-        f"seed {seed} scores {number(cell.value, 2)} {bounds(cell.low, cell.high, 2)}"
-        for seed, cell in cells.items()
-        if selection.is_beyond(cell, metric, finding.limit)
-    ]
-    return f"{joined(beyond)}, which by itself misses the {limit_word(metric)}" if beyond else ""
+    cells = [(run.seed, run.card[metric.name, finding.segmentation]) for run in item.runs]
+    beyond = [(s, cell) for s, cell in cells if selection.is_beyond(cell, metric, finding.limit)]
+    scores = joined([f"seed {seed} scores {number(cell.value, 2)}" for seed, cell in beyond])
+    return scores and f"{scores}, which is proven to miss the {limit_word(metric)}"
 
 
 def _parts_beyond(item: Reported, metric: Metric) -> Iterator[str]:
@@ -264,16 +267,16 @@ def checked(audit: Audit) -> str:
     return joined(names) + scope(audit.trace) + " with all times pooled" * (audit.judged == "full")
 
 
-def overview(audit: Audit) -> Iterator[str]:
-    """The sentences with which a log's report opens, for a reader without statistics."""
-    decisions = counted(sum(size.answered for size in audit.group_sizes.values()), "decision")
-    if audit.trace.times is not None:
-        decisions += f" from {moment(audit.trace, audit.trace.warmup)} to {moment(audit.trace, -1)}"
-    yield f"The {decisions} in {audit.name} {_LOG[audit.status].format(checked(audit))}."
-    yield positive_decision(audit.trace)
-    yield from definitions(selection.leading_metrics([audit]))
-    if audit.trace.strata:
-        yield f"Only people with the same {audit.trace.strata.name} are compared."
+def overview(items: Sequence[Reported]) -> Iterator[str]:
+    """For each log, the paragraph with which its report opens, for a reader without statistics."""
+    for audit in selection.audits_in(items):
+        trace, verdict = audit.trace, _LOG[audit.status].format(checked(audit))
+        decisions = counted(sum(size.answered for size in audit.group_sizes.values()), "decision")
+        if trace.times is not None:
+            decisions += f" from {moment(trace, trace.warmup)} to {moment(trace, -1)}"
+        terms = [positive_decision(trace), *definitions(selection.leading_metrics([audit]))]
+        terms += [f"Groups are compared within each {trace.strata.name}."] if trace.strata else []
+        yield " ".join([f"The {decisions} in {audit.name} {verdict}.", *terms])
 
 
 def _place(trace: Trace, part: Segment) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from textwrap import wrap
+from textwrap import TextWrapper
 
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.report import contents, explanation, selection
@@ -14,7 +14,6 @@ from fairstream_eval.report.wording import (
     limit_word,
     metric_name,
     status_word,
-    tally,
 )
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.text_table import WIDTH, TextTable, one_line
@@ -52,7 +51,7 @@ def _learner_blocks(
     outcomes: Sequence[Outcome], verbose: bool, explained: float
 ) -> Iterator[list[str]]:
     metrics = (selection.scored_metrics if verbose else selection.requested_metrics)(outcomes)
-    yield _wrapped(*definitions(contents.defined(outcomes, metrics)), *_notes(outcomes))
+    yield _wrapped(*definitions(contents.defined(outcomes, metrics)))
     yield from map(_table, contents.measures_tables(outcomes))
     yield _table(contents.comparison_table(outcomes)) if verbose else []
     groups = selection.by_learner(outcomes)
@@ -66,10 +65,7 @@ def _learner_blocks(
         for index, lead in enumerate([*selection.leading_metrics(group)] or [None]):
             yield list(_metric_block(group, lead, index == 0, verbose, explained))
     if len(outcomes) > 1:
-        tallies = (
-            f"{learner}: {tally(_shown_status(outcome, outcome.status) for outcome in group)}"
-            for learner, group in groups.items()
-        )
+        tallies = (f"{learner}: {contents.tally(group)}" for learner, group in groups.items())
         yield _wrapped(f"verdicts: {'; '.join(tallies)}")
 
 
@@ -77,16 +73,15 @@ def _metric_block(
     group: Sequence[Outcome], metric: Metric | None, first: bool, verbose: bool, explained: float
 ) -> Iterator[str]:
     """One learner's table for one metric. Its first also tells of crashes and accuracy."""
-    title, limits = [contents.learner_name(group)], set[float]()
+    title = [contents.learner_name(group)]
     if metric:
-        limits = contents.limits_of(group, metric)
-        limit = " or ".join(map(limit_text, sorted(limits)))
+        limits = " or ".join(map(limit_text, sorted(contents.limits_of(group, metric))))
         title += [metric_name(metric.name), contents.seeds_phrase(group)]
-        title.append(f"{limit_word(metric)} {limit}" if limits else "no limit")
+        title.append(f"{limit_word(metric)} {limits}" if limits else "no limit")
     yield from _wrapped(f"fairstream: {', '.join(title)}")
 
     shown = [outcome for outcome in group if first or outcome.runs]
-    table = _scores_table(shown, metric, limits, verbose)
+    table = _scores_table(shown, metric, verbose)
     head, *lines = table.lines()
     yield head
     before: list[str] = []
@@ -103,31 +98,19 @@ def _metric_block(
         failed = outcome.status not in ("passed", "scored") and not outcome.expected_failure
         if verbose and first and failed and outcome.rerun:
             yield f"  rerun: {one_line(outcome.rerun)}"  # It stays unbroken, to be pasted.
-    yield from filter(None, [contents.footnote(table.rows)])
     expected = [o for o in group if first and o.expected_failure and o.status != "passed"]
+    yield from _wrapped(contents.footnote(table.rows), *(_notes(group) if first else ()))
     yield from _wrapped(*dict.fromkeys(map(explanation.expectation, expected)))
 
 
-def _scores_table(
-    outcomes: Sequence[Outcome], metric: Metric | None, limits: set[float], verbose: bool
-) -> TextTable:
-    words = [contents.metric_status(o, metric) if metric else o.status for o in outcomes]
-    words = [*map(_shown_status, outcomes, words)]
+def _scores_table(outcomes: Sequence[Outcome], metric: Metric | None, verbose: bool) -> TextTable:
     shown = selection.scored_segmentations(outcomes, worst=verbose)
     for spare in (None, *_DISPENSABLE):
         shown = [name for name in shown if name != spare or name == outcomes[0].judged]
-        header, rows = contents.outcome_rows(outcomes, metric, shown, digits=2)
-        for outcome, row, word in zip(outcomes, rows, words, strict=True):
-            row.append(word + (contents.own_limit(outcome, metric, limits) if metric else ""))
-        table = TextTable("", [*header, ""], rows)
+        table = TextTable("", *contents.outcome_rows(outcomes, metric, shown, brief=True))
         if verbose or max(map(len, table.lines())) <= WIDTH:
             break
     return table
-
-
-def _shown_status(item: Reported, status: str) -> str:
-    """A failure is in capitals, unless it was expected."""
-    return status if item.expected_failure else status_word(status)
 
 
 def _remarks(outcome: Outcome, metric: Metric | None, first: bool) -> Iterator[str]:
@@ -143,23 +126,12 @@ def _remarks(outcome: Outcome, metric: Metric | None, first: bool) -> Iterator[s
     yield from explanation.subgroup_lines(outcome) if first else ()
 
 
-def _notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    """Each note once, with the learners and scenarios that it is about unless it is about all."""
-    about: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
-        for note in explanation.notes(outcome):
-            about.setdefault(note, []).append(outcome)
-    groups = selection.by_learner(outcomes)
-    for note, concerned in about.items():
-        names = [
-            learner
-            if len(own) == len(groups[learner])
-            else f"{learner} on {', '.join(outcome.scenario for outcome in own)}"
-            for learner, own in selection.by_learner(concerned).items()
-        ]
-        text, *code = note.split("\n")
-        yield f"note: {text}" + f" ({'; '.join(names)})" * (len(concerned) < len(outcomes))
-        yield from code
+def _notes(group: Sequence[Outcome]) -> Iterator[str]:
+    """Each note on one learner once, with the scenarios that it is about unless it is about all."""
+    for note in dict.fromkeys(note for outcome in group for note in explanation.notes(outcome)):
+        about = [outcome.scenario for outcome in group if note in explanation.notes(outcome)]
+        where = f" on {', '.join(about)}" * (len(about) < len(group))
+        yield from explanation.note_lines(note, where)
 
 
 def _table(table: TextTable) -> list[str]:
@@ -167,14 +139,8 @@ def _table(table: TextTable) -> list[str]:
 
 
 def _wrapped(*paragraphs: str) -> list[str]:
-    return [
-        line
-        for text in paragraphs
-        for line in wrap(
-            one_line(text),
-            WIDTH,
-            subsequent_indent=" " * (len(text) - len(text.lstrip()) + 2),
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-    ]
+    wrapper, lines = TextWrapper(WIDTH, break_long_words=False, break_on_hyphens=False), []
+    for text in paragraphs:
+        wrapper.subsequent_indent = " " * (len(text) - len(text.lstrip()) + 2)
+        lines += wrapper.wrap(one_line(text))
+    return lines

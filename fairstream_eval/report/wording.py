@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -32,10 +31,6 @@ def limit_text(limit: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def tally(statuses: Iterable[str]) -> str:
-    return ", ".join(f"{count} {status}" for status, count in Counter(statuses).items())
 
 
 def metric_name(metric: str) -> str:
