@@ -120,7 +120,10 @@ def false_alarms(random, streams):
     """Rows with ids are slow, so they get a quarter of the streams."""
     for name, draw in AT_THE_LIMIT.items():
         count = streams // 4 if draw is returning else streams
-        yield name, f"{np.isfinite([ours(*draw(random, 100_000)) for _ in range(count)]).mean():.1%}"
+        yield (
+            name,
+            f"{np.isfinite([ours(*draw(random, 100_000)) for _ in range(count)]).mean():.1%}",
+        )
 
 
 def delays(random, streams):
@@ -180,7 +183,10 @@ def seconds(job):
 
 TABLES = {
     "false-alarms": (false_alarms, ["Gap at the limit", "False alarms"]),
-    "delays": (delays, ["Gap", "From the start", "Single bet", "After 20,000 fair rows", "Single bet"]),
+    "delays": (
+        delays,
+        ["Gap", "From the start", "Single bet", "After 20,000 fair rows", "Single bet"],
+    ),
     "speed": (speed, ["Nanoseconds for a row", "Monitor", "Other", "Ratio"]),
 }
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.monitor import Monitor, load_monitors, save_monitors
 from fairstream_eval.scores.performance import PERFORMANCE
+from fairstream_eval.traces.columns import unwrapped
 from fairstream_eval.traces.trace import Trace
 
 _REFUSED = {
@@ -51,12 +53,9 @@ def run(options: Namespace) -> int:
     if not 0 < options.alpha < 1:
         raise InputError(f"--alpha must be a fraction between 0 and 1, not {options.alpha}.")
     limits, trace = _limits(options), log_input.read(options, growing=True)
-    sides: dict[str, Any] = {
-        name: getattr(trace, name) for name in ("protected", "reference", "harmful")
-    }
-    monitors = [
-        Monitor(*pair, alpha=options.alpha / len(limits), **sides) for pair in limits.items()
-    ]
+    alpha = options.alpha / len(limits)
+    sides: Any = {name: getattr(trace, name) for name in ("protected", "reference", "harmful")}
+    monitors = [Monitor(metric, limit, alpha=alpha, **sides) for metric, limit in limits.items()]
     start = 0
     if options.state:
         log_input.check_output(options, options.state)
@@ -71,7 +70,7 @@ def run(options: Namespace) -> int:
         if monitor.alarm and monitor.alarm.row < first:
             monitor.reset()
         monitor.update_trace(replace(trace, warmup=max(first - before, trace.warmup)), start)
-    alarmed = any([monitor.alarm for monitor in monitors])
+    alarms = [monitor.alarm for monitor in monitors]
     if options.state:
         save_monitors(options.state, monitors, _bookmark(trace, len(trace)))
     if options.format == "json":
@@ -79,7 +78,7 @@ def run(options: Namespace) -> int:
     else:
         lines = [f"{one.metric.name}: {one.alarm or _all_clear(one, first)}" for one in monitors]
         print(printable("\n".join([*(f"note: {note}" for note in trace.notes), *lines])))
-    return int(alarmed)
+    return int(any(alarms))
 
 
 def _limits(options: Namespace) -> dict[Metric, float]:
@@ -99,11 +98,9 @@ def _resume(path: str, wanted: list[Monitor], trace: Trace) -> tuple[list[Monito
     """The saved monitors, and how many of the log's first rows they have read already."""
     monitors, last = load_monitors(path)
     now = _bookmark(trace, last.get("rows", 0))
-    names = ("metric", "limit", "alpha", "protected", "reference", "harmful")
-    saved, given = (
-        [[getattr(m, name) for name in names] for m in own] for own in (monitors, wanted)
-    )
-    if saved != given or last.get("columns", now["columns"]) != now["columns"]:
+    settings = attrgetter("metric", "limit", "alpha", "protected", "reference", "harmful")
+    is_alike = list(map(settings, monitors)) == list(map(settings, wanted))
+    if not is_alike or last.get("columns", now["columns"]) != now["columns"]:
         raise InputError(f"{path} was saved with other options. Give those, or use a new file.")
     if last == now:
         return monitors, last["rows"]
@@ -131,19 +128,23 @@ def _bookmark(trace: Trace, rows: int) -> dict[str, Any]:
 
 
 def _as_json(monitors: list[Monitor], trace: Trace) -> str:
-    entries = [
-        {"metric": one.metric.name, "limit": one.limit, "rows": one.n_rows}
-        | {"comparisons": one.comparisons, "alarm": one.alarm and vars(one.alarm)}
-        for one in monitors
-    ]
-    alarms = [{"metric": one["metric"], **one["alarm"]} for one in entries if one["alarm"]]
+    entries, alarms = [], []
+    for one in monitors:
+        entry = {"metric": one.metric.name, "limit": one.limit}
+        if alarm := one.alarm and entry | vars(one.alarm):
+            alarm |= {name: _plain(alarm[name]) for name in ("time", "since_time", "value")}
+            alarms.append(alarm)
+        entries.append(entry | {"rows": one.n_rows, "comparisons": one.comparisons, "alarm": alarm})
     first = min(alarms, key=lambda alarm: alarm["row"], default=None)
-    content = {"alarm": first, "monitors": entries, "notes": trace.notes}
-    text = json.dumps(
-        content, default=lambda one: one.item() if isinstance(one, np.number) else str(one)
+    return json.dumps(
+        {"alarm": first, "monitors": entries, "notes": trace.notes}, indent=2, default=str
     )
-    # JSON has no infinity, which is a ratio over a rate of 0.
-    return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no dates, and no infinity, which is the ratio over a rate of 0."""
+    is_date = isinstance(value, np.datetime64)
+    return str(value) if is_date else None if value == np.inf else unwrapped(value)
 
 
 def _all_clear(monitor: Monitor, first: int) -> str:

@@ -171,7 +171,10 @@ def _column(factor: Factor) -> _Column:
 
 def _time(rows: ScoredRows) -> _Column:
     """Time as one more column, whose conditions are called by their first row and their stop."""
-    edges = rows.to_whole_times(np.arange(_BLOCKS + 1) * rows.length // _BLOCKS)
+    edges = np.arange(_BLOCKS + 1) * rows.length // _BLOCKS
+    if rows.trace.times is not None:  # Rows of one time are in no known order, so stay together.
+        times = rows.column(rows.trace.times)
+        edges[:-1] = times.searchsorted(times[edges[:-1]])
     bins = np.arange(_BLOCKS, dtype=np.uint8).repeat(np.diff(edges))
     ends = (edges + rows.trace.warmup).tolist()
     spans = {(a, b): (ends[a], ends[b]) for a, b in combinations(range(_BLOCKS + 1), 2)}

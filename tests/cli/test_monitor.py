@@ -68,8 +68,6 @@ def test_what_it_cannot_honour_is_refused(log, option, message, capsys):
     assert message in capsys.readouterr().err
 
 
-
-
 def printed(capsys):
     return json.loads(capsys.readouterr().out)
 

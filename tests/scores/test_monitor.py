@@ -254,7 +254,9 @@ def at_the_limit(random, kind, rows=3_000):
     return None, (random.random(rows) < rate + gap * (groups - 0.5))[person], groups[person]
 
 
-@pytest.mark.parametrize("kind", ["steady", "flipping", "small group and rare positives", "repeats"])
+@pytest.mark.parametrize(
+    "kind", ["steady", "flipping", "small group and rare positives", "repeats"]
+)
 def test_false_alarms_keep_their_rate(random, kind):
     alarms = [watched(*at_the_limit(random, kind), alpha=0.3).alarm for _ in range(100)]
     assert 0 < np.mean([alarm is not None for alarm in alarms]) <= 0.3
@@ -305,7 +307,9 @@ def test_only_gaps_to_the_reference_count(random):
     assert watched(None, accepted, groups, reference="c").alarm.groups == ("c", "a")
     assert watched(None, accepted, groups, reference="c", protected="b").alarm is None
     log = pd.DataFrame({"p": accepted, "g": groups})
-    (monitor := fs.Monitor()).update_trace(fs.read_log(log, prediction="p", group="g", reference="b"))
+    (monitor := fs.Monitor()).update_trace(
+        fs.read_log(log, prediction="p", group="g", reference="b")
+    )
     assert monitor.alarm is None
 
 
@@ -327,7 +331,9 @@ def test_ratios(random, rates, options, rings):
     assert bool(alarm) == rings
     if rings:
         high, low = alarm.rates.values()
-        assert alarm.value == pytest.approx(high / low - 1 if "protected" in options else low / high)
+        assert alarm.value == pytest.approx(
+            high / low - 1 if "protected" in options else low / high
+        )
 
 
 def test_people_who_return_count(random):

@@ -8,13 +8,14 @@ depend on how the rows are divided into batches.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.metrics.counts import Floats, Ints, share
 from fairstream_eval.scores.likelihood import Comparison, compare, surprise
+from fairstream_eval.scores.metrics import Metric
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share
 
 STEP = 16  # The rows between two tests of the shortest stretches.
 MAX_PEOPLE = 100_000
@@ -29,14 +30,29 @@ _CELLS_AT_ONCE = 2**13
 Moment = Sequence[Any]  # A row's number in the stream, and its time.
 
 
-@dataclass(frozen=True)
-class Proof:
-    """A stretch that is beyond the limit, and its hits and rows by stratum and group."""
+class Claim(NamedTuple):
+    """What a stretch is tested against. If `has_reference`, the first group is in every pair."""
 
-    first: Moment
-    last: Moment
-    comparison: Comparison
-    counts: Floats
+    metric: Metric
+    limit: float
+    alpha: float
+    has_reference: bool
+
+    def divides_by_lower(self, way: Comparison) -> NDArray[np.bool_]:
+        """Where the metric is relative to the lower rate, because that is the reference's."""
+        is_lower = ((way.pair[:, 1] == 0) | (way.weights == 0)).all(axis=0)
+        return is_lower & (self.has_reference and self.metric.contrast == "relative")
+
+    def log_ratio(self, way: Comparison) -> Floats:
+        """The log-likelihood ratio against the limit."""
+        if not self.metric.ratio:
+            return way.log_ratio(self.limit)
+        slopes = 1 / (1 + self.limit), 1 - self.metric.shown(self.limit)
+        return way.log_ratio(0, np.where(self.divides_by_lower(way), *slopes))
+
+
+# A stretch's first and last row, its comparison, and its hits and rows by stratum and group.
+Proof = tuple[Moment, Moment, Comparison, Floats]
 
 
 @dataclass
@@ -60,9 +76,7 @@ class Stretches:
     people: dict[str, Sequence[float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if {self.counts.shape[-1], self.repeats.shape[-1], len(self.firsts) + 1} != {
-            len(self.edges)
-        }:
+        if not len(self.edges) == len(self.firsts) + 1 == self.counts.shape[-1]:
             raise ValueError("The totals do not match the edges.")
 
     def evidence(self) -> Floats:
@@ -71,23 +85,15 @@ class Stretches:
         return (counts[1].sum(axis=0) * worth)[:, 0]
 
     def add(
-        self,
-        rows: NDArray[np.int32],
-        ids: NDArray[Any] | None,
-        moment: Callable[[int], Moment],
-        log_ratio: Callable[[Comparison], Floats],
-        reference: int | None,
-        alpha: float,
+        self, claim: Claim, rows: Any, ids: Any, moment: Callable[[int], Moment]
     ) -> Proof | None:
         """Add rows, and stop at the first stretch that is proven to be beyond the limit.
 
         Args:
-            rows: The strata, the groups and the outcomes.
-            ids: Each row's person as text, or None.
+            claim: What the stretches are tested against.
+            rows: An array of the strata, the groups and the outcomes.
+            ids: An array of each row's person as text, or None.
             moment: Gives the number and the time of one of these rows.
-            log_ratio: Gives a comparison's log-likelihood ratio against the limit.
-            reference: The group that has to be in every pair, if any.
-            alpha: The chance of a false proof, over all time.
         """
         done, origin, proof = 0, int(self.edges[-1]), None
         while done < rows.shape[1] and not proof:
@@ -104,10 +110,8 @@ class Stretches:
             def first(edge: int, before: int = before) -> Moment:
                 return self.firsts[edge] if edge < before - 1 else moment(self.edges[edge] - origin)
 
-            starts, stops, prices = self._schedule(before, step, alpha)
-            if found := self._test(starts, stops, prices, log_ratio, reference):
-                start, stop, *evidence = found
-                proof = Proof(first(start), moment(self.edges[stop] - origin - 1), *evidence)
+            if found := self._test(claim, *self._schedule(before, step, claim.alpha)):
+                proof = first(found[0]), moment(self.edges[found[1]] - origin - 1), *found[2:]
             edges = self.edges
             needed = (edges % step == 0) & (edges[-1] - edges < _LENGTHS[-1] * (edges & -edges))
             needed[[0, -1]] = True
@@ -200,37 +204,28 @@ class Stretches:
         starts = np.append(0 * looks, self.edges.searchsorted(begins))
         return starts, np.append(looks, stops), -np.log(alpha * shares)
 
-    def _test(
-        self,
-        starts: Ints,
-        stops: Ints,
-        prices: Floats,
-        log_ratio: Callable[[Comparison], Floats],
-        reference: int | None,
-    ) -> tuple[int, int, Comparison, Floats] | None:
-        """The first stretch that is proven. Of several that end together, it is the clearest."""
-        worth = np.ones(1)
-        counts = self.counts.take(stops, axis=-1) - self.counts.take(starts, axis=-1)
+    def _test(self, claim: Claim, starts: Ints, stops: Ints, prices: Floats) -> Any:
+        """The edges, comparison and counts of the first proven stretch, or of the clearest such."""
+        counts, worth = self.counts.take(stops, -1) - self.counts.take(starts, -1), np.ones(1)
         # Repeats only weaken the evidence, so they are looked at only where there is enough.
         for allows_for_repeats in False, True:
             if allows_for_repeats:
                 counts, worth = self._between(starts, stops)
-            ways = compare(counts[0], counts[1], worth, reference)
-            ratios = np.array([log_ratio(way) for way in ways])
+            ways = compare(counts[0], counts[1], worth, 0 if claim.has_reference else None)
+            ratios = np.array([claim.log_ratio(way) for way in ways])
             needed = np.array([prices + way.price for way in ways])
             growth = 1 + self.edges[stops] / _MIXTURE_ROWS
-            mixed = ratios * (1 - 1 / growth) + np.log(2 / np.sqrt(growth))
-            # Robbins' bound is ratio * (1 - 1 / growth) >= log(1 + sqrt(growth) / (2 * share)).
-            mixed += np.log(-np.expm1(-ratios * (1 - 1 / growth) - 1e-12))
-            proven = np.where(starts == 0, mixed, surprise(ratios)) >= needed
+            mixture = np.log1p(np.sqrt(growth) * np.exp(needed.clip(max=600)) / 2) / (
+                1 - 1 / growth
+            )
+            proven = np.where(starts == 0, ratios >= mixture, surprise(ratios) >= needed)
             if not (kept := proven.any(axis=0)).any():
                 return None
-            ratios = np.where(proven & (stops == stops[kept].min()), ratios, 0)[:, kept]
+            ratios = np.where(proven & (stops == stops[kept].min()), ratios, 0)
             starts, stops, prices = starts[kept], stops[kept], prices[kept]
         way, best = np.unravel_index(ratios.argmax(), ratios.shape)
-        counts, worth = self._between(starts[[best]], stops[[best]])
-        comparison = compare(counts[0], counts[1], worth, reference)[way]
-        return starts[best], stops[best], comparison, counts[..., 0]
+        found = Comparison(*(part[..., [best]] for part in vars(ways[way]).values()))
+        return starts[kept[:best].sum()], stops.min(), found, counts[..., best]
 
     def _between(self, starts: Ints, stops: Ints) -> tuple[Floats, Floats]:
         """The counts between these edges, and the independent rows that a group's row is worth."""
@@ -252,8 +247,8 @@ class Stretches:
 def _correlation(counts: Floats, repeats: Floats) -> Floats:
     """How alike a person's rows are in each group, or NaN if the group has only one outcome.
 
-    It is 0 unless it stands out from its noise. What does stand out is doubled, because repeats come
-    in uneven numbers, which makes extreme rates likelier than their variance says.
+    It is 0 unless it stands out from its noise. What does stand out is doubled, because repeats
+    come in uneven numbers, which makes extreme rates likelier than their variance says.
     """
     rates, differing, pairs = share(*counts.sum(axis=1)), repeats[1], repeats[-1].clip(1)
     unlike = share(differing, np.where((rates > 0) & (rates < 1), 2 * rates * (1 - rates), np.nan))

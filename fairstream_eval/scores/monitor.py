@@ -4,6 +4,7 @@ import datetime
 import io
 import json
 import pickle
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from functools import partial
@@ -20,13 +21,12 @@ from fairstream_eval.files import StrPath, check_version, write_text
 from fairstream_eval.scores.group_sizes import are_selective
 from fairstream_eval.scores.limits import check_limit
 from fairstream_eval.scores.metrics import Metric, find_metric
-from fairstream_eval.scores.metrics.counts import EVERYONE_ELSE, Floats, share
-from fairstream_eval.scores.likelihood import Comparison
-from fairstream_eval.scores.monitor.stretches import STEP, Moment, Proof, Stretches
+from fairstream_eval.scores.metrics.counts import EVERYONE_ELSE, share
+from fairstream_eval.scores.monitor_stretches import STEP, Claim, Moment, Proof, Stretches
 from fairstream_eval.traces.arrays import require_same_index, trace_from_arrays
 from fairstream_eval.traces.columns import unwrapped
 from fairstream_eval.traces.spelling import is_missing, name_key
-from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP, NO_PREDICTION, Trace
+from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP, NO_PREDICTION, Factor, Trace
 
 FORMAT = 1
 _MAX_CELLS = 5_000  # Strata times groups.
@@ -84,8 +84,8 @@ class Alarm:
         place = "" if self.stratum is None else f" in {self.stratum!r}"
         scope = "That" if self.stratum is None else "Over all strata, that"
         return (
-            f"Alarm at {_moment(self.row, self.time)}: since {_moment(self.since, self.since_time)},"
-            f" the {self.rate} has been higher for {self.higher!r} than for {self.lower!r}{place}"
+            f"Alarm at {_moment(self.row, self.time)}: since {_moment(self.since, self.since_time)}"
+            f", the {self.rate} has been higher for {self.higher!r} than for {self.lower!r}{place}"
             + (f" ({' against '.join(rates)}). {scope} gives {self.value:.3f}" if rates else "")
             + f", which is proven to be beyond the limit of {self.limit:g}."
         )
@@ -103,7 +103,7 @@ class Monitor:
         reference: The group, or list of groups, with which each other one is compared. With
             `protected`, only those two are compared.
         pos_label: The positive class, unless it is 1 or True.
-        harmful: Whether a positive prediction is bad news. `impact_ratio` is about the good outcome.
+        harmful: Whether a positive prediction is bad news. `impact_ratio` follows the good news.
 
     Raises:
         InputError: If a setting is out of its range.
@@ -136,14 +136,12 @@ class Monitor:
         if {*map(name_key, self.protected or ())} & {*map(name_key, self.reference or ())}:
             raise InputError("a group cannot be both protected and the reference.")
         self.pos_label, self.harmful = pos_label, harmful
-        self._groups: dict[
-            str, str
-        ] = {}  # The names so far, by the key that their spellings share.
+        # The names so far, by the key that their spellings share.
+        self._groups: dict[str, str] = {}
         self._strata: dict[str, str] = {}
         self._classes: set[tuple[Any, Any]] = set()
         self._known: dict[tuple[Any, ...], int] = {}  # The number of each row that `update` got.
-        self._pending: list[int] = []
-        self._extras: dict[int, tuple[object, str | None]] = {}  # The pending times and people.
+        self._pending: list[tuple[int, object, Hashable]] = []  # Each row's number, time and id.
         self._settled = 0
         self.reset()
 
@@ -169,10 +167,9 @@ class Monitor:
     def comparisons(self) -> dict[str, int]:
         """The independent rows that each group's rows are worth. With few, silence says little."""
         self._settle()
-        rates = [[*self._rates[name].evidence(), *[0] * MAX_GROUPS] for name in self._outcomes()]
-        return {
-            name: int(min(rate[k] for rate in rates[:-1])) for k, name in enumerate(self._sides())
-        }
+        rates = [dict(enumerate(self._rates[name].evidence())) for name in self._outcomes()][:-1]
+        sides = enumerate(self._sides())
+        return {name: int(min(rate.get(k, 0) for rate in rates)) for k, name in sides}
 
     def update(
         self,
@@ -201,9 +198,7 @@ class Monitor:
             row = self._known[y_true, y_pred, group, within]
         except (KeyError, TypeError):  # The row is new, or its values are wrapped in arrays.
             row = self._encode_one(unwrapped((y_true, y_pred, group, within)))
-        if time is not None or id is not None:
-            self._extras[len(self._pending)] = time, _person(id)
-        self._pending.append(row)
+        self._pending.append((row, time, id if id is None else _person(id)))
         if len(self._pending) >= _MAX_PENDING:
             self._settle()
 
@@ -232,20 +227,18 @@ class Monitor:
         """
         if length_hint(y_pred, 1) == length_hint(groups, 1) == 0:
             return
-        extras: dict[str, Any] = {"time": time, "ids": ids}
-        require_same_index(
-            [("y_true", y_true), ("y_pred", y_pred), ("groups", groups), *extras.items()]
-        )
+        extras: list[tuple[str, Any]] = [("time", time), ("ids", ids)]
+        require_same_index([("y_true", y_true), ("y_pred", y_pred), ("groups", groups), *extras])
         dates = time if isinstance(within, str) else None
         trace = trace_from_arrays(
             y_true, y_pred, groups, time=dates, within=within, pos_label=self.pos_label
         )
         if trace.source_rows is not None:
             raise InputError("a monitor needs its rows in order of time.")
-        for name, values in extras.items():
+        for name, values in extras:
             if values is not None and np.shape(values) != (len(trace),):
                 raise InputError(f"{name} must have one value for each of the {len(trace):,} rows.")
-        people = None if ids is None else np.array(list(map(_person, extras["ids"])), object)
+        people = None if ids is None else np.fromiter(map(_person, extras[1][1]), object)
         # A Series is indexed by label, and its array by position.
         self._add(self._encode(trace), getattr(time, "array", time), people)
 
@@ -277,8 +270,8 @@ class Monitor:
 
     def reset(self) -> None:
         """Clear the alarm and all evidence. Rows go on being counted, and `alpha` starts anew."""
-        self._settled, self._pending, self._extras = self.n_rows, [], {}
-        self._rates: dict[str, Stretches] = {}
+        self._settled, self._pending = self.n_rows, []
+        self._rates: defaultdict[str, Stretches] = defaultdict(Stretches)
         self._kinds = np.zeros((MAX_GROUPS + 1, _LEFT_OUT + 1), int)  # The rows of each side.
         self._alarm: Alarm | None = None
         self._obstacle, self._due = "", 1
@@ -341,13 +334,9 @@ class Monitor:
 
     def _encode(self, trace: Trace) -> NDArray[np.int32]:
         """Each row as a number, which means the same from one call to the next."""
-        levels, codes = (
-            (trace.strata.levels, trace.strata.codes)
-            if trace.strata
-            else ([_NO_STRATUM], np.zeros(1, int))
-        )
+        own = trace.strata or Factor("", np.zeros(1, int), (_NO_STRATUM,))
         groups = _extended(self._groups, trace.group_names, trace.groups)
-        strata = _extended(self._strata, levels, codes)
+        strata = _extended(self._strata, own.levels, own.codes)
         if len(groups) > MAX_GROUPS or len(groups) * len(strata) > _MAX_CELLS:
             raise InputError(
                 f"a monitor takes at most {MAX_GROUPS} groups, and {_MAX_CELLS:,} strata times"
@@ -366,9 +355,8 @@ class Monitor:
             kinds += ~trace.labelled * np.int8(_UNLABELLED)
         kinds[trace.predictions == NO_PREDICTION] = _UNANSWERED
         positions = {key: 2_048 * position for position, key in enumerate(strata)}
-        rows = np.array([positions.get(name_key(level), 0) for level in levels], np.int32)[codes]
-        sides = sides.take(trace.groups)
-        rows = rows + 8 * sides + kinds
+        firsts = np.array([positions[name_key(level)] for level in own.levels], np.int32)
+        rows = firsts[own.codes] + 8 * (sides := sides.take(trace.groups)) + kinds
         rows[sides < 0] = rows[: trace.warmup] = _LEFT_OUT
         return rows
 
@@ -381,83 +369,54 @@ class Monitor:
         return outcomes | {_ANSWER_RATE: [1] * _UNANSWERED + [0, -1]}
 
     def _settle(self) -> None:
-        self._add(np.zeros(0, np.int32), None, None)
+        if self._pending:
+            (rows, times, people), self._pending = zip(*self._pending, strict=True), []
+            self._add(np.array(rows, np.int32), times, np.array(people) if any(people) else None)
 
     def _add(self, rows: NDArray[np.int32], times: Any, people: NDArray[Any] | None) -> None:
         """Test the pending rows, and then these."""
-        if self._pending:
-            pending, extras = (
-                np.array(self._pending, np.int32),
-                np.full((2, len(self._pending)), None),
-            )
-            for row, (time, person) in self._extras.items():
-                extras[0, row], extras[1, row] = time, person
-            self._pending, self._extras = [], {}
-            self._add(pending, extras[0], extras[1] if any(extras[1]) else None)
-        if not len(rows) and self._rates:
-            return
-        outcomes = {} if self._alarm else self._outcomes()
-        alarms = [self._watch(*rate, rows, times, people) for rate in outcomes.items()]
-        self._alarm = min(filter(None, alarms), key=lambda one: one.row, default=self._alarm)
+        self._settle()
+        if not self._alarm:
+            alarms = [self._watch(*rate, rows, times, people) for rate in self._outcomes().items()]
+            self._alarm = min(filter(None, alarms), key=lambda one: one.row, default=None)
+            self._due = STEP - max(int(rate.edges[-1]) % STEP for rate in self._rates.values())
         self._settled += len(rows)
         self._kinds += np.bincount(rows & 2_047, None, self._kinds.size).reshape(self._kinds.shape)
-        self._due = min(
-            (STEP - rate.edges[-1] % STEP for rate in self._rates.values()), default=STEP
-        )
         self._obstacle = self._find_obstacle()
 
-    def _watch(
-        self, name: str, outcomes: list[int], rows: NDArray[np.int32], times: Any, people: Any
-    ) -> Alarm | None:
-        stretches, kinds = self._rates.setdefault(name, Stretches()), rows & 7
-        hits = np.array(outcomes, np.int8).take(kinds)
-        alpha = self.alpha * (1 - _ANSWER_SHARE) / len(self.metric.shares)
-        if name == _ANSWER_RATE:
-            alpha = self.alpha * _ANSWER_SHARE
-            if not self._kinds[:, _UNANSWERED].any():  # Until one is missing, they have no gap.
-                hits[: np.append(hits == 0, True).argmax() + 1] = -1
+    def _watch(self, rate: str, outcomes: Any, rows: Any, times: Any, people: Any) -> Alarm | None:
+        """Test those of the rows that enter one rate."""
+        hits = np.array(outcomes, np.int8).take(rows & 7)
+        part = (
+            _ANSWER_SHARE if rate == _ANSWER_RATE else (1 - _ANSWER_SHARE) / len(self.metric.rates)
+        )
+        if rate == _ANSWER_RATE and not self._kinds[:, _UNANSWERED].any():
+            hits[: np.append(hits == 0, True).argmax() + 1] = -1  # So far there can be no gap.
         kept = np.flatnonzero(hits >= 0)
 
         def moment(index: int) -> Moment:
             row = int(kept[index])
             return self._settled + row, None if times is None else times[row]
 
+        claim = Claim(
+            self.metric, self.limit, self.alpha * part, bool(self.protected or self.reference)
+        )
         own, people = rows[kept], None if people is None else people[kept]
         columns = np.stack([own >> 11, own >> 3 & 255, hits[kept]])
-        reference = 0 if self.protected or self.reference else None
-        proof = stretches.add(columns, people, moment, self._log_ratio, reference, alpha)
-        return proof and self._describe(name, proof)
+        proof = self._rates[rate].add(claim, columns, people, moment)
+        return proof and self._describe(rate, claim, proof)
 
-    def _over_reference(self, comparison: Comparison) -> NDArray[np.bool_]:
-        """Where the metric divides by the lower rate, because that is the reference's."""
-        is_relative = self.metric.contrast == "relative" and bool(self.protected or self.reference)
-        return is_relative & ((comparison.pair[:, 1] == 0) | (comparison.weights == 0)).all(axis=0)
-
-    def _log_ratio(self, comparison: Comparison) -> Floats:
-        if not self.metric.ratio:
-            return comparison.log_ratio(self.limit)
-        least = 1 - self.metric.shown(self.limit)
-        return comparison.log_ratio(
-            0, np.where(self._over_reference(comparison), 1 / (1 + self.limit), least)
-        )
-
-    def _describe(self, rate: str, proof: Proof) -> Alarm:
-        way, (hits, rows) = proof.comparison, proof.counts
+    def _describe(self, rate: str, claim: Claim, proof: Proof) -> Alarm:
+        (since, since_time), (row, time), way, (hits, rows) = proof
         gaps = -np.diff(np.take_along_axis(share(hits, rows), way.pair[..., 0], axis=1))
-        stratum = int(np.nanargmax(gaps * way.weights))
+        stratum, strata = int(np.nanargmax(gaps * way.weights)), list(self._strata.values())
         pair = {self._sides()[side]: side for side in way.pair[stratum, :, 0]}
-        (high, low), (since, since_time), (row, time) = way.rates[:, 0], proof.first, proof.last
-        divisor = (
-            (low if self._over_reference(way)[0] else high) if self.metric.ratio else np.float64(1)
-        )
-        strata = list(self._strata.values())
-        return Alarm(
-            *(rate, self.limit, *pair, row, since, time, since_time),
-            rates={name: float(hits[stratum, k] / rows[stratum, k]) for name, k in pair.items()},
-            sizes={name: int(rows[stratum, k]) for name, k in pair.items()},
-            value=self.metric.shown(float(share(high - low, divisor))),
-            stratum=None if strata == [_NO_STRATUM] else strata[stratum],
-        )
+        metric = self.metric.for_sides(claim.divides_by_lower(way)[0])
+        (higher, lower), value = pair, metric.shown(float(metric.value(way.rates[None])[0]))
+        rates = {name: float(hits[stratum, k] / rows[stratum, k]) for name, k in pair.items()}
+        sizes = {name: int(rows[stratum, k]) for name, k in pair.items()}
+        observed = rates, sizes, value, None if strata == [_NO_STRATUM] else strata[stratum]
+        return Alarm(rate, self.limit, higher, lower, row, since, time, since_time, *observed)
 
     def _find_obstacle(self) -> str:
         """Why silence or an alarm would mean nothing, if that is so."""
@@ -543,7 +502,7 @@ def _restored(state: dict[str, Any]) -> Monitor:
     monitor._settled, monitor._groups = int(state["settled"]), dict(state["groups"])
     monitor._strata, monitor._kinds = dict(state["strata"]), monitor._kinds + state["kinds"]
     monitor._alarm = state["alarm"] and Alarm(**state["alarm"])
-    monitor._rates = {name: Stretches(**rate) for name, rate in state["rates"].items()}
+    monitor._rates |= {name: Stretches(**rate) for name, rate in state["rates"].items()}
     monitor._obstacle = monitor._find_obstacle()
     return monitor
 
@@ -596,16 +555,15 @@ class _InertUnpickler(pickle.Unpickler):
     """Reads a pickle as data: it imports nothing, and builds only numbers, text and times."""
 
     def find_class(self, module: str, name: str) -> Any:
-        def zoned(state: bytes, zone: Any = None) -> datetime.datetime:
-            return datetime.datetime(state, None if isinstance(zone, _Inert) else zone)  # type: ignore[call-arg, arg-type]
-
-        builders = {"scalar": _scalar, "_unpickle_timestamp": _timestamp, "datetime": zoned}
+        builders: dict[str, Any] = {"scalar": _scalar, "_unpickle_timestamp": _timestamp}
         builders |= {name: getattr(datetime, name) for name in ("date", "timedelta", "timezone")}
-        builders |= {
-            "bytearray": lambda data=b"": data,
-            "encode": lambda text, _: text.encode("l1"),
-        }
-        # A class of its own, so that whatever the file sets on it is gone with it.
+        # A named time zone would need an import, so such a time keeps only its clock reading.
+        builders["datetime"] = lambda *parts: datetime.datetime(
+            *(part for part in parts if not isinstance(part, _Inert))
+        )
+        builders["bytearray"] = lambda data=b"": data
+        builders["encode"] = lambda text, _: text.encode("latin-1")
+        # Both are new objects, so that the file cannot set attributes on anything that lasts.
         return partial(builders[name]) if name in builders else type(name, (_Inert,), {})
 
 
