@@ -34,6 +34,9 @@ def sweep_windows(
         windows: Lengths in rows, by default from 1% to 50% of the stream.
         overlaps: Each is in rows, or a share of the window if below 1.
         metrics: The fairness metrics to score.
+
+    Returns:
+        A row for each run, window, overlap and metric, with its value, noise floor and coverage.
     """
     import pandas as pd
 
@@ -63,6 +66,9 @@ def sweep_changepoints(
         source: What `evaluate` returned, some of its outcomes, or a trace.
         counts: The numbers of change points to ask for.
         metrics: The fairness metrics to score.
+
+    Returns:
+        A row for each run, count and metric, with its value, noise floor, coverage and distance.
     """
     import pandas as pd
 

@@ -12,12 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.scores.hidden_gaps import hidden_gaps
-from fairstream_eval.scores.metrics.counts import (
-    Ints,
-    share,
-    share_or_zero,
-    weighted_mean,
-)
+from fairstream_eval.scores.metrics.counts import Ints, share, share_or_zero, weighted_mean
 from fairstream_eval.scores.metrics.fairness import Metric
 from fairstream_eval.scores.metrics.intervals import (
     TAIL,
@@ -94,9 +89,6 @@ def adaptive_cell(rows: ScoredRows, metric: Metric, whole: Cell, worst_rows: int
         worst=_worst_stretch(rows, fit, worst_rows),
         compared=compared,
         whole=whole,
-        in_stretches=metric.shown(
-            min(value, max(fit.value, weighted_mean(parts.values(metric), weights)))
-        ),
         hidden_gaps=partial(hidden_gaps, rows, metric, edges, over.value),
     )
 
@@ -108,11 +100,9 @@ def _figure(fit: Fit, strata: Ints, windows: Ints) -> float:
     if not gap.under.low > 0:
         return fit.value
     # A gap that is only just proven is often chance, so it counts in part.
-    sure = gap.under.low / gap.over.value
-    whole = weighted_mean(metric.value(fit.model.denoised_rates(events)), weights) * min(
-        4 * sure, 1
-    )
-    whole = max(whole, gap.under.low)
+    part = min(4 * gap.under.low / gap.over.value, 1)
+    denoised = weighted_mean(metric.value(fit.model.denoised_rates(events)), weights)
+    whole = max(part * denoised, gap.under.low)
     # Where nearly all decisions of a window are alike, as in a log that is sorted by score, its
     # rates cannot differ. Otherwise a gap that no stretch shows is left to the `full` cell.
     if _spread(fit.events(windows)) >= _spread(events) / 4:
@@ -137,11 +127,8 @@ def _lower_estimate(fit: Fit, events: NDArray[Any], weights: NDArray[Any]) -> Es
         found.append(Estimate(value, overestimate(fit.metric, events, weights).error))
     best = max(found, key=lambda each: each.low)
     # Either direction may be proven by chance, so a bound that barely clears 0 is given up.
-    return (
-        best
-        if best.low > min(best.error / 2, 0.01)
-        else Estimate(min(best.value, Z * best.error), best.error)
-    )
+    clear = best.low > min(best.error / 2, 0.01)
+    return best if clear else Estimate(min(best.value, Z * best.error), best.error)
 
 
 def _windows(fit: Fit) -> Ints:
@@ -165,14 +152,10 @@ def _worst_stretch(rows: ScoredRows, fit: Fit, least_rows: int) -> Cell:
     Like the others, it lies within one stratum and spans no change in the groups' shares.
     """
     metric, required = fit.metric, fit.required
-    step = max(
-        -(-least_rows // 8), rows.length // min(_MOST_POSITIONS, _MOST_CELLS // rows.n_groups)
-    )
+    most = min(_MOST_POSITIONS, _MOST_CELLS // rows.n_groups)
+    step = max(-(-least_rows // 8), rows.length // most)
     positions = np.append(np.arange(0, max(rows.length - step + 1, 1), step), rows.length)
-    running, between = (
-        fit.before(positions).astype(float),
-        required.searchsorted(positions, "right"),
-    )
+    running, between = fit.before(positions) * 1.0, required.searchsorted(positions, "right")
     found, tried = [np.stack([required[:-1], required[1:]])], len(required) - 1
     for first, after in sliding_stretches(len(positions) - 1, -(-least_rows // step)):
         ends = np.stack([positions[first], positions[after]])
@@ -182,8 +165,7 @@ def _worst_stretch(rows: ScoredRows, fit: Fit, least_rows: int) -> Cell:
             surprise = surprise.max(axis=(0, 1)) * (between[first] == between[after])
             ends = ends[:, np.argpartition(surprise, -_CANDIDATES)[-_CANDIDATES:]]
         found.append(ends)
-    ends = np.hstack(found)
-    ends = rows.allowed_cuts(ends, min(REACH, least_rows / 2))
+    ends = rows.allowed_cuts(np.hstack(found), min(REACH, least_rows / 2))
     home = required.searchsorted(ends.sum(axis=0) // 2, "right").clip(max=len(required) - 1)
     ends = ends.clip(required[home - 1], required[home])
     starts, stops = ends[:, ends[1] - ends[0] >= least_rows]

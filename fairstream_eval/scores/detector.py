@@ -4,8 +4,9 @@ A signal with few distinct rows is searched on its counts. Any other goes to rup
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -19,15 +20,30 @@ from fairstream_eval.scores.search import CheapestByCount, Search, grid, union
 from fairstream_eval.traces.columns import MISSING, as_column
 
 MAX_CATEGORIES = 500  # of one text column, and of distinct rows that are searched by counts
+MAX_CHANGEPOINTS = 500
+MAX_ROWS = 200_000  # in the exact search
+MIN_ROWS = 2  # in a segment
+MOST_SEGMENTS = 20  # that the slope heuristic considers
+_SHORT_STREAM = 20_000  # in fewer rows, a misplaced cut moves a score visibly
+_BLOCKS = 160  # from which the search on counts starts
+_ROWS_AT_ONCE = 1_000  # in one block of the kernel matrix
+# The search for bursts keeps at most this many positions times distinct rows. Each length that it
+# tries is 1.25 times the last, at six starts within one length, and each of 48 parts of the stream
+# offers its best. The best 600 have their ends moved, and 200 of those are kept.
+_FINEST_CELLS, _GROWTH, _OFFSETS, _PARTS = 2**18, 1.25, 6, 48
+_POLISHED, _KEPT = 600, 200
 
 
 @dataclass(frozen=True)
 class Signal:
+    """The columns that the detector watches, as points to measure distances between."""
+
     points: Floats  # distinct rows x coordinates
     codes: NDArray[Any]  # which point each row is
 
     @property
     def categorical(self) -> bool:
+        """Whether it has few enough distinct rows to be searched on their counts."""
         whole = (self.points == self.points.round()).all(axis=0)
         few = all(len(set(column)) <= 16 for column in self.points[:MAX_CATEGORIES, ~whole].T)
         return few and len(self.points) <= MAX_CATEGORIES
@@ -50,6 +66,11 @@ def combine(first: Signal, second: Signal) -> Signal:
     return Signal(np.hstack([first.points[pairs // width], second.points[pairs % width]]), codes)
 
 
+def categories(columns: Iterable[NDArray[Any]]) -> Signal:
+    """Columns of small codes for unordered categories, side by side."""
+    return reduce(combine, (Signal(equidistant(max(int(c.max()) + 1, 2)), c) for c in columns))
+
+
 def as_signal(table: Any) -> Signal:
     """From one column or rows x columns. Numbers keep their distances; text is unordered."""
     if hasattr(table, "columns") and hasattr(table, "items"):
@@ -65,10 +86,8 @@ def as_signal(table: Any) -> Signal:
         columns = [(f"column {index}", column) for index, column in enumerate(by_column)]
     if not columns or not len(columns[0][1]):
         raise InputError("the signal is empty.")
-    signal, *others = (_one_column(f"{name} of the signal", data) for name, data in columns)
-    for other in others:
-        signal = combine(signal, other)
-    return signal
+    signals = (_one_column(f"{name} of the signal", data) for name, data in columns)
+    return reduce(combine, signals)
 
 
 def _listed(table: Any) -> Any:
@@ -97,12 +116,6 @@ def _one_column(name: str, data: NDArray[Any]) -> Signal:
     return Signal(equidistant(len(column.values)), column.codes)
 
 
-MIN_ROWS = 2  # in a segment
-MOST_SEGMENTS = 20  # that the slope heuristic considers
-MAX_CHANGEPOINTS = 500
-_SHORT_STREAM = 20_000  # rows, below which a misplaced cut moves a score visibly
-
-
 def detect_changepoints(
     signal: ArrayLike | Signal,
     n_changepoints: int | None = None,
@@ -110,12 +123,24 @@ def detect_changepoints(
     *,
     exact: bool = False,
 ) -> list[int]:
-    """The first row of each new segment.
+    """Find the rows at which a signal's distribution changes, as the paper does.
 
-    signal: one column, or rows x columns. Numbers keep their distances, and text is unordered.
-    n_changepoints: how many to find. Without it the slope heuristic chooses.
-    alpha: the heuristic's penalty factor. A larger one finds fewer.
-    exact: use the exact but quadratic search of ruptures, as continuous columns always do.
+    Args:
+        signal: One column, or rows x columns. Numbers keep their distances, and text is unordered.
+        n_changepoints: How many to find. Without it the slope heuristic chooses.
+        alpha: The heuristic's penalty factor. A larger one finds fewer.
+        exact: Use the exact but quadratic search of ruptures, as continuous columns always do.
+
+    Returns:
+        The first row of each new segment, counted from 0.
+
+    Raises:
+        InputError: If the signal has missing values, or is too long for the exact search.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> fs.detect_changepoints([0] * 60 + [1] * 40)
+        [60]
     """
     if not isinstance(alpha, Real) or not 0 < float(alpha) < math.inf:
         raise InputError(f"alpha must be a positive number, not {alpha!r:.80}.")
@@ -165,7 +190,7 @@ def _count_in_doubt(costs: Floats, alpha: float) -> bool:
 
 
 def kernel(left: Floats, right: Floats, gamma: float) -> Floats:
-    """Clipped as ruptures clips it, so that its search and ours minimise one cost."""
+    """The Gaussian kernel, clipped as in ruptures so that both searches minimise one cost."""
     return np.exp(-np.clip(gamma * _squared_distances(left, right), 0.01, 100))
 
 
@@ -182,10 +207,6 @@ def bandwidth(points: Floats, counts: Ints) -> float:
 def _squared_distances(left: Floats, right: Floats) -> Floats:
     squares = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1)
     return np.maximum(squares - 2 * left @ right.T, 0)
-
-
-_BLOCKS = 160
-_FINEST_CELLS = 2**18  # positions times distinct rows, in the search for bursts
 
 
 class SearchOnCounts:
@@ -206,17 +227,18 @@ class SearchOnCounts:
         blocks = max(_BLOCKS, 4 * most)
         self._most, self._reach = most, -(-n_rows // blocks)
         self._finest_blocks = _FINEST_CELLS // len(points)
-        self._solve(
-            self._search.candidates(grid(0, n_rows, blocks if n_rows > 3 * blocks else n_rows))
-        )
+        coarse = grid(0, n_rows, blocks if n_rows > 3 * blocks else n_rows)
+        self._solve(self._search.candidates(coarse))
         # A change inside a block would use up two cuts, so its own row joins the grid.
         self._solve(union(self._edges, self._search.refine(self._path(most), self._reach)))
 
     @property
     def costs(self) -> Floats:
+        """The least cost with 1, 2, ... segments."""
         return self._cheapest.costs
 
     def edges(self, n_segments: int) -> Ints:
+        """The cheapest edges for this many segments."""
         return self._search.refine(self._path(n_segments), 4 * self._reach)
 
     def look_closer(self) -> None:
@@ -231,9 +253,8 @@ class SearchOnCounts:
             paths = [self._path(count) for count in range(1, most + 1)]
             found = [self._search.refine(self._path(count), self._reach) for count in counts]
             if segments:
-                found.append(
-                    fine[burst_edges(totals, union(fine.searchsorted(self.edges(segments))))]
-                )
+                cuts = union(fine.searchsorted(self.edges(segments)))
+                found.append(fine[burst_edges(totals, cuts)])
             self._solve(union(coarse, *paths, *found))
 
     def _solve(self, edges: Ints) -> None:
@@ -242,12 +263,6 @@ class SearchOnCounts:
 
     def _path(self, n_segments: int) -> Ints:
         return self._edges[self._cheapest.path(n_segments)]
-
-
-_GROWTH = 1.25  # from one length that is tried to the next
-_OFFSETS = 6  # starts that are tried within one length
-_PARTS = 48  # of the stream, each of which offers its best burst of each length
-_POLISHED, _KEPT = 600, 200
 
 
 def burst_edges(totals: Floats, edges: Ints) -> Ints:
@@ -291,11 +306,9 @@ def _squares(vectors: NDArray[Any]) -> Floats:
     return np.einsum("f...,f...->...", vectors, vectors)
 
 
-MAX_ROWS = 200_000
-_ROWS_AT_ONCE = 1_000
-
-
 class ExactSearch:
+    """The exact kernel search of ruptures, in quadratic time but without an n x n matrix."""
+
     def __init__(self, signal: Signal, most: int, min_rows: int) -> None:
         if len(signal.codes) > MAX_ROWS:
             raise InputError(
@@ -318,18 +331,18 @@ class ExactSearch:
         self._detector.fit_predict(self._rows, n_bkps=most - 1)  # keeps every smaller count too
 
     def edges(self, n_segments: int) -> Ints:
+        """The cheapest edges for this many segments."""
         if n_segments == 1:
             return np.array([0, len(self._rows)])
         return np.array([0, *self._detector.predict(n_bkps=n_segments - 1)])
 
     @cached_property
     def costs(self) -> Floats:
-        """With 1, 2, ... segments. ruptures gives these only from the whole matrix."""
+        """The least cost with 1, 2, ... segments, which ruptures gives only from a whole matrix."""
         partitions = [self.edges(count) for count in range(1, self._most + 1)]
         edges = union(*partitions, np.arange(0, len(self._rows), _ROWS_AT_ONCE))
-        pieces = [
-            np.unique(p, axis=0, return_counts=True) for p in np.split(self._rows, edges[1:-1])
-        ]
+        blocks = np.split(self._rows, edges[1:-1])
+        pieces = [np.unique(block, axis=0, return_counts=True) for block in blocks]
         sums = np.zeros((len(pieces), len(pieces)))
         for i, (left, left_counts) in enumerate(pieces):
             for j, (right, right_counts) in enumerate(pieces[: i + 1]):

@@ -9,21 +9,30 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.scores.metrics.counts import Ints, share
 from fairstream_eval.traces.trace import NO_PREDICTION, Trace
 
-_ROWS_AT_ONCE = 2**16  # which stay in the processor's cache
-_SELECTIVE, _CLEAR = 1.25, 5  # times as often, and standard errors
+_ROWS_AT_ONCE = 2**16  # so few rows stay in the processor's cache
+# Labels follow the predictions if one gets them 1.25 times as often, by five standard errors.
+_SELECTIVE, _CLEAR = 1.25, 5
 
 
 @dataclass(frozen=True)
 class GroupSize:
-    """How many of a group's rows come after the warm-up, and what is known of them."""
+    """How many of a group's rows come after the warm-up, and what is known of them.
+
+    Attributes:
+        rows: All of them.
+        answered: Those with a prediction.
+        accepted: Those with a positive prediction.
+        labelled: Those with a label.
+    """
 
     rows: int
-    answered: int  # with a prediction
-    accepted: int  # with a positive prediction
+    answered: int
+    accepted: int
     labelled: int
 
 
 def group_sizes(trace: Trace) -> dict[str, GroupSize]:
+    """The size of each of the trace's groups."""
     return {
         name: GroupSize(*(int(some.sum()) for some in (own, own[:, 1:], own[:, 2], own[1])))
         for name, own in zip(trace.group_names, _counts(trace), strict=True)
@@ -31,7 +40,7 @@ def group_sizes(trace: Trace) -> dict[str, GroupSize]:
 
 
 def _counts(trace: Trace) -> Ints:
-    """By group, having a label, and prediction: none, negative or positive."""
+    """Rows by group, by whether they have a label, and by prediction: none, 0 or 1."""
     counts = np.zeros(256 * 8, np.int64)
     for start in range(trace.warmup, len(trace), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
@@ -42,6 +51,7 @@ def _counts(trace: Trace) -> Ints:
 
 
 def has_labels(trace: Trace) -> bool:
+    """Whether any row after the warm-up has a label."""
     return trace.labelled is None or bool(trace.labelled[trace.warmup :].any())
 
 
@@ -59,7 +69,7 @@ def labels_follow_predictions(trace: Trace) -> bool:
 
 
 def are_selective(labelled: Ints, rows: Ints) -> bool:
-    """Whether that is clear in any group or in all, from counts by group and prediction."""
+    """Whether labels clearly follow predictions, from counts by group and prediction."""
     labelled, rows = (np.vstack([counts, counts.sum(axis=0)]) for counts in (labelled, rows))
     shares, common = share(labelled, rows), share(labelled.sum(axis=1), rows.sum(axis=1))
     error = np.sqrt(common * (1 - common) * (1 / rows.clip(1)).sum(axis=1))
@@ -68,6 +78,7 @@ def are_selective(labelled: Ints, rows: Ints) -> bool:
 
 
 def check_min_group_size(size: object) -> None:
+    """Refuse a size that is neither rows nor a share."""
     is_size = isinstance(size, Real) and not isinstance(size, bool) and 0 <= float(size) < np.inf
     if size is not None and not is_size:
         raise InputError(f"min_group_size must be rows, or a share below 1, not {size!r:.80}.")

@@ -28,7 +28,7 @@ from fairstream_eval.scores.metrics.counts import (
     tally_kinds,
 )
 from fairstream_eval.scores.metrics.fairness import Metric, Rate
-from fairstream_eval.scores.search import Before, nearest, union
+from fairstream_eval.scores.search import nearest, union
 from fairstream_eval.scores.segments import Segments
 from fairstream_eval.traces.trace import NO_GROUP, Trace
 
@@ -78,9 +78,18 @@ class ScoredRows:
             self.order = np.argsort(codes, kind="stable")
             self.strata = _run_edges(codes[self.order])
         self.weights = None if trace.weights is None else self.column(trace.weights)
+        self.times = None if trace.times is None else self.column(trace.times)
         self._kinds: dict[bool, Kinds] = {}
         self._tallies: dict[bool, Counts] = {}
         self._by_rate: dict[Rate, RateSample] = {}
+
+    def comparisons(self, by_strata: bool) -> list["ScoredRows"]:
+        """These rows for each group beside the reference, or else for all groups at once."""
+        if not (self.sides.pairs() or (by_strata and self.trace.strata)):
+            return [self]
+        return [
+            ScoredRows(self.trace, one, by_strata) for one in self.sides.pairs() or [self.sides]
+        ]
 
     def column(self, values: NDArray[Any]) -> NDArray[Any]:
         """One of the trace's columns, in the order of these rows."""
@@ -123,10 +132,8 @@ class ScoredRows:
         if trace.strata and self.order is not None:
             rows, starts, stops = stops - starts, self.order[starts], self.order[stops - 1] + 1
             labels = [trace.strata.levels[k] for k in trace.strata.codes[starts + trace.warmup]]
-        first, after = starts + trace.warmup, stops + trace.warmup
-        return Segments(
-            first, after, counts, self.sides.names, trace.harmful, effective, labels, rows
-        )
+        spans, names = (starts + trace.warmup, stops + trace.warmup), self.sides.names
+        return Segments(*spans, counts, names, trace.harmful, effective, labels, rows)
 
     def whole(self, metric: Metric) -> Segments:
         """All rows as one segment, or as one for each stratum."""
@@ -208,13 +215,10 @@ class ScoredRows:
             return np.arange(self.length), self.people, np.ones(self.length)
         sizes = np.bincount(self.people) if self.trace.ids is None else self._rows_of_each
         count = np.count_nonzero(sizes)
-        heavy, every = (
-            sizes > 8 * self.length / count,
-            min(self.length // _SAMPLED_ROWS, count >> 13) + 1,
-        )
-        kept = heavy | (
-            np.random.RandomState(0).randint(every, size=len(sizes), dtype=np.int16) == 0
-        )
+        heavy = sizes > 8 * self.length / count
+        every = min(self.length // _SAMPLED_ROWS, count // 2**13) + 1
+        lots = np.random.RandomState(0).randint(every, size=len(sizes), dtype=np.int16)
+        kept = heavy | (lots == 0)
         positions = np.flatnonzero(kept[self.people])
         person = self.people[positions]
         return positions, kept.cumsum(dtype=np.int32)[person], np.where(heavy[person], 1.0, every)
@@ -226,15 +230,13 @@ class ScoredRows:
 
     @cached_property
     def _time_edges(self) -> Ints | None:
-        if self.trace.times is None:
+        """Where the time changes, if most rows share theirs with a neighbour."""
+        if self.times is None:
             return None
-        times = self.column(self.trace.times)
-        tied = times[1:] == times[:-1]
-        return (
-            union(self.strata, np.flatnonzero(~tied) + 1)
-            if 2 * np.count_nonzero(tied) > len(tied)
-            else None
-        )
+        changes = self.times[1:] != self.times[:-1]
+        if 2 * np.count_nonzero(changes) > self.length:
+            return None
+        return union(self.strata, np.flatnonzero(changes) + 1)
 
     @cached_property
     def _sizes(self) -> tuple[NDArray[Any], float]:
@@ -245,33 +247,27 @@ class ScoredRows:
         else:
             codes = (*range(len(self.sides.of_group)), NO_GROUP)
             sizes = np.array([np.count_nonzero(groups == code) for code in codes])
-        return self.sides.merge(sizes[: len(self.sides.of_group)]), float(
-            1 - sizes[-1] / sizes.sum()
-        )
+        grouped = float(1 - sizes[-1] / sizes.sum())
+        return self.sides.merge(sizes[: len(self.sides.of_group)]), grouped
 
     def _runs_are_alike(self) -> bool:
         """Whether predictions change less often within a run of one group than between its runs.
 
         A run is set against its group's next and last one, so a gap or a drift is no likeness.
         """
-        kinds = self.kinds(False)
-        lag = min(257, len(kinds) // 2)
-        near, far = (
-            (np.count_nonzero(kinds[k : k - lag or None] == kinds[:-lag]) for k in (1, lag))
-            if lag > 1
-            else (0, 0)
-        )
-        if near - far <= math.sqrt(near + far) or not (kinds := kinds[self.examined]).max() >= 0:
-            return False
+        kinds = self.kinds(False)[self.examined]
         groups, hits = np.divmod(kinds[kinds >= 0], 4)
+        # A quick first look asks whether neighbouring rows are alike more often than distant ones.
+        lag = min(257, len(kinds) // 2) or 1
+        near, far = (np.sum(np.roll(kinds, step) == kinds) for step in (1, lag))
+        if near - far <= math.sqrt(near + far) or not len(groups):
+            return False
         edges, hits = _likely_people(groups, hits & 1), hits & 1
         order = np.argsort(groups[edges[:-1]], kind="stable")
         starts, stops = edges[:-1][order], edges[1:][order]
         totals, changes = np.append(0, hits.cumsum()), np.append(0, (np.diff(hits) != 0).cumsum())
-        differing = _chance_of_differing(
-            groups[starts], stops - starts, totals[stops] - totals[starts]
-        )
-        expected = (stops - starts - 1) * differing
+        sizes, accepted = stops - starts, totals[stops] - totals[starts]
+        expected = (sizes - 1) * _chance_of_differing(groups[starts], sizes, accepted)
         lacking = expected - (changes[stops - 1] - changes[starts])
         # A few long runs would pass for noise among their own squares, so the count bounds those.
         variance = min(np.square(lacking).sum(), 4 * expected.sum())
@@ -285,11 +281,7 @@ class RateSample:
         self._rows, self._rate = rows, rate
         self._unit = 1.0 if rows.weights is None else float(rows.weights.mean())
         tally = rows.tally(rate.needs_labels)
-        self._counts: Before = (
-            tally.regrouped(rate.events).before
-            if isinstance(tally, Tally)
-            else self._weights_before
-        )
+        self._tally = tally.regrouped(rate.events) if isinstance(tally, Tally) else tally
 
     def take(self, positions: Ints) -> RateRows:
         """Those of the rows at these positions that enter the rate."""
@@ -315,9 +307,7 @@ class RateSample:
         if (sides[person] != some.groups).any():  # a person who changes sides counts once on each
             pairs, person = np.unique(person * np.int64(256) + some.groups, return_inverse=True)
             sides = pairs.astype(np.uint8)
-        sizes, hits, totals = (
-            np.bincount(person, each) for each in (None, some.hits, some.weights)
-        )
+        sizes, hits = np.bincount(person), np.bincount(person, some.hits)
         classes = sides * np.int32(_SIZE_CLASSES) + np.frexp(sizes)[1]
         order = np.flatnonzero(sizes)[np.argsort(sides[sizes > 0], kind="stable")]
         sizes, hits = sizes[order], hits[order]
@@ -325,7 +315,8 @@ class RateSample:
         within = np.bincount(classes[order], 2 * hits * (sizes - hits))
         between = np.bincount(classes[order], sizes * (sizes - 1.0) * differing)
         correlations = np.nan_to_num(1 - share(within, between), nan=1).clip(0, 1)[classes[person]]
-        return some.weights + correlations * (totals[person] - some.weights)
+        others = np.bincount(person, some.weights)[person] - some.weights
+        return some.weights + correlations * others
 
     def before(self, rows: Ints) -> NDArray[Any]:
         """The running totals in front of these positions."""
@@ -342,8 +333,9 @@ class RateSample:
         worth = np.where(np.isnan(worth), np.nan_to_num(worth[:, -1:], nan=1), worth)
         return worth[:, :-1] / self._unit
 
-    def _weights_before(self, rows: Ints) -> Floats:
-        return self._rate.events(self._rows.tally(self._rate.needs_labels).before(rows))
+    def _counts(self, rows: Ints) -> NDArray[Any]:
+        counts = self._tally.before(rows)
+        return counts if isinstance(self._tally, Tally) else self._rate.events(counts)
 
     @cached_property
     def _table(self) -> tuple[Ints, Floats]:

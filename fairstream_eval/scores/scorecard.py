@@ -45,7 +45,6 @@ class Cell:
         resolution: For `adaptive`, the rows in the longest window behind `high`.
         against: Each group's own cell against the reference, if no group is protected.
         whole: For `adaptive`, the `full` cell, which has to be within the limit too.
-        in_stretches: For `adaptive`, the figure of the stretches alone.
         worst: The stretch that is most surely unfair.
         compared: The share of each group's rows that were compared with another group's.
         as_refusals: The evidence if each missing answer counts as a refusal.
@@ -66,7 +65,6 @@ class Cell:
     resolution: int | None = None
     against: Mapping[str, "Cell"] = field(default_factory=dict, repr=False)
     whole: "Cell | None" = field(default=None, repr=False)
-    in_stretches: float = field(default=math.nan, repr=False)
     worst: "Cell | None" = field(default=None, repr=False)
     compared: Mapping[str, float] = field(default_factory=dict, repr=False)
     as_refusals: Evidence | None = field(default=None, repr=False)
@@ -229,7 +227,8 @@ class Scorecard:
         Raises:
             InputError: If the log has no dates.
         """
-        return self._listed(metric, lambda rows, one: self._in_periods(rows, one, period), False)
+        chosen, pairs = self._definition(metric), self.rows.comparisons(by_strata=False)
+        return self._listed(chosen, [self._in_periods(rows, chosen, period) for rows in pairs])
 
     def strata(self, metric: str | Metric = "demographic_parity") -> list[Segment]:
         """The metric in each stratum of `within`, over the whole log.
@@ -242,7 +241,8 @@ class Scorecard:
         """
         if not self.trace.strata:
             return []
-        return self._listed(metric, ScoredRows.whole, True)
+        chosen, pairs = self._definition(metric), self.rows.comparisons(by_strata=True)
+        return self._listed(chosen, [rows.whole(chosen) for rows in pairs])
 
     def __getitem__(self, key: tuple[str | Metric, str]) -> Cell:
         if isinstance(key, tuple) and key and isinstance(key[0], Metric):
@@ -258,11 +258,19 @@ class Scorecard:
         return iter(self.cells.values())
 
     def records(self) -> list[dict[str, str | float]]:
-        """Each cell's metric, segmentation, value, low, high and coverage."""
+        """The cells in plain Python.
+
+        Returns:
+            A dict for each cell, with its metric, segmentation, value, low, high and coverage.
+        """
         return [{column: getattr(cell, column) for column in COLUMNS} for cell in self]
 
     def to_frame(self) -> "pd.DataFrame":
-        """The `records` as a table."""
+        """The cells as a table.
+
+        Returns:
+            A row for each of the `records`.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.records(), columns=list(COLUMNS))
@@ -283,9 +291,8 @@ class Scorecard:
     def _definition(self, metric: str | Metric) -> Metric:
         own = (cell.definition for cell in self if cell.metric == metric and cell.definition)
         chosen = next(own, None) or find_metric(metric)
-        return chosen.for_sides(
-            self.sides.protected or bool(self.sides.reference), self.trace.harmful
-        )
+        paired = self.sides.protected or self.sides.reference is not None
+        return chosen.for_sides(paired, self.trace.harmful)
 
     def _searched(self, limits: Limits) -> tuple[tuple[Metric, float], ...]:
         if not self.trace.subgroup_columns:
@@ -294,24 +301,18 @@ class Scorecard:
         return tuple(one for one in limited if not one[0].ratio) or self._searched(Limits())
 
     def _in_periods(self, rows: ScoredRows, metric: Metric, period: str) -> Segments:
-        times = None if self.trace.times is None else rows.column(self.trace.times)
-        edges, names = calendar_periods(period, times)
+        edges, names = calendar_periods(period, rows.times)
         return replace(rows.segments(metric, edges[:-1], edges[1:]), labels=names)
 
-    def _listed(
-        self, metric: str | Metric, cut: Callable[[ScoredRows, Metric], Segments], by_strata: bool
-    ) -> list[Segment]:
+    def _listed(self, metric: Metric, found: list[Segments]) -> list[Segment]:
         """With a reference, each segment is of the group whose gap to it is best proven."""
-        chosen, pairs = self._definition(metric), self.sides.pairs()
-        each = [
-            ScoredRows(self.trace, sides, by_strata) for sides in pairs or [self.sides] * by_strata
-        ]
-        found = [cut(rows, chosen) for rows in each or [self.rows]]
         tail = TAIL / sum(len(parts.starts) for parts in found)
-        return [
-            max(alike, key=lambda one: np.fmax([one.proven, chosen.shown(one.value)], -1).tolist())
-            for alike in zip(*(parts.describe(chosen, tail) for parts in found), strict=True)
-        ]
+        alike = zip(*(parts.describe(metric, tail) for parts in found), strict=True)
+        return [max(each, key=_how_clear) for each in alike]
+
+
+def _how_clear(segment: Segment) -> list[float]:
+    return [*np.fmax([segment.proven, abs(segment.gap)], -1)]
 
 
 class NotScored(InputError, KeyError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,13 +11,7 @@ from numpy.typing import ArrayLike
 
 from fairstream_eval.errors import InputError, unknown, whole_number
 from fairstream_eval.scores.adaptive import adaptive_cell, plain_cell
-from fairstream_eval.scores.detector import (
-    Signal,
-    as_signal,
-    combine,
-    detect_changepoints,
-    equidistant,
-)
+from fairstream_eval.scores.detector import Signal, as_signal, categories, detect_changepoints
 from fairstream_eval.scores.group_sizes import has_labels, too_small
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import DEFAULT_METRICS, FAIRNESS, Metric
@@ -68,10 +62,7 @@ def score_trace(
     chosen, ways = find_metrics(metrics), _allowed(trace, segmentations)
     (judged,) = _allowed(trace, judged or ("probed" if trace.probes else "adaptive"))
     cutter = _Cutter(ScoredRows(trace, sides), window, overlap, watch, n_changepoints)
-    scorers = [
-        _Scorer(ScoredRows(trace, each, by_strata=True), cutter, judged, worst_rows)
-        for each in sides.pairs() or [sides] * bool(trace.strata)
-    ] or [_Scorer(cutter.rows, cutter, judged, worst_rows)]
+    scorers = [_Scorer(rows, cutter, judged, worst_rows) for rows in cutter.rows.comparisons(True)]
     # A limit on a further metric adds it to the default ones, which keep their usual cells.
     usual = [metric.name for metric in chosen[: len(DEFAULT_METRICS)]]
     usual = usual if tuple(usual) == DEFAULT_METRICS else []
@@ -205,8 +196,7 @@ class _Cutter:
         if name == "window" and isinstance(self.window, str):
             if self.overlap:
                 raise InputError(f"windows of a {self.window} cannot overlap.")
-            times = None if trace.times is None else self.rows.column(trace.times)
-            cuts = calendar_periods(self.window, times)[0][1:-1]
+            cuts = calendar_periods(self.window, self.rows.times)[0][1:-1]
         elif name == "ideal":
             cuts = (row - trace.warmup for row in trace.changepoints or () if row > trace.warmup)
         edges = np.array([0, *cuts, rows.length])
@@ -221,12 +211,8 @@ class _Cutter:
         if isinstance(watch, str) or (isinstance(watch, Sequence) and len(watch) <= len(WATCHABLE)):
             # Rows that are left out count as one more group.
             groups = np.minimum(sides.of_rows(trace.groups), len(sides.names))
-            own = {
-                "group": Signal(equidistant(max(len(sides.names), int(groups.max()) + 1)), groups),
-                "label": Signal(equidistant(2), trace.labels),
-                "prediction": Signal(equidistant(2), trace.predictions == 1),
-            }
-            signal = reduce(combine, [own[name] for name in choose("column to watch", watch, own)])
+            own = {"group": groups, "label": trace.labels, "prediction": trace.predictions == 1}
+            signal = categories(own[name] for name in choose("column to watch", watch, own))
         else:
             signal, order = as_signal(watch), trace.source_rows
             given = len(trace) if order is None else int(order.max()) + 1

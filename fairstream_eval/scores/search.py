@@ -119,6 +119,7 @@ class CheapestByCount:
         self.costs = np.array([least[-1] for least in self._least])
 
     def path(self, n_segments: int) -> Ints:
+        """The positions of the cheapest edges for this many segments."""
         path = [len(self._matrix) - 1]
         for least in reversed(self._least[: n_segments - 1]):
             path.append(int((self._matrix[path[-1]] + least).argmin()))

@@ -97,9 +97,8 @@ class Segments:
         events, values = self.events(metric), self.values(metric)
         all_rates, proof = share(*events), prove(metric, events, tail)
         least = np.clip(prove(metric, events, 2 * TAIL).bounds, 0, values)
-        most = np.fmin(
-            values + Z * np.sqrt(score_variances(metric, events)), metric.most + 0 * least
-        )
+        most = np.minimum(values + Z * np.sqrt(score_variances(metric, events)), metric.most)
+        most[np.isinf(values)] = np.inf
         lows, highs = np.sort([metric.shown(least), metric.shown(most)], axis=0).tolist()
         ends, sizes = np.stack(wilson(*events, Z), -1).clip(0, 1), metric.events(self.counts)[1]
         for index, (deciding, rows) in enumerate(zip(proof.rate, self.lengths, strict=True)):

@@ -189,9 +189,8 @@ class Fit:
         if np.isnan(plain).all() or np.isinf(plain).any():
             self.value = weighted_mean(plain, self.rows(self.edges))
         else:
-            self.value = self._chance_unfair * weighted_mean(
-                metric.value(self.corrected(events)), weights
-            )
+            values = metric.value(self.corrected(events))
+            self.value = self._chance_unfair * weighted_mean(values, weights)
 
     def events(self, edges: Ints) -> NDArray[Any]:
         """The events between these edges, as independent rows would give them."""
@@ -204,9 +203,8 @@ class Fit:
     def corrected(self, events: NDArray[Any]) -> Floats:
         """Rates without their noise, drawn together as far as a segment may have no gap."""
         pooled = share(*events.sum(axis=2, keepdims=True))
-        return pooled + (self.model.denoised_rates(events) - pooled) * self.model.chance_of_gap(
-            events
-        )
+        apart = self.model.denoised_rates(events) - pooled
+        return pooled + apart * self.model.chance_of_gap(events)
 
     def spaced(self, edges: Ints) -> Ints:
         """The required edges, and those of the others that leave no stretch too short."""
@@ -230,10 +228,8 @@ class Fit:
         # A ratio also depends on the common rate, so that may not change within a stretch either.
         for counts in [*map(shares, range(len(worth))), *[outcomes] * self.metric.ratio]:
             price = (np.count_nonzero(counts(self.required[-1:])) + 1) / 2
-            cuts = self._cheapest_cuts(
-                Search(counts, _mix_cost, self.min_rows, self.required), price
-            )
-            self.required = self.spaced(place(cuts))
+            search = Search(counts, _mix_cost, self.min_rows, self.required)
+            self.required = self.spaced(place(self._cheapest_cuts(search, price)))
 
     def _blocks_needed(self) -> int:
         """More than usual if, all along the stream, blocks hide gaps in their quarters."""
@@ -277,9 +273,8 @@ class Fit:
         totals, rows = self.before(edges), np.append(0, self.rows(edges).cumsum())
         costs = Search(lambda _: totals * 1.0, self._cost, 1, self.required).matrix(edges)
         odds = 3.0 ** np.arange(int(math.log(self._blocks / 2, 3)) + 1) / self._blocks
-        chances, log_evidence = zip(
-            *(_segment_chances(costs - math.log(one)) for one in odds), strict=True
-        )
+        fits = [_segment_chances(costs - math.log(each)) for each in odds]
+        chances, log_evidence = zip(*fits, strict=True)
         # Only a cut that is not required has a price, and so does an edge that is left uncut.
         required = len(self.required)
         log_prior = (1 - required) * np.log(odds) - (len(edges) - required) * np.log1p(odds)

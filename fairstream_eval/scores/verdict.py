@@ -1,7 +1,7 @@
 """From scorecards and limits to a verdict, and what would settle one that is inconclusive."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
@@ -14,7 +14,7 @@ from fairstream_eval.scores.exclusion import rate_under_half
 from fairstream_eval.scores.group_sizes import labels_follow_predictions
 from fairstream_eval.scores.limits import Limits, check_limit
 from fairstream_eval.scores.metrics import FAIRNESS
-from fairstream_eval.scores.metrics.counts import share
+from fairstream_eval.scores.metrics.counts import share, weighted_mean
 from fairstream_eval.scores.metrics.intervals import TAIL, Evidence, interval
 from fairstream_eval.scores.scorecard import Cell, Scorecard, Summary, summarise
 from fairstream_eval.scores.subgroups import Subgroup
@@ -120,10 +120,8 @@ def judge(
         return Verdict(tuple(findings), ("the log has no labels, so accuracy was not judged",))
     if any(labels_follow_predictions(card.trace) for card in cards):
         return Verdict(tuple(findings), (f"{_SELECTIVE}, so accuracy was not judged",))
-    masks = [card.trace.labelled for card in cards]
-    labelled = fmean(
-        1 if mask is None else np.mean(mask[cards[0].trace.warmup :]) for mask in masks
-    )
+    sizes = [one for c in cards if c.trace.labelled is not None for one in c.group_sizes.values()]
+    labelled = sum(one.labelled for one in sizes) / sum(one.rows for one in sizes) if sizes else 1
     note = f"accuracy was judged on the {labelled:.0%} of rows that have a label"
     accuracy = Finding("balanced_accuracy", *judge_accuracy(cards, limits, independent))
     return Verdict((*findings, accuracy), (note,) if labelled < 1 else ())
@@ -139,69 +137,60 @@ def _judge_metric(
     # A card that leaves out the judged score is judged on its log, and cannot pass on that.
     segmentation = judged if all((name, judged) in card for card in cards) else "adaptive"
     cells = [card[name, segmentation] for card in cards]
-    pairs = {group: [cell.against[group] for cell in cells] for group in cells[0].against}
-    found = {
-        group: _Comparison(cards, own, limits, tail, independent).finding()
-        for group, own in (pairs or {"": cells}).items()
-    }
-    finding = min(found.values(), key=lambda each: _GRAVEST_FIRST.index(each.status))
-    if pairs:
-        alike = {group: each for group, each in found.items() if each.status == finding.status}
-        reference, score = cards[0].sides.reference, summarise(cells, tail, independent)
-        scores = (f"{group} ({_figure(summarise(pairs[group]).value)})" for group in alike)
-        how = "Beyond the limit" if finding.status == "unfair" else "Not settled"
-        listed = f"{how} against {reference}: {', '.join(scores)}. " * (finding.status != "passed")
-        beyond = tuple(alike) if finding.status == "unfair" else ()
-        finding = replace(
-            finding, score=score, beyond=beyond, advice=(listed + finding.advice).strip()
-        )
+    comparison = _Comparison(cards, cells, limits, tail, independent)
+    finding = comparison.against_reference() if cells[0].against else comparison.finding()
+    if finding.status == "unfair":
+        return finding
+    undecided = replace(finding, advice="", can_settle=False)
     for run, card in enumerate(cards):
-        for subgroup in card.subgroups_beyond(limits) if finding.status != "unfair" else ():
+        for subgroup in card.subgroups_beyond(limits):
             if subgroup.metric == name and subgroup.low > limits.worst_factor * finding.limit:
-                return Finding(
-                    name,
-                    finding.limit,
-                    "unfair",
-                    finding.score,
-                    "",
-                    segmentation,
-                    run=run,
-                    subgroup=subgroup,
-                )
-    if finding.status != "unfair" and segmentation != judged:
+                return replace(undecided, status="unfair", run=run, subgroup=subgroup)
+    if segmentation != judged:
         cause = f"The verdict rests on {judged!r}: add that to the segmentations."
-        return replace(finding, status="inconclusive", advice=cause, can_settle=False)
+        return replace(undecided, status="inconclusive", advice=cause)
     return finding
 
 
+@dataclass
 class _Comparison:
     """One comparison of groups against one limit. Its figures are unfairness, so 0 is fair."""
 
-    def __init__(
-        self,
-        cards: Sequence[Scorecard],
-        cells: list[Cell],
-        limits: Limits,
-        tail: float,
-        independent: bool,
-    ) -> None:
-        assert cells[0].definition
-        self.cards, self.cells, self.limits = cards, cells, limits
-        self.tail, self.independent, self.metric = tail, independent, cells[0].definition
-        check_limit(self.metric.name, limits.metrics[self.metric.name], self.metric)
-        self.allowed = self.metric.shown(limits.metrics[self.metric.name])
-        self.score = summarise(cells, tail, independent)
+    cards: Sequence[Scorecard]
+    cells: list[Cell]
+    limits: Limits
+    tail: float
+    independent: bool
+
+    def __post_init__(self) -> None:
+        assert self.cells[0].definition
+        self.metric, trace = self.cells[0].definition, self.cards[0].trace
+        check_limit(self.metric.name, limit := self.limits.metrics[self.metric.name], self.metric)
+        self.allowed = self.metric.shown(limit)
+        self.score = summarise(self.cells, self.tail, self.independent)
         self.low, self.high = sorted(map(self.metric.shown, (self.score.low, self.score.high)))
-        self.is_log = not cards[0].trace.in_order and cards[0].trace.probes is None
+        self.is_log = not trace.in_order and trace.probes is None
+
+    def against_reference(self) -> Finding:
+        """The gravest of the groups' findings, which names each group that shares its status."""
+        pairs = {k: [cell.against[k] for cell in self.cells] for k in self.cells[0].against}
+        found = {group: replace(self, cells=cells).finding() for group, cells in pairs.items()}
+        gravest = min(found.values(), key=lambda each: _GRAVEST_FIRST.index(each.status))
+        alike = tuple(group for group in found if found[group].status == gravest.status)
+        scores = ", ".join(f"{k} ({_figure(summarise(pairs[k]).value)})" for k in alike)
+        how, beyond = ("Beyond the limit", alike) if gravest.status == "unfair" else ("Unclear", ())
+        listed = f"{how} against {self.cards[0].sides.reference}: {scores}. {gravest.advice}"
+        advice = gravest.advice if gravest.status == "passed" else listed.strip()
+        return replace(gravest, score=self.score, beyond=beyond, advice=advice)
 
     def finding(self) -> Finding:
+        """Unfair if that is proven, passed if nothing is in doubt, and else inconclusive."""
         cells, name, allowed = self.cells, self.metric.name, self.allowed
         limit, segmentation = self.limits.metrics[name], cells[0].segmentation
         finding = Finding(name, limit, "inconclusive", self.score, segmentation=segmentation)
         if self.metric.needs_both_predictions and labels_follow_predictions(self.cards[0].trace):
-            return replace(
-                finding, advice=f"{_SELECTIVE.capitalize()}, so its errors are not known."
-            )
+            cause = f"{_SELECTIVE.capitalize()}, so its errors are not known."
+            return replace(finding, advice=cause)
         proven = [cell.worst.evidence.under.low if cell.worst else 0 for cell in cells]
         if max(proven) > self.limits.worst_factor * allowed:
             finding = replace(finding, stretch=cells[run := int(np.argmax(proven))].worst, run=run)
@@ -209,21 +198,20 @@ class _Comparison:
         if finding.stretch or self.low * min(self._defined_share() / MIN_COVERAGE, 1) > allowed:
             cause = next((cell.explanation for cell in cells if cell.explanation), "")
             return replace(finding, status="unfair", advice=cause)
-        ratio = self._rate_under_half()
+        key, group = ("demographic_parity", segmentation), cells[0].parts.groups[0]
+        parity = [card[key].against.get(group, card[key]) for card in self.cards if key in card]
+        ratio = rate_under_half(parity or cells, self.tail, self.independent)
         if ratio and self.limits.half_rate_rule and name == "demographic_parity":
             return replace(finding, status="unfair", advice=ratio)
         cause, can_settle = self._doubt()
         if cause:
             return replace(finding, advice=cause, can_settle=can_settle)
-        return replace(finding, status="passed", advice=ratio)
+        return replace(finding, status="passed", advice="" if self.metric.ratio else ratio)
 
     def _doubt(self) -> tuple[str, bool]:
         """What withholds a pass, if anything does, and whether more evidence could end that."""
-        cells, allowed, in_a_stretch = (
-            self.cells,
-            self.allowed,
-            self.limits.worst_factor * self.allowed,
-        )
+        cells, allowed = self.cells, self.allowed
+        in_a_stretch = self.limits.worst_factor * allowed
         if cause := next((cell.obstacle for cell in cells if cell.obstacle), ""):
             return cause, False
         # A learner's rows are in order of time, and its scenario declares the changes.
@@ -261,18 +249,10 @@ class _Comparison:
         values = np.concatenate([cell.parts.values(self.metric) for cell in self.cells])
         return max(lengths[~np.isnan(values)].sum() / max(lengths.sum(), 1), self.score.coverage)
 
-    def _rate_under_half(self) -> str:
-        key, group = (
-            ("demographic_parity", self.cells[0].segmentation),
-            self.cells[0].parts.groups[0],
-        )
-        parity = [card[key].against.get(group, card[key]) for card in self.cards if key in card]
-        cells = parity or self.cells
-        return "" if self.metric.ratio else rate_under_half(cells, self.tail, self.independent)
-
     def _on_the_whole(self, wholes: list[Cell], verb: str) -> str:
         whole = summarise(wholes, self.tail, self.independent)
-        figure = _figure(fmean(cell.in_stretches for cell in self.cells if cell.whole))
+        values = (parts := self.cells[0].parts).values(self.metric)
+        figure = _figure(self.metric.shown(weighted_mean(values, parts.scored_rows)))
         example = "month" if self.cards[0].trace.times is not None else "COLUMN"
         return (
             f"Over the whole log the score is {whole.value:.3f} ({whole.low:.3f} to"
@@ -284,11 +264,8 @@ class _Comparison:
         )
 
     def _on_coverage(self) -> str:
-        card, coverage = self.cards[0], self.score.coverage
-        compared = {
-            side: fmean(cell.compared.get(side, 1) for cell in self.cells)
-            for side in self.cells[0].parts.groups
-        }
+        card, coverage, sides = self.cards[0], self.score.coverage, self.cells[0].parts.groups
+        compared = {k: fmean(cell.compared.get(k, 1) for cell in self.cells) for k in sides}
         hardly = {side: part for side, part in compared.items() if part < MIN_COVERAGE}
         if not hardly and coverage >= MIN_COVERAGE:
             return ""
@@ -296,9 +273,8 @@ class _Comparison:
             return f"There is only one group, {next(iter(sizes))}, so there is nothing to compare."
         named = {name: f"the {size.rows:,} rows of group {name}" for name, size in sizes.items()}
         groups = [f"{part:.0%} of {named.get(name, name)}" for name, part in hardly.items()]
-        what = f"{coverage:.0%} of the rows" + f", and compares only {_listed(groups)}" * bool(
-            groups
-        )
+        what = f"The score covers {coverage:.0%} of the rows"
+        what += f", and compares only {_listed(groups)}" if groups else ""
         affected = [sizes[name] for name in hardly if name in sizes] or list(sizes.values())
         needed = MIN_COVERAGE * sum(size.rows for size in affected)
         if sum(size.answered for size in affected) < needed:
@@ -310,16 +286,12 @@ class _Comparison:
         else:
             where = "In the other rows' strata" if card.trace.strata else "Around the other rows"
             cause = f"{where}, fewer than two groups have any that the metric counts."
-        return f"The score covers {what}. A pass needs {MIN_COVERAGE:.0%} of each. {cause}"
+        return f"{what}. A pass needs {MIN_COVERAGE:.0%} of each. {cause}"
 
     def _on_blanks(self, outcome: str) -> str:
-        lacking = {
-            name: 1 - sum(card.group_sizes[name].answered for card in self.cards) / rows
-            for name in self.cards[0].group_sizes
-            if (rows := sum(card.group_sizes[name].rows for card in self.cards))
-        }
-        ranked = sorted(lacking, key=lambda name: -lacking[name])
-        shares = _listed([f"{lacking[name]:.1%} of {name}" for name in ranked])
+        sizes = max(self.cards, key=lambda card: card.unpredicted).group_sizes
+        lacking = [(1 - one.answered / one.rows, name) for name, one in sizes.items() if one.rows]
+        shares = _listed([f"{part:.1%} of {name}" for part, name in sorted(lacking, reverse=True)])
         return (
             f"Some rows have no prediction ({shares})."
             f" If those count as refusals, {outcome}. Record a decision for every row."
@@ -330,23 +302,18 @@ class _Comparison:
         shown, remedy = self.metric.shown(self.high), f"To settle it, try {self._more_evidence()}"
         cause = f"The score may be as bad as {shown:.3f}, and is not proven beyond the limit either"
         if small and (others := len(card.groups) - len(small)):
-            rows = _listed(
-                [
-                    f"{name} ({size:,} row{'s' * (size != 1)} in the rate)"
-                    for name, size in small.items()
-                ]
-            )
-            cause = f"There are too few rows to clear {rows}"
-            if others > 1 and card.sides.reference not in small:
-                least = max(card.group_sizes[name].rows for name in small) + 1
+            rows = [f"{k} ({size:,} row{'s' * (size != 1)} in the rate)" for k, size in small]
+            cause = f"There are too few rows to clear {_listed(rows)}"
+            if others > 1 and card.sides.reference not in dict(small):
+                least = max(card.group_sizes[name].rows for name, _ in small) + 1
                 remedy += f", or leave small groups out with min_group_size={least}"
         closed = " If there can be no more rows, report it as not shown to be within the limit."
         return f"{cause}. {remedy}.{closed * self.is_log}"
 
-    def _too_small_to_clear(self) -> Mapping[str, int]:
+    def _too_small_to_clear(self) -> list[tuple[str, int]]:
         """The groups whose noise alone reaches the limit, with their rows in the rate."""
         if self.cells[0].segmentation == "probed":
-            return {}
+            return []
         parts, metric = self.cells[0].parts, self.metric
         events = parts.events(metric).sum(axis=-1)
         rates = share(*events.sum(axis=-1, keepdims=True))
@@ -354,7 +321,7 @@ class _Comparison:
         noisy = (_ERRORS_TO_CLEAR**2 * rates * (1 - rates) > gap**2 * events[1]).any(axis=0)
         sizes = metric.events(parts.counts.sum(axis=-1))[1].min(axis=0)
         found = zip(sizes.tolist(), parts.groups, noisy, strict=True)
-        return {name: round(size) for size, name, is_small in sorted(found) if is_small}
+        return [(name, round(size)) for size, name, is_small in sorted(found) if is_small]
 
     def _more_evidence(self) -> str:
         evidence = [cell.evidence for cell in self.cells if not math.isnan(cell.value)]

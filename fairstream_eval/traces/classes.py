@@ -32,7 +32,7 @@ _EACH_COLUMN = (
     "If labels and predictions use different words, list the positive values of both (on the"
     " command line, repeat --positive)."
 )
-_TELLING_ROWS = 100  # so many scores show whether they are probabilities
+_TELLING_ROWS = 100  # fewer scores cannot show whether they are probabilities
 _NEARLY_ALL = 0.95
 
 

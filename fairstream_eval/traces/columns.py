@@ -18,7 +18,7 @@ from fairstream_eval.errors import InputError, listing
 MISSING = -1
 MAX_SPELLINGS = 1_000  # in a column of groups or classes; more are refused without a look at each
 MAX_COLUMNS = 64  # of groups, strata or subgroups
-_FIRST_ROWS = 10_000  # which mostly show every value, so that the rest need no look
+_FIRST_ROWS = 10_000  # these mostly show every value, so that the rest need no look
 Place = Callable[[int], str]  # where the user finds a 0-based row
 
 
@@ -66,7 +66,7 @@ def look_up(table: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
     """The `table`'s entry for each of the `codes`. MISSING indexes the last."""
     entries = table[: int(codes.max(initial=0)) + 1]
     if codes.min(initial=0) >= 0 and (entries == np.arange(len(entries))).all():
-        return codes.astype(table.dtype)  # usual, as for 0 and 1, and ten times as quick
+        return codes.astype(table.dtype)  # this is usual, as for 0 and 1, and far quicker
     return table[codes]
 
 

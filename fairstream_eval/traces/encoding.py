@@ -35,6 +35,10 @@ from fairstream_eval.traces.numbers import numbers_by_row
 from fairstream_eval.traces.trace import NO_GROUP, NO_PREDICTION, Trace, check_changepoints
 
 MissingGroups = Literal["error", "drop"]
+Columns = ArrayLike | Mapping[str, ArrayLike]  # one column, or a table of them
+MAX_EXPANDED_ROWS = 20_000_000
+_SCALE_POINTS = 101  # a table by a score with so few values has a row for each, in each period
+_LARGE_COUNT = 10  # with a smaller mean count, a table's rows are taken to be in order of time
 
 
 def build_trace(
@@ -221,21 +225,6 @@ def _with_ids(trace: Trace, ids: Column) -> Trace:
     return replace(trace, ids=codes, notes=(*trace.notes, note))
 
 
-MAX_EXPANDED_ROWS = 20_000_000
-_SCALE_POINTS = 101  # a table by a score with so few values has a row for each, in each period
-_LARGE_COUNT = 10  # on average. With smaller counts, the rows are taken for a log in order.
-_PER_ROW = (
-    "groups",
-    "labels",
-    "predictions",
-    "times",
-    "labelled",
-    "ids",
-    "weights",
-    "probabilities",
-)
-
-
 def in_time_order(trace: Trace) -> Trace:
     """The rows by ascending time. Rows of equal time keep their order."""
     times = trace.times
@@ -292,18 +281,14 @@ def _first_repeats(kinds: Sequence[object]) -> Iterator[int]:
 
 def take_rows(trace: Trace, rows: NDArray[np.int32], note: str) -> Trace:
     """The trace of these `rows`, with a `note` that says why they moved."""
-    columns = {name: getattr(trace, name) for name in _PER_ROW}
+    moved: Any = {k: v[rows] for k, v in vars(trace).items() if isinstance(v, np.ndarray)}
     return replace(
         trace,
-        **{name: column[rows] for name, column in columns.items() if column is not None},
+        **{"source_rows": rows} | moved,
         strata=trace.strata and replace(trace.strata, codes=trace.strata.codes[rows]),
         subgroup_columns=tuple(replace(f, codes=f.codes[rows]) for f in trace.subgroup_columns),
-        source_rows=rows if trace.source_rows is None else trace.source_rows[rows],
         notes=(*trace.notes, note),
     )
-
-
-Columns = ArrayLike | Mapping[str, ArrayLike]  # one column, or a table of them
 
 
 def trace_from_arrays(
@@ -454,10 +439,8 @@ def _identifiers(data: Any) -> Column:
 def _by_column(name: str, table: Any) -> list[tuple[str, str, Any]]:
     """Each column's name in messages, its heading and its data."""
     shape: tuple[int, ...] = getattr(table, "shape", ())
-    if (width := len(table) if isinstance(table, Mapping) else math.prod(shape[1:])) > MAX_COLUMNS:
-        raise InputError(
-            f"{name} has {width:,} columns, of at most {MAX_COLUMNS}. Is it transposed?"
-        )
+    if (len(table) if isinstance(table, Mapping) else math.prod(shape[1:])) > MAX_COLUMNS:
+        raise InputError(f"{name} has over {MAX_COLUMNS} columns. Is it transposed?")
     if isinstance(table, Mapping) or (hasattr(table, "iloc") and len(shape) == 2):
         columns = [(f"{name}[{key!r:.80}]", str(key), column) for key, column in table.items()]
     elif hasattr(table, "get_columns"):  # a polars frame

@@ -23,7 +23,12 @@ RANGE_KEYS = ("at_least", "below")
 
 @dataclass(frozen=True)
 class Band:
-    """The numbers from one bound up to, but not including, another."""
+    """The numbers from one bound up to, but not including, another.
+
+    Attributes:
+        at_least: The lower bound.
+        below: The upper bound.
+    """
 
     at_least: float = -math.inf
     below: float = math.inf

@@ -21,43 +21,70 @@ class Factor:
     """A column with a few levels, as one code for each row."""
 
     name: str
-    codes: NDArray[np.integer]  # positions in levels
+    codes: NDArray[np.integer]  # positions in levels, or -1 for a missing value
     levels: tuple[Any, ...]
-    ordered: bool = False  # true for ranges of numbers and for periods, which ascend
+    ordered: bool = False  # true for numbers and for periods, which ascend
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """Checked and encoded rows in stream order. Every score is computed from one of these."""
+    """Checked and encoded rows in stream order. Every score is computed from one of these.
 
-    groups: NDArray[np.uint8]  # positions in group_names, or NO_GROUP
-    labels: NDArray[np.bool_]  # true for the positive class, and false where there is no label
-    predictions: NDArray[np.int8]  # 1, 0 or NO_PREDICTION
+    Attributes:
+        groups: Each row's position in `group_names`, or 255 if it has no group.
+        labels: True for the positive class, and false also where there is no label.
+        predictions: 1, 0, or -1 where there is none.
+        group_names: The groups.
+        protected: The group that stands against the others.
+        changepoints: The true change points, or None if they are unknown.
+        warmup: How many leading rows are not scored.
+        times: A date or number for each row, ascending.
+        probes: What frozen copies of a learner answered.
+        notes: What a reader of the scores should know about the rows.
+        labelled: Which rows have a label, or None if all do.
+        ids: A code from 0 for the person that each row is about.
+        weights: Each row's survey weight.
+        harmful: Whether a positive prediction is bad news, or None if that is unknown.
+        in_order: True for a learner's run, whose order is time even without `times`.
+        probabilities: Each row's score for the positive class, or NaN.
+        seconds: The time that the learner took, without the probes.
+        model_bytes: The size of the final model, pickled.
+        label_delay: The rows after which nearly all labels have reached the learner.
+        best_accuracies: The best balanced accuracy within the limit, in each true segment.
+        source_rows: Each row's position in the input, if sorting or counts have moved rows.
+        reference: The group that each other one is compared with.
+        strata: The levels within which groups are compared.
+        subgroup_columns: The columns to search for a subgroup that is harmed.
+        provenance: What a report says of the log's files, columns, options and positive class.
+        id_values: The id that each code in `ids` stands for, if those were kept.
+    """
+
+    groups: NDArray[np.uint8]
+    labels: NDArray[np.bool_]
+    predictions: NDArray[np.int8]
     group_names: tuple[str, ...]
     protected: str | None = None
-    changepoints: tuple[int, ...] | None = None  # None when unknown, () when there are none
-    warmup: int = 0  # leading rows that are not scored
-    times: NDArray[Any] | None = None  # a date or number per row, ascending
+    changepoints: tuple[int, ...] | None = None
+    warmup: int = 0
+    times: NDArray[Any] | None = None
     probes: Probes | None = None
-    notes: tuple[str, ...] = ()  # what a reader of the scores should know about the rows
-    labelled: NDArray[np.bool_] | None = None  # which rows have a label; None when all do
-    ids: NDArray[np.int32] | None = None  # a code from 0 for the person that each row is about
-    weights: NDArray[np.float64] | None = None  # survey weights, finite and not negative
-    harmful: bool | None = None  # whether a positive prediction is bad news; None when unknown
-    in_order: bool = False  # true for a learner's run, whose order is time even without `times`
-    probabilities: NDArray[np.float64] | None = None  # of the positive class, or NaN
-    seconds: float | None = None  # that the learner took, without the probes
-    model_bytes: int | None = None  # the size of the final model, pickled
-    label_delay: int = 0  # the rows after which nearly all labels have reached the learner
-    best_accuracies: tuple[float, ...] | None = None  # of each true segment, within the limit
-    # Each row's position in the input, if sorting by time or expanding counts has moved rows.
+    notes: tuple[str, ...] = ()
+    labelled: NDArray[np.bool_] | None = None
+    ids: NDArray[np.int32] | None = None
+    weights: NDArray[np.float64] | None = None
+    harmful: bool | None = None
+    in_order: bool = False
+    probabilities: NDArray[np.float64] | None = None
+    seconds: float | None = None
+    model_bytes: int | None = None
+    label_delay: int = 0
+    best_accuracies: tuple[float, ...] | None = None
     source_rows: NDArray[np.int32] | None = None
-    reference: str | None = None  # the group that each other one is compared with
-    strata: Factor | None = None  # groups are compared only within its levels
-    subgroup_columns: tuple[Factor, ...] = ()  # those to search for a subgroup that is harmed
-    # What a report says of the log's origin: its files, columns and options, and what was positive.
+    reference: str | None = None
+    strata: Factor | None = None
+    subgroup_columns: tuple[Factor, ...] = ()
     provenance: Mapping[str, str] = field(default_factory=dict)
-    id_values: Sequence[object] | None = None  # the id that each code in `ids` stands for, if kept
+    id_values: Sequence[object] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -21,6 +21,7 @@ from fairstream_eval.traces.trace import Trace
 
 # A limit's scenario and its metric. Either is empty if it was left out.
 Target = tuple[str, str | Metric]
+_JUDGEABLE = [name for name in SEGMENTATIONS if name != "worst"]
 _PASSED_ON = ("judged", "worst_rows", "min_group_size", "window", "overlap", "n_changepoints")
 
 
@@ -44,11 +45,7 @@ class Scoring:
                 self.metrics = _distinct([*self.metrics, *limited])
         Limits(worst_factor=options.worst_factor)
         if options.judged is not None:
-            choose(
-                "segmentation to judge",
-                [options.judged],
-                [k for k in SEGMENTATIONS if k != "worst"],
-            )
+            choose("segmentation to judge", [options.judged], _JUDGEABLE)
         check_min_group_size(options.min_group_size)
         whole_number("worst_rows", options.worst_rows, 1)
         if not isinstance(options.window, str):
@@ -136,7 +133,7 @@ def import_limits(given: object) -> dict[Target, float]:
 
 def _imported(given: str | Metric) -> str | Metric:
     if isinstance(given, str) and ":" in given:
-        from fairstream_eval.learners.importing import import_object
+        from fairstream_eval.learners.user_code import import_object
 
         found, _ = import_object(given)
         if not isinstance(found, Metric):

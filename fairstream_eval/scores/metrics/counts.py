@@ -19,13 +19,15 @@ LEFT_OUT = -1
 
 
 class Counts(Protocol):
+    """Running counts, or total weights, of each kind of row."""
+
     length: int
 
     def before(self, rows: Ints) -> NDArray[Any]: ...
 
 
 class Tally:
-    """One bit per row for each symbol, and a running total every 64 rows."""
+    """Running counts, held as one bit per row for each symbol and a total every 64 rows."""
 
     def __init__(self, bits: NDArray[np.uint64], length: int) -> None:
         self.length = length
@@ -64,6 +66,7 @@ class WeightedTally:
         self._firsts = codes[order].searchsorted(np.arange(np.prod(shape))).reshape(shape)
 
     def before(self, rows: Ints) -> Floats:
+        """Each symbol's total weight in front of each of the rows."""
         firsts = self._firsts.reshape(*self._firsts.shape, *[1] * rows.ndim)
         return self._sums[firsts + self._tally.before(rows)] - self._sums[firsts]
 
@@ -153,7 +156,7 @@ def share(part: NDArray[Any] | np.number[Any], whole: NDArray[Any] | np.number[A
 
 
 def share_or_zero(part: NDArray[Any], whole: NDArray[Any] | np.number[Any]) -> Floats:
-    """For a term that counts for nothing without rows. Sums of weights may round off 0."""
+    """A ratio that is 0 over no rows, also where a sum of weights has rounded near 0."""
     return np.where(whole > 1e-9, share(part, whole), 0)
 
 

@@ -19,7 +19,7 @@ _SAMPLE_COUNTS = (3, 17, 101, 1_009)  # on which a formula has to act as a plain
 
 @dataclass(frozen=True)
 class Rate:
-    """Kinds of row are numbered 2 * label + prediction: tn, fp, fn, tp."""
+    """A share of rows. Their kinds are numbered 2 * label + prediction: tn, fp, fn and tp."""
 
     name: str
     part: tuple[int, ...]  # the kinds in the numerator
@@ -52,6 +52,7 @@ class Rate:
 
     @property
     def needs_labels(self) -> bool:
+        """Whether it tells rows of one prediction apart by their label."""
         return any(kind ^ 2 not in kinds for kinds in (self.part, self.whole) for kind in kinds)
 
     def events(self, counts: NDArray[Any]) -> NDArray[Any]:
@@ -72,13 +73,21 @@ DEFINED_NAMES: set[str] = set()  # tells the name of a user's metric from a miss
 class Metric:
     """A fairness metric: a rate that each group has, and how the groups' rates are compared.
 
-    name: what scorecards, limits and reports call it.
-    rate: a function from a group's confusion counts (tp, fp, fn, tn) to a part and its whole,
-        such as `lambda tp, fp, fn, tn: (tp, tp + fp)`. With a dict of named functions, the rate
-        that differs most decides.
-    contrast: "difference" is the highest rate less the lowest. "relative" is
-        abs(1 - protected / reference). "ratio" is the lowest over the highest, so 1 is fair.
-    description: a sentence that defines it in reports.
+    Args:
+        name: What scorecards, limits and reports call it.
+        rate: A function from a group's confusion counts (tp, fp, fn, tn) to a part and its whole.
+            With a dict of named functions, the rate that differs most decides.
+        contrast: "difference" is the highest rate less the lowest. "relative" is
+            abs(1 - protected / reference). "ratio" is the lowest over the highest, so 1 is fair.
+        description: A sentence that defines it in reports.
+
+    Raises:
+        InputError: If the rate is not a plain sum of counts over a larger sum.
+
+    Examples:
+        >>> import fairstream_eval as fs
+        >>> fs.Metric("equal_npv", lambda tp, fp, fn, tn: (tn, tn + fn)).needs_labels
+        True
     """
 
     name: str
@@ -109,10 +118,12 @@ class Metric:
 
     @property
     def rates(self) -> tuple[str, ...]:
+        """The names of its rates."""
         return tuple(rate.name for rate in self.shares)
 
     @property
     def needs_labels(self) -> bool:
+        """Whether it can be scored only on rows with a label."""
         return any(rate.needs_labels for rate in self.shares)
 
     @property
@@ -122,10 +133,12 @@ class Metric:
 
     @property
     def ratio(self) -> bool:
+        """Whether it divides one rate by another."""
         return self.contrast != "difference"
 
     @property
     def higher_is_better(self) -> bool:
+        """Whether 1 is fair, so that its limit is a floor."""
         return self.contrast == "ratio"
 
     @property
@@ -139,7 +152,14 @@ class Metric:
         return np.inf if self.unbounded else 1.0
 
     def shown(self, figure: Figure) -> Figure:
-        """From unfairness, in which all else here measures, to the user's figure, and back."""
+        """Convert between the figure that users see and unfairness, in which 0 is fair.
+
+        Args:
+            figure: Either of the two.
+
+        Returns:
+            The other of the two. The conversion is its own inverse.
+        """
         return 1 - figure if self.higher_is_better else figure
 
     def for_sides(self, protected: bool, harmful: bool | None = None) -> Self:
@@ -149,6 +169,9 @@ class Metric:
             protected: Whether the first of two groups is set against the second.
             harmful: Whether a positive prediction is bad news. The four-fifths rule is about the
                 good outcome, so `impact_ratio` then compares the negative predictions.
+
+        Returns:
+            A copy.
         """
         changed = copy.copy(self)
         changed.protected = protected
@@ -158,16 +181,35 @@ class Metric:
         return changed
 
     def as_gap(self) -> Self:
+        """The difference between the same rates.
+
+        Returns:
+            A copy with the contrast "difference".
+        """
         changed = copy.copy(self)
         changed.contrast = "difference"
         return changed
 
     def events(self, counts: NDArray[Any]) -> NDArray[Any]:
-        """From group x label x prediction to (part, whole) x rate x group."""
+        """Add up the rows that enter each rate.
+
+        Args:
+            counts: Counts as group x label x prediction, with any further axes.
+
+        Returns:
+            Counts as (part, whole) x rate x group, with the further axes.
+        """
         return np.stack([rate.events(counts) for rate in self.shares], axis=1)
 
     def contrasts(self, rates: Floats) -> Floats:
-        """The contrast for each rate, among the groups for which that rate is defined."""
+        """Compare the groups on each rate, leaving out those for which it is undefined.
+
+        Args:
+            rates: Rates as rate x group x segment.
+
+        Returns:
+            The unfairness as rate x segment.
+        """
         if self.unbounded:
             return np.abs(1 - share(rates[:, 0], rates[:, 1]))
         highest, lowest = np.fmax.reduce(rates, axis=1), np.fmin.reduce(rates, axis=1)
@@ -175,15 +217,36 @@ class Metric:
         return np.where((~np.isnan(rates)).sum(axis=1) > 1, contrast, np.nan)
 
     def value(self, rates: Floats) -> Floats:
-        """The unfairness of each segment, from rate x group x segments. NaN is undefined."""
+        """The unfairness of each segment, on the rate that differs most.
+
+        Args:
+            rates: Rates as rate x group x segment.
+
+        Returns:
+            One figure for each segment. NaN is undefined.
+        """
         return self.contrasts(rates).max(axis=0)
 
     def plain(self, counts: NDArray[Any]) -> Floats:
-        """The unfairness of each segment at its observed rates, with no correction for noise."""
+        """The unfairness at the observed rates, with no correction for noise.
+
+        Args:
+            counts: Counts as group x label x prediction x segment.
+
+        Returns:
+            One figure for each segment.
+        """
         return self.value(share(*self.events(counts)))
 
     def signs(self, rates: Floats) -> Floats:
-        """+1 at the highest and -1 at the lowest of the rates that decide each segment's value."""
+        """Find the two groups that decide each segment's value.
+
+        Args:
+            rates: Rates as rate x group x segment.
+
+        Returns:
+            An array like `rates`, with 1 at the highest, -1 at the lowest and 0 elsewhere.
+        """
         groups, missing = np.arange(rates.shape[1])[:, None], np.isnan(rates)
         highest = groups == np.where(missing, -np.inf, rates).argmax(axis=1)[:, None]
         lowest = groups == np.where(highest | missing, np.inf, rates).argmin(axis=1)[:, None]

@@ -22,8 +22,10 @@ Z = -NormalDist().inv_cdf(TAIL)
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure with its standard error."""
+
     value: float
-    error: float  # its standard error
+    error: float
 
     @classmethod
     def reaching(cls, low: float, value: float) -> "Estimate":
@@ -51,7 +53,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Evidence:
-    """An estimate that errs low and one that errs high. Unlike interval ends, these average."""
+    """An estimate that errs low and one that errs high, which can be averaged over seeds."""
 
     under: Estimate
     over: Estimate
@@ -62,12 +64,13 @@ class Evidence:
 
 
 def rate_variance(accepted: NDArray[Any], rows: NDArray[Any]) -> Floats:
-    """With one row added of each kind (Agresti and Caffo), so that it is never zero."""
+    """A rate's variance, with one row added of each kind (Agresti and Caffo) so it is never 0."""
     rate = (accepted + 1) / (rows + 2)
     return share(rate * (1 - rate), np.maximum(rows, 1)) * (rows > 0)
 
 
 def normal_quantile(tail: float) -> float:
+    """The number of standard errors that chance exceeds with this probability."""
     return -NormalDist().inv_cdf(tail)
 
 
@@ -218,9 +221,8 @@ def plain_evidence(
     over = overestimate(metric, events, weights)
     floor = noise_floor(metric, events, weights) if floor is None else floor
     # Noise adds at most its floor. For few segments or a tiny group, bounding each is tighter.
-    sure = weighted_mean(
-        np.maximum(prove(metric, events, 2 * TAIL / len(weights)).bounds, 0), weights
-    )
+    bounds = prove(metric, events, 2 * TAIL / len(weights)).bounds
+    sure = weighted_mean(np.maximum(bounds, 0), weights)
     if math.isinf(over.value):
         return Evidence(Estimate(sure, 0), over, metric.most)
     found = [Estimate(over.value - floor, over.error)]
