@@ -1,6 +1,6 @@
 """Print the tables of docs/monitoring.md: false alarms, delays and speed of the monitor.
 
-python benchmarks/monitor.py [--streams 400] [--seed 1000] [false-alarms] [delays] [speed]
+python benchmarks/monitor.py [--streams 300] [--seed 1000] [false-alarms] [delays] [speed]
 """
 
 import argparse
@@ -193,7 +193,7 @@ TABLES = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", default=list(TABLES))
-    parser.add_argument("--streams", type=int, default=400)
+    parser.add_argument("--streams", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1_000)
     options = parser.parse_args()
     for table in options.tables:

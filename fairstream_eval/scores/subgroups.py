@@ -88,8 +88,8 @@ def find_subgroups(
 ) -> tuple[Subgroup, ...]:
     """Search the trace's subgroup columns.
 
-    A later finding is either proven without the rows of the earlier ones, or proven to be worse
-    than the one in which it lies. If everyone's gap is beyond the limit, it has to be worse too.
+    A finding is proven to be beyond both the limit and the overall gap. A later one is either
+    proven without the rows of the earlier ones, or proven to be worse than the one around it.
 
     Args:
         rows: The scored rows.
@@ -160,8 +160,9 @@ def _column(factor: Factor) -> _Column:
     bins, spans = (_ranges if factor.ordered and sizes.any() else _categories)(factor.levels, sizes)
     n_bins = int(bins.max(initial=-1)) + 1
     # The scan tries each value. Of many numbers it tries quarters and halves.
-    scanned = {(k, k + 1) for k in range(n_bins) if not factor.ordered or len(sizes) <= _RANGES}
-    if factor.ordered and n_bins > 4:
+    has_many = factor.ordered and n_bins > 4
+    scanned = {(k, k + 1) for k in range(n_bins) if not has_many or len(sizes) <= _RANGES}
+    if has_many:
         quarters = [(0, 1), (1, 2), (2, 3), (3, 4), (0, 2), (2, 4)]
         scanned |= {(first * n_bins // 4, after * n_bins // 4) for first, after in quarters}
     missing = {(n_bins, n_bins + 1): None} if sizes.sum() < len(factor.codes) else {}
@@ -250,6 +251,10 @@ def _with(found: Candidate, column: int, condition: int) -> Candidate:
     return (*found[:column], condition, *found[column + 1 :])
 
 
+def _gap(way: Comparison) -> float:
+    return float(way.rates[0, 0] - way.rates[1, 0])
+
+
 class _Search:
     """The search among the rows that enter one rate."""
 
@@ -270,8 +275,9 @@ class _Search:
     def findings(self, metric: str, limit: float) -> Iterator[Subgroup]:
         """Those that are proven, as `find_subgroups` describes."""
         everyone, seen = self._some.weights > 0, set[Candidate]()
+        overall = self._prove((0,) * len(self._columns), everyone)[0]
         # Each task has the rows to start from, the rows that count, and the gap to exceed.
-        tasks = deque([(everyone, everyone, limit)])
+        tasks = deque([(everyone, everyone, max(_gap(overall), limit))])
         while tasks and sum(any(one[1:]) for one in seen) < MAX_FINDINGS:
             inside, counted, level = tasks.popleft()
             climbs = (self._climb(start, counted, level) for start in self._scan(inside, level))
@@ -282,7 +288,7 @@ class _Search:
             own, (way, low) = self._select(best, everyone), self._prove(best, everyone)
             if low > limit and any(best[1:]):
                 yield self._describe(metric, best, own, way, low)
-            gap = max(way.rates[0, 0] - way.rates[1, 0], level)
+            gap = max(_gap(way), level)
             tasks += [(inside & ~own, counted & ~own, level), (inside & own, counted, gap)]
 
     def _scan(self, inside: Mask, level: float) -> list[Candidate]:
@@ -403,5 +409,5 @@ class _Search:
         named = [(self._columns[k], n) for k, n in enumerate(found) if k and n]
         where = {column.name: column.values[n] for column, n in named}
         mask = np.logical_and.reduce([column.members[n][column.bins] for column, n in named])
-        (start, stop), gap = self._columns[0].values[found[0]], float(-np.diff(way.rates[:, 0])[0])
+        (start, stop), gap = self._columns[0].values[found[0]], _gap(way)
         return Subgroup(metric, self._rate.name, where, start, stop, rates, sizes, gap, low, mask)

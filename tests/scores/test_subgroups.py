@@ -154,7 +154,8 @@ def test_the_gap_that_remains_within_each_column(log, random):
 @pytest.mark.parametrize("rows", [2, 25, 400])
 def test_short_logs_and_useless_columns_give_nothing(log, rows):
     short = log[:rows].assign(same="x", empty=None, nan=np.nan, group=np.arange(rows) % 2)
-    assert score(short, 0, ["same", "empty", "nan", "age"]).subgroups == ()
+    short["gain"] = np.maximum(np.arange(rows) - 0.92 * rows, 0)
+    assert score(short, 0, ["same", "empty", "nan", "age", "gain"]).subgroups == ()
 
 
 def test_too_many_columns_or_values_are_refused(log):
