@@ -98,20 +98,22 @@ class TextTable:
         return cls("", list(header), [[_entry(value, digits) for value in row] for row in rows])
 
     def transposed(self) -> Self:
-        """Exchange rows and columns. Where there are headings, each must have the same rows.
+        """Exchange rows and columns. The rows under each heading stay under it.
 
         Returns:
             A new table.
+
+        Raises:
+            InputError: If the headings have different rows, or two rows have one name.
         """
-        header: Sequence[Entry] = self.header[:1]
+        names = list(dict.fromkeys(map(str, self._columns[0][1:])))
         rows: list[Row] = []
-        for are_headings, block in groupby(self.rows, key=lambda row: isinstance(row, str)):
-            if not are_headings:
-                header, *body = zip(self.header, *block, strict=True)
-            rows += block if are_headings else body
-        return replace(
-            self, header=[self.across, *map(str, header[1:])], rows=rows, across=self.header[0]
-        )
+        for are_headings, group in groupby(self.rows, key=lambda row: isinstance(row, str)):
+            block = list(group)
+            if not are_headings and [row[0] for row in block] != names:
+                raise InputError("to be transposed, each heading needs the same named rows.")
+            rows += block if are_headings else list(zip(self.header, *block, strict=True))[1:]
+        return replace(self, header=[self.across, *names], rows=rows, across=self.header[0])
 
     def lines(self) -> list[str]:
         """Lay the table out for a terminal.

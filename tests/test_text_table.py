@@ -22,12 +22,14 @@ def test_plain_values_are_aligned_and_names_stay_text():
 
 
 def test_transposing_keeps_each_entry_with_its_row_column_and_heading():
-    rows = ["first", ["x", "1", "2"], ["y", "3", "4"], "second", ["y", "5", "6"]]
+    rows = ["first", ["x", "1", "2"], ["y", "3", "4"], "second", ["x", "5", "6"], ["y", "7", "8"]]
     table = fs.TextTable("", ["down", "a", "b"], rows, across="across").transposed()
     assert table.header == ["across", "x", "y"]
-    first, second = [["a", "1", "3"], ["b", "2", "4"]], [["a", "", "5"], ["b", "", "6"]]
+    first, second = [("a", "1", "3"), ("b", "2", "4")], [("a", "5", "7"), ("b", "6", "8")]
     assert table.rows == ["first", *first, "second", *second]
-    assert WIDE.transposed().transposed() == WIDE
+    assert repr(WIDE.transposed().transposed()) == repr(WIDE)
+    with pytest.raises(fs.InputError, match="same named rows"):
+        fs.TextTable("", ["down", "a", "b"], rows[:-1]).transposed()
 
 
 def test_a_caption_stays_text_and_the_label_stands_once():

@@ -294,7 +294,7 @@ def test_an_undefined_score_that_stays_so_is_no_difference(tmp_path):
     silent = run(fault=lambda x, seed, row: None, seeds=1, probe=False)
     exact = Baseline(tmp_path / "b.json", "exact")
     exact.update(dict([silent]))
-    assert "matches its baseline" in exact.check(*silent)
+    assert exact.check(*silent).endswith(" holds.")
 
 
 def test_noise_does_not_excuse_a_broken_limit_and_a_pass_shows_its_allowance(tmp_path):

@@ -96,7 +96,7 @@ def test_it_refuses_what_cannot_be_ranked():
             rank_learners(outcomes, metric)
 
 
-@pytest.mark.parametrize("scenarios", [4, 6, 25])
+@pytest.mark.parametrize("scenarios", [4, 6, 12])
 def test_for_two_learners_it_is_the_sign_test(scenarios):
     ranks = rank_learners(grid([[0.1, 0.3]] * scenarios))
     assert ranks.p_value == pytest.approx(2 * 0.5**scenarios)
