@@ -1,1 +1,0 @@
-from fairstream_eval.report.charts import *  # noqa: F403  FORWARD
