@@ -47,16 +47,12 @@ def load_scenario(
         return parse_scenario({**full.declaration, "strength": strength}, name=full.name)
     if isinstance(source, Scenario):
         return source
-    if isinstance(source, Stream):
-        raise InputError("pass the scenario, not a stream that it generated.")
-    if _is_data(source):
-        raise InputError(
-            f"a {type(source).__name__} is not a scenario. Make one, as in fs.parse_scenario("
-            '{"data": frame, "sensitive": "sex", "target": "y", "positive": 1, "changepoints": []}'
-            "), where `frame` is a DataFrame or a river data set."
-        )
     if not isinstance(source, str | os.PathLike):
-        raise d.expected("a scenario's name or path", source)
+        raise InputError(
+            f"this {type(source).__name__} is not a scenario. Give a name or path, or make one with"
+            ' fs.parse_scenario({"data": frame, "sensitive": "sex", "target": "y", "positive": 1,'
+            ' "changepoints": []}), where `frame` is a DataFrame or a river data set.'
+        )
     if source in SUITES["all"]:
         return _built_in(source)
     if source in SUITES:
@@ -82,11 +78,10 @@ def resolve_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
     """
     if isinstance(sources, Mapping) and all(isinstance(s, Scenario) for s in sources.values()):
         sources = [replace(one, name=d.text(name)) for name, one in sources.items()]
-    single = (
-        isinstance(sources, str | Stream | Mapping)
-        or _is_data(sources)
-        or not isinstance(sources, Iterable)
+    data = (
+        isinstance(sources, Stream | Mapping) or is_frame(sources) or hasattr(sources, "n_samples")
     )
+    single = data or isinstance(sources, str) or not isinstance(sources, Iterable)
     found: dict[str, Scenario] = {}
     for source in [sources] if single else sources:  # type: ignore[union-attr]
         for member in SUITES.get(source, [source]) if isinstance(source, str) else [source]:
@@ -99,11 +94,6 @@ def resolve_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
                     " them another 'name'."
                 )
     return list(found.values())
-
-
-def _is_data(source: object) -> bool:
-    declaration = isinstance(source, Mapping) and "sensitive" in source
-    return declaration or is_frame(source) or hasattr(source, "n_samples")
 
 
 @cache

@@ -268,10 +268,8 @@ class Network:
         choice = np.repeat(np.arange(len(members)), n_people)
         weights = np.ones(len(choice))
         for name in order:
-            lines, numbers = (
-                self.nodes[name].lines,
-                self.nodes[name].line_numbers(drawn, len(choice)),
-            )
+            node = self.nodes[name]
+            lines, numbers = node.lines, node.line_numbers(drawn, len(choice))
             if name in columns:
                 allowed = choices.reshape(*choices.shape[:2], -1).max(axis=2)
                 met, numbers = np.unique(choice * len(lines) + numbers, return_inverse=True)

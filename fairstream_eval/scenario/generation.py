@@ -230,7 +230,7 @@ class Scenario:
     def __getstate__(self) -> dict[str, Any]:
         """A worker needs the encoded rows alone, so the user's frames stay behind."""
         declaration = dict(self.declaration)
-        if self._in_memory:
+        if len(self.files) < len(self._data):
             declaration["data"] = {concept: [None] for concept in declaration["data"]}
         return {**vars(self), "declaration": declaration}
 
@@ -316,7 +316,7 @@ class Scenario:
         Raises:
             InputError: If its data is in memory.
         """
-        if self._in_memory:
+        if len(self.files) < len(self._data):
             raise InputError(
                 f"the data of {self.name!r} is in memory, so no file can declare it. Save the data,"
                 " for instance with frame.to_parquet, and give that path as 'data'."
@@ -352,11 +352,9 @@ class Scenario:
             shuffler = draws.bits(_SHUFFLE, seed) if self.order == "shuffled" else None
             parts = without_replacement(tables, chosen, shuffler)
         drawn = self._merge(chosen, parts)
-        stream = self.stream_of(drawn, self.changepoints)
-        if not self._feedback:
-            return stream
-        delays = label_delays(self._feedback, drawn, draws.bits(_FEEDBACK, seed))
-        return replace(stream, delays=delays)
+        luck = draws.bits(_FEEDBACK, seed)
+        delays = label_delays(self._feedback, drawn, luck) if self._feedback else None
+        return replace(self.stream_of(drawn), changepoints=self.changepoints, delays=delays)
 
     def sample(self, row: int, n_rows: int, seed: int = 0) -> Stream:
         """Rows from the concept, or the blend, in force at `row`, apart from the stream's draws.
@@ -467,20 +465,18 @@ class Scenario:
         """
         return self._groups.codes(drawn)
 
-    def stream_of(self, drawn: Drawn, changepoints: Iterable[int] = ()) -> Stream:
+    def stream_of(self, drawn: Drawn) -> Stream:
         """Drawn rows as a learner gets them.
 
         Args:
             drawn: Codes for the features and the label, as a concept draws them.
-            changepoints: The stream's change points.
 
         Returns:
-            The rows, as a stream without delays.
+            The rows, as a stream without change points or delays.
         """
         codes = {name: drawn[name] for name in self._features}
         codes[LABEL] = drawn[LABEL].astype(np.uint8, copy=False)
-        groups = self.group_codes(drawn)
-        return Stream(self.schema, list(changepoints), self._originals, codes, groups)
+        return Stream(self.schema, [], self._originals, codes, self.group_codes(drawn))
 
     @cached_property
     def _replayed(self) -> Drawn:
@@ -494,10 +490,6 @@ class Scenario:
     @property
     def _data(self) -> list[object]:
         return [part for parts in self.declaration.get("data", {}).values() for part in parts]
-
-    @property
-    def _in_memory(self) -> bool:
-        return len(self.files) < len(self._data)
 
     @property
     def _indexes(self) -> list[int]:

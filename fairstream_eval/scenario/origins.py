@@ -31,14 +31,13 @@ from fairstream_eval.scenario.concepts import (
     sum_table,
 )
 from fairstream_eval.scenario.data import PAIR_TARGET, Categories, DataSource, EncodedColumn
-from fairstream_eval.scenario.draws import Floats, code_type
-from fairstream_eval.scenario.timeline import BASE, feedback_columns
+from fairstream_eval.scenario.draws import Floats
+from fairstream_eval.scenario.timeline import BASE
 from fairstream_eval.tables.sources import files_at, is_frame
 from fairstream_eval.traces.arrays import as_long_column
-from fairstream_eval.traces.columns import MISSING, Column, as_column
+from fairstream_eval.traces.columns import Column
 from fairstream_eval.traces.groups import Grouping, band_starts, find_groups, require_unambiguous
 from fairstream_eval.traces.selection import Band, finite_number, in_bands, is_range, one_or_more
-from fairstream_eval.traces.spelling import NO_VALUE, tidy
 from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP
 
 if TYPE_CHECKING:
@@ -55,7 +54,6 @@ class Roles:
         target: The one that is predicted.
         hidden: Those that are no features, but that changes and feedback may use.
         time: The one to sort by.
-        arrivals: Those that hold the time at which each label became known.
     """
 
     features: tuple[str, ...]
@@ -63,7 +61,6 @@ class Roles:
     target: str
     hidden: frozenset[str]
     time: str | None
-    arrivals: frozenset[str]
 
 
 def parse_roles(given: Mapping[str, Any], headings: Sequence[str]) -> Roles:
@@ -92,12 +89,9 @@ def parse_roles(given: Mapping[str, Any], headings: Sequence[str]) -> Roles:
         starts = band_starts(groups, given.get("protected"), given.get("bands"))
     # When a label arrives often gives it away, so the learner gets that only on request.
     with d.at("feedback"):
-        delays, arrivals = (feedback_columns(given, key, headings) for key in ("delay", "arrival"))
-        if arrivals and not times:
-            raise InputError("'arrival' goes with 'time'. For a number of rows, give 'delay'.")
-        if arrivals & {target, *groups, *times, *named("columns")}:
-            raise InputError("a column of arrivals can have no other role.")
-    hidden |= (delays | arrivals) - {*named("columns"), *groups}
+        delays = (d.mapping(rule).get("delay") for rule in d.items(given.get("feedback", [])))
+        delaying = {d.column(name, headings) for name in delays if isinstance(name, str)}
+    hidden |= delaying - {*named("columns"), *groups}
     if "columns" in given:
         kept = list(dict.fromkeys([*named("columns"), *groups]))
     else:
@@ -108,7 +102,6 @@ def parse_roles(given: Mapping[str, Any], headings: Sequence[str]) -> Roles:
         target=target,
         hidden=frozenset(hidden),
         time=times[0] if times else None,
-        arrivals=frozenset(arrivals),
     )
 
 
@@ -328,15 +321,9 @@ def _from_data(given: Mapping[str, Any]) -> Origins:
     columns = _encode_columns(sources, roles)
     if "time_format" in given and roles.time is None:
         raise InputError("'time_format' goes with 'time'.")
-    with d.at("time"):
-        times = (
-            None if roles.time is None else _times(sources, roles.time, given.get("time_format"))
-        )
+    times = None if roles.time is None else _times(sources, roles.time, given.get("time_format"))
     sizes = (len(source.frame) for source in sources)
-    edges = [*accumulate((sum(next(sizes) for _ in key) for key in distinct), initial=0)]
-    for name in sorted(roles.arrivals) if times is not None else ():
-        with d.at("feedback"):
-            columns[name] = _rows_until(sources, name, given.get("time_format"), times, edges)
+    edges = accumulate((sum(next(sizes) for _ in key) for key in distinct), initial=0)
     values = {name: column.values for name, column in columns.items()}
     tables = {}
     for origin, (key, (start, stop)) in enumerate(zip(distinct, pairwise(edges), strict=True)):
@@ -365,7 +352,7 @@ def _encode_columns(sources: Sequence[DataSource], roles: Roles) -> dict[str, En
         elif name == roles.target:
             with d.at("target"):
                 columns[name] = data.encode(sources, name, "target")
-        elif name in roles.features or name in roles.hidden - roles.arrivals:
+        elif name in roles.features or name in roles.hidden:
             if name in roles.features:
                 _refuse_identifier(name, sources[0].frame[name])
             columns[name] = data.encode(sources, name, "feature")
@@ -381,42 +368,15 @@ def _refuse_identifier(name: str, column: "pd.Series[Any]") -> None:
         data.check_feature(name, list(map(str, first)))
 
 
-def _times(
-    sources: Sequence[DataSource], heading: str, time_format: str | None, rows: Any = slice(None)
-) -> NDArray[Any]:
+def _times(sources: Sequence[DataSource], heading: str, time_format: str | None) -> NDArray[Any]:
     import pandas as pd
 
     from fairstream_eval.tables.times import parse_times
 
-    joined = pd.concat([source.frame[heading] for source in sources]).iloc[rows]
-    column = replace(as_long_column(f"column {heading!r}", joined), heading=heading)
-    return parse_times(column, time_format)
-
-
-def _rows_until(
-    sources: Sequence[DataSource],
-    heading: str,
-    time_format: str | None,
-    times: Any,
-    edges: Sequence[int],
-) -> EncodedColumn:
-    """A column of arrival times as delays: the later rows of a table that come before each."""
-    cells = (as_column(f"column {heading!r}", source.frame[heading]) for source in sources)
-    known = np.concatenate([tidy(column, NO_VALUE).codes != MISSING for column in cells])
-    found = _times(sources, heading, time_format, known) if known.any() else times[:0]
-    if (found.dtype.kind == "M") != (times.dtype.kind == "M"):
-        raise InputError(f"{heading!r} and the time must both hold dates, or both numbers.")
-    arrivals = times.astype(np.result_type(times, found))
-    arrivals[known] = found
-    if (early := arrivals < times).any():
-        raise InputError(f"{heading!r} is earlier than the time in row {early.argmax()} (from 0).")
-    delays = np.empty(len(times))
-    for start, stop in pairwise(edges):
-        order = start + np.argsort(times[start:stop], kind="stable")
-        delays[order] = np.searchsorted(times[order], arrivals[order]) - np.arange(len(order)) - 1
-    distinct, codes = np.unique(np.where(known, delays.clip(0), np.nan), return_inverse=True)
-    values = tuple(distinct.tolist())
-    return EncodedColumn(values, codes.astype(code_type(len(values))), values)
+    with d.at("time"):
+        joined = pd.concat([source.frame[heading] for source in sources])
+        column = replace(as_long_column(f"column {heading!r}", joined), heading=heading)
+        return parse_times(column, time_format)
 
 
 @dataclass(frozen=True, eq=False)

@@ -202,53 +202,37 @@ class FeedbackRule:
         return [where, str(self.rows), self.decisions, self.share, self.column, delays]
 
 
-def feedback_columns(given: Mapping[str, Any], key: str, headings: Sequence[str]) -> set[str]:
-    """The columns that the rules of `feedback` name under this key."""
-    named = (d.mapping(rule).get(key) for rule in d.items(given.get("feedback", [])))
-    return {d.column(name, headings) for name in named if isinstance(name, str)}
-
-
 def parse_feedback(declared: object, values: Values) -> tuple[FeedbackRule, ...]:
     """The rules that the key `feedback` lists."""
     d.check_size(len(entries := d.items(declared)), "rules", d.MAX_CHANGES)
     rules = []
     for index, entry in enumerate(entries):
         with d.at(f"[{index}]"):
-            given = d.fields(entry, optional="delay arrival share label decision where rows")
-            if given.keys() >= {"delay", "arrival"}:
-                raise InputError("give either 'delay' or 'arrival'.")
-            if not given.keys() & {"delay", "arrival", "share"}:
-                raise InputError("give a 'delay', an 'arrival' or a 'share'.")
-            with d.at("where"):
-                where = {**parse_subgroup(given.get("where", {}), values)}
+            given = d.fields(entry, optional="delay share label decision where rows")
+            if not given.keys() & {"delay", "share"}:
+                raise InputError("give a 'delay' or a 'share'.")
+            where = {**d.parsed(given, "where", parse_subgroup, values, default={})}
             with d.at("rows"):
                 rows = parse_range(d.mapping(given.get("rows", {"at_least": 0})))
             if "label" in given:
-                with d.at("label"):
-                    where[LABEL] = np.arange(2) == d.boolean(given["label"])
+                where[LABEL] = np.arange(2) == d.parsed(given, "label", d.boolean)
             if "decision" in given:
                 d.choice("decision", given["decision"], _DECISIONS)
             decisions = [given.get("decision", one) == one for one in _DECISIONS]
-            with d.at("share"):
-                share = d.fraction(given["share"]) if "share" in given else None
+            share = d.parsed(given, "share", d.fraction) if "share" in given else None
             rules.append(FeedbackRule(where, rows, decisions, share, *_delays(given, values)))
     return tuple(rules)
 
 
 def _delays(given: Mapping[str, Any], values: Values) -> tuple[str, NDArray[np.int64] | None]:
-    with d.at("arrival"):
-        delay = d.text(given["arrival"]) if "arrival" in given else given.get("delay")
-    if delay is None:
+    if (delay := given.get("delay")) is None:
         return LABEL, None
     if not isinstance(delay, str):
         return LABEL, np.full(2, whole_number("delay", delay, 0, d.MAX_ROWS))
     column = d.column(delay, values)
     for value in values[column]:
         if value == value and (isinstance(value, str) or value < 0 or value % 1 != 0):
-            raise InputError(
-                f"a delay is a whole number of rows, but {column!r} holds {value!r:.60}. For the"
-                " times at which labels became known, give 'arrival'."
-            )
+            raise InputError(f"a delay is a number of rows, but {column!r} holds {value!r:.60}.")
     rows = np.array(values[column], float).clip(0, d.MAX_ROWS)
     return column, np.nan_to_num(rows, nan=NEVER).astype(np.int64)
 

@@ -87,7 +87,7 @@ def test_two_scenarios_cannot_share_a_name():
         ("group_swich", "Did you mean 'group-switch'"),
         ("paper", "is a suite"),
         ("absent.toml", "absent.toml: cannot read it"),
-        (3, "expected a scenario's name or path"),
+        (3, "this int is not a scenario. Give a name or path"),
     ],
 )
 def test_a_bad_name_gets_its_cause(source, message):

@@ -56,15 +56,6 @@ def test_a_delay_column_is_hidden_unless_asked_for_and_a_gap_in_it_is_never():
     assert "wait" in shown.schema.columns
 
 
-@pytest.mark.parametrize(("convert", "gap"), [(list, "NA"), (list, " "), (pd.to_datetime, None)])
-def test_arrival_times_become_the_rows_that_come_before_them(convert, gap):
-    day = convert(["2024-01-20", "2024-01-01", "2024-01-10", "2024-01-30"])
-    known = convert(["2024-01-20", "2024-01-25", gap, "2024-03-01"])
-    scenario = table([{"arrival": "known"}], {"time": "day"}, day=day, known=known)
-    assert scenario.generate().delays[:, 0].tolist() == [2, -1, 0, 0]
-    assert scenario.schema.columns == ("group",)
-
-
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
@@ -76,13 +67,11 @@ def test_arrival_times_become_the_rows_that_come_before_them(convert, gap):
         ({"share": 30}, r"feedback\[0\].share: expected a number from 0 to 1"),
         ({"share": 0, "decision": "rejected"}, "unknown decision"),
         ({"share": 0, "label": "yes"}, "true or false"),
-        ({"arrival": "half"}, "earlier than the time in row 0"),
-        ({"arrival": "half", "delay": 1}, "earlier|either"),
     ],
 )
 def test_faulty_feedback_is_refused(rule, message):
     with pytest.raises(InputError, match=message):
-        table([rule], {"time": "day"}, day=[1, 2, 3, 4], half=[0.5] * 4)
+        table([rule], half=[0.5] * 4)
 
 
 def test_probes_give_the_true_equal_opportunity_under_selective_labels():

@@ -28,12 +28,18 @@ WIDE = {name: {"values": list(range(200))} for name in "abc"}
         (declared(data="rows.csv"), "give either 'population'"),
         (declared(concepts={"hide": ["town"]}), "Move it above the line [concepts]"),
         (declared({"change": "threshold", "positive": {}}), "a range needs 'at_least' or 'below'"),
-        (declared({"change": "shares", "shares": {"A": 1, "a": 2, "B": 1}}), "has two shares"),
+        (
+            declared({"change": "shares", "shares": {"A": 1, "a": 2, "B": 1}}),
+            "give each of 'A', 'B' one share",
+        ),
         (declared(order="file"), "'order' goes with 'data'"),
         (declared({"change": "swop"}), "concepts.changed[0]: unknown change 'swop'. Did you mean"),
         (declared({"change": "set", "column": "town"}), "changed[0]: the key 'value' is missing"),
         (declared({"change": "swap", "groups": ["A"]}), "[0].groups: name the two groups"),
-        (declared({"change": "shares", "shares": {"A": 1}}), "[0].shares: 'B' has no share"),
+        (
+            declared({"change": "shares", "shares": {"A": 1}}),
+            "[0].shares: give each of 'A', 'B' one share",
+        ),
         (
             declared({"change": "threshold", "positive": 10, "where": {"town": "nort"}}),
             "concepts.changed[0].where.town: unknown value 'nort'. Did you mean 'north'?",
