@@ -44,6 +44,7 @@ _SLOW_TO_IMPORT = ("fairlearn", "pandas", "river", "scipy", "sklearn")
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _POLL_SECONDS = 0.2
 _IDLE_SECONDS = 1.0
+_CALLS_SHOWN = 3
 
 
 class Schedule:
@@ -324,8 +325,9 @@ class _Child:
             return Attempt(is_fork=True, is_stuck=True)
         cause = DEATH
         if self._last_words.exists() and (stacks := self._last_words.read_text(errors="replace")):
-            where = stacks.partition("\n")[2].rstrip()
-            cause = f"its process hung.\n{where}\n{no_progress(job.plan.settings.time_limit)}"
+            # The main thread comes last, with its innermost call first.
+            where = "\n".join(stacks.rpartition("first):\n")[2].splitlines()[:_CALLS_SHOWN])
+            cause = f"its process hung in:\n{where}\n{no_progress(job.plan.settings.time_limit)}"
         return Attempt(job.died(cause), is_death=True)
 
     def end(self) -> None:

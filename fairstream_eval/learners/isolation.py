@@ -8,6 +8,7 @@ import copy
 import hashlib
 import io
 import itertools
+import marshal
 import operator
 import os
 import random
@@ -189,7 +190,10 @@ def forgetting_imports() -> Iterator[None]:
     try:
         yield
     finally:
-        for name in users_modules(set(sys.modules) - before):
+        new = set(sys.modules) - before
+        # Compiled modules cannot be loaded twice, so their packages stay.
+        compiled = {_package(n) for n in new - set(users_modules(new)) if is_users_module(n)}
+        for name in users_modules(name for name in new if _package(name) not in compiled):
             module, (package, _, attribute) = sys.modules.pop(name), name.rpartition(".")
             if getattr(sys.modules.get(package), attribute, None) is module:
                 delattr(sys.modules[package], attribute)
@@ -200,6 +204,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         """A lock, a global random generator or the environment stands for the worker's own."""
         if type(part) in _LOCKS:
             return _LOCKS[type(part)], ()
+        if type(part) is CodeType:  # cloudpickle would drop the file, which a crash report needs
+            return marshal.loads, (marshal.dumps(part),)
         if part is os.environ:
             return getattr, (os, "environ")
         if isinstance(part, _GENERATORS) and part in (generators := global_generators()):
