@@ -19,6 +19,7 @@ nav:
       - subgroups.md
       - monitoring.md
   - Reference:
+      - reports.md
       - settings.md
       - scores.md
       - processes.md
