@@ -176,7 +176,7 @@ def _statement(item: Reported, finding: Finding) -> str:
         figure = f"{figure} {bounds(score.low, score.high)}{scope(item.cards[0].trace)}".strip()
     if metric and (worst := selection.convicting_stretch(item, metric)):
         place = _place(item.cards[finding.run].trace, worst.segments[0])
-        proven = number(metric.shown(selection.proven_gap(worst, len(item.cards))))
+        proven = number(metric.shown(selection.proven_gap(worst)))
         bound = f"at {'most' if floor else 'least'} {proven}"
         return f"{name} is {bound} in {place}, far {beyond} {limit}; on average it is {figure}"
     if found := finding.subgroup:

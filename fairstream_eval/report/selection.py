@@ -135,9 +135,9 @@ def convicting_stretch(item: Reported, metric: Metric) -> Cell | None:
     return finding.stretch if finding and not average_fails(item, finding) else None
 
 
-def proven_gap(cell: Cell, runs: int) -> float:
-    """The least unfairness that a `worst` cell allows, if it was chosen among so many runs."""
-    return interval([cell.evidence], cell.evidence.over.value, TAIL / runs)[0]
+def proven_gap(cell: Cell) -> float:
+    """The least unfairness that a `worst` cell allows."""
+    return interval([cell.evidence], cell.evidence.over.value)[0]
 
 
 def worst_run(item: Reported, metric: Metric) -> int:
@@ -208,7 +208,7 @@ def named_stretches(item: Reported, metric: Metric, most: int = 4) -> list[Stret
     finding, card = findings(item).get(metric.name), item.cards[worst_run(item, metric)]
     limit, cell = metric.shown(finding.limit) if finding else 0.0, telling_cell(card, metric)
     worst = (finding and finding.stretch) or card.cells.get((metric.name, WORST))
-    bound = proven_gap(worst, len(item.cards)) if worst and worst.segments else 0.0
+    bound = proven_gap(worst) if worst and worst.segments else 0.0
     proven = []
     # If the groups take turns within the worst stretch, its pooled rates would show nothing.
     if worst and bound > limit and worst.parts.values(metric)[0] > max(bound / 2, limit):
