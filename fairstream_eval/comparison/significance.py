@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, fields, replace
 from itertools import combinations
 from statistics import fmean, variance
@@ -151,11 +152,13 @@ def differences(
 def shared_criteria(outcomes: Outcomes, segmentation: str | None = None) -> list[Criterion]:
     """Those metrics that every run has, since results of separate calls may differ in them."""
     each = [scored_definitions([outcome]) for outcome in outcomes if outcome.runs]
-    return [
-        Criterion.among(outcomes, name, None if isinstance(definition, Measure) else segmentation)
-        for name, definition in (each[0] if each else {}).items()
-        if all(name in scored for scored in each)
-    ]
+    criteria = []
+    for name in (name for name in (each[0] if each else ()) if all(name in own for own in each)):
+        asked = None if isinstance(each[0][name], Measure) else segmentation
+        # A segmentation that the user did not ask for may simply not have been scored.
+        with suppress(InputError) if asked is None else nullcontext():
+            criteria.append(Criterion.among(outcomes, name, asked))
+    return criteria
 
 
 def mean_and_margin(gaps: Sequence[float], tail: float = TAIL) -> tuple[float, float]:

@@ -155,3 +155,12 @@ def test_it_refuses_what_cannot_be_paired():
 def test_a_segmentation_that_was_not_scored_is_refused():
     with pytest.raises(InputError, match="scored with the segmentation 'probed'"):
         compare(learner("a", 0.2, [0]), learner("b", 0.2, [0]), segmentation="probed")
+
+
+def test_without_the_judged_score_the_rest_is_still_compared(tmp_path):
+    scoring = {"metrics": [PARITY], "segmentations": ["window"], "limits": None}
+    result = fs.Result(tuple(outcome_of([make_trace([0.2])], name, **scoring) for name in "ab"))
+    assert [one.metric for one in result.compare()] == ["balanced_accuracy"]
+    assert result.compare(segmentation="window")[0].metric == PARITY
+    result.report(tmp_path / "r.json")
+    assert "comparison" in (tmp_path / "r.json").read_text()
