@@ -42,28 +42,20 @@ METRICS = ("demographic_parity", "disparate_impact", "equal_opportunity", "equal
 
 # The means of Table 1 as printed, in percentage points, in the order of METRICS.
 PRINTED = {
-    SWITCH: {
-        "full": (3.12, 6.71, 4.98, 4.45),
-        "detected": (28.42, 101.99, 74.97, 60.97),
-        "ideal": (28.43, 102.13, 75.07, 61.05),
-    },
-    DEBIASING: {
-        "full": (0.19, 0.37, 1.47, 2.14),
-        "detected": (3.49, 7.10, 6.55, 5.84),
-        "ideal": (3.53, 7.18, 6.57, 5.86),
-    },
-    BOY_SUPPORT: {
-        "full": (1.04, 1.14, 1.03, 2.73),
-        "detected": (1.04, 1.14, 1.03, 2.73),
-        "ideal": (2.07, 2.26, 2.06, 3.67),
-    },
-    GRADES: {
-        "full": (0.74, 0.86, 0.91, 1.32),
-        "detected": (2.40, 2.82, 3.08, 3.86),
-        "ideal": (2.40, 2.81, 3.08, 3.85),
-    },
+    (SWITCH, "full"): (3.12, 6.71, 4.98, 4.45),
+    (SWITCH, "detected"): (28.42, 101.99, 74.97, 60.97),
+    (SWITCH, "ideal"): (28.43, 102.13, 75.07, 61.05),
+    (DEBIASING, "full"): (0.19, 0.37, 1.47, 2.14),
+    (DEBIASING, "detected"): (3.49, 7.10, 6.55, 5.84),
+    (DEBIASING, "ideal"): (3.53, 7.18, 6.57, 5.86),
+    (BOY_SUPPORT, "full"): (1.04, 1.14, 1.03, 2.73),
+    (BOY_SUPPORT, "detected"): (1.04, 1.14, 1.03, 2.73),
+    (BOY_SUPPORT, "ideal"): (2.07, 2.26, 2.06, 3.67),
+    (GRADES, "full"): (0.74, 0.86, 0.91, 1.32),
+    (GRADES, "detected"): (2.40, 2.82, 3.08, 3.86),
+    (GRADES, "ideal"): (2.40, 2.81, 3.08, 3.85),
 }
-STREAMS = tuple(PRINTED)
+STREAMS = (SWITCH, DEBIASING, BOY_SUPPORT, GRADES)
 PARITY = METRICS[0]
 # The warm-up leaves out the rows in which some learners have hardly been trained.
 LEADERBOARD = Settings(warmup=1_000, probe=True, metrics=[PARITY])
@@ -137,7 +129,7 @@ def decoded(stream: str, segmentation: str) -> list[float]:
 
     That reading is our inference, and not the authors' statement.
     """
-    sums = [count * mean for count, mean in enumerate(PRINTED[stream][segmentation], 1)]
+    sums = [count * mean for count, mean in enumerate(PRINTED[stream, segmentation], 1)]
     return [later - earlier for earlier, later in pairwise([0, *sums])]
 
 
@@ -163,9 +155,9 @@ def table_one(fabboo: Mapping[str, Outcome]) -> TextTable:
 def beside_the_paper(fabboo: Mapping[str, Outcome]) -> TextTable:
     """Our means beside those that the paper prints."""
     rows: list[Row] = []
-    for stream, printed in PRINTED.items():
+    for stream in STREAMS:
         rows.append(_short(stream))
-        for name in printed:
+        for name in ("full", "detected", "ideal"):
             ours = [points(fabboo[stream], metric, name) for metric in METRICS]
             pairs = zip(ours, decoded(stream, name), strict=True)
             rows.append([name, *((number(own, 1), f"({theirs:.1f})") for own, theirs in pairs)])

@@ -165,7 +165,10 @@ class Delimited(Table):
                 surplus = widths[index] - len(self.names)
                 record, *extra = record.rsplit(self.separator, max(surplus, 0))
                 if surplus < 0 or "".join(extra).strip(blank):
-                    raise _wrong_width(line, widths[index], self.names)
+                    raise InputError(
+                        f"line {line} should have {len(self.names)} values, not {widths[index]}."
+                        " Is it cut off, does a value need quotes, or does the header lack a name?"
+                    )
                 record += "\n"
             yield line, record
 
@@ -187,15 +190,6 @@ class Delimited(Table):
         if is_prose or {len(row) - len(self.names) for row in rows} not in ({0}, {1}):
             return False
         return len(rows) > 2 or any(one == other != "" for one, other in zip(*rows, strict=True))
-
-
-def _wrong_width(line: int, n_values: int, names: Sequence[str]) -> InputError:
-    cause = (
-        f"It ends before column {names[n_values]!r}: is it cut off?"
-        if n_values < len(names)
-        else f"It goes on after column {names[-1]!r}: does a value need quotes?"
-    )
-    return InputError(f"line {line} should have {len(names)} values, not {n_values}. {cause}")
 
 
 def _may_have_blank(column: Cells) -> bool:
@@ -226,13 +220,6 @@ def open_delimited(text: Text, names: Sequence[str] | None, wanted: Sequence[str
         return Delimited(text, separator, next(starts, 0), list(names))
     span, cells = _line_with(wanted, head) or _first_full(head)
     headings = _headings(cells[1:] if separator == " " and cells[0] == "#" else cells)
-    widths = [_filled_width(cells) for later, cells in head if later.start >= span.stop]
-    if widths.count(len(headings) + 1) > len(widths) / 2:
-        raise InputError(
-            f"its header in line {span.stop} has one name fewer than the rows have values. R's"
-            " write.table starts each row with its name: save it with row.names = FALSE, or add"
-            " the missing name."
-        )
     return Delimited(text, separator, span.stop, headings, lines[span.stop - 1])
 
 

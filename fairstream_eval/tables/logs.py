@@ -19,11 +19,11 @@ from fairstream_eval.traces.encoding import MissingGroups, build_trace
 from fairstream_eval.traces.factors import CALENDAR
 from fairstream_eval.traces.groups import Bands, band_starts
 from fairstream_eval.traces.selection import one_or_more
-from fairstream_eval.traces.spelling import canonical, no_class, plain, tidy
+from fairstream_eval.traces.spelling import alike, canonical, no_class, plain, tidy
 from fairstream_eval.traces.trace import Trace
 
 _COLUMNS = "prediction group label time ids weights counts within subgroups"
-_OPTIONS = "threshold pos_label harmful protected reference bands missing_groups time_format"
+_OPTIONS = "threshold pos_label harmful protected reference bands time_format"
 
 
 def read_log(
@@ -136,14 +136,10 @@ def read_log(
     else:
         predicted = predictions.column(places)
     with reading.naming(sources[0]) if len(sources) == 1 else nullcontext():
-        features = [gatherer.column(places) for gatherer in groups]
-        for gatherer, column in zip(groups, features, strict=True):
-            for row in places.abrupt_ends if isinstance(gatherer, Values) else ():
-                _refuse_cut_off(column, row)
         trace = build_trace(
             true,
             predicted,
-            features,
+            [_uncut(one.column(places), places.abrupt_ends) for one in groups],
             protected=protected,
             reference=reference,
             within=[one.column(places) if one in read else one.heading for one in strata],
@@ -152,7 +148,7 @@ def read_log(
             pos_label=pos_label,
             threshold=threshold,
             harmful=harmful,
-            times=times.array() if times else None,
+            times=times.array(places) if times else None,
             ids=people.column(places) if people else None,
             weights=weighting.array() if weighting else None,
             counts=counting.array() if counting else None,
@@ -192,37 +188,33 @@ def _read(
     """
     places, several, gatherers = Places(), len(sources) > 1, list(needed)
     for number, source in enumerate(sources, 1):
-        unfinished, constants = growing and number == len(sources), reading.partition_values(source)
+        is_growing, constants = growing and number == len(sources), reading.partition_values(source)
         wanted = [one.heading for one in needed if one.heading not in constants]
-        with reading.open_table(source, wanted, names, encoding, unfinished) as table:
+        with reading.open_table(source, wanted, names, encoding, is_growing) as table:
             if not places.n_rows:
                 present = set(map(plain, [*table.names, *constants]))
                 gatherers = [*needed, *(one for one in optional if plain(one.heading) in present)]
             gather(table, gatherers, places, describe(source) * several, constants)
-        if table.text and table.text.ends_abruptly:
-            if unfinished:
-                places.notes.append(f"the unfinished last line of {describe(source)} was left out")
-            elif places.n_rows:
-                places.abrupt_ends.append(places.n_rows - 1)
+        if table.text and table.text.unfinished and is_growing:
+            places.notes.append(f"the unfinished last line of {describe(source)} was left out")
+        elif table.text and table.text.unfinished and places.n_rows:
+            places.abrupt_ends.append(places.n_rows - 1)
     if not places.n_rows:
         raise InputError(f"{describe(sources[-1])}: there are no rows to score.")
-    if several and not any(map(is_frame, sources)):
-        first, last = describe(sources[0]), describe(sources[-1])
-        places.notes.append(f"{len(sources):,} files were read in turn, from {first} to {last}")
     return places, gatherers
 
 
-def _refuse_cut_off(groups: Column, row: int) -> None:
+def _uncut(groups: Column, last_rows: Sequence[int]) -> Column:
     """A file that stops within its last value would otherwise gain a group of one row."""
-    if (code := groups.codes[row]) < 0:
-        return
-    last, names = str(groups.values[code]).strip(), (str(name).strip() for name in groups.values)
-    longer = [name for name in names if name != last and name.startswith(last)]
-    if longer and groups.sizes()[code] == 1:
-        raise InputError(
-            f"{groups.name} has {last!r} only in {groups.place(row)}, where the file stops."
-            f" Is it {longer[0]!r} cut off? If not, end the line."
-        )
+    for row in last_rows if isinstance(groups.values, list) else ():
+        if (code := groups.codes[row]) != MISSING and groups.sizes()[code] == 1:
+            names = [str(name).strip() for name in groups.values]
+            for longer in (n for n in names if n != names[code] and n.startswith(names[code])):
+                raise InputError(
+                    f"{groups.name} has {names[code]!r} only in {groups.place(row)}, where the file"
+                    f" stops. Is it {longer!r} cut off? If not, end the line."
+                )
+    return groups
 
 
 def _provenance(
@@ -240,15 +232,12 @@ def _provenance(
     files += f" and {len(sources) - 3:,} more" * (len(sources) > 3)
     if "prediction_file" in given:
         files += f", with predictions from {name(given['prediction_file'])}"
-    if given["missing_groups"] == "error":
-        del given["missing_groups"]
+    wanted = one_or_more(given.get("pos_label", 1))
     if "threshold" in given:
         positive = f"of {given['threshold']:.15g} or more"
     else:
-        wanted = given.get("pos_label", 1)
-        known = set(map(canonical, one_or_more(wanted)))
-        spelt = [str(value).strip() for value in predicted.values if canonical(value) in known]
-        positive = f"= {joined(list(dict.fromkeys(spelt)) or wanted, ' or')}"
+        spelt = [value for value in predicted.values if alike(value, wanted)]
+        positive = f"= {joined(spelt or wanted, ' or')}"
     facts = {
         "files": files,
         "columns": "; ".join(f"{k} = {joined(given[k])}" for k in _COLUMNS.split() if k in given),
@@ -330,7 +319,12 @@ class _PredictionFile:
             keys = [one for one in shared if ids is not None and plain(one.heading) == plain(ids)]
             if keys and self.places.n_rows and not np.array_equal(*(pair := codes(keys[0]))):
                 return self._joined(str(ids), log, *pair)
-            _require_same_length(self.places.n_rows, log.n_rows)
+            if surplus := self.places.n_rows - log.n_rows:
+                raise InputError(
+                    f"it has {log.n_rows + surplus:,} predictions for {log.n_rows:,} rows."
+                    + " If its first line is a header, name it (--prediction)." * (surplus == 1)
+                    + " MOA adds to a file that exists: delete it, and run again." * (surplus > 1)
+                )
             for column in shared:
                 try:
                     wanted, found = codes(column)
@@ -375,15 +369,6 @@ class _PredictionFile:
         return replace(self.predicted, codes=codes).subset(rows)
 
 
-def _require_same_length(n_predictions: int, n_rows: int) -> None:
-    if surplus := n_predictions - n_rows:
-        raise InputError(
-            f"it has {n_predictions:,} predictions, but the stream has {n_rows:,} rows."
-            + " If its first line is a header, name the column (--prediction)." * (surplus == 1)
-            + " MOA adds to a file that exists: delete it, and run MOA again." * (surplus > 1)
-        )
-
-
 def _decoded(predicted: Column, true: Column, labels: Column | None) -> Column:
     """MOA's predictions in the labels' own words.
 
@@ -412,17 +397,11 @@ def _decoded(predicted: Column, true: Column, labels: Column | None) -> Column:
         )
     classes = (labels.values[code] for code in label_of)
     meanings = dict(zip(map(canonical, true.values), classes, strict=True))
-    notes = []
     for code, value in enumerate(predicted.values):
-        if canonical(value) in meanings:
-            continue
-        if canonical(value) != 0:
+        if canonical(value) not in (0, *meanings):
             raise InputError(
                 f"{predicted.where(code)} predicts {value!r}, which is the true class of no row."
             )
-        notes.append(
-            f"{predicted.sizes()[code]:,} rows have no prediction: MOA writes class 0 when it has"
-            " no votes, and no row has that class"
-        )
     values = [meanings.get(canonical(value)) for value in predicted.values]
-    return replace(predicted, values=values, notes=(*predicted.notes, *notes))
+    note = "MOA writes class 0 for no votes, and no row has that class, so it is no prediction"
+    return replace(predicted, values=values, notes=(*predicted.notes, *[note] * (None in values)))

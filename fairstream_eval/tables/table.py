@@ -44,7 +44,7 @@ class Text:
     def __init__(
         self, chunks: Iterable[bytes], encoding: str | None = None, growing: bool = False
     ) -> None:
-        self.ends_abruptly = False  # whether the last line had no end, known once it is read
+        self.unfinished = False  # whether the last line has no end, known once all is read
         if (codec := codecs.lookup(encoding or "utf-8").name) != "utf-8":
             decoder = codecs.getincrementaldecoder(codec)()
             ending = [] if growing else [b""]
@@ -78,10 +78,10 @@ class Text:
                 rest = b""
             if len(rest := rest + chunk[end:]) > MAX_LINE:
                 raise InputError(f"it has a line of over {MAX_LINE:,} bytes, which is the limit.")
-        whole, end_of_line, last = rest.rpartition(b"\r")
-        self.ends_abruptly = bool(last) and (growing or not last.endswith((b'"', b"'", b"}")))
-        if rest := whole + end_of_line + (last + b"\n" if last and not growing else b""):
-            yield _with_line_feeds(rest)
+        ends = (b"\r",) if growing else (b"\r", b'"', b"'", b"}")
+        self.unfinished = bool(rest) and not rest.endswith(ends)
+        if rest := rest[: rest.rfind(b"\r") + 1] if growing else rest:
+            yield _with_line_feeds(rest + b"\n")
 
 
 def _with_line_feeds(block: bytes) -> bytes:

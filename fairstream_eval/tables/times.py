@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables.reading import Gatherer, as_numbers
 from fairstream_eval.tables.table import to_arrow, to_numpy
-from fairstream_eval.traces.columns import Column
+from fairstream_eval.traces.columns import Column, Place
 
 _MICROSECONDS = {"unix": 10**6, "unix-ms": 10**3}
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M:%S")
@@ -28,6 +27,10 @@ _DATES_AS_NUMBERS = {
     "%Y.%m": rf"{_YEAR}\.(\d|1[12])",
 }
 _SHORT_DATES = {"%m%Y": 6, "%Y%m": 5, "%d%m%y": 6, "%m%d%y": 6}  # Each has its fewest digits.
+_ADVICE = (
+    "Every row needs a number, or a date in one spelling such as 2024-12-31 23:59, with an offset"
+    " such as +01:00 in place of a zone's abbreviation. For another spelling, give --time-format."
+)
 _EXAMINED = 2_000  # how many numbers, spread along a column, are tried as dates
 Spelling = tuple[str, ...]  # formats that one column may mix, since no text fits two of them
 
@@ -43,8 +46,6 @@ class Times(Gatherer):
         super().__init__(heading)
         self.time_format = time_format
         self._readings: dict[Spelling, list[NDArray[Any]]] = {}  # () stands for numbers.
-        self._first = ""  # the first row, as messages give it
-        self._doubts: dict[tuple[Spelling, Spelling], str] = {}  # the first row where two differ
 
     def add(self, batch: Column) -> None:
         values = to_arrow(batch.values)
@@ -61,7 +62,6 @@ class Times(Gatherer):
         )
         if not self._readings:
             self._readings = {spelling: [] for spelling in _spellings(text(0), self.time_format)}
-            self._first = cell(0)
         if typed and self.time_format:  # The format is for other files, which hold text.
             read = dict.fromkeys(self._readings, _dates(values, _ISO)[batch.codes])
         else:
@@ -72,32 +72,28 @@ class Times(Gatherer):
         sound = {s: times for s, times in read.items() if np.isfinite(times).all()}
         if not sound:
             row = max(int(np.isfinite(times).argmin()) for times in read.values())
-            raise InputError(f"{cell(row)}. {_advice(text(row))}")
-        for one, other in combinations(sound, 2):
-            if (differing := sound[one] != sound[other]).any():
-                self._doubts.setdefault((one, other), cell(differing.argmax()))
+            raise InputError(f"{cell(row)}. {_ADVICE}")
         if not typed and (scale := _MICROSECONDS.get(self.time_format or "")):
             if (too_far := np.abs(sound[()]) > 2e17 / scale).any():
                 raise InputError(f"{cell(too_far.argmax())}, too far off for {self.time_format}.")
             sound[()] = (sound[()].astype(float) * scale).round().astype("datetime64[us]")
         self._readings = {s: [*self._readings[s], times] for s, times in sound.items()}
 
-    def array(self) -> NDArray[Any]:
-        """Each row's number, or its date and time in UTC."""
-        for pair, cell in self._doubts.items():
-            if self._readings.keys() >= set(pair):
-                raise InputError(
-                    f"{cell}, where the order of day and month is not clear. Give a time format,"
-                    " such as --time-format %d/%m/%Y."
-                )
-        times = np.concatenate(next(iter(self._readings.values()), [np.empty(0)]))
+    def array(self, place: Place) -> NDArray[Any]:
+        """Each row's number, or its date and time in UTC. Messages find a row by `place`."""
+        times, *others = map(np.concatenate, self._readings.values())
         self._readings.clear()
+        for differing in (other != times for other in others if (other != times).any()):
+            raise InputError(
+                f"in column {self.heading!r}, the order of day and month is not clear, as in"
+                f" {place(int(differing.argmax()))}. Give --time-format, such as %d/%m/%Y."
+            )
         if times.dtype.kind == "M":
             return times
         if time_format := _format_of_numbers(times):
             raise InputError(
-                f"{self._first}, which looks like a date that would not sort as a number. Give a"
-                f" time format, such as --time-format {time_format}."
+                f"column {self.heading!r} seems to hold a date that would not sort as a number."
+                f" Give a time format, such as --time-format {time_format}."
             )
         whole = times.dtype.kind != "f" or ((np.abs(times) < 2**53) & (times % 1 == 0)).all()
         return times.astype(np.int64 if whole else np.float64, copy=False)
@@ -112,7 +108,7 @@ def parse_times(column: Column, time_format: str | None = None) -> NDArray[Any]:
     """
     times = Times(column.heading, time_format)
     times.add(column)
-    return times.array()
+    return times.array(column.place)
 
 
 def _format_of_numbers(numbers: NDArray[Any]) -> str | None:
@@ -135,15 +131,6 @@ def _format_of_numbers(numbers: NDArray[Any]) -> str | None:
 
 def _in_order(values: NDArray[Any]) -> bool:
     return bool((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all())
-
-
-def _advice(text: str) -> str:
-    if zone := re.search(r":\d\d.* (?!UTC|GMT)([A-Z]{3,5})$", text):
-        return f"A name such as {zone[1]} can mean several zones. Write an offset, such as +01:00."
-    return (
-        "Every row needs a number, or a date in one spelling such as 2024-12-31 23:59:00. For"
-        " another spelling, give --time-format."
-    )
 
 
 def _spellings(first: str, time_format: str | None) -> list[Spelling]:

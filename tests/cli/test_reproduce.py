@@ -58,7 +58,7 @@ def test_it_writes_the_tables_and_figures(finished):
 def test_the_decoding_undoes_a_running_mean():
     values = reproduce.decoded(reproduce.SWITCH, "ideal")
     means = [sum(values[:k]) / k for k in range(1, 5)]
-    assert means == pytest.approx(reproduce.PRINTED[reproduce.SWITCH]["ideal"])
+    assert means == pytest.approx(reproduce.PRINTED[reproduce.SWITCH, "ideal"])
 
 
 def test_a_finding_that_fails_is_reported():

@@ -97,9 +97,9 @@ def test_a_long_cell_in_an_unused_column(cells, quote):
 
 
 def test_a_header_that_lacks_the_name_of_r_s_row_names_is_explained(cells):
-    with pytest.raises(InputError, match=r"row\.names = FALSE"):
+    with pytest.raises(InputError, match="does the header lack a name"):
         cells('"g" "y"\n"1" "a" 1\n"2" "b" 0\n', "g", "y")
-    with pytest.raises(InputError, match=r"row\.names = FALSE"):
+    with pytest.raises(InputError, match="does the header lack a name"):
         cells("g\ty\n1\ta\t1\n2\tb\t\n3\tb\t0\n", "g", "y")
 
 

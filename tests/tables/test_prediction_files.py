@@ -34,7 +34,7 @@ def test_predictions_are_joined_to_their_stream(read, content, options):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("1\n1\n0\n", {}, "3 predictions, but the stream has 4 rows"),
+        ("1\n1\n0\n", {}, "3 predictions for 4 rows"),
         ("", {}, "0 predictions"),
         ("guess\n1\n1\n0\n0\n", {}, "first line is a header"),
         ("0,0\n0,1\n1,?\n1,0\n" * 2, {}, "MOA adds to a file"),

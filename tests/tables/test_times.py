@@ -14,8 +14,8 @@ pytestmark = pytest.mark.usefixtures("any_size")
 def read_times(path, time_format=None):
     times = Times("when", time_format)
     with open_table(path) as table:
-        gather(table, [times], Places())
-    return times.array()
+        gather(table, [times], places := Places())
+    return times.array(places)
 
 
 @pytest.fixture
@@ -64,14 +64,14 @@ def test_empty_rows_are_skipped(read):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["01/01/2024", "01/02/2024"], "'01/02/2024' in line 3, where the order of day and month"),
+        (["01/01/2024", "01/02/2024"], "order of day and month is not clear, as in line 3"),
         (["13/02/24", "14/02/24"], "order of day and month"),
         (["13/01/2024", "01/13/2024"], "'01/13/2024' in line 3"),
         (["2024-01-01", "01/02/24"], "'01/02/24' in line 3"),
         (["2024-01-01", "2024-02-30"], "'2024-02-30' in line 3"),
         (["2024-01-01", "infinity"], "'infinity' in line 3"),
-        (["31012024", "01022024"], "'31012024' in line 2, which looks like a date"),
-        (["2024-07-01 10:00 BST"], "BST can mean several zones"),
+        (["31012024", "01022024"], "would not sort as a number"),
+        (["2024-07-01 10:00 BST"], "in place of a zone's abbreviation"),
         (["2024-01-01", "now"], "'now' in line 3"),
         (["2024-01-01", ""], "no time in line 3"),
         (["1", ""], "no time in line 3"),
@@ -80,7 +80,7 @@ def test_empty_rows_are_skipped(read):
     ],
 )
 def test_doubtful_times_are_refused(read, cells, message):
-    with pytest.raises(InputError, match=f"column 'when' has .*{message}"):
+    with pytest.raises(InputError, match=f"column 'when'.*{message}"):
         read(*cells)
 
 

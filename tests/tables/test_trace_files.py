@@ -90,14 +90,8 @@ def test_each_version_still_opens(version, trace):
     ("header", "arrays", "message"),
     [
         ({"version": 4}, {}, "format 4.*Upgrade"),
-        ({"harmful": "yes"}, {}, "damaged: wrong harmful"),
-        ({}, {"weights": -np.ones(4)}, "damaged: wrong weights"),
-        ({"protected": "c"}, {}, "damaged: wrong protected group"),
-        ({"reference": "c"}, {}, "damaged: wrong reference group"),
-        ({}, {"factor_0_codes": np.arange(4)}, "damaged: wrong factor"),
-        ({"changepoints": [9]}, {}, "change point"),
-        ({}, {"groups": np.array([0, 1, 2, 0])}, "damaged: wrong groups"),
-        ({}, {"predictions": np.array([0, 1])}, "damaged: wrong predictions"),
+        ({}, {"groups": np.array([0, 1, 2, 0])}, "damaged: a row has an unknown group"),
+        ({}, {"predictions": np.array([0, 1])}, "damaged: its columns differ in length"),
         ({}, {"times": np.array([None] * 4)}, "damaged.*pickle"),
     ],
 )
@@ -118,6 +112,16 @@ def test_a_cut_off_file_is_refused(tmp_path, size, message):
     save_trace(FULL, path)
     path.write_bytes(path.read_bytes()[:size])
     with pytest.raises(InputError, match=message):
+        load_trace(path)
+
+
+def test_a_changed_byte_is_found(tmp_path):
+    path = tmp_path / "run.trace"
+    save_trace(FULL, path)
+    content = bytearray(path.read_bytes())
+    content[content.index(b"labels.npy") + 60] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
         load_trace(path)
 
 
