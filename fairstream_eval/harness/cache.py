@@ -12,7 +12,6 @@ import os
 import pickle
 import re
 import sys
-import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -32,8 +31,8 @@ from fairstream_eval.harness.settings import Settings
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.copying import NotCopyable, copy_model
 from fairstream_eval.learners.isolation import Reach, reach_of, restoring
+from fairstream_eval.learners.loading import seed_unseeded_parts, unseeded_parts
 from fairstream_eval.learners.randomness import private_randomness
-from fairstream_eval.learners.seeding import seed_unseeded_parts, unseeded_parts
 from fairstream_eval.learners.user_code import importable, is_users_file, users_modules
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.scores.scorecard import Scorecard
@@ -136,12 +135,10 @@ class RunCache:
         self._unseen = reach.unseen
         self.trouble = f"the learner holds {reach.unseen[0]}" if reach.unseen else ""
         sources = [sys.modules[name].__file__ or "" for name in users_modules(reach.modules)]
-        uses_sklearn = any(name.partition(".")[0] == "sklearn" for name in reach.modules)
         self._key = [
             [reach.digest, sorted(str(_file_digest(source)) for source in sources)],
             [scenario.fingerprint, repr(scenario.schema), scenario.notes],
             [_dependency(one) for one in settings.cache_depends_on],
-            [_fatal_warnings(), np.geterr(), uses_sklearn and sys.modules["sklearn"].get_config()],
             [_own_source(), sys.version],
         ]
         self._replays: dict[int, tuple[str, str, Reads]] = {}
@@ -263,17 +260,6 @@ def _dependency(named: StrPath) -> list[object]:
     path = os.path.expanduser(named)
     inside = [os.path.join(folder, one) for folder, _, names in os.walk(path) for one in names]
     return [path, *([file, _file_digest(file)] for file in sorted([path, *inside]))]
-
-
-def _fatal_warnings() -> list[str]:
-    """Python's own warnings that would turn a run into a crash."""
-    return sorted(
-        {
-            f"{category} {getattr(text, 'pattern', text)}"
-            for action, text, category, *_ in warnings.filters
-            if action == "error" and getattr(category, "__module__", "") == "builtins"
-        }
-    )
 
 
 def _checksum(stem: Path, entry: dict[str, Any], files: object, trace: str | None) -> str:

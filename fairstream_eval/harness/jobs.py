@@ -8,7 +8,6 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
@@ -174,10 +173,8 @@ def in_worker(work: Callable[[], Attempt]) -> Attempt:
             error.add_note(traceback.format_exc())
             made = Attempt(error=error)
     for one in caught:
-        kind = one.category
-        made.warned += [
-            (str(one.message), kind.__module__, kind.__name__, one.filename, one.lineno)
-        ]
+        category = one.category.__module__, one.category.__name__
+        made.warned.append((str(one.message), *category, one.filename, one.lineno))
     return made
 
 
@@ -204,9 +201,8 @@ def attempt_packed(packed: bytes) -> Attempt:
         warnings.filters = filters
         sklearn = sklearn_config and import_module("sklearn").config_context(**sklearn_config)
         with np.errstate(**numpy_errors), sklearn or nullcontext():
-            context = copy_context()
-            context.run(LAST_WORDS.set, LAST_WORDS.get() or _STANDARD_ERROR)
-            made = context.run(in_worker, partial(attempt, job))
+            LAST_WORDS.set(LAST_WORDS.get(_STANDARD_ERROR))  # Dask's workers have no other file
+            made = in_worker(partial(attempt, job))
         # A module that was imported here lacks whatever the caller has changed in its own.
         if twice := set(senders_modules) & {*made.imported, *sys.modules.keys() - before}:
             return Attempt(obstacle=f"a worker would import {min(twice)} afresh")

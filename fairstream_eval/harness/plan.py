@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from fairstream_eval.harness.checkpoints import THOROUGH
 from fairstream_eval.harness.jobs import SeedRun, Setup
-from fairstream_eval.harness.repetition import SAME_AT_EVERY_SEED
+from fairstream_eval.harness.probing import AUTOMATIC
 from fairstream_eval.harness.results import Outcome, Run
+from fairstream_eval.harness.run import SAME_AT_EVERY_SEED
 from fairstream_eval.harness.schedule import Schedule
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics.intervals import TAIL
-from fairstream_eval.scores.probed.gaps import ProbedGaps
-from fairstream_eval.scores.probed.stretches import suspected_gap
+from fairstream_eval.scores.probed import ProbedGaps, suspected_gap
 from fairstream_eval.scores.scorecard import Scorecard
 from fairstream_eval.scores.verdict import MIN_COVERAGE, Verdict, judge
 
@@ -36,6 +35,9 @@ def looks(seeds: int, max_seeds: int, max_effort: int = 0) -> list[Look]:
         seeds: How many are run at first.
         max_seeds: How many are run at most.
         max_effort: How far they are probed at most.
+
+    Returns:
+        The attempts, in order.
     """
     steps = [(seeds, effort) for effort in range(1, max_effort + 1)]
     total = seeds
@@ -67,15 +69,17 @@ class Plan(Setup):
             first = 1
         most = len(settings.all_seeds) if independent else first  # else they are no new evidence
         first_runs: tuple[Run, ...] = ()
-        for look in looks(first, most, THOROUGH if settings.probe is None else 0):
+        # A learner that could not be probed would only give the same log again.
+        probes = run.trace.probes if isinstance(run, Run) and settings.probe is None else None
+        furthest = AUTOMATIC if probes and not probes.obstacle else 0
+        for look in looks(first, most, furthest):
             outcome = self._run(schedule, look)
             first_runs = first_runs or outcome.runs
             if outcome.error or limits is None:
                 break
             verdict = judge(outcome.cards, limits, look.tail, independent)
             outcome = replace(outcome, verdict=verdict)
-            may_probe = settings.probe is None and look.effort < THOROUGH
-            if not self._is_open(verdict, outcome.cards, limits, may_probe):
+            if not self._is_open(verdict, outcome.cards, limits, look.effort < furthest):
                 break
         return replace(outcome, first_runs=first_runs)
 
@@ -111,7 +115,7 @@ class Plan(Setup):
             suspected_gap(ProbedGaps(metric, card.trace, card.sides), self.settings.worst_rows)
             > limits.worst_factor * metric.shown(limits.metrics[cell.metric])
             for card, cell in cells
-            if (metric := cell.definition)
+            if card.trace.probes and (metric := cell.definition)
         )
 
 

@@ -20,7 +20,7 @@ _LONGEST_LIMIT = 1e6  # seconds; the timers of some systems overflow beyond this
 
 # A worker sets this to a file descriptor. If its learner does not heed Stalled, the worker then
 # writes its traceback there and exits. The calling process is never ended.
-LAST_WORDS = ContextVar[int | None]("last_words", default=None)
+LAST_WORDS = ContextVar[int]("last_words")
 
 
 class Stalled(BaseException):
@@ -71,7 +71,7 @@ def supervise(job: Callable[[], T], progress: Callable[[], object], limit: float
 
 
 def _start_watching(progress: Callable[[], object], limit: float, cleanup: ExitStack) -> None:
-    thread, done, last_words = threading.get_ident(), threading.Event(), LAST_WORDS.get()
+    thread, done, last_words = threading.get_ident(), threading.Event(), LAST_WORDS.get(None)
     # A thread that sleeps or waits sees the exception only once a signal has woken it.
     can_wake = hasattr(signal, "SIGURG") and thread == threading.main_thread().ident
     if can_wake and (handler := signal.getsignal(signal.SIGURG)) is not None:

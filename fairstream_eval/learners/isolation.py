@@ -121,6 +121,9 @@ class Reach(cloudpickle.Pickler):  # type: ignore[misc]
             self.undo.append(partial(part.__setstate__, part.__getstate__()))
         elif type(attributes := getattr(part, "__dict__", None)) is dict:
             self.undo.append(partial(_refill, attributes, _items(attributes)))
+        elif is_users_module(type(part).__module__) and hasattr(part, "__slots__"):
+            slots = [name for name in part.__slots__ if hasattr(part, name) and name[:2] != "__"]
+            self.undo += [partial(object.__setattr__, part, n, getattr(part, n)) for n in slots]
         return recipe
 
     def _function(self, function: FunctionType) -> object:
@@ -296,7 +299,3 @@ def _rebind(owner: Any, saved: dict[str, Any], names: set[str] | None) -> None:
     for name, value in saved.items():
         if name not in now or now[name] is not value:
             put(owner, name, value)
-
-
-def class_state(model: object) -> dict[str, str]:  # FORWARD: until run.py drops its note
-    return {}

@@ -5,6 +5,7 @@ or if state is left from another run, it changes its answer at some other row.
 """
 
 import collections
+import dataclasses
 import functools
 import itertools
 import random
@@ -12,6 +13,7 @@ import sqlite3
 import threading
 
 import numpy as np
+import pandas as pd
 from river import dummy
 
 LATE = 180
@@ -23,6 +25,15 @@ weights = np.zeros(1)
 tickets = itertools.count()
 generator = random.Random(0)
 database = sqlite3.connect(":memory:")
+series = pd.Series({"rows": 0})
+
+
+@dataclasses.dataclass(slots=True)
+class Totals:
+    rows: int = 0
+
+
+totals = Totals()
 
 
 class Counting:
@@ -73,7 +84,10 @@ class InContainers:
         history.append(y)
         tally["rows"] += 1
         weights[0] += 1
-        self.rows = max(len(history), tally["rows"], weights[0], next(tickets) + 1)
+        series["rows"] += 1
+        totals.rows += 1
+        counts = len(history), tally["rows"], weights[0], series["rows"], totals.rows
+        self.rows = max(*counts, next(tickets) + 1)
 
     def predict_one(self, x):
         return bool(getattr(self, "rows", 0) < LATE)

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import fairstream_eval as fs
-from fairstream_eval.harness import checkpoints
-from fairstream_eval.harness.checkpoints import Effort
+from fairstream_eval.harness import jobs, probing
 from fairstream_eval.harness.plan import looks
+from fairstream_eval.harness.probing import Effort
 from tests.learners.small import Rule, switch
 
 DP = "demographic_parity"
@@ -16,8 +16,8 @@ DP = "demographic_parity"
 
 @pytest.fixture(autouse=True)
 def few_probes(monkeypatch):
-    efforts = [Effort(checkpoints, 32, 10**6) for checkpoints in (40, 80, 160)]
-    monkeypatch.setattr(checkpoints, "EFFORTS", efforts)
+    efforts = [Effort(checkpoints, 32, 10**6) for checkpoints in (40, 160, 200)]
+    monkeypatch.setattr(probing, "EFFORTS", efforts)
 
 
 def outcome(learner, scenario, limit=0.1, **settings):
@@ -67,8 +67,21 @@ def test_an_open_verdict_is_probed_further_and_then_gets_more_seeds():
     assert n_checkpoints(found.first_runs) == [40]
 
 
+def test_a_learner_that_cannot_be_probed_is_not_run_again_for_more_probes(monkeypatch):
+    class Holding(Leaning):
+        def __init__(self):
+            super().__init__()
+            self.numbers = (number for number in range(9))
+
+    efforts, run_learner = [], jobs.run_learner
+    monkeypatch.setattr(jobs, "run_learner", lambda *a: efforts.append(a[-1]) or run_learner(*a))
+    found = outcome(Holding, switch(400), 0.25, seeds=[7], max_seeds=2)
+    assert found.status == "inconclusive"
+    assert set(efforts) == {0}
+
+
 def test_a_thorough_probe_is_made_at_once():
-    assert n_checkpoints(outcome(Rule, switch(400), probe=True).first_runs) == [160]
+    assert n_checkpoints(outcome(Rule, switch(400), probe=True).first_runs) == [200]
 
 
 def test_a_bad_stretch_that_the_log_hides_is_probed_until_it_is_proven():
@@ -104,7 +117,7 @@ class DrawnAtTheStart(Steady):
 
 class FreshDraws(Steady):
     def learn_one(self, x, y):
-        self.noise = np.random.default_rng().random()
+        self.cutoff = np.random.default_rng().random()
 
 
 @pytest.mark.parametrize(
