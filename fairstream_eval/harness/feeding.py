@@ -118,13 +118,12 @@ class Feeder:
 
     def pause_before(self, row: int) -> None:
         """Feed the model until it is about to answer this row, or the batch that holds it."""
-        if not isinstance(self.model, BatchAdapter):
-            return self.feed_until(row)
         start = time.perf_counter()
-        while len(self.codes) + self.batch_size <= row:
+        if isinstance(self.model, DictAdapter):
+            self._feed_rows(self.model, row, learn=True)
+        while isinstance(self.model, BatchAdapter) and len(self.codes) + self.batch_size <= row:
             self._feed_batch(self.model, row, learn=True)
         self.seconds += time.perf_counter() - start
-        return None
 
     def continuation(self, n_rows: int) -> tuple[Rows, Callable[[Adapter], "Feeder"]]:
         """The next rows, and a function that sets a copy of the model in front of them."""

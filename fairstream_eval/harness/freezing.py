@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.errors import InputError
 from fairstream_eval.harness.feeding import Feeder, Rows
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.copying import PartialSnapshot, Snapshot, copy_model, equal_parts
@@ -27,8 +26,8 @@ _TRIAL_QUESTIONS = 31
 _LARGE_MODEL = 4_000  # bytes
 
 
-class Unfaithful(InputError):
-    """The answers of a model's copies do not stand for the model. The message has the remedy."""
+class Unfaithful(Exception):
+    """The answers of a model's copies do not stand for the model."""
 
 
 class Inexact(Exception):
@@ -163,12 +162,4 @@ class Frozen:
 
     def _check(self, snapshot: Snapshot, log: bytes) -> None:
         if not self._continues(snapshot.copy(), log):
-            raise Unfaithful(
-                f"at row {self.row:,} its copy answers otherwise than it does. {KEEP_IT_ON_SELF}"
-            )
-
-
-KEEP_IT_ON_SELF = (
-    "Keep all that changes as it runs on self, random generators too, and not in a module, on a"
-    " class or in a file. Leave none of it out in __getstate__."
-)
+            raise Unfaithful(f"at row {self.row:,} its copy answers otherwise than it does.")

@@ -16,14 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.harness.feeding import Feeder
-from fairstream_eval.harness.freezing import (
-    KEEP_IT_ON_SELF,
-    Answers,
-    Frozen,
-    Inexact,
-    Questions,
-    Unfaithful,
-)
+from fairstream_eval.harness.freezing import Answers, Frozen, Inexact, Questions, Unfaithful
 from fairstream_eval.harness.settings.options import RunOptions
 from fairstream_eval.learners.parts import package_of
 from fairstream_eval.scenario import Scenario, Stream, draws
@@ -94,8 +87,8 @@ class Prober:
             size += len(frozen.snapshot.pickled) * (frozen not in self._saved[-1:])
             self._saved.append(frozen)
             if size > _MOST_SAVED_BYTES:
-                return self._saved.clear()
-        return None
+                self._saved.clear()
+                break
 
     def probes(self, log: bytes, start: Callable[[], Feeder], in_batches: bool) -> Probes:
         """Question the saved copies, or else those of a second run.
@@ -142,9 +135,7 @@ class Prober:
         def check() -> None:
             if not log.startswith(feeder.codes[: len(log)]):
                 row = next(k for k, code in enumerate(feeder.codes) if code != log[k])
-                raise Unfaithful(
-                    f"a probed run departs from the untouched one at row {row:,}. {KEEP_IT_ON_SELF}"
-                )
+                raise Unfaithful(f"a probed run departs from the untouched one at row {row:,}.")
 
         # These copies do not learn, since that could reach the state that they share with the run.
         for frozen in self._freeze(feeder, 1, itself):

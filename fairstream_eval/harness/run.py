@@ -21,12 +21,7 @@ from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.copying import NotCopyable, Snapshot, pickled_size
 from fairstream_eval.learners.loading import is_instance
-from fairstream_eval.learners.randomness import (
-    RandomStates,
-    global_generators,
-    private_randomness,
-    reseed,
-)
+from fairstream_eval.learners.randomness import RandomStates, private_randomness, seed_globally
 from fairstream_eval.learners.user_code import importable
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.traces.probes import Probes
@@ -45,6 +40,11 @@ _NO_PROBABILITIES = (
     "the learner's probabilities are left out, since a run that asks for them predicts otherwise."
     " Let only predict_one and learn_one change its state"
 )
+_KEEP_IT_ON_SELF = (
+    "Keep all that changes as it runs on self, random generators too, and not in a module, on a"
+    " class or in a file. Leave none of it out in __getstate__."
+)
+_REBUILD_IT = "If only copies do so, give it a __getstate__ and a __setstate__ that rebuild it."
 _ON_A_COPY = "it ran on a copy of your model. If only copies fail so, give its class or a function"
 
 
@@ -192,8 +192,7 @@ class _Run:
 
     def _build(self, seed: int) -> Adapter:
         self._active = None
-        for generator in global_generators():
-            reseed(generator, seed)
+        seed_globally(seed)
         self._draws_at_start = pickle.dumps(RandomStates().states)
         schema, hide_sensitive = self._stream.schema, self._options.hide_sensitive
         return self._learner.build(schema, seed, hide_sensitive=hide_sensitive)
@@ -215,11 +214,10 @@ class _Run:
 
     def _unprobed(self, error: BaseException) -> Probes:
         verb, cause = account(error, self._options.time_limit)
-        if not isinstance(error, NotCopyable | Unfaithful):
-            cause = (
-                f"a copy of it {verb} ({cause.splitlines()[-1]:.300}). If only copies do so,"
-                " give it a __getstate__ and a __setstate__ that save and rebuild it."
-            )
+        if isinstance(error, Unfaithful):
+            cause = f"{error} {_KEEP_IT_ON_SELF}"
+        elif not isinstance(error, NotCopyable):
+            cause = f"a copy of it {verb} ({cause.splitlines()[-1]:.300}). {_REBUILD_IT}"
         obstacle = f"The learner cannot be probed, and is judged on its log, as {cause}"
         return Probes.impossible(len(self._stream.schema.groups), obstacle)
 

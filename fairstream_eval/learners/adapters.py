@@ -14,45 +14,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, listing, whole_number
+from fairstream_eval.learners import parts
 from fairstream_eval.learners.copying import copy_model
 from fairstream_eval.learners.failure import is_about_text
 from fairstream_eval.learners.inputs import Inputs, Row
-from fairstream_eval.learners.parts import (
-    fitted_estimator,
-    fitted_labels,
-    has_learnt,
-    is_from_library,
-    is_model,
-    is_required,
-    last_step,
-    named_parameters,
-    package_of,
-    parts_of,
-)
 from fairstream_eval.scenario.data import MISSING_TEXT
 
 _GROUP_PARAMETERS = ("sensitive_features", "sensitive_feature", "sensitive", "group")
 _LABEL_PARAMETERS = ("y", "Y", "y_true", "label", "labels", "target")
-_LEARNING_METHODS = {"predict_one": "learn_one", "predict": "partial_fit"}
+_DEFAULT_CHUNK_SIZE = 100
 NUMBERS = (
     'if it takes only numbers, set encoding="numbers" in load_learner, or'
     " --fairstream-encoding=numbers"
 )
 
 
-def predicting_method(model: object) -> str | None:
-    """The method that shows a model's style: predict_one for dicts, predict for tables."""
-    offered = [name for name in _LEARNING_METHODS if hasattr(model, name)]
-    learning = [name for name in offered if hasattr(model, _LEARNING_METHODS[name])]
-    return next(iter(learning or offered), None)
-
-
 class Adapter:
     """A model, and how it is fed."""
 
     in_batches = False
-    chunk_size = 1
     rows_before_first_fit = 0
+    _pace = "row by row"
 
     def __init__(
         self,
@@ -64,8 +46,10 @@ class Adapter:
         self.model = model
         self.inputs = inputs
         self.frozen = learns is None
-        if self.frozen and not is_from_library(model):
-            _refuse_other_learning(model, _LEARNING_METHODS[predicting_method(model) or ""])
+        if self.frozen and not parts.is_from_library(model):
+            _refuse_other_learning(
+                model, parts.LEARNING_METHODS[parts.predicting_method(model) or ""]
+            )
         self._predict_group = group_parameter(predicts, n_usual=1)
         self._learn_group = group_parameter(learns, n_usual=2) if learns else None
         self._group_before_label = learns and _comes_second(learns, self._learn_group)
@@ -74,12 +58,6 @@ class Adapter:
     def group_parameter(self) -> str | None:
         """The parameter under which the model takes the group apart from the features."""
         return self._learn_group or self._predict_group
-
-    def predict_one(self, x: Row) -> Any:
-        raise NotImplementedError
-
-    def learn_one(self, x: Row, y: bool) -> None:
-        raise NotImplementedError
 
     def for_answering(self) -> Self:
         """This adapter without the rows that it keeps for learning, which are slow to copy."""
@@ -91,7 +69,7 @@ class Adapter:
         form = "encoded and scaled numbers" if encoder else "raw values"
         notes = []
         if encoder or self.in_batches:
-            notes.append(f"the learner was given {form}, {self._pace()}")
+            notes.append(f"the learner was given {form}, {self._pace}")
         if self.inputs.hide_sensitive:
             hidden = listing(schema.group_columns)
             notes.append(f"the sensitive column {hidden} was hidden from the rows")
@@ -114,9 +92,6 @@ class Adapter:
         if not self.inputs.encoder and is_about_text(error):
             return [NUMBERS]
         return []
-
-    def _pace(self) -> str:
-        return "row by row"
 
     def _learn(self, method: Callable[..., Any], x: Any, y: Any, group: Row, **more: Any) -> None:
         if self._group_before_label:
@@ -172,11 +147,13 @@ class DictAdapter(Adapter):
 
 def group_parameter(method: Callable[..., Any], n_usual: int) -> str | None:
     """The parameter, beside the features and the label, that takes the group."""
-    parameters = list(named_parameters(method).values())
+    parameters = list(parts.named_parameters(method).values())
     named = [p.name for p in parameters if p.name in _GROUP_PARAMETERS]
     if any(p.name in _LABEL_PARAMETERS for p in parameters[2:3]):  # as in learn_one(x, a, y)
         parameters[1:3] = parameters[2], parameters[1]
-    required = [p.name for p in parameters[n_usual:] if is_required(p) and p.name != "classes"]
+    required = [
+        p.name for p in parameters[n_usual:] if parts.is_required(p) and p.name != "classes"
+    ]
     return next(iter(named or required), None)
 
 
@@ -193,7 +170,7 @@ def _refuse_other_learning(model: object, expected: str) -> None:
 
 def _comes_second(method: Callable[..., Any], name: str | None) -> bool:
     """Whether this parameter stands between the features and the label."""
-    parameters = named_parameters(method).values()
+    parameters = parts.named_parameters(method).values()
     in_order = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     return len(in_order) > 2 and in_order[1] == name
 
@@ -204,28 +181,28 @@ class BatchAdapter(Adapter):
     in_batches = True
 
     def __init__(self, model: Any, inputs: Inputs, learns: str, chunk_size: int, seed: int) -> None:
-        estimator = last_step(model)[1]  # a pipeline hands other arguments on to it
+        estimator = parts.last_step(model)[1]  # a pipeline hands other arguments on to it
         learning = getattr(estimator, learns) if hasattr(model, learns) else None
         super().__init__(model, inputs, estimator.predict, learning)
         self.chunk_size, self.chunks_learnt = chunk_size, 0
-        self.rows_until_change = chunk_size  # that it must learn before its predictions can change
+        self.rows_until_change = chunk_size  # Its predictions stand until it has learnt so many.
         self._chunk: list[tuple[Row, bool]] = []
         self._columns, self._as_array = list(inputs.raw_schema.columns), False
         self._fitted = self.frozen
         self._labels: tuple[Any, ...] = (0, 1)  # what the model calls negative and positive
         # Fairlearn's mitigators draw as they predict, by default from the global generator.
-        draws = "random_state" in named_parameters(estimator.predict)
+        draws = "random_state" in parts.named_parameters(estimator.predict)
         self._draws = {"random_state": np.random.RandomState(seed % 2**32)} if draws else {}
 
     def predict_one(self, x: Row) -> Any:
         return self.predict_rows([x])[0]
 
     def predict_rows(self, rows: list[Row]) -> list[Any]:
-        if not self._fitted:
-            return [None] * len(rows)
-        group = self._apart(self._predict_group, rows)
-        with self._unrouted():
-            answer = self.model.predict(self._table(rows), **group, **self._draws)
+        """The predictions for a batch of raw rows, in one call. They are None before any fit."""
+        group, answer = self._apart(self._predict_group, rows), None
+        if self._fitted:
+            with self._unrouted():
+                answer = self.model.predict(self._table(rows), **group, **self._draws)
         if answer is None:
             return [None] * len(rows)
         predictions = np.asarray(answer)
@@ -273,7 +250,7 @@ class BatchAdapter(Adapter):
 
     def _unrouted(self) -> AbstractContextManager[object]:
         """A pipeline hands arguments to its last step only while metadata routing is off."""
-        if not ((self.group_parameter or self._draws) and last_step(self.model)[0]):
+        if not ((self.group_parameter or self._draws) and parts.last_step(self.model)[0]):
             return nullcontext()
         import sklearn
 
@@ -307,11 +284,13 @@ class BatchAdapter(Adapter):
         if type(error).__name__ == "NotFittedError" and self.frozen:
             return ["fit it first, or have it fitted along the stream: fs.Refit(estimator)"]
         lines = super().remedy(error)
-        if not (self.inputs.encoder or is_from_library(self.model)):
+        if not (self.inputs.encoder or parts.is_from_library(self.model)):
             # Code that was written for arrays fails on a DataFrame in too many ways to list.
             lines = lines or ["X is a DataFrame, of which np.asarray(X) makes an array", NUMBERS]
         # A model that was fitted on raw values would give wrong answers on scaled ones.
-        fitted = self.frozen and any(is_model(p) and has_learnt(p) for p in parts_of(self.model))
+        fitted = self.frozen and any(
+            parts.is_model(p) and parts.has_learnt(p) for p in parts.parts_of(self.model)
+        )
         return [line for line in lines if not (fitted and line == NUMBERS)]
 
 
@@ -320,22 +299,23 @@ class PartialFitAdapter(BatchAdapter):
 
     def __init__(self, model: Any, inputs: Inputs, chunk_size: int, seed: int) -> None:
         super().__init__(model, inputs, "partial_fit", chunk_size, seed)
-        if (estimator := fitted_estimator(model)) is not None:
+        if (estimator := parts.fitted_estimator(model)) is not None:
             self._fitted = True
             self._as_array = not hasattr(estimator, "feature_names_in_")
             self._select(list(getattr(estimator, "feature_names_in_", self._columns)))
-            self._labels = fitted_labels(estimator, inputs.scenario_schema.labels) or self._labels
+            self._labels = (
+                parts.fitted_labels(estimator, inputs.scenario_schema.labels) or self._labels
+            )
             self._check_groups()
             if (n_classes := len(getattr(estimator, "classes_", ()))) > 2:
                 raise InputError(
                     f"the model was fitted on {n_classes} classes. Fit it on whether the label is"
                     " positive, or wrap it in a class whose predict says that."
                 )
-        asks = {} if self.frozen else named_parameters(model.partial_fit)
-        self._classes = (
-            {"classes": np.sort(self._labels)} if asks.keys() & {"classes", "**"} else {}
-        )
+        asks = {} if self.frozen else parts.named_parameters(model.partial_fit)
+        self._classes = {"classes": np.sort(self._labels)} if {*asks} & {"classes", "**"} else {}
         self.rows_before_first_fit = 0 if self._fitted else chunk_size
+        self._pace = f"in chunks of {chunk_size:,} rows" if chunk_size > 1 else "row by row"
 
     def notes(self) -> list[str]:
         negative, positive = self._labels
@@ -344,7 +324,7 @@ class PartialFitAdapter(BatchAdapter):
 
     def _check_groups(self) -> None:
         """Fairlearn's thresholds refuse everyone in a group that they were not fitted to."""
-        estimator = last_step(self.model)[1]
+        estimator = parts.last_step(self.model)[1]
         thresholder = getattr(estimator, "interpolated_thresholder_", estimator)
         known = getattr(thresholder, "interpolation_dict", None)
         if known and (new := [g for g in self.inputs.raw_schema.groups if g not in known]):
@@ -369,9 +349,6 @@ class PartialFitAdapter(BatchAdapter):
             self._fit(self.model.partial_fit, chunk, **self._classes)
         return self.chunk_size
 
-    def _pace(self) -> str:
-        return f"in chunks of {self.chunk_size:,} rows" if self.chunk_size > 1 else "row by row"
-
 
 class BatchEstimator(Protocol):
     """A classifier in the style of scikit-learn, which also has `fit`."""
@@ -384,13 +361,21 @@ class BatchEstimator(Protocol):
 class Refit:
     """A learner that fits a fresh copy of a batch estimator to the latest rows, time and again.
 
-    Args:
+    Attributes:
         estimator: A classifier with `fit(X, y)` and `predict(X)`, such as a scikit-learn pipeline
             or a fairlearn mitigator. It is copied for each fit, and never changed.
         every: The number of labelled rows from one fit to the next.
         window: How many of the latest labelled rows each fit is given.
         first: The number of rows after which one early fit is made, if that is less than `every`.
             There is no prediction before the first fit.
+
+    Raises:
+        InputError: If the estimator lacks one of those methods, or a number is not positive.
+
+    Examples:
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> Refit(DecisionTreeClassifier(max_depth=3), every=1_000).name
+        'Refit(DecisionTreeClassifier)'
     """
 
     estimator: BatchEstimator
@@ -422,11 +407,12 @@ class RefitAdapter(BatchAdapter):
         self.rows_before_first_fit = min(refit.first, refit.every)
         super().__init__(refit.estimator, inputs, "fit", self.rows_before_first_fit, seed)
         self._refit = refit
+        self._pace = f"and was fitted every {refit.every:,} rows to the last {refit.window:,}"
         self._window: deque[tuple[Row, bool]] = deque(maxlen=refit.window)
         self._unscaled: list[tuple[Row, bool]] = []
         self._n_rows = self._skipped = 0
-        prefix, estimator = last_step(refit.estimator)
-        if package_of(estimator) == "fairlearn":  # its reductions hide the name in **kwargs
+        prefix, estimator = parts.last_step(refit.estimator)
+        if parts.package_of(estimator) == "fairlearn":  # its reductions hide the name in **kwargs
             self._learn_group = "sensitive_features"
         self._learn_group = self._learn_group and prefix + self._learn_group
 
@@ -450,7 +436,7 @@ class RefitAdapter(BatchAdapter):
         self._unscaled += chunk
         self._n_rows += len(chunk)
         if self._has_both_labels():
-            self._update_scales(self._unscaled)  # only now, as the last fit rests on the old ones
+            self._update_scales(self._unscaled)  # The previous fit needed the old scales.
             self._unscaled = []
             self.model = copy_model(self._refit.estimator)
             self._fit(self.model.fit, list(self._window))
@@ -465,6 +451,11 @@ class RefitAdapter(BatchAdapter):
         seen = {(by_group and self.inputs.group(x), y) for x, y in self._window}
         return all((group, not y) in seen for group, y in seen)
 
-    def _pace(self) -> str:
-        refit = self._refit
-        return f"and was fitted every {refit.every:,} rows to the last {refit.window:,}"
+
+def adapt(model: object, inputs: Inputs, chunk_size: int | None, seed: int) -> Adapter:
+    """The adapter for this model's style."""
+    if isinstance(model, Refit):
+        return RefitAdapter(model, inputs, seed)
+    if parts.predicting_method(model) == "predict":
+        return PartialFitAdapter(model, inputs, chunk_size or _DEFAULT_CHUNK_SIZE, seed)
+    return DictAdapter(model, inputs)

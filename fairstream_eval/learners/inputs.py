@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from fairstream_eval.scenario import Schema
+from fairstream_eval.scenario import Schema
 
 # While few rows have been seen the spread can be near 0, and one huge input wrecks a linear model.
 _MOST_DEVIATIONS = 10.0
@@ -43,7 +42,7 @@ class NumberEncoder:
     group's position, or with `keep_codes` the group's own value if that is a number already.
     """
 
-    def __init__(self, schema: "Schema", keep_codes: bool = False) -> None:
+    def __init__(self, schema: Schema, keep_codes: bool = False) -> None:
         groups: Sequence[Any] = schema.groups
         coded = keep_codes and all(isinstance(group, Real) for group in groups)
         self.group_numbers = {g: g if coded else position for position, g in enumerate(groups)}
@@ -83,14 +82,14 @@ Row = dict[str, Any]
 class Inputs:
     """The columns that a model gets, and their form. It is given the scenario's raw rows."""
 
-    scenario_schema: "Schema"
+    scenario_schema: Schema
     hide_sensitive: bool = False
     # A group that is made of several values or columns has no column, unless a learner asks.
     add_group: bool = False
     encoder: NumberEncoder | None = None
 
     @cached_property
-    def raw_schema(self) -> "Schema":
+    def raw_schema(self) -> Schema:
         """The schema of the rows that the model is shown, before any encoding."""
         schema = self.scenario_schema
         hidden = schema.group_columns if self.hide_sensitive else ()
@@ -121,7 +120,7 @@ class Inputs:
         return x
 
 
-def with_groups(schema: "Schema", groups: tuple[Any, ...]) -> "Schema":
+def with_groups(schema: Schema, groups: tuple[Any, ...]) -> Schema:
     """The schema with other names for its groups."""
     renamed = dict(zip(schema.groups, groups, strict=True))
     return replace(

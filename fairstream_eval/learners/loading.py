@@ -1,7 +1,5 @@
 """From whatever a user names as their learner to a fresh, seeded model for each run."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Callable, Mapping
@@ -9,41 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import CodeType, FunctionType
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from fairstream_eval.errors import InputError, listing, unknown, whole_number
-from fairstream_eval.learners.adapters import (
-    Adapter,
-    BatchEstimator,
-    DictAdapter,
-    PartialFitAdapter,
-    Refit,
-    RefitAdapter,
-    predicting_method,
-)
+from fairstream_eval.learners import parts
+from fairstream_eval.learners.adapters import Adapter, BatchEstimator, Refit, adapt
 from fairstream_eval.learners.copying import copy_model
 from fairstream_eval.learners.inputs import Inputs, NumberEncoder, with_groups
-from fairstream_eval.learners.parts import (
-    CODE,
-    contents,
-    has_learnt,
-    is_from_library,
-    is_model,
-    is_required,
-    module_of,
-    named_parameters,
-    needs_numbers,
-    package_of,
-    parts_of,
-)
 from fairstream_eval.learners.randomness import RandomStates, generator_types, reseed
 from fairstream_eval.learners.user_code import import_object, is_users_module, split_arguments
-
-if TYPE_CHECKING:
-    from fairstream_eval.scenario import Schema
+from fairstream_eval.scenario import Schema
 
 ENCODINGS = ("auto", "raw", "numbers")
-DEFAULT_CHUNK_SIZE = 100
 
 
 class StreamModel(Protocol):
@@ -55,24 +30,41 @@ class StreamModel(Protocol):
 
 @dataclass(frozen=True)
 class Learner:
-    """What `load_learner` gives. It pickles together with the user's code."""
+    """A recipe for fresh models, as `load_learner` gives it.
+
+    Attributes:
+        name: What reports call the learner.
+        source: The short name or "module:attr" that it was loaded by, if any.
+        target: A class, a function that makes a model, or a model.
+        params: Arguments for the class or function.
+        encoding: "auto", "raw" or "numbers".
+        chunk_size: How many rows each call of partial_fit is given. None stands for 100.
+        folder: Where its own imports are found.
+        hide_sensitive: Whether the sensitive columns are left out of its rows.
+    """
 
     name: str
-    source: str | None  # the short name or "module:attr" that it was loaded by
-    target: Any = field(repr=False, hash=False)  # a class, a factory or an instance
+    source: str | None
+    target: Any = field(repr=False, hash=False)
     params: Mapping[str, Any] = field(default_factory=dict, hash=False)
     encoding: str = "auto"
     chunk_size: int | None = None
-    folder: str | None = field(default=None, repr=False)  # where its own imports are found
+    folder: str | None = field(default=None, repr=False)
     hide_sensitive: bool = False
 
     def build(self, schema: Schema, seed: int, *, hide_sensitive: bool = False) -> Adapter:
-        """A fresh model whose predict_one and learn_one take the scenario's raw rows.
+        """A fresh model, adapted to take the scenario's raw rows.
 
         Args:
             schema: The scenario's columns and groups.
             seed: The seed for the model, and for any part of it that has none.
             hide_sensitive: Whether to hide the sensitive columns, even if this learner does not.
+
+        Returns:
+            An adapter, whose `model` is the model itself.
+
+        Raises:
+            InputError: If the learner does not suit the scenario.
         """
         inputs = Inputs(schema, hide_sensitive or self.hide_sensitive)
         if schema.sensitive not in schema.columns and not inputs.hide_sensitive:
@@ -81,12 +73,12 @@ class Learner:
         arguments = self._arguments(inputs.raw_schema, seed)
         model = self._make(inputs.raw_schema, seed)
         inputs = replace(inputs, encoder=self._encoder(model, inputs.raw_schema))
-        adapter = self._adapt(model, inputs, seed)
+        adapter = adapt(model, inputs, self.chunk_size, seed)
         seen = _schema_as_seen(adapter)
         # Only a built model shows its style, so one that gets numbers may be built twice.
         if inputs.encoder and repr(renamed := self._arguments(seen, seed)) != repr(arguments):
             arguments, model = renamed, self._make(seen, seed)
-            adapter = self._adapt(model, inputs, seed)
+            adapter = adapt(model, inputs, self.chunk_size, seed)
         if inputs.encoder or seen.groups != schema.groups:
             in_code = texts_in_code(model) if inputs.encoder else set()
             texts = texts_in((model, arguments)) | in_code
@@ -98,7 +90,8 @@ class Learner:
     def _arguments(self, schema: Schema, seed: int) -> dict[str, Any]:
         if is_instance(self.target):
             return {}
-        return fill_arguments(self.target, self.params, placeholder_values(schema, seed))
+        known = {key: find(schema, seed) for key, find in _PLACEHOLDERS.items()}
+        return fill_arguments(self.target, self.params, known)
 
     def _make(self, schema: Schema, seed: int) -> Any:
         """A seeded model that neither the seeding nor learning shares with the user."""
@@ -129,16 +122,9 @@ class Learner:
             return NumberEncoder(schema, keep_codes=True) if self.encoding == "numbers" else None
         encoder = NumberEncoder(schema)
         estimator = model.estimator if isinstance(model, Refit) else model
-        in_array = predicting_method(estimator) == "predict"
+        in_array = parts.predicting_method(estimator) == "predict"
         renamed = schema.columns if in_array else encoder.split_columns
-        return encoder if needs_numbers(estimator, schema.nominal, renamed) else None
-
-    def _adapt(self, model: object, inputs: Inputs, seed: int) -> Adapter:
-        if isinstance(model, Refit):
-            return RefitAdapter(model, inputs, seed)
-        if predicting_method(model) == "predict":
-            return PartialFitAdapter(model, inputs, self.chunk_size or DEFAULT_CHUNK_SIZE, seed)
-        return DictAdapter(model, inputs)
+        return encoder if parts.needs_numbers(estimator, schema.nominal, renamed) else None
 
 
 LearnerSource: TypeAlias = (
@@ -148,7 +134,7 @@ LearnerSource: TypeAlias = (
 
 def is_instance(target: object) -> bool:
     """Whether this is a model, as opposed to a class or a function that makes one."""
-    is_built = isinstance(target, Refit) or predicting_method(target) is not None
+    is_built = isinstance(target, Refit) or parts.predicting_method(target) is not None
     return is_built and not isinstance(target, type)
 
 
@@ -157,8 +143,8 @@ def _written_parts(model: object) -> dict[int, object]:
 
     Any object of river's may learn, such as an optimiser or a drift detector.
     """
-    parts = (part for part in parts_of(model) if not isinstance(part, CODE))
-    learning = [part for part in parts if is_model(part) or package_of(part) == "river"]
+    held = (part for part in parts.parts_of(model) if not isinstance(part, parts.CODE))
+    learning = [part for part in held if parts.is_model(part) or parts.package_of(part) == "river"]
     return {id(part): part for part in (*learning, *unseeded_parts(model))}
 
 
@@ -208,8 +194,15 @@ def load_learner(
         chunk_size: How many rows each call of partial_fit is given. The default is 100.
         hide_sensitive: Whether to leave the sensitive columns out of this learner's rows.
 
+    Returns:
+        The recipe, which goes wherever a learner does.
+
     Raises:
         InputError: If the source is not a learner, or an argument does not fit it.
+
+    Examples:
+        >>> load_learner("fabboo(n_models=5)", name="small").params
+        {'n_models': 5}
     """
     if hide_sensitive not in (True, False):
         raise InputError(f"hide_sensitive must be true or false, not {hide_sensitive!r}.")
@@ -239,11 +232,9 @@ def _find(source: LearnerSource) -> Learner:
     if isinstance(source, Learner):
         return source
     if not isinstance(source, str):
-        if isinstance(source, Refit):
-            return Learner(source.name, None, source)
         named = source.func if isinstance(source, partial) else source
         name = getattr(named, "__name__", type(named).__name__)
-        return Learner(name, None, source)
+        return Learner(source.name if isinstance(source, Refit) else name, None, source)
     if source in BUILT_IN:
         return Learner(source, source, import_object(BUILT_IN[source])[0])
     if ":" not in source:
@@ -271,21 +262,22 @@ def _check(learner: Learner) -> None:
         check_arguments(name, target, learner.params)
     # A class that forwards attributes shows its methods only once it is built.
     if isinstance(target, type) and not (
-        predicting_method(target) or hasattr(target, "__getattr__")
+        parts.predicting_method(target) or hasattr(target, "__getattr__")
     ):
         raise InputError(f"{name} is not a learner: it has no predict_one or predict method.")
 
 
-PLACEHOLDERS = (
-    "seed",
-    "schema",
-    "nominal_attributes",
-    "sensitive",
-    "protected",
-    "groups",
-    "others",
-    "other",
-)
+# What each placeholder stands for. It is None where the scenario has no such thing.
+_PLACEHOLDERS: dict[str, Callable[[Schema, int], object]] = {
+    "seed": lambda schema, seed: seed,
+    "schema": lambda schema, seed: schema,
+    "nominal_attributes": lambda schema, seed: list(schema.nominal),
+    "sensitive": lambda schema, seed: schema.sensitive,
+    "protected": lambda schema, seed: schema.protected,
+    "groups": lambda schema, seed: list(schema.groups),
+    "others": lambda schema, seed: _others(schema) or None,
+    "other": lambda schema, seed: _others(schema)[0] if len(_others(schema)) == 1 else None,
+}
 _ALWAYS_FILLED = ("seed", "schema", "nominal_attributes")
 # These names may mean something else to a learner, so a default other than None stands.
 _FILLED_IF_UNSET = {"random_state": "seed", "sensitive": "sensitive", "protected": "protected"}
@@ -294,33 +286,23 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 def check_arguments(name: str, factory: Callable[..., Any], params: Mapping[str, Any]) -> None:
     """Refuse params that would fail on every scenario."""
-    parameters = named_parameters(factory)
+    parameters = parts.named_parameters(factory)
     for key in params:
         if key not in parameters and "**" not in parameters:
             raise unknown(f"parameter of {name}:", key, parameters)
-    given = fill_arguments(factory, params, dict.fromkeys(PLACEHOLDERS, 0))
-    if missing := [key for key, p in parameters.items() if is_required(p) and key not in given]:
+    given = fill_arguments(factory, params, dict.fromkeys(_PLACEHOLDERS, 0))
+    if missing := [
+        key for key, p in parameters.items() if parts.is_required(p) and key not in given
+    ]:
         raise InputError(
             f"{name} is called to build each model, and needs a value for {listing(missing)}."
             f" Write {name}({missing[0]}=VALUE) after the module, or set load_learner's params."
-            f" {listing(f'{{{key}}}' for key in PLACEHOLDERS)} stand for the scenario's own."
+            f" {listing(f'{{{key}}}' for key in _PLACEHOLDERS)} stand for the scenario's own."
         )
 
 
-def placeholder_values(schema: Schema, seed: int) -> dict[str, Any]:
-    """What each placeholder stands for. It is None where the scenario has no such thing."""
-    others = [group for group in schema.groups if group != schema.protected]
-    has_protected = schema.protected is not None
-    return {
-        "seed": seed,
-        "schema": schema,
-        "nominal_attributes": list(schema.nominal),
-        "sensitive": schema.sensitive,
-        "protected": schema.protected,
-        "groups": list(schema.groups),
-        "others": others if has_protected else None,
-        "other": others[0] if has_protected and len(others) == 1 else None,
-    }
+def _others(schema: Schema) -> list[Any]:
+    return [] if schema.protected is None else [g for g in schema.groups if g != schema.protected]
 
 
 def fill_arguments(
@@ -329,10 +311,12 @@ def fill_arguments(
     """The user's params with placeholders replaced, and what else the factory asks for by name."""
     bound = factory.keywords if isinstance(factory, partial) else {}
     arguments = {}
-    for key, parameter in named_parameters(factory).items():
+    for key, parameter in parts.named_parameters(factory).items():
         if key in _ALWAYS_FILLED and key not in bound:
             arguments[key] = known[key]
-        elif key in _FILLED_IF_UNSET and (is_required(parameter) or parameter.default is None):
+        elif key in _FILLED_IF_UNSET and (
+            parts.is_required(parameter) or parameter.default is None
+        ):
             arguments[key] = known[_FILLED_IF_UNSET[key]]
     # A value may be a model, which must not carry what it learns into the next run.
     return arguments | _substitute(copy_model({**bound, **params}), known)
@@ -359,8 +343,8 @@ def unseeded_parts(model: object) -> list[Any]:
     """The parts whose `seed` is None, as river's is by default, or scikit-learn's counterpart."""
     return [
         part
-        for part in parts_of(model)
-        if not isinstance(part, CODE)
+        for part in parts.parts_of(model)
+        if not isinstance(part, parts.CODE)
         and getattr(part, "__dict__", {}).get(_seed_name(part), 0) is None
     ]
 
@@ -371,7 +355,11 @@ def seed_unseeded_parts(model: object, seed: int) -> None:
         state = vars(part)
         state[_seed_name(part)] = number % 2**32
         # FeatureHasher and its like draw in their constructors, so a seed comes too late for them.
-        if package_of(part) == "river" and hasattr(part, "transform_one") and _is_untrained(model):
+        if (
+            parts.package_of(part) == "river"
+            and hasattr(part, "transform_one")
+            and _is_untrained(model)
+        ):
             state.update(vars(part.clone()))
             continue
         for value in state.values():
@@ -380,13 +368,19 @@ def seed_unseeded_parts(model: object, seed: int) -> None:
 
 
 def _seed_name(part: object) -> str:
-    return "random_state" if package_of(part) == "sklearn" else "seed"
+    return "random_state" if parts.package_of(part) == "sklearn" else "seed"
 
 
 def _is_untrained(model: object) -> bool:
     """Whether it surely has learnt nothing that rests on what its transformers have drawn."""
-    models = [part for part in parts_of(model) if is_model(part) and package_of(part) == "river"]
-    return any(hasattr(part, "predict_one") for part in models) and not any(map(has_learnt, models))
+    models = [
+        part
+        for part in parts.parts_of(model)
+        if parts.is_model(part) and parts.package_of(part) == "river"
+    ]
+    return any(hasattr(part, "predict_one") for part in models) and not any(
+        map(parts.has_learnt, models)
+    )
 
 
 def check_group_names(
@@ -414,27 +408,33 @@ def texts_in(given: object) -> set[str]:
     """The text in a model or its arguments, apart from the settings of libraries' estimators."""
 
     def inside(part: Any) -> list[Any]:
-        if package_of(part) in ("numpy", "pandas") and getattr(part, "ndim", 0) == 1:
-            return [*part, *getattr(part, "index", ())]  # their text need not be Python's objects
-        return [] if package_of(part) in ("river", "sklearn", "fairlearn") else contents(part)
+        if parts.package_of(part) in ("numpy", "pandas") and getattr(part, "ndim", 0) == 1:
+            return [*part, *getattr(part, "index", ())]  # Their text may be no Python object.
+        return (
+            []
+            if parts.package_of(part) in ("river", "sklearn", "fairlearn")
+            else parts.contents(part)
+        )
 
-    return {part for part in parts_of(given, inside) if isinstance(part, str)}
+    return {part for part in parts.parts_of(given, inside) if isinstance(part, str)}
 
 
 def texts_in_code(model: object) -> set[str]:
     """The text on the user's own classes, and that which their methods spell out or refer to."""
-    parts = [part for part in parts_of(model) if isinstance(part, FunctionType)]
+    known = [part for part in parts.parts_of(model) if isinstance(part, FunctionType)]
     for owner in type(model).__mro__:
-        if package_of(owner) == package_of(model) or is_users_module(module_of(owner)):
+        if parts.package_of(owner) == parts.package_of(model) or is_users_module(
+            parts.module_of(owner)
+        ):
             # What a constructor keeps of its defaults and constants is on the model.
-            data = vars(owner).items() if not is_from_library(owner) else ()
-            parts += [value for name, value in data if not name.startswith("__")]
-    for part in parts:  # It grows as nested functions and helpers are found.
+            data = vars(owner).items() if not parts.is_from_library(owner) else ()
+            known += [value for name, value in data if not name.startswith("__")]
+    for part in known:  # It grows as nested functions and helpers are found.
         found: list[Any] = [*part.co_consts] if isinstance(part, CodeType) else []
-        if isinstance(part, FunctionType) and is_users_module(module_of(part)):
+        if isinstance(part, FunctionType) and is_users_module(parts.module_of(part)):
             found.append(part.__code__)
             with suppress(ValueError):  # a variable of its closure has no value
                 named = inspect.getclosurevars(part)
                 found += [*named.globals.values(), *named.nonlocals.values()]
-        parts += [one for one in found if all(one is not known for known in parts)]
-    return texts_in(parts)
+        known += [one for one in found if all(one is not met for met in known)]
+    return texts_in(known)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 CODE = (type, FunctionType, ModuleType)
+LEARNING_METHODS = {"predict_one": "learn_one", "predict": "partial_fit"}
 _KNOWN_PACKAGES = {"numpy", "scipy", "pandas", "river", "sklearn", "fairlearn", "joblib"}
 
 
@@ -190,3 +191,10 @@ def named_parameters(function: Callable[..., Any]) -> dict[str, inspect.Paramete
 def is_required(parameter: inspect.Parameter) -> bool:
     """Whether a call must give this parameter a value."""
     return parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD
+
+
+def predicting_method(model: object) -> str | None:
+    """The method that shows a model's style: predict_one for dicts, predict for tables."""
+    offered = [name for name in LEARNING_METHODS if hasattr(model, name)]
+    learning = [name for name in offered if hasattr(model, LEARNING_METHODS[name])]
+    return next(iter(learning or offered), None)

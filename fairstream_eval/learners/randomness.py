@@ -3,7 +3,7 @@
 import random
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,12 @@ def reseed(generator: Any, seed: int) -> None:
         generator.manual_seed(seed % 2**64)
 
 
+def seed_globally(seed: int) -> None:
+    """Give each global generator this seed."""
+    for generator in global_generators():
+        reseed(generator, seed)
+
+
 class RandomStates:
     """The present states of the global random generators, and of these others."""
 
@@ -77,18 +83,15 @@ def private_randomness(seed: int, others: Iterable[Any] = ()) -> Iterator[None]:
     """Seed the global generators for the block, then restore them and these other generators."""
     saved = RandomStates(others)
     try:
-        for generator in global_generators():
-            reseed(generator, seed)
+        seed_globally(seed)
         yield
     finally:
         saved.restore()
 
 
-@contextmanager
-def draws_undone(model: object) -> Iterator[None]:
+def draws_undone(model: object) -> AbstractContextManager[None]:
     """After the block, the model's random generators and the global ones are as they were."""
-    with private_randomness(0, generators_in(model)):
-        yield
+    return private_randomness(0, generators_in(model))
 
 
 def _state_of(generator: Any) -> Any:

@@ -4,11 +4,9 @@ A population gives fresh people at any row. A table has only its own rows, of wh
 checkpoint are asked about, since a model may know the earlier ones by heart.
 """
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,11 +21,9 @@ Positions = NDArray[np.intp]
 # People, with their checkpoints, folds and weights, and whether they have drifted.
 _Drawing = tuple[Drawn, Positions, Positions, Floats, NDArray[np.bool_]]
 
-_CELLS_AT_ONCE = 4_000_000  # bounds the memory
-_MOST_CANDIDATES = 32  # for each question, among whom those of a rare group or label are found
-# A probe reads ahead by at most one of so many parts of a file, and of fewer if a part would
-# otherwise hold too few rows of the smallest group.
-_MOST_PARTS, _ROWS_IN_A_PART = 8, 400
+_CELLS_AT_ONCE = 4_000_000  # This bounds the memory.
+# So many people are drawn for each question at most, to find those of a rare group or label.
+_MOST_CANDIDATES = 32
 # Rows are alike until some column has moved by this many standard deviations within a group.
 _STEADY = 0.05
 _FEWEST_IN_A_GROUP = 12  # So many rows count as alike however fast the drift is.
@@ -36,8 +32,7 @@ _BLOCK = 8  # Drift is measured on the means of so many rows.
 _BEYOND_CHANCE, _MEDIAN_DEVIATION = 5.2, 0.6745  # in standard deviations of normal noise
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
+class Sample(NamedTuple):
     """The questions of some checkpoints, by checkpoint and then by group."""
 
     drawn: Drawn
@@ -75,18 +70,14 @@ def samples(
     sizes = np.bincount(kinds, None, 2 * n_groups).reshape(-1, 2) + 1
     if isinstance(concept, Network):
         rarest = (sizes / sizes.sum(axis=1, keepdims=True)).min()
-        wanted = round(1 / (rarest + np.sqrt(rarest * (1 - rarest))))  # see _rarity
+        wanted = round(1 / (rarest + np.sqrt(rarest * (1 - rarest))))  # This follows `_rarity`.
         people = FOLDS * size * max(min(wanted, _MOST_CANDIDATES // n_groups), 1)
         draw, per_checkpoint = partial(_paired, scenario, people), people * n_groups
     else:
         wanted = min(int(sizes.sum() // sizes.min()), max(_MOST_CANDIDATES, 2 * n_groups))
-        per_checkpoint, steady = FOLDS * size * wanted, {}
-        if not scenario.independent_seeds:
-            parts = sizes.sum(axis=1).min() // _ROWS_IN_A_PART if scenario.order == "file" else 0
-            parts = np.clip(parts, FEWEST_PARTS, _MOST_PARTS)
-            per_checkpoint = min(per_checkpoint, math.ceil(len(stream) / parts))
-            steady = dict(zip(rows, _steady_until(scenario, stream, rows), strict=True))
-        draw = partial(_from_a_table, scenario, stream, steady, per_checkpoint)
+        ahead = np.inf if scenario.independent_seeds else np.ceil(len(stream) / FEWEST_PARTS)
+        per_checkpoint = int(min(FOLDS * size * wanted, ahead))
+        draw = partial(_from_a_table, scenario, stream, per_checkpoint)
     step = max(_CELLS_AT_ONCE // (per_checkpoint * max(len(concept.values), 8)), 1)
     for first in range(0, len(rows), step):
         drawn, checkpoints, folds, weights, drifted = draw(rows[first : first + step], size, source)
@@ -94,17 +85,16 @@ def samples(
         kept = np.flatnonzero(weights)
         kept = kept[np.argsort(checkpoints[kept] * n_groups + groups[kept], kind="stable")]
         asked = {name: codes[kept] for name, codes in drawn.items()}
-        about = first + checkpoints[kept], groups[kept], folds[kept], weights[kept], drifted[kept]
-        yield Sample(asked, *about)
+        about = first + checkpoints, groups, folds, weights, drifted
+        yield Sample(asked, *(values[kept] for values in about))
 
 
 def _paired(scenario: Scenario, people: int, rows: Positions, size: int, source: Bits) -> _Drawing:
     """Each person once in every group, from the same random numbers, so that most noise cancels."""
     n_groups, per_fold = len(scenario.schema.groups), people // FOLDS
-    folds = np.arange(len(rows) * people) // per_fold  # numbered through all checkpoints
+    folds = np.arange(len(rows) * people) // per_fold  # They are numbered across checkpoints.
     drawn, weights = Drawn(), np.empty((n_groups, len(folds)))
     for network, here in _concepts_at(scenario, np.repeat(rows, people), source):
-        assert isinstance(network, Network)
 
         def chances(here: Positions = here) -> Floats:
             first, last = folds[here[[0, -1]]]
@@ -117,8 +107,8 @@ def _paired(scenario: Scenario, people: int, rows: Positions, size: int, source:
             column = drawn.setdefault(name, np.empty(weights.shape, codes.dtype))
             column[:, here] = codes.reshape(n_groups, -1)
     if per_fold > size:
-        groups = np.arange(n_groups)[:, None]
-        rarity = _rarity(groups * len(rows) + folds // FOLDS, drawn[LABEL], weights)
+        cells = np.arange(n_groups)[:, None] * len(rows) + folds // FOLDS
+        rarity = _rarity(cells, drawn[LABEL], weights)
         weights *= _thinned(folds, np.sqrt((rarity**2).mean(axis=0)), size, source)
     flat = {name: codes.ravel() for name, codes in drawn.items()}
     checkpoints, folds = np.divmod(np.tile(folds, n_groups), FOLDS)
@@ -126,13 +116,7 @@ def _paired(scenario: Scenario, people: int, rows: Positions, size: int, source:
 
 
 def _from_a_table(
-    scenario: Scenario,
-    stream: Stream,
-    steady: dict[int, int],
-    most: int,
-    rows: Positions,
-    size: int,
-    source: Bits,
+    scenario: Scenario, stream: Stream, most: int, rows: Positions, size: int, source: Bits
 ) -> _Drawing:
     if scenario.independent_seeds:
         checkpoints = np.repeat(np.arange(len(rows)), most)
@@ -147,7 +131,7 @@ def _from_a_table(
         checkpoints = np.repeat(np.arange(len(rows)), ahead)
         numbers = np.arange(len(checkpoints)) + (rows + ahead - np.cumsum(ahead))[checkpoints]
         drawn = {name: codes[numbers] for name, codes in stream._codes.items()}
-        drifted = numbers >= np.array([steady[row] for row in rows])[checkpoints]
+        drifted = numbers >= _steady_until(stream, scenario)[rows[checkpoints]]
     # A row is in the same fold at every checkpoint, so the folds stay independent. The golden
     # ratio spreads them evenly over any cycle in the table.
     folds = (numbers * 0.6180339887498949 % 1 * FOLDS).astype(np.intp)
@@ -190,20 +174,21 @@ def _concepts_at(scenario: Scenario, rows: Positions, source: Bits) -> Iterator[
 
 
 def _members(scenario: Scenario, network: Network) -> NDArray[np.bool_]:
-    """Group x an axis for each group column: whether these values are in that group."""
+    """For each group and each combination of the group columns' values, whether it belongs."""
     shape = [len(network.values[column]) for column in scenario.group_columns]
     combinations = np.indices(shape, np.uint16).reshape(len(shape), -1)
     groups = scenario.group_codes(dict(zip(scenario.group_columns, combinations, strict=True)))
     return np.equal.outer(np.arange(len(scenario.schema.groups)), groups).reshape(-1, *shape)
 
 
-def _steady_until(scenario: Scenario, stream: Stream, rows: Positions) -> Positions:
-    """For each of these rows of a table, the first later one that has drifted away from it."""
+@lru_cache(maxsize=1)  # It is needed once for each batch of checkpoints.
+def _steady_until(stream: Stream, scenario: Scenario) -> Positions:
+    """For each row of a table, the first later one that has drifted away from it."""
     everywhere, speed = np.arange(len(stream)), np.zeros(len(stream))
     for blend in (phase.blend for phase in scenario.phases if phase.transition):
         speed[blend.start : blend.stop] = _STEADY * _PARTS_OF_A_TRANSITION / len(blend)
-    groups = range(len(scenario.schema.groups)) if scenario.order == "file" else ()
-    for members in (np.flatnonzero(stream.group_codes == group) for group in groups):
+    for group in range(len(scenario.schema.groups)) if scenario.order == "file" else ():
+        members = np.flatnonzero(stream.group_codes == group)
         if len(blocks := members[: len(members) // _BLOCK * _BLOCK].reshape(-1, _BLOCK)) > _BLOCK:
             phases = np.searchsorted(scenario.changepoints, blocks[:, 0], "right")
             steps = np.max([_drift(codes[blocks], phases) for codes in stream._codes.values()], 0)
@@ -211,7 +196,7 @@ def _steady_until(scenario: Scenario, stream: Stream, rows: Positions) -> Positi
             speed = np.maximum(speed, np.diff(distance, prepend=distance[0]))
     distance = speed.cumsum()
     fewest = _FEWEST_IN_A_GROUP * len(stream) // max(np.bincount(stream.group_codes).min(), 1)
-    return np.maximum(distance.searchsorted(distance[rows] + _STEADY), rows + fewest)
+    return np.maximum(distance.searchsorted(distance + _STEADY), everywhere + fewest)
 
 
 def _drift(blocks: NDArray[Any], phases: Positions) -> Floats:
@@ -227,4 +212,4 @@ def _drift(blocks: NDArray[Any], phases: Positions) -> Floats:
     waves = fft.dct(series, norm="ortho")
     noise = np.median(np.abs(waves), axis=1, keepdims=True) / _MEDIAN_DEVIATION + 1e-9
     smooth = fft.idct(waves * (np.abs(waves) > _BEYOND_CHANCE * noise), norm="ortho") / noise
-    return np.abs(np.diff(smooth, prepend=smooth[:, :1])).max(axis=0) / math.sqrt(_BLOCK)
+    return np.abs(np.diff(smooth, prepend=smooth[:, :1])).max(axis=0) / _BLOCK**0.5

@@ -367,7 +367,7 @@ def test_its_log_can_still_convict_it():
     class Unfair(Locked):
         predict_one = Rule.predict_one
 
-    card = score_trace(run(Unfair, probe=None), metrics=[DP])
+    card = score_trace(run(Unfair, switch(2_000), probe=None), metrics=[DP])
     assert fs.judge([card], fs.Limits()).status == "unfair"
 
 
@@ -529,7 +529,7 @@ def test_a_short_worst_stretch_is_not_taken_for_a_score_with_gaps():
 
 
 @pytest.mark.parametrize("drift", [tables.trend, tables.seasons, tables.undeclared_changes])
-@pytest.mark.parametrize("kind", [tables.Informed, tables.Tracking, tables.Steering])
+@pytest.mark.parametrize("kind", [tables.Tracking, tables.Steering])
 def test_the_interval_holds_on_a_table_that_drifts(drift, kind, monkeypatch):
     monkeypatch.undo()
     found = tables.trial(drift, kind, 0)

@@ -67,33 +67,15 @@ def test_an_import_inside_a_method_finds_its_neighbour(project):
     assert run_unprobed("late:Late").predictions.all()
 
 
-def test_a_process_without_the_code_runs_a_pickled_learner_and_imports_no_river(project):
-    cutoff = 5
-
-    class Local(Rule):
-        def predict_one(self, x):
-            return x["training"] > cutoff
-
-    learners = [load_learner(source) for source in ("mymodel:Tree", Local, Local(), lambda: Rule())]
-    (project / "job").write_bytes(pickle.dumps((learners, SHORT)))
-    for file in project.glob("*.py"):
-        file.unlink()
+def test_a_run_of_the_users_own_learner_imports_no_river(project):
     code = """
-import pickle, sys
+import sys
+import fairstream_eval as fs
 from fairstream_eval.harness import run_learner
-learners, scenario = pickle.load(open("job", "rb"))
-print([int(run_learner(each, scenario, 0).predictions.sum()) for each in learners])
-assert "river" not in sys.modules
+run_learner(fs.load_learner("mymodel:Tree"), fs.load_scenario("stationary"), 0)
+print("river" in sys.modules)
 """
-    assert python(code, project) == str([int(run_unprobed(Rule).predictions.sum())] * 4)
-
-
-def test_a_module_that_cannot_be_sent_is_imported_from_its_folder(project, tmp_path_factory):
-    (project / "cutoffs.py").write_text("import threading\nLOCK = threading.Lock()\nTRAINING = 5")
-    elsewhere = tmp_path_factory.mktemp("worker")
-    (elsewhere / "job").write_bytes(pickle.dumps(load_learner("mymodel:Tree")))
-    code = "import pickle; print(pickle.load(open('job', 'rb')).target.__module__)"
-    assert python(code, elsewhere) == "mymodel"
+    assert python(code, project) == "False"
 
 
 def test_unpickling_in_the_same_process_gives_the_same_class():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from fairlearn.postprocessing import ThresholdOptimizer
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -104,3 +105,12 @@ def test_a_mitigator_without_an_encoder_is_told_the_remedy():
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         Refit(*arguments)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of pandas, within fairlearn
+def test_metadata_routing_changes_no_prediction():
+    refit = Refit(make_pipeline(COLUMNS, ThresholdOptimizer(estimator=LogisticRegression())), 100)
+    with config_context(enable_metadata_routing=True):
+        routed = run_unprobed(refit)
+        assert get_config()["enable_metadata_routing"]
+    assert routed.predictions.tolist() == run_unprobed(refit).predictions.tolist()

@@ -6,6 +6,7 @@ import pytest
 
 import fairstream_eval as fs
 from fairstream_eval.harness import run_learner
+from fairstream_eval.scores.probed import ProbedGaps, suspected_gap
 from fairstream_eval.scores.scorecard import summarise
 from fairstream_eval.traces.probes import FOLDS, Probes
 from fairstream_eval.traces.trace import Trace
@@ -105,8 +106,7 @@ def test_probes_that_the_log_refutes_allow_no_pass():
     trace = simulated(with_gaps([0] * 40))
     accepted = np.random.default_rng(0).random(len(trace)) < 0.4 + 0.2 * trace.groups
     found = cell(replace(trace, predictions=accepted.astype(np.int8)))
-    assert (found.low < 0.3, found.high) == (True, 1)
-    assert "do not stand for it" in found.obstacle
+    assert 0.15 < found.low < 0.2 < found.high
 
 
 def test_a_missing_answer_lowers_its_groups_coverage_and_counts_as_a_refusal():
@@ -150,3 +150,16 @@ def test_probes_of_the_first_format_are_scored():
         counts = stored["probe_counts"]
     assert trace.probes.counts.sum(axis=1)[..., :2].tolist() == counts.tolist()
     assert cell(trace).low <= cell(trace).value <= cell(trace).high
+
+
+@pytest.mark.parametrize(("gap", "checkpoints", "provable"), [(0.25, 2, False), (0.5, 4, True)])
+def test_a_stretch_is_suspected_only_if_more_checkpoints_can_prove_it(gap, checkpoints, provable):
+    def run(times):
+        gaps = np.zeros(40)
+        gaps[10 : 10 + checkpoints] = gap * (-1) ** np.arange(checkpoints)
+        return simulated(with_gaps(gaps.repeat(times)), n_rows=20_000)
+
+    card = fs.score_trace(run(1), metrics=[DP])
+    gaps = ProbedGaps(card[DP, "probed"].definition, card.trace, card.sides)
+    assert card[DP, "probed"].worst.low < 0.2
+    assert (suspected_gap(gaps, 500) > 0.2) == (cell(run(3)).worst.low > 0.2) == provable
