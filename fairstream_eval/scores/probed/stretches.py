@@ -1,1 +1,0 @@
-from fairstream_eval.scores.probed import *  # noqa: F403  FORWARD
