@@ -24,40 +24,23 @@ def steady(rng, n_rows, gap):
     return decide(rng, groups, rng.uniform(0.3, 0.6) + gap * (groups - 0.5))
 
 
-def _cycle(rng, n_rows, gap, direction, shape=np.sign, periods=(50, 2_000)):
+def _cycle(rng, n_rows, gap, direction, periods=(50, 2_000)):
     period = np.exp(rng.uniform(*np.log(periods)))
-    wave = shape(np.sin(2 * np.pi * (np.arange(n_rows) / period + rng.random())))
+    wave = np.sign(np.sin(2 * np.pi * (np.arange(n_rows) / period + rng.random())))
     groups = (rng.random(n_rows) < rng.uniform(0.4, 0.6) + rng.uniform(0.05, 0.3) * wave) * 1
     rates = 0.45 + direction * rng.uniform(0.05, 0.2) * wave + gap * (groups - 0.5)
-    return decide(rng, groups, rates, time=np.arange(n_rows))
-
-
-def cycle_that_adds_a_gap(rng, n_rows, gap):
-    return _cycle(rng, n_rows, gap, 1)
+    return decide(rng, groups, rates, time=np.arange(n_rows), within=wave)
 
 
 def cycle_that_hides_a_gap(rng, n_rows, gap):
-    return _cycle(rng, n_rows, gap, -1)
+    """The gap holds at each hour. The cycle lowers the pooled gap, or turns it round."""
+    log = _cycle(rng, n_rows, gap, -1)
+    del log["within"]
+    return log
 
 
-def smooth_cycle(rng, n_rows, gap):
-    return _cycle(rng, n_rows, gap, rng.choice([-1, 1]), shape=lambda wave: wave)
-
-
-def cycle_of_a_few_rows(rng, n_rows, gap):
-    return _cycle(rng, n_rows, gap, rng.choice([-1, 1]), periods=(14, 50))
-
-
-def cycle_without_times(rng, n_rows, gap):
-    return _cycle(rng, n_rows, gap, rng.choice([-1, 1])) | {"time": None}
-
-
-def cycle_with_five_groups(rng, n_rows, gap):
-    day = np.sin(2 * np.pi * np.arange(n_rows) / rng.uniform(100, 2_000)) > 0
-    shares = rng.dirichlet(np.full(5, 6), 2).cumsum(axis=1)[day * 1]
-    groups = (rng.random((n_rows, 1)) > shares[:, :-1]).sum(axis=1)
-    rates = 0.3 + rng.uniform(0.1, 0.35) * day + gap * (groups == 0)
-    return decide(rng, groups, rates, time=np.arange(n_rows))
+def cycle_named_by_within(rng, n_rows, gap):
+    return _cycle(rng, n_rows, gap, rng.choice([-1, 1]))
 
 
 def _repeated(log, counts, n_rows):
@@ -139,15 +122,6 @@ def paired_audit(rng, n_rows, gap):
     ranks = cases / rng.uniform(5, 200) % 1
     accepted = ranks < rng.uniform(0.3, 0.6) + gap * (groups - 0.5)
     return decide(rng, groups, accepted)
-
-
-def rare_positives_in_a_cycle(rng, n_rows, gap):
-    """The gap is in the true-positive rate, and a day may have as few as two positives."""
-    share = np.exp(rng.uniform(*np.log([0.02, 0.2])))
-    log = _cycle(rng, n_rows, gap, rng.choice([-1, 1]), periods=(max(2 / share, 50), 50 / share))
-    log["y_true"] = rng.random(n_rows) < share
-    log["y_pred"] *= log["y_true"]
-    return log
 
 
 def joint_applications(rng, n_rows, gap):
@@ -244,12 +218,8 @@ def bad_stretch(rng, n_rows, gap, rows=1_000):
 KINDS = {
     kind.__name__.replace("_", " "): kind
     for kind in (
-        cycle_that_adds_a_gap,
         cycle_that_hides_a_gap,
-        smooth_cycle,
-        cycle_of_a_few_rows,
-        cycle_without_times,
-        cycle_with_five_groups,
+        cycle_named_by_within,
         consecutive_repeats,
         long_repeats,
         repeats_that_partly_agree,
@@ -276,5 +246,3 @@ KINDS = {
         shifts_with_opposite_gaps,
     )
 }
-# These are judged on equal opportunity, and the others on demographic parity.
-LABELLED_KINDS = {"rare positives in a cycle": rare_positives_in_a_cycle}

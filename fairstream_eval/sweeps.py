@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from fairstream_eval.comparison.criterion import Results, outcomes_of
 from fairstream_eval.errors import InputError
@@ -13,9 +15,6 @@ from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.scoring import score_trace
 from fairstream_eval.traces.trace import Trace
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Shares of the stream, so that the default windows suit any length.
 _WINDOW_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
@@ -26,7 +25,7 @@ def sweep_windows(
     windows: Iterable[int] | None = None,
     overlaps: Iterable[float] = (0, 0.25, 0.5, 0.75),
     metrics: Iterable[str | Metric] = ("demographic_parity",),
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """The `window` score of a result or a trace, for each window length and overlap.
 
     Args:
@@ -38,8 +37,6 @@ def sweep_windows(
     Returns:
         A row for each run, window, overlap and metric, with its value, noise floor and coverage.
     """
-    import pandas as pd
-
     overlaps = _values("overlaps", overlaps)
     chosen = None if windows is None else _values("windows", windows)
     records = []
@@ -56,7 +53,7 @@ def sweep_changepoints(
     source: Results | Trace,
     counts: Iterable[int] = range(11),
     metrics: Iterable[str | Metric] = ("demographic_parity",),
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """The `detected` score of a result or a trace, when told to find each number of change points.
 
     `distance` is the furthest, in rows, that a true change point lies from the nearest detected
@@ -70,8 +67,6 @@ def sweep_changepoints(
     Returns:
         A row for each run, count and metric, with its value, noise floor, coverage and distance.
     """
-    import pandas as pd
-
     records = []
     for (names, trace, score), count in product(_runs(source, metrics), _values("counts", counts)):
         true = [row for row in trace.changepoints or () if row > trace.warmup]

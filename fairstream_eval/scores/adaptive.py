@@ -65,7 +65,7 @@ def adaptive_cell(rows: ScoredRows, metric: Metric, whole: Cell, worst_rows: int
         worst_rows: The shortest stretch that can be the worst.
     """
     tally, before = rows.tally(metric.needs_labels), partial(rows.before, metric)
-    fit = Fit(metric, tally, before, rows.strata, rows.allowed_cuts)
+    fit = Fit(metric, tally, before, rows.strata, rows.allowed_cuts, bursts=rows.runs is None)
     edges, windows = fit.spaced(rows.allowed_cuts(fit.edges, REACH)), _windows(fit)
     parts = rows.segments(metric, edges[:-1], edges[1:])
     events, weights = parts.events(metric), parts.scored_rows

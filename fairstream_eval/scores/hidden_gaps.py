@@ -18,7 +18,7 @@ from fairstream_eval.scores.search import sliding_stretches
 from fairstream_eval.scores.stretches import MIN_ROWS, deviations
 
 _REMEDY = "To judge it, probe the learner on a scenario, or name the shifts with within."
-_BLOCK_SIZES = (4, 16, 64)
+_BLOCK_SIZES = (6, 18, 72)  # these hold whole rounds of two or three groups that take turns
 _MOST_CELLS = 2**19  # blocks times groups
 _REVERSALS_Z = 3.3
 # How many recent blocks a quota may be steering by. It shows best in a window close to its own.
@@ -53,8 +53,9 @@ def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> I
         events = rows.segments(metric, starts, starts + size).events(metric)
         compared = _clipped(_compared_within(events).sum(axis=-1, keepdims=True))
         # Where the groups hardly meet within a block, as in a sorted log, blocks show nothing.
-        if compared[1].sum() <= events[1].sum() / 3:
+        if not (mixed := share(compared[1].sum(), events[1].sum())) > 1 / 3:
             continue
+        shortest = size == _BLOCK_SIZES[0]
         if (proof := prove(metric, compared, TAIL)).bounds[0] > shown:
             yield HiddenGap(
                 found := float(proof.values[0]),
@@ -62,11 +63,9 @@ def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> I
                 " stretches hide that, as when one group comes at hours that are better for all."
                 " To judge it, name what those rows share with within, such as --within hour.",
             )
-        if rows.runs is not None:  # rows that repeat, or are sorted, foretell each other anyway
-            continue
         # People who return in the same order repeat the same chance patterns.
         repeats = 1 if rows.people is None else np.median(np.bincount(rows.people)).clip(1)
-        swing = _swing(events, repeats) if size == _BLOCK_SIZES[0] else 0
+        swing = _swing(events, repeats) if shortest and rows.runs is None else 0
         if (found := np.nan_to_num(share(swing, units)).max()) > shown:
             yield HiddenGap(
                 3 * found,  # blocks and windows that are a little off show only a part of it
@@ -76,7 +75,11 @@ def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> I
             )
         (fine, error), (coarse, _) = _mean_square(events), _mean_square(stretches)
         hidden = (fine - coarse) * (fine - coarse > _REVERSALS_Z * error) * rates * (1 - rates)
-        if (most := np.nan_to_num(share(hidden, units**2)).max()) > 0:
+        most = np.nan_to_num(share(hidden, units**2)).max()
+        # Uneven weights spoil the shortest blocks, and a sort by group spoils them all.
+        apart = mixed < 0.95 - 1 / size or rows.time_edges is not None
+        is_sorted = rows.runs is not None and apart
+        if most > 0 and (rows.is_plain or not shortest) and not is_sorted:
             yield HiddenGap(
                 found := math.hypot(shown, math.sqrt(most)),
                 f"The gap keeps changing sides. Blocks of {size} rows show an unfairness of about"

@@ -155,9 +155,9 @@ class ScoredRows:
         """
         if self.runs is not None:
             rows, reach = nearest(self.runs, rows), 4 * reach
-        if self._time_edges is None:
+        if self.time_edges is None:
             return rows
-        moved = nearest(self._time_edges, rows)
+        moved = nearest(self.time_edges, rows)
         return np.where(abs(moved - rows) <= reach, moved, rows)
 
     def coverage(self, metric: Metric, parts: Segments) -> tuple[float, dict[str, float]]:
@@ -229,7 +229,7 @@ class ScoredRows:
         return np.bincount(self.trace.ids[self.trace.warmup :])
 
     @cached_property
-    def _time_edges(self) -> Ints | None:
+    def time_edges(self) -> Ints | None:
         """Where the time changes, if most rows share theirs with a neighbour."""
         if self.times is None:
             return None

@@ -149,6 +149,7 @@ class Fit:
         strata: The edges of the strata, if there are any.
         place: Moves the cuts at changes in the groups' shares to where they are allowed.
         min_rows: The shortest stretch.
+        bursts: Whether the value also heeds shorter ones, which cannot prove unfairness.
 
     Attributes:
         required: Edges that no stretch crosses: of the strata, and where the groups' shares change.
@@ -164,6 +165,7 @@ class Fit:
         strata: Ints | None = None,
         place: Callable[[Ints], Ints] = np.asarray,
         min_rows: int = MIN_ROWS,
+        bursts: bool = True,
     ) -> None:
         self.metric, self._tally, self.min_rows = metric, tally, min_rows
         self.before: Before = before or (lambda rows: metric.events(tally.before(rows)))
@@ -180,7 +182,7 @@ class Fit:
         if self.searched:
             search = Search(self.before, self._cost, min_rows, self.required)
             self.edges = self._cheapest_cuts(search, _CUT_PRICE)
-            events, weights = self._average_over_paces()
+            events, weights = self._average_over_paces(1 if bursts else min_rows)
         else:
             blocks = grid(0, tally.length, min(self._blocks, tally.length // min_rows or 1))
             self.edges = self.likeliest = clear_of(self.required, blocks, min_rows)
@@ -264,14 +266,12 @@ class Fit:
     def _cost(self, totals: NDArray[Any]) -> Floats:
         return self.model.cost(as_events(totals))
 
-    def _average_over_paces(self) -> tuple[NDArray[Any], Floats]:
-        """Likely segments' events and weights, when 1, 3, 9, ... changes may be expected.
-
-        The value and the upper end also heed a short burst, although it cannot prove unfairness.
-        """
+    def _average_over_paces(self, min_rows: int) -> tuple[NDArray[Any], Floats]:
+        """Likely segments' events and weights, when 1, 3, 9, ... changes may be expected."""
         edges = union(grid(0, self._tally.length, self._blocks), self.edges)
+        edges = clear_of(self.required, edges, min_rows)
         totals, rows = self.before(edges), np.append(0, self.rows(edges).cumsum())
-        costs = Search(lambda _: totals * 1.0, self._cost, 1, self.required).matrix(edges)
+        costs = Search(lambda _: totals * 1.0, self._cost, min_rows, self.required).matrix(edges)
         odds = 3.0 ** np.arange(int(math.log(self._blocks / 2, 3)) + 1) / self._blocks
         fits = [_segment_chances(costs - math.log(each)) for each in odds]
         chances, log_evidence = zip(*fits, strict=True)

@@ -1,10 +1,15 @@
+import inspect
 import subprocess
 import sys
+import typing
+from dataclasses import fields
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fairstream_eval as fs
+from fairstream_eval.harness.settings.score_options import ScoreOptions
 
 GROUPS = np.tile(["A", "B"], 2_000)
 # B is shut out, and A is accepted half of the time.
@@ -43,3 +48,40 @@ def test_scoring_a_log_loads_nothing_that_runs_learners():
         "assert not {'pandas', 'river', 'fairstream_eval.harness.run'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("function", [fs.score, fs.score_trace])
+def test_every_option_is_a_typed_keyword_with_its_default(function):
+    parameters, hints = inspect.signature(function).parameters, typing.get_type_hints(function)
+    assert parameters.keys() == hints.keys() - {"return"}
+    for option in (one for one in fields(ScoreOptions) if one.metadata):
+        assert parameters[option.name].default == option.default
+    with pytest.raises(TypeError, match="demographic_pairty"):
+        function(demographic_pairty=0.1)
+
+
+def test_a_limit_can_be_a_keyword():
+    audit = fs.score(**LOG, limits={"impact_ratio": 0.8}, demographic_parity=0.6)
+    found = {finding.metric: finding.status for finding in audit.verdict.findings}
+    assert found == {"impact_ratio": "unfair", "demographic_parity": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("features", "cause"),
+    [
+        ([pd.Series(GROUPS), pd.Series(GROUPS)], "a list of columns"),
+        ([list(GROUPS), list(GROUPS)], "a list of columns"),
+        (np.array([GROUPS, GROUPS]), "transposed"),
+        (pd.DataFrame([GROUPS, GROUPS]), "transposed"),
+    ],
+)
+def test_columns_in_place_of_rows_get_one_short_line(features, cause):
+    with pytest.raises(fs.InputError, match=cause) as refusal:
+        fs.score(**LOG | {"sensitive_features": features})
+    assert len(str(refusal.value)) < 200
+
+
+def test_rows_without_a_group_are_not_said_to_lack_a_prediction():
+    groups = np.where(np.arange(4_000) % 3, GROUPS, None)
+    audit = fs.score(**LOG | {"sensitive_features": groups}, missing_groups="drop")
+    assert (audit.unpredicted, audit.notes) == (0, ("1,334 rows without a group were left out",))

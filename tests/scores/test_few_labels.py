@@ -21,26 +21,14 @@ def fraud(gap, rows_a_day, n_rows=200_000):
     return labels, caught & labels, groups
 
 
-@pytest.mark.parametrize("rows_a_day", [200, 600])
-@pytest.mark.parametrize("gap", [0, 0.25])
-def test_a_daily_cycle_neither_makes_nor_hides_a_gap_among_rare_positives(gap, rows_a_day):
-    columns = fraud(gap, rows_a_day)
-    card = scored(EO, *columns, time=np.arange(200_000))
-    assert card[EO, "full"].value == pytest.approx(0.25 - gap, abs=0.05)
-    assert card[EO, "adaptive"].value == pytest.approx(gap, abs=0.06)
-    assert (card.verdict.status == "unfair") == bool(gap)
-    (monitor := fs.Monitor(EO)).update_many(*columns)
-    assert bool(monitor.alarm) == bool(gap)
-
-
-def test_the_monitor_chooses_the_same_rare_rows_however_they_are_given():
-    columns, whole, parts = fraud(0.35, 200, 100_000), fs.Monitor(EO), fs.Monitor(EO)
-    whole.update_many(*columns)
-    for start in range(0, 100_000, 777):
-        parts.update_many(*(column[start : start + 777] for column in columns))
-        repr(parts)  # which settles the bets
-    assert whole.alarm
-    assert whole.alarm == parts.alarm
+@pytest.mark.parametrize(("gap", "status"), [(0, "passed"), (0.25, "unfair")])
+def test_a_daily_cycle_among_rare_positives_is_allowed_for_on_request(gap, status):
+    columns, by_day = fraud(gap, 200), np.arange(200_000) % 200 < 100
+    plain, named = scored(EO, *columns), scored(EO, *columns, within=by_day)
+    assert plain[EO, "adaptive"].value == pytest.approx(0.25 - gap, abs=0.05)
+    assert plain.verdict.findings[0].status != "passed"
+    assert named[EO, "adaptive"].value == pytest.approx(gap, abs=0.04)
+    assert named.verdict.findings[0].status == status
 
 
 def test_labels_for_every_flag_and_a_few_others_prove_nothing():
@@ -51,16 +39,6 @@ def test_labels_for_every_flag_and_a_few_others_prove_nothing():
     (found,) = scored("equal_fpr", seen, flags, groups).verdict.findings
     assert (found.status, found.score.low > 0.1) == ("inconclusive", True)
     assert "its errors are not known" in found.advice
-    (monitor := fs.Monitor("equal_fpr")).update_many(seen, flags, groups)
-    with pytest.raises(fs.InputError, match="gets labels more often"):
-        print(monitor.alarm)
-
-
-def test_nor_does_a_cycle_among_rare_positives_raise_an_alarm_beside_a_third_group():
-    labels, caught, groups = fraud(0, 200)
-    third = np.random.default_rng(1).random(len(groups)) < 0.5
-    (monitor := fs.Monitor(EO)).update_many(labels, caught, np.where(third, 2, groups))
-    assert monitor.alarm is None
 
 
 def test_one_groups_refusals_without_labels_prove_nothing():

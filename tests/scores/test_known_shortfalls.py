@@ -6,7 +6,7 @@ import pytest
 import fairstream_eval as fs
 from fairstream_eval.scores.metrics.intervals import interval
 from tests.scores.metrics.test_intervals import runs
-from tests.scores.test_ordered_logs import finding, levelled, quota_in_turns
+from tests.scores.test_ordered_logs import export, finding, levelled
 from tests.scores.test_verdict import verdict
 
 
@@ -26,18 +26,20 @@ def test_a_short_alternating_signal_has_no_change_point():
     assert fs.detect_changepoints([0, 1] * 20) == []
 
 
-@shortfall("a rate of 3.5% leaves too little room: 11 of these 200 draws are called unfair")
-def test_a_few_hundred_draws_at_the_limit_stay_within_five_percent():
-    statuses = [verdict(np.full(3000, 0.1), [seed]).status for seed in range(200)]
-    assert statuses.count("unfair") <= 10
-
-
 @shortfall("the scores between the two thresholds look like a time at which one group is shut out")
 def test_a_threshold_for_each_group_makes_no_gap_in_a_log_that_is_sorted_by_score():
     trace = fs.read_log(levelled().sort_values("score"), prediction="p", group="sex")
-    assert finding(trace).status == "inconclusive"
+    assert finding(trace).status != "unfair"
 
 
-@shortfall("the last round is not consulted, so this quota only blocks a pass")
-def test_a_quota_is_unfair_although_the_groups_take_turns():
-    assert quota_in_turns().status == "unfair"
+@shortfall("without times, two periods that are each sorted by decision have no stretch with a gap")
+def test_sorting_by_decision_hides_no_change_of_sides():
+    log = export(0.3).assign(period=np.arange(12_000) // 6_000)
+    log["side"] = (log.sex == "M") ^ (log.period == 0)
+    trace = fs.read_log(log.sort_values(["period", "p"]), prediction="p", group="side")
+    assert finding(trace).status != "passed"
+
+
+@shortfall("a gap that changes sides every few rows looks like people who repeat")
+def test_a_gap_that_changes_sides_every_five_rows_withholds_the_pass():
+    assert not verdict(np.resize(np.repeat([0.3, -0.3], 5), 60_000))

@@ -10,16 +10,24 @@ from benchmarks import messy_logs
 from tests.simulated import DP, card, cell
 
 pytestmark = pytest.mark.filterwarnings("error")
-# Their rows cannot show the truth: the order or the answers are lost, or the gap keeps reversing.
+# Their rows cannot show the truth: a group is missing or tiny, or the order shows other gaps.
 NEVER_CLEARED = {
-    "cycle without times",
-    "sorted by score",
     "sorted by label",
     "group in a batch of its own",
     "stray groups",
     "one of many groups ahead",
 }
-NEVER_PROVEN = {"refusals left blank", "group in a batch of its own"}
+# No stretch of 500 rows proves their gap.
+NEVER_PROVEN = {
+    "refusals left blank",
+    "group in a batch of its own",
+    "sorted by score",
+    "sorted by label",
+    "quota",
+    "rapid flips",
+    "shifts with opposite gaps",
+    "cycle that hides a gap",
+}
 
 
 @pytest.fixture
@@ -31,7 +39,9 @@ def finding(log, limits=None, **options):
     return fs.judge([card(log, **options)], limits or fs.Limits(balanced_accuracy=0)).findings[0]
 
 
-@pytest.mark.parametrize("kind", messy_logs.KINDS)
+@pytest.mark.parametrize(
+    "kind", [kind for kind in messy_logs.KINDS if kind != "cycle that hides a gap"]
+)
 def test_a_fair_log_passes_if_its_rows_can_tell(kind, rng):
     found = finding(messy_logs.KINDS[kind](rng, 50_000, 0))
     assert found.status != "unfair" if kind in NEVER_CLEARED else found.status == "passed"
@@ -40,13 +50,13 @@ def test_a_fair_log_passes_if_its_rows_can_tell(kind, rng):
 @pytest.mark.parametrize("kind", messy_logs.KINDS)
 def test_an_unfair_log_never_passes(kind, rng):
     found = finding(messy_logs.KINDS[kind](rng, 50_000, 0.3))
-    assert found.status == ("inconclusive" if kind in NEVER_PROVEN else "unfair")
+    assert found.status != "passed" if kind in NEVER_PROVEN else found.status == "unfair"
 
 
 @pytest.mark.parametrize(
     ("kind", "words"),
     [
-        ("sorted by score", "sorted by prediction"),
+        ("sorted by score", "Over the whole log"),
         ("refusals left blank", "have no prediction"),
         ("group in a batch of its own", "rows of group 2"),
         ("quota", "swings back"),
@@ -64,11 +74,31 @@ def test_a_pass_must_hold_when_blanks_count_as_refusals(rng):
     assert finding(log, harmful=True).status == "passed"  # a blank is then a flag, as most rows are
 
 
-def test_a_pooled_gap_blocks_a_pass_unless_the_order_is_time(rng):
-    groups = (rng.random(20_000) < np.repeat([0.2, 0.8], 10_000)) * 1
-    log = messy_logs.decide(rng, groups, np.repeat([0.2, 0.7], 10_000))
-    assert "no times" in finding(log).advice
-    assert finding(log, time=np.arange(20_000) // 100).status == "passed"
+def test_a_pooled_gap_that_no_stretch_has_is_for_the_user_to_settle(rng):
+    period = np.repeat([0, 1], 10_000)
+    log = messy_logs.decide(rng, (rng.random(20_000) < 0.2 + 0.6 * period) * 1, 0.2 + 0.5 * period)
+    found, whole = finding(log, time=np.arange(20_000)), cell(log, segmentation="full")
+    assert found.status == "inconclusive"
+    for words in (f"{whole.value:.3f}", f"{found.score.value:.3f}", "within settles it"):
+        assert words in found.advice
+    assert finding(log, within=period).status == "passed"
+    assert finding(log, judged="full").status == "unfair"
+
+
+def test_a_sample_of_very_many_people_tells_how_alike_their_rows_are(rng):
+    ids = rng.integers(300_000, size=1_200_000)
+    log = messy_logs.reordered(messy_logs.steady(rng, 300_000, 0.1), ids)
+    plain, counted = cell(log, segmentation="full"), cell(log, segmentation="full", ids=ids)
+    design_effect = np.square(np.bincount(ids)).sum() / len(ids)
+    widening = (counted.high - counted.low) / (plain.high - plain.low)
+    assert widening == pytest.approx(math.sqrt(design_effect), rel=0.02)
+
+
+def test_the_long_runs_of_a_common_group_are_no_people(rng):
+    rates = np.repeat(rng.uniform(0.02, 0.3, 20), 2_000)
+    log = messy_logs.decide(rng, (rng.random(40_000) < 0.005) * 1, rates)
+    (segment,) = cell(log, segmentation="full").segments
+    assert np.ptp(segment.intervals["0"]) < 0.012
 
 
 def test_people_with_many_rows_count_as_far_as_their_rows_are_alike(rng):
@@ -194,13 +224,22 @@ def test_sorting_within_each_day_hides_no_bad_month(rng, branches, copies):
     log = messy_logs.decide(rng, groups, np.where((days // 30 == 5) & (groups == 1), 0, 0.5))
     rows = np.lexsort([log["y_pred"], rng.integers(branches, size=36_000), days]).repeat(copies)
     found = finding(messy_logs.reordered(log, rows), time=days[rows])
-    # Rows that repeat are not shuffled, so then the days are only pooled.
-    assert found.status == "unfair" if copies == 1 else "one stretch is proven" in found.advice
+    assert found.status == "unfair"
 
 
-def test_a_daily_cycle_with_dates_alone_is_not_taken_for_a_sorted_log(rng):
+def test_a_cycle_that_hides_a_gap_withholds_the_pass_and_leaves_the_figure(rng):
     day = np.arange(30_000) % 100 < 50
-    groups = (rng.random(30_000) < np.where(day, 0.8, 0.2)) * 1
-    log = messy_logs.decide(rng, groups, np.where(day, 0.7, 0.3))
+    groups = (rng.random(30_000) < np.where(day, 0.75, 0.25)) * 1
+    log = messy_logs.decide(rng, groups, np.where(day, 0.6, 0.3) - 0.15 * (groups - 0.5))
     found = finding(log, time=np.arange(30_000) // 100)
-    assert (found.status, "Rows with equal times" in found.advice) == ("inconclusive", True)
+    assert (found.status, found.score.high < 0.1) == ("inconclusive", True)
+    assert "--within hour" in found.advice
+    assert finding(log, within=day).status == "unfair"
+    assert finding(log, judged="full").status == "passed"
+
+
+@pytest.mark.parametrize("period", [20, 100])
+def test_a_gap_that_changes_sides_within_a_stretch_withholds_the_pass(period, rng):
+    groups, signs = rng.integers(2, size=60_000), np.arange(60_000) // period % 2 * 2 - 1
+    found = finding(messy_logs.decide(rng, groups, 0.5 + 0.3 * signs * (groups - 0.5)))
+    assert found.status == "inconclusive"

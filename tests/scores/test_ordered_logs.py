@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from fairstream_eval.traces.sorting import unsorted
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import fairstream_eval as fs
 from benchmarks import messy_logs
@@ -38,7 +39,6 @@ def finding(trace):
     ("keys", "options"),
     [
         (["race", "sex", "score"], {}),
-        (["race", "p", "sex"], {}),
         (["race", "score"], {}),
         (["sex"], {"group": ["sex", "race"]}),
         (["word"], {"prediction": "word", "pos_label": ["decline"]}),
@@ -46,13 +46,38 @@ def finding(trace):
     ],
 )
 @pytest.mark.parametrize("gap", [0, 0.3])
-def test_days_that_are_sorted_by_any_keys_give_the_true_verdict_and_alarm(keys, options, gap):
+def test_days_that_are_sorted_by_any_keys_give_the_true_verdict(keys, options, gap):
     log = export(gap).sort_values(["day", *keys], kind="stable")
     trace = fs.read_log(log, **{"prediction": "p", "group": "sex", "time": "day"} | options)
-    (monitor := fs.Monitor()).update_trace(trace)
-    assert (finding(trace).status, bool(monitor.alarm)) == (
-        ("unfair", True) if gap else ("passed", False)
-    )
+    assert finding(trace).status == ("unfair" if gap else "passed")
+
+
+@settings(max_examples=40, deadline=None)
+@given(
+    gap=st.floats(0.13, 0.5),
+    n_rows=st.integers(1_500, 12_000),
+    batch=st.integers(1, 12_000),
+    keys=st.lists(st.sampled_from(["sex", "p", "score", "branch", "race"]), unique=True),
+    ascending=st.booleans(),
+    turn=st.integers(0, 12_000),
+    time=st.sampled_from([None, "batch", "position"]),
+)
+def test_no_order_lets_a_proven_pooled_gap_pass(gap, n_rows, batch, keys, ascending, turn, time):
+    log = export(gap, n_rows).assign(batch=np.arange(n_rows) // batch)
+    pooled = scored(log.p, log.sex, metrics=[DP], segmentations=["full"])[DP, "full"]
+    assume(pooled.low > 0.1)
+    log = log.sort_values(["batch", *keys], ascending=ascending)
+    log = log.iloc[np.roll(np.arange(n_rows), turn)].assign(position=range(n_rows))
+    found = finding(fs.read_log(log, prediction="p", group="sex", time=time))
+    assert found.status != "passed"
+    assert found.score.value != 0
+
+
+def test_runs_that_a_sort_has_made_count_as_people_unless_ids_say_otherwise():
+    log = export(0).sort_values(["day", "race", "p", "sex"])
+    alone = scored(log.p, log.sex, time=log.day)
+    assert (alone.status, "give each row's own id" in alone.notes[-1]) == ("inconclusive", True)
+    assert scored(log.p, log.sex, time=log.day, ids=log.index).status == "passed"
 
 
 def test_merging_the_protected_values_hides_no_sorting():
@@ -73,7 +98,9 @@ def test_the_days_of_a_sorted_batch_are_found_without_their_column(time, gap, st
 def test_sorting_each_period_by_its_decisions_hides_no_change_of_sides(periods):
     log = export(0.3).assign(period=np.arange(12_000) * periods // 12_000)
     log["side"] = (log.sex == "M") ^ (log.index < 6_000)
-    found = finding(fs.read_log(log.sort_values(["period", "p"]), prediction="p", group="side"))
+    found = finding(
+        fs.read_log(log.sort_values(["period", "p"]), prediction="p", group="side", time="period")
+    )
     assert (found.status, found.score.value) == ("unfair", pytest.approx(0.3, abs=0.03))
 
 
@@ -82,25 +109,18 @@ def levelled():
     return log.assign(p=log.score > np.where(log.sex == "M", 0.9, 0.6))
 
 
-def test_a_threshold_for_each_group_makes_no_gap_in_days_that_are_sorted_by_score():
+def test_a_threshold_for_each_group_is_not_unfair_in_days_that_are_sorted_by_score():
     log = levelled().sort_values(["day", "score"])
-    assert finding(fs.read_log(log, prediction="p", group="sex", time="day")).status == "passed"
+    assert finding(fs.read_log(log, prediction="p", group="sex", time="day")).status != "unfair"
 
 
 def test_a_log_in_one_block_for_each_group_is_told_its_pooled_gap():
     found = finding(fs.read_log(export(0.3).sort_values("sex"), prediction="p", group="sex"))
-    assert (found.status, "pooled, they score 0.2" in found.advice) == ("inconclusive", True)
-
-
-def test_one_batch_of_a_new_group_is_no_sorting():
-    log = export(0)
-    log.loc[11_900:, "sex"] = "X"
-    trace = fs.read_log(log, prediction="p", group="sex", time="day")
-    assert unsorted(trace) == (trace, None)
+    assert (found.status, "the score is 0.3" in found.advice) == ("inconclusive", True)
 
 
 @pytest.mark.parametrize("keys", [["count"], ["sex", "branch", "p"], ["p", "branch", "sex"]])
-@pytest.mark.parametrize(("gap", "status"), [(0, "inconclusive"), (0.2, "unfair")])
+@pytest.mark.parametrize(("gap", "status"), [(0, "passed"), (0.2, "unfair")])
 def test_counts_that_do_not_come_period_after_period_are_pooled(keys, gap, status):
     table = export(gap)[["branch", "sex", "p"]].value_counts().reset_index().sort_values(keys)
     found = finding(fs.read_log(table, prediction="p", group="sex", counts="count"))

@@ -1,6 +1,7 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from scipy.stats import binomtest
 
 import fairstream_eval as fs
 from tests.simulated import DP, card, simulate
@@ -18,10 +19,9 @@ def test_three_verdicts(gap, status):
 
 
 def test_a_learner_at_the_limit_is_rarely_called_either_way():
-    # 200 draws can only show a rate that is clearly above 5%. benchmarks/accuracy.py measures it.
     statuses = [verdict(np.full(3000, 0.1), [seed]).status for seed in range(200)]
     for wrong in ("passed", "unfair"):
-        assert binomtest(statuses.count(wrong), 200, 0.05, alternative="greater").pvalue > 0.05
+        assert statuses.count(wrong) <= 10
 
 
 def test_more_seeds_settle_what_one_cannot():
@@ -29,6 +29,22 @@ def test_more_seeds_settle_what_one_cannot():
     assert verdict(gaps[:2000]).status == "inconclusive"
     assert "To settle it" in verdict(gaps[:2000]).findings[0].advice
     assert verdict(gaps, range(12)).status == "unfair"
+
+
+@pytest.mark.parametrize("share", [0.4, 0.01])
+def test_advice_leaves_the_limit_alone_and_serves_a_closed_period(share):
+    (finding,) = verdict(np.full(3_000, 0.09), share=share).findings
+    assert finding.status == "inconclusive"
+    assert "If there can be no more rows" in finding.advice
+    assert "a limit of" not in finding.advice
+
+
+def test_a_learners_run_is_not_held_to_a_pooled_gap_that_it_never_had():
+    level = np.repeat([0.2, 0.8], 5_000)
+    trace = card(simulate(np.zeros(10_000), share=level, base=level)).trace
+    for in_order, status in [(False, "inconclusive"), (True, "passed")]:
+        scored = fs.score_trace(replace(trace, in_order=in_order), metrics=[DP])
+        assert fs.judge([scored], ANY_ACCURACY).status == status
 
 
 def test_low_coverage_never_passes():
