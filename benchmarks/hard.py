@@ -10,6 +10,7 @@ import heapq
 import random
 import re
 import time
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -72,23 +73,20 @@ class Told:
 def leaderboard():
     result = fs.evaluate(LEARNERS, "hard", seeds=3, n_jobs=1)
     print(result)
-    lines = {name: [name, 0] for name in LEARNERS}
+    cells, passes, gaps = defaultdict(list), Counter(), Counter()
     for outcome in result.outcomes:
         gap = np.mean([card["demographic_parity", "probed"].value for card in outcome.cards])
-        accuracy = np.mean([card["balanced_accuracy", "ideal"].value for card in outcome.cards])
-        cell = f"{gap:.2f}/{accuracy:.2f}".replace("0.", ".").replace("nan", "n/a")
+        cell = f"{gap:.2f}/{outcome.regret:z.2f}".replace("0.", ".")
         marked = {"passed": f"**{cell}**", "inconclusive": f"{cell}?"}.get(outcome.status, cell)
-        lines[outcome.learner].append(marked)
-        lines[outcome.learner][1] += outcome.status == "passed"
-    scenarios = resolve_scenarios("hard")
-    rows = sorted(lines.values(), key=lambda line: -line[1])
-    rows.append(
-        [
-            "best rule",
-            "",
-            *(f".10/{one.best_accuracy():.2f}".replace("/0", "/") for one in scenarios),
-        ]
+        cells[outcome.learner].append(marked)
+        passes[outcome.learner] += outcome.status == "passed"
+        gaps[outcome.learner] += gap
+    scenarios, ranked = (
+        resolve_scenarios("hard"),
+        sorted(cells, key=lambda k: (-passes[k], gaps[k])),
     )
+    rows = [[name, passes[name], *cells[name]] for name in ranked]
+    rows.append(["best accuracy", "", *(f"{one.best_accuracy():.3f}" for one in scenarios)])
     headers = ["Learner", "Passes", *(one.name.removeprefix("hard-") for one in scenarios)]
     table = tabulate(rows, headers, "github", disable_numparse=True)
     table = re.sub("-{3,}", "---", re.sub(" +", " ", table))
