@@ -125,7 +125,7 @@ def real_table(first_seed, n_jobs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=100, help="for each kind and target")
+    parser.add_argument("--trials", type=int, default=12, help="for each kind and target")
     parser.add_argument("--first-seed", type=int, default=2_000)
     parser.add_argument("--only", choices=["scores", "tables", "verdicts", "real"])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))

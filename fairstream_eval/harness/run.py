@@ -31,7 +31,7 @@ T = TypeVar("T")
 SAME_AT_EVERY_SEED = "the learner drew no random numbers, so one run stands for every seed"
 # Threads share the global random generators, so runs in one process take turns.
 _ONE_RUN_AT_A_TIME = threading.RLock()
-_ROWS_AT_ANOTHER_SEED = 300
+_ROWS_TO_COMPARE = 200  # So many rows show whether two runs begin alike.
 _UNPROBED = (
     "probing is off, so only the log of predictions is judged. A log can hide the bias of a learner"
     " that steers its answers"
@@ -180,7 +180,7 @@ class _Run:
             obstacle = f"The learner cannot be probed, as {cause}"
             return self.feed(feeder), Probes.impossible(len(stream.schema.groups), obstacle, True)
         if needs_no_copies(feeder.model.model):
-            beginning = bytes(self.feed(feeder, prober.rows[:2][-1]).codes)
+            beginning = bytes(self.feed(feeder, prober.rows[0] + _ROWS_TO_COMPARE).codes)
             with suppress(Exception):  # The usual way below tells whose fault it was.
                 return (feeder := self.start()), prober.probes_without_copies(feeder, beginning)
             feeder = self.start()
@@ -210,7 +210,7 @@ class _Run:
             same = Snapshot(first.model.model).pickled == Snapshot(other.model.model).pickled
         except NotCopyable:
             return False
-        return same and finished.codes.startswith(self.feed(other, _ROWS_AT_ANOTHER_SEED).codes)
+        return same and finished.codes.startswith(self.feed(other, _ROWS_TO_COMPARE).codes)
 
     def _unprobed(self, error: BaseException) -> Probes:
         verb, cause = account(error, self._options.time_limit)

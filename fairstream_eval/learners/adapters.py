@@ -254,7 +254,7 @@ class BatchAdapter(Adapter):
             return nullcontext()
         import sklearn
 
-        return sklearn.config_context(enable_metadata_routing=False)  # type: ignore[no-any-return]
+        return sklearn.config_context(enable_metadata_routing=False)
 
     def _update_scales(self, chunk: list[tuple[Row, bool]]) -> None:
         if self.inputs.encoder:

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scenario import draws
+from fairstream_eval.scenario import Scenario, Stream, draws
 from fairstream_eval.scenario.concepts import LABEL, Drawn, Network
 from fairstream_eval.scenario.draws import Bits, Floats
-from fairstream_eval.scenario.generation import Scenario, Stream
 from fairstream_eval.traces.probes import FEWEST_PARTS, FOLDS
 
 Positions = NDArray[np.intp]
@@ -85,8 +84,8 @@ def samples(
         kept = np.flatnonzero(weights)
         kept = kept[np.argsort(checkpoints[kept] * n_groups + groups[kept], kind="stable")]
         asked = {name: codes[kept] for name, codes in drawn.items()}
-        about = first + checkpoints, groups, folds, weights, drifted
-        yield Sample(asked, *(values[kept] for values in about))
+        numbers = first + checkpoints[kept]
+        yield Sample(asked, numbers, groups[kept], folds[kept], weights[kept], drifted[kept])
 
 
 def _paired(scenario: Scenario, people: int, rows: Positions, size: int, source: Bits) -> _Drawing:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 FOLDS = 4
-FEWEST_PARTS = 3  # a probe that reuses a table's rows reads ahead by at most a third of them
+FEWEST_PARTS = 3  # A probe that reuses a table's rows reads ahead by at most a third of them.
 REFUSED, ACCEPTED, UNANSWERED = range(3)
 
 
@@ -18,17 +18,26 @@ class Probes:
     A probe is made of `FOLDS` independent samples, whose disagreement shows its noise. Rare groups
     and labels are asked about more often than they occur, so answers are counted with weights that
     undo this. Any rate, of any set of groups, can be read from the counts.
+
+    Attributes:
+        edges: Stretch k is the rows from `edges[k]` up to `edges[k + 1]`.
+        counts: The weighted answers, as stretch x fold x group x label x answer.
+        asked: The number of questions, as stretch x group.
+        flips: For each stretch, the people whose answer changes when only their group does, and
+            all who got an answer. It is None unless the flip rate was asked for.
+        reused: Whether the questions are a table's own rows, which the probes share.
+        stateful: Whether answering changes the model, so that each question needed its own copy.
+        obstacle: Why there are no probes, if there are none, and the remedy.
+        further: On a table that drifts, `counts` plus the answers about rows that have drifted.
     """
 
-    edges: NDArray[np.int64]  # stretch k is the rows from edges[k] up to edges[k + 1]
-    counts: NDArray[np.float64]  # stretch x fold x group x label x answer
-    asked: NDArray[np.int64]  # stretch x group: the number of questions
-    # Stretch x 2: the people whose answer changes when only their group does, and all who got one.
+    edges: NDArray[np.int64]
+    counts: NDArray[np.float64]
+    asked: NDArray[np.int64]
     flips: NDArray[np.float64] | None = None
-    reused: bool = False  # whether the questions are a table's own rows, which the probes share
-    stateful: bool = False  # whether answering a question changes the model
-    obstacle: str = ""  # why there are no probes, if there are none
-    # On a drifting table, `counts` plus the answers about later rows that have drifted.
+    reused: bool = False
+    stateful: bool = False
+    obstacle: str = ""
     further: NDArray[np.float64] | None = None
 
     def __bool__(self) -> bool:
@@ -42,6 +51,9 @@ class Probes:
         Args:
             edges: The first row of each stretch, and the end of the last.
             counts: Rows by stretch, group, label and prediction.
+
+        Returns:
+            One probe for each stretch.
         """
         # The legacy generator is the one whose stream NumPy never changes.
         dealer, left = np.random.RandomState(0), counts.astype(np.int64)
@@ -60,6 +72,9 @@ class Probes:
             n_groups: The number of groups in the stream.
             obstacle: Why the learner could not be probed, and the remedy.
             of_the_table: Whether the table is at fault, so that the log proves no fairness either.
+
+        Returns:
+            Probes without any stretch.
         """
         counts, asked = np.zeros((0, FOLDS, n_groups, 2, 3)), np.zeros((0, n_groups), np.int64)
         return cls(np.zeros(1, np.int64), counts, asked, reused=of_the_table, obstacle=obstacle)
