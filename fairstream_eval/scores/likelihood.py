@@ -17,7 +17,7 @@ _TINY = 1e-12
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Pairing:
     """The group with the higher rate against the one with the lower, in each set of rows.
 
     Attributes:
@@ -63,7 +63,7 @@ def surprise(log_ratio: Floats) -> Floats:
     return log_ratio + np.log(np.maximum(4 * np.pi * log_ratio, 1)) / 2
 
 
-def compare(hits: Floats, rows: Floats, worth: Floats, reference: int | None) -> list[Comparison]:
+def compare(hits: Floats, rows: Floats, worth: Floats, reference: int | None) -> list[Pairing]:
     """The ways to pair the groups: alike in all strata, and, if there are several, in each anew.
 
     The first has more power for a common gap, and the second keeps opposite gaps from cancelling.
@@ -84,10 +84,10 @@ def compare(hits: Floats, rows: Floats, worth: Floats, reference: int | None) ->
         adjusted = residuals + hits.sum(axis=(0, 1)) / np.maximum(totals.sum(axis=0), _TINY)
         common = _choose(adjusted[None], sizes.sum(axis=0, keepdims=True), reference)
         choices = [common, _choose(rates, sizes, reference)]
-    comparisons = []
+    pairings = []
     for pair, ways in choices:
         own_rates, own_sizes = (np.take_along_axis(of, pair, axis=1) for of in (rates, sizes))
-        compared = (own_sizes > _TINY).all(axis=1, keepdims=True)
+        compared = own_sizes.min(axis=1, keepdims=True) > _TINY
         weights = totals * compared / np.maximum((totals * compared).sum(axis=0), _TINY)
         variances = (weights**2 / np.maximum(own_sizes, _TINY)).sum(axis=0)
         price = (np.log(ways) * (len(pair) == 1 or compared[:, 0])).sum(axis=0)
@@ -95,8 +95,8 @@ def compare(hits: Floats, rows: Floats, worth: Floats, reference: int | None) ->
         # having two ways to pair the groups doubles them again.
         price -= np.log(2) * (compared.sum(axis=(0, 1)) < 2)
         pairs, means = np.broadcast_to(pair, own_rates.shape), (weights * own_rates).sum(axis=0)
-        comparisons.append(Comparison(pairs, weights[:, 0], means, 1 / (variances + _TINY), price))
-    return comparisons
+        pairings.append(Pairing(pairs, weights[:, 0], means, 1 / (variances + _TINY), price))
+    return pairings
 
 
 def _choose(rates: Floats, sizes: Floats, reference: int | None) -> tuple[Ints, Ints]:

@@ -127,7 +127,7 @@ class Monitor:
         pos_label: object = None,
         harmful: bool | None = None,
     ) -> None:
-        self.metric = find_metric(metric)
+        self.metric: Metric = find_metric(metric)
         check_limit(self.metric.name, limit, self.metric)
         if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
             raise InputError(f"alpha must be a fraction such as 0.05, not {alpha!r}.")
@@ -142,7 +142,7 @@ class Monitor:
         self._classes: set[tuple[Any, Any]] = set()
         self._known: dict[tuple[Any, ...], int] = {}  # The number of each row that `update` got.
         self._pending: list[tuple[int, object, Hashable]] = []  # Each row's number, time and id.
-        self._settled = 0
+        self._settled: int = 0
         self.reset()
 
     @property

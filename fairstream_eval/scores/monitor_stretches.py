@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.likelihood import Comparison, compare, surprise
+from fairstream_eval.scores.likelihood import Pairing, compare, surprise
 from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share
 
@@ -38,12 +38,12 @@ class Claim(NamedTuple):
     alpha: float
     has_reference: bool
 
-    def divides_by_lower(self, way: Comparison) -> NDArray[np.bool_]:
+    def divides_by_lower(self, way: Pairing) -> NDArray[np.bool_]:
         """Where the metric is relative to the lower rate, because that is the reference's."""
         is_lower = ((way.pair[:, 1] == 0) | (way.weights == 0)).all(axis=0)
         return is_lower & (self.has_reference and self.metric.contrast == "relative")
 
-    def log_ratio(self, way: Comparison) -> Floats:
+    def log_ratio(self, way: Pairing) -> Floats:
         """The log-likelihood ratio against the limit."""
         if not self.metric.ratio:
             return way.log_ratio(self.limit)
@@ -52,7 +52,7 @@ class Claim(NamedTuple):
 
 
 # A stretch's first and last row, its comparison, and its hits and rows by stratum and group.
-Proof = tuple[Moment, Moment, Comparison, Floats]
+Proof = tuple[Moment, Moment, Pairing, Floats]
 
 
 @dataclass
@@ -111,7 +111,8 @@ class Stretches:
                 return self.firsts[edge] if edge < before - 1 else moment(self.edges[edge] - origin)
 
             if found := self._test(claim, *self._schedule(before, step, claim.alpha)):
-                proof = first(found[0]), moment(self.edges[found[1]] - origin - 1), *found[2:]
+                start, stop, way, counts = found
+                proof = first(start), moment(self.edges[stop] - origin - 1), way, counts
             edges = self.edges
             needed = (edges % step == 0) & (edges[-1] - edges < _LENGTHS[-1] * (edges & -edges))
             needed[[0, -1]] = True
@@ -219,13 +220,13 @@ class Stretches:
                 1 - 1 / growth
             )
             proven = np.where(starts == 0, ratios >= mixture, surprise(ratios) >= needed)
-            if not (kept := proven.any(axis=0)).any():
+            if not len(kept := np.flatnonzero(proven.any(axis=0))):
                 return None
             ratios = np.where(proven & (stops == stops[kept].min()), ratios, 0)
             starts, stops, prices = starts[kept], stops[kept], prices[kept]
         way, best = np.unravel_index(ratios.argmax(), ratios.shape)
-        found = Comparison(*(part[..., [best]] for part in vars(ways[way]).values()))
-        return starts[kept[:best].sum()], stops.min(), found, counts[..., best]
+        found = Pairing(*(part[..., [best]] for part in vars(ways[way]).values()))
+        return starts[kept.searchsorted(best)], stops.min(), found, counts[..., best]
 
     def _between(self, starts: Ints, stops: Ints) -> tuple[Floats, Floats]:
         """The counts between these edges, and the independent rows that a group's row is worth."""

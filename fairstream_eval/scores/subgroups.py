@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError
-from fairstream_eval.scores.likelihood import Comparison, compare, surprise
+from fairstream_eval.scores.likelihood import Pairing, compare, surprise
 from fairstream_eval.scores.metrics.counts import Floats, Ints, share, share_or_zero, weighted_mean
 from fairstream_eval.scores.metrics.fairness import Metric, Rate
 from fairstream_eval.scores.rows import ScoredRows
@@ -146,7 +146,8 @@ class _Column:
     def __init__(
         self, name: str, bins: NDArray[Any], spans: dict[Span, Any], scanned: set[Span]
     ) -> None:
-        self.name, self.bins, self.values = name, bins, [None, *spans.values()]
+        self.name, self.bins = name, bins
+        self.values: list[Any] = [None, *spans.values()]
         every = np.arange(max(stop for _, stop in spans))
         starts, stops = np.array([(0, len(every)), *spans]).T[..., None]
         self.members: Mask = (starts <= every) & (every < stops)
@@ -251,7 +252,7 @@ def _with(found: Candidate, column: int, condition: int) -> Candidate:
     return (*found[:column], condition, *found[column + 1 :])
 
 
-def _gap(way: Comparison) -> float:
+def _gap(way: Pairing) -> float:
     return float(way.rates[0, 0] - way.rates[1, 0])
 
 
@@ -361,7 +362,7 @@ class _Search:
         ways = self._compare(np.concatenate(tables, axis=-1))
         return np.max([way.log_ratio(level) - way.price for way in ways], axis=0)
 
-    def _prove(self, found: Candidate, counted: Mask) -> tuple[Comparison, float]:
+    def _prove(self, found: Candidate, counted: Mask) -> tuple[Pairing, float]:
         """The comparison among the counted rows, and the greatest gap that it proves."""
         some, kept = self._some, np.flatnonzero(self._select(found, counted))
         weights, shared = some.weights[kept], self._shared[kept]
@@ -393,12 +394,12 @@ class _Search:
         sums = [np.bincount(cells, term, math.prod(shape)) for term in (weights, weights * shared)]
         return (np.reshape(sums, (-1, len(members))) @ members).reshape(2, *shape[:-1], -1)
 
-    def _compare(self, table: Floats) -> list[Comparison]:
+    def _compare(self, table: Floats) -> list[Pairing]:
         rows, squares = table.sum(axis=3)
         return compare(table[0, :, :, 1], rows, rows / squares.clip(1e-300), _reference(self._rows))
 
     def _describe(
-        self, metric: str, found: Candidate, own: Mask, way: Comparison, low: float
+        self, metric: str, found: Candidate, own: Mask, way: Pairing, low: float
     ) -> Subgroup:
         some, rates, sizes = self._some, {}, {}
         for group in way.pair[way.weights[:, 0].argmax(), :, 0]:
