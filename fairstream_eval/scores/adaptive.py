@@ -171,6 +171,7 @@ def _worst_stretch(rows: ScoredRows, fit: Fit, least_rows: int) -> Cell:
     starts, stops = ends[:, ends[1] - ends[0] >= least_rows]
     events = rows.segments(metric, starts, stops).events(metric)
     proof = prove(metric, events, TAIL / tried, fit.whole[1, ..., 0])
+    proof.bounds[np.isnan(metric.value(share(*events)))] = np.nan
     if np.isnan(proof.bounds).all():
         nothing, parts = Estimate(math.nan, math.nan), rows.segments(metric, starts[:0], stops[:0])
         return Cell(metric.name, "worst", math.nan, 0, Evidence(nothing, nothing), parts, metric)

@@ -17,7 +17,17 @@ from fairstream_eval.scores.rows import ScoredRows
 from fairstream_eval.scores.search import sliding_stretches
 from fairstream_eval.scores.stretches import MIN_ROWS, deviations
 
-_REMEDY = "To judge it, probe the learner on a scenario, or name the shifts with within."
+_CYCLE = (
+    "Among rows that came together the score is {:.2f}. Longer stretches hide that, as when one"
+    " group comes at hours that are better for all. To judge it, name what those rows share with"
+    " within, such as --within hour."
+)
+_CANCELS = (
+    " an unfairness of about {:.2f}, which cancels in longer stretches. To judge it, probe the"
+    " learner on a scenario, or name the shifts with within."
+)
+_QUOTA = "The gap swings back whenever it leans one way, as under a quota. That shows" + _CANCELS
+_REVERSALS = "The gap keeps changing sides. Blocks of {} rows show" + _CANCELS
 _BLOCK_SIZES = (6, 18, 72)  # these hold whole rounds of two or three groups that take turns
 _MOST_CELLS = 2**19  # blocks times groups
 _REVERSALS_Z = 3.3
@@ -47,7 +57,7 @@ def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> I
     """
     stretches = rows.segments(metric, cuts[:-1], cuts[1:]).events(metric)
     rates = share(*stretches.sum(axis=(2, 3)))[:, None]
-    units = rates if metric.ratio else 1
+    units = rates if metric.ratio else np.ones(1)
     for size in _BLOCK_SIZES:
         starts = rows.examined[:-size:size][: _MOST_CELLS // rows.n_groups]
         events = rows.segments(metric, starts, starts + size).events(metric)
@@ -55,41 +65,27 @@ def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> I
         # Where the groups hardly meet within a block, as in a sorted log, blocks show nothing.
         if not (mixed := share(compared[1].sum(), events[1].sum())) > 1 / 3:
             continue
-        shortest = size == _BLOCK_SIZES[0]
         if (proof := prove(metric, compared, TAIL)).bounds[0] > shown:
-            yield HiddenGap(
-                found := float(proof.values[0]),
-                f"Among rows that came together the score is {metric.shown(found):.2f}. Longer"
-                " stretches hide that, as when one group comes at hours that are better for all."
-                " To judge it, name what those rows share with within, such as --within hour.",
-            )
-        # People who return in the same order repeat the same chance patterns.
-        repeats = 1 if rows.people is None else np.median(np.bincount(rows.people)).clip(1)
-        swing = _swing(events, repeats) if shortest and rows.runs is None else 0
-        if (found := np.nan_to_num(share(swing, units)).max()) > shown:
-            yield HiddenGap(
-                3 * found,  # blocks and windows that are a little off show only a part of it
-                "The gap swings back whenever it leans one way, as under a quota or a steered"
-                f" threshold. That alone shows an unfairness of about {found:.2f}, which cancels in"
-                f" longer stretches. {_REMEDY}",
-            )
+            yield HiddenGap(proof.values[0], _CYCLE.format(metric.shown(proof.values[0])))
+        # Rows that repeat, or are sorted, foretell each other without any quota.
+        shortest = size == _BLOCK_SIZES[0]
+        if shortest and rows.runs is None:
+            swing = np.nan_to_num(share(_swing(events, rows.people), units)).max()
+            if swing > shown:  # blocks and windows that are a little off show only part of it
+                yield HiddenGap(3 * swing, _QUOTA.format(swing))
+        # Uneven weights spoil the spread of the shortest blocks, and a sort spoils that of all.
+        apart = mixed < 0.95 - 1 / size or rows.time_edges is not None
+        if (shortest and not rows.is_plain) or (apart and rows.runs is not None):
+            continue
         (fine, error), (coarse, _) = _mean_square(events), _mean_square(stretches)
         hidden = (fine - coarse) * (fine - coarse > _REVERSALS_Z * error) * rates * (1 - rates)
-        most = np.nan_to_num(share(hidden, units**2)).max()
-        # Uneven weights spoil the shortest blocks, and a sort by group spoils them all.
-        apart = mixed < 0.95 - 1 / size or rows.time_edges is not None
-        is_sorted = rows.runs is not None and apart
-        if most > 0 and (rows.is_plain or not shortest) and not is_sorted:
-            yield HiddenGap(
-                found := math.hypot(shown, math.sqrt(most)),
-                f"The gap keeps changing sides. Blocks of {size} rows show an unfairness of about"
-                f" {found:.2f}, which cancels in longer stretches. {_REMEDY}",
-            )
+        if (most := np.nan_to_num(share(hidden, units**2)).max()) > 0:
+            yield HiddenGap(found := math.sqrt(shown**2 + most), _REVERSALS.format(size, found))
     if len(rows.strata) > 2:
         yield _across_strata(rows, metric)
 
 
-def _swing(events: NDArray[Any], repeats: float) -> Floats:
+def _swing(events: NDArray[Any], people: NDArray[Any] | None) -> Floats:
     """Each group's mean gap against the direction of the recent one, where that is clear.
 
     The unfairness is at least the mean of sign times gap, for any signs chosen from the past alone.
@@ -98,12 +94,14 @@ def _swing(events: NDArray[Any], repeats: float) -> Floats:
     (accepted, rows), (everyone, total) = events, events.sum(axis=(2, 3), keepdims=True)
     above = accepted - rows * share_or_zero(everyone, total)
     leads = above - above.sum(axis=1, keepdims=True) * share(rows.sum(-1, keepdims=True), total)
-    # The last block is not consulted, as two partners with one decision may lie on each side of it.
     running, count = leads.cumsum(axis=-1).round(9), surplus.shape[-1]
+    # The last block is not consulted, as two partners with one decision may lie on each side of it.
     past = np.concatenate([np.zeros((*surplus.shape[:2], count + 2)), running[..., :-2]], axis=-1)
     windows = {min(window, count) for window in _QUOTA_WINDOWS}
     recent = (np.sign(past[..., count:] - past[..., count - one : -one]) for one in windows)
     swing = -np.min([(surplus * signs).sum(axis=-1) for signs in recent], axis=0)
+    # People who return in the same order repeat the same chance patterns.
+    repeats = 1 if people is None else max(float(np.median(np.bincount(people))), 1)
     clear = swing > _QUOTA_Z * math.sqrt(repeats) * np.linalg.norm(surplus, axis=-1)
     return share(swing * clear, information.sum(axis=-1))
 

@@ -214,7 +214,7 @@ class ScoredRows:
         if self.people is None or self.weights is not None or self.length < _SAMPLED_ROWS:
             return np.arange(self.length), self.people, np.ones(self.length)
         sizes = np.bincount(self.people) if self.trace.ids is None else self._rows_of_each
-        count = np.count_nonzero(sizes)
+        count = int(np.count_nonzero(sizes))
         heavy = sizes > 8 * self.length / count
         every = min(self.length // _SAMPLED_ROWS, count // 2**13) + 1
         lots = np.random.RandomState(0).randint(every, size=len(sizes), dtype=np.int16)
@@ -347,9 +347,9 @@ class RateSample:
         shared = self.shared_weights(replace(some, people=None if people is None else people[kept]))
         excess = factors[kept] * some.weights / self._unit * (shared / self._unit - 1)
         cells = some.groups * np.int64(len(edges)) + edges.searchsorted(some.positions, "right")
-        excess = np.bincount(cells, excess, rows.n_groups * len(edges)).reshape(-1, len(edges))
+        sums = np.bincount(cells, excess, rows.n_groups * len(edges)).reshape(-1, len(edges))
         accepted, whole = self._counts(edges) / self._unit
-        return edges, np.stack([accepted, whole, whole + excess.cumsum(axis=-1)])
+        return edges, np.stack([accepted, whole, whole + sums.cumsum(axis=-1)])
 
 
 def _run_edges(codes: NDArray[Any]) -> Ints:

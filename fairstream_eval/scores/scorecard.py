@@ -209,7 +209,7 @@ class Scorecard:
         events, edges = parts.events(chosen)[:, 0], np.append(parts.starts, len(self.trace))
         unweighted = tally_kinds(self.rows.kinds(chosen.needs_labels), len(self.groups), None)
         sizes = chosen.events(np.diff(unweighted.before(edges - self.trace.warmup)))[1, 0]
-        low, high = np.clip(wilson(*events, Z), 0, 1)
+        low, high = np.clip(wilson(events, Z), 0, 1)
         figures = {"rows": sizes, "rate": share(*events), "low": low, "high": high}
         index = pd.MultiIndex.from_product([parts.labels, self.groups], names=["period", "group"])
         return pd.DataFrame({k: v.T.ravel() for k, v in figures.items()}, index).reset_index()
@@ -350,7 +350,8 @@ def summarise(cells: Sequence[Cell], tail: float = TAIL, independent: bool = Tru
         return Summary(math.nan, math.nan, math.nan, coverage, math.nan, math.nan)
     values = np.array([cell.value for cell in defined])
     value = float(values.mean())
-    shown = metric.shown if (metric := defined[0].definition) else float
+    metric = defined[0].definition
+    shown: Callable[[float], float] = metric.shown if metric else float
     ends = interval([cell.evidence for cell in defined], shown(value), tail, independent)
     low, high = sorted(map(shown, ends))
     floor = float(np.mean([cell.noise_floor for cell in defined]))

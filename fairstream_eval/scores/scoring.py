@@ -295,10 +295,11 @@ def _against_reference(pairs: list[Cell]) -> Cell:
         worst, whole = (part and widened(part) for part in (cell.worst, cell.whole))
         return replace(cell, evidence=replace(cell.evidence, under=under), worst=worst, whole=whole)
 
-    def distance(cell: Cell) -> tuple[bool, float]:
+    def distance(cell: Cell) -> tuple[float, float]:
         assert cell.definition
-        # As in any corrected score, a noisy small group does not outrank one with a proven gap.
-        proven = cell.segmentation in ("adaptive", "worst") and cell.evidence.under.low > 0
+        # As in any corrected score, a noisy small group does not outrank a better proven one.
+        corrected = cell.segmentation in ("adaptive", "worst")
+        proven = max(cell.evidence.under.low, 0) if corrected else 0
         return proven, np.fmax(cell.definition.shown(cell.value), -1)
 
     cells = {cell.parts.groups[0]: widened(cell) for cell in pairs}

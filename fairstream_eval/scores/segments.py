@@ -100,7 +100,7 @@ class Segments:
         most = np.minimum(values + Z * np.sqrt(score_variances(metric, events)), metric.most)
         most[np.isinf(values)] = np.inf
         lows, highs = np.sort([metric.shown(least), metric.shown(most)], axis=0).tolist()
-        ends, sizes = np.stack(wilson(*events, Z), -1).clip(0, 1), metric.events(self.counts)[1]
+        ends, sizes = np.stack(wilson(events, Z), -1).clip(0, 1), metric.events(self.counts)[1]
         for index, (deciding, rows) in enumerate(zip(proof.rate, self.lengths, strict=True)):
             rates = all_rates[deciding, :, index]
             high, low = proof.higher[index], proof.lower[index]

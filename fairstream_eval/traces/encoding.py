@@ -96,8 +96,6 @@ def build_trace(
         _require(np.isfinite(times), times, "time", "a date or a number", place)
     if weights is not None:
         _require(np.isfinite(weights) & (weights >= 0), weights, "weight", "0 or more", place)
-        if not weights.any():
-            raise InputError("every weight is 0, so there are no rows to score.")
     if counts is not None:  # a row that counts 0 times must not add a group or a class
         _check_counts(counts, place)
         kept = np.flatnonzero(counts).astype(np.int32)
@@ -106,6 +104,8 @@ def build_trace(
             _subset(one, kept) for one in (labels, predictions, times, ids, weights, *features)
         )
         within, subgroups = ([_subset(one, kept) for one in some] for some in (within, subgroups))
+    if weights is not None and not weights.any():
+        raise InputError("every weight is 0, so there are no rows to score.")
 
     trace = encode_classes(labels, predictions, pos_label, threshold)
     trace = _with_groups(trace, features, protected, reference, bands, missing_groups)

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fairstream_eval.harness.settings.limits import parse_limits
 from fairstream_eval.harness.settings.options import Option, comma_separated, option
@@ -17,29 +17,21 @@ if TYPE_CHECKING:
     from fairstream_eval.scores.metrics import Metric
 
 
+def _names(help: str, one: bool = False) -> Any:
+    """An option that takes names, and changes no score."""
+    parse = str if one else comma_separated
+    return option(None, Option(help, "NAME", parse, repeatable=not one, changes_scores=False))
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ScoreOptions:
     """The options of `score_trace`, `fairstream score` and `evaluate` alike."""
 
-    metrics: Collection[str | Metric] | None = option(
-        None,
-        Option(
-            "What to score: built-in names, or your own Metric, which text names as module:attr.",
-            "NAME",
-            comma_separated,
-            repeatable=True,
-            changes_scores=False,
-        ),
+    metrics: Collection[str | Metric] | None = _names(
+        "What to score: built-in names, or your own Metric, which text names as module:attr."
     )
-    segmentations: Collection[str] | None = option(
-        None,
-        Option(
-            "The ways to cut the stream into segments. By default, all that are possible.",
-            "NAME",
-            comma_separated,
-            repeatable=True,
-            changes_scores=False,
-        ),
+    segmentations: Collection[str] | None = _names(
+        "The ways to cut the stream into segments. By default, all that are possible."
     )
     limits: Mapping[str, float] | Mapping[str | Metric, float] | Limits | None = option(
         None,
@@ -52,15 +44,8 @@ class ScoreOptions:
             changes_scores=False,
         ),
     )
-    judged: str | None = option(
-        None,
-        Option(
-            "The segmentation that the verdict rests on, such as full for the pooled rates. By"
-            " default, probed for a learner and adaptive for a log.",
-            "NAME",
-            str,
-            changes_scores=False,
-        ),
+    judged: str | None = _names(
+        "The segmentation that the verdict rests on, such as full for the pooled rates.", one=True
     )
     worst_rows: int = option(500, Option("The shortest stretch that `worst` considers.", "ROWS"))
     worst_factor: float = option(
@@ -97,5 +82,5 @@ class ScoreOptions:
     n_changepoints: int | None = option(
         None, Option("How many change points `detected` must find, if that is known.", "N")
     )
-    # A front end that shows nothing but the verdicts can spare the metrics that have no limit.
+    # A front end that shows only the verdicts need not score the metrics that have no limit.
     only_limited: bool = False

@@ -80,8 +80,8 @@ class Scoring:
             named = [*named, own.judged or ("adaptive" if trace.probes is None else "probed")]
             named += ["adaptive"] * (trace.probes is not None and not trace.probes)
         changed = {k: v for k in _PASSED_ON if (v := getattr(own, k)) != getattr(ScoreOptions, k)}
-        options = {"metrics": self.metrics, "segmentations": named, "watch": own.watch}
-        card = score_trace(trace, **options | changed | {"limits": self.limits_on()} | replaced)
+        options = changed | {"watch": own.watch, "limits": self.limits_on()} | replaced
+        card = score_trace(trace, metrics=self.metrics, segmentations=named, **options)
         return replace(card, options=changed)
 
     def _flat_limits(self, scenario: str) -> dict[str | Metric, float]:
@@ -148,7 +148,5 @@ def _name(metric: str | Metric) -> str:
 
 def _distinct(metrics: list[str | Metric] | None) -> list[str | Metric]:
     """These metrics, or else the default ones, checked and without repeats."""
-    return [
-        one if isinstance(one, Metric) and one.name not in FAIRNESS else one.name
-        for one in find_metrics(metrics)
-    ]
+    found = find_metrics(metrics)
+    return [m if isinstance(m, Metric) and m.name not in FAIRNESS else m.name for m in found]

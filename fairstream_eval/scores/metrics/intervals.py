@@ -134,8 +134,9 @@ def peers(sizes: NDArray[Any]) -> Ints:
     return np.maximum((2 * sizes[:, None, :] >= sizes[:, :, None]).sum(axis=2), 2)
 
 
-def wilson(accepted: NDArray[Any], rows: NDArray[Any], z: Any) -> tuple[Floats, Floats]:
+def wilson(events: NDArray[Any], z: Any) -> tuple[Floats, Floats]:
     """Wilson's interval for each rate, which is NaN over no rows."""
+    accepted, rows = events
     centres = (accepted + z**2 / 2) / (rows + z**2)
     spread = np.maximum(accepted * (1 - share(accepted, rows)), 0)
     reach = z * np.sqrt(spread + z**2 / 4) / (rows + z**2)
@@ -151,7 +152,7 @@ def prove(metric: Metric, events: NDArray[Any], tail: float, sizes: Any = None) 
     among = peers(rows.sum(axis=-1) if sizes is None else sizes)
     choices = (among * (among - 1) * len(rows)).tolist()
     z = np.array([[normal_quantile(tail / count) for count in row] for row in choices])[..., None]
-    rates, (lowest, highest) = share(accepted, rows), wilson(accepted, rows, z)
+    rates, (lowest, highest) = share(accepted, rows), wilson(events, z)
 
     # The pair is the group that is most surely high, and the one that is most surely low.
     groups, absent = np.arange(rows.shape[1])[:, None], np.isnan(rates)
