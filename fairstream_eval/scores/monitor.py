@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from functools import partial
-from numbers import Real
 from operator import length_hint
 from pathlib import Path
 from typing import Any
@@ -127,9 +126,9 @@ class Monitor:
         pos_label: object = None,
         harmful: bool | None = None,
     ) -> None:
-        self.metric: Metric = find_metric(metric)
+        self.metric = find_metric(metric)
         check_limit(self.metric.name, limit, self.metric)
-        if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
+        if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
             raise InputError(f"alpha must be a fraction such as 0.05, not {alpha!r}.")
         self.limit, self.alpha = float(limit), float(alpha)
         self.protected, self.reference = _members(protected), _members(reference)
@@ -142,7 +141,7 @@ class Monitor:
         self._classes: set[tuple[Any, Any]] = set()
         self._known: dict[tuple[Any, ...], int] = {}  # The number of each row that `update` got.
         self._pending: list[tuple[int, object, Hashable]] = []  # Each row's number, time and id.
-        self._settled: int = 0
+        self._settled = 0
         self.reset()
 
     @property

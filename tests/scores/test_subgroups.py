@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,6 +50,14 @@ def test_a_finding_has_the_conditions_the_period_and_rates_that_can_be_counted(l
     assert 0.3 < found.low < found.gap == pytest.approx(found.rates["A"] - found.rates["B"])
     assert card.verdict.findings[0].subgroup is found
     assert card.verdict.status == "unfair"
+
+
+def test_rows_keep_their_numbers_after_a_warm_up(log):
+    east = log["region"] == "east"
+    trace = score(log, 0.6 * (east & (log["when"] >= 0.6))).trace
+    [found] = fs.score_trace(replace(trace, warmup=3_200)).subgroups
+    assert (found.start, found.stop) == (9_600, ROWS)
+    assert (found.mask == east).all()
 
 
 def test_two_subgroups_that_cancel_are_both_found(log):
