@@ -130,7 +130,7 @@ def _bookmark(trace: Trace, rows: int) -> dict[str, Any]:
 def _as_json(monitors: list[Monitor], trace: Trace) -> str:
     entries, alarms = [], []
     for one in monitors:
-        entry = {"metric": one.metric.name, "limit": one.limit}
+        entry: dict[str, Any] = {"metric": one.metric.name, "limit": one.limit}
         if alarm := one.alarm and entry | vars(one.alarm):
             alarm |= {name: _plain(alarm[name]) for name in ("time", "since_time", "value")}
             alarms.append(alarm)
