@@ -258,7 +258,10 @@ def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Ce
         over = max(logged.evidence.over, _over_on_a_table(gaps, trace, sides), key=lambda e: e.high)
         if not evidence.under.low > metric.shown(logged.value):
             evidence = replace(logged.evidence, over=over, of_seeds_run=True)
-            return replace(logged, evidence=evidence, worst=worst, whole=None)
+            # Large probes also measure the model's small swings, which cancel in its log.
+            swings = probes.further is None and value > metric.shown(logged.value)
+            shown = metric.shown(value) if swings else logged.value
+            return replace(logged, value=shown, evidence=evidence, worst=worst, whole=None)
         evidence = replace(evidence, over=over)
     elif logged.evidence.under.low > evidence.over.high >= 0:
         return replace(logged, worst=worst)  # The checkpoints have missed what the log proves.
