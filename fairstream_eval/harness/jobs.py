@@ -3,7 +3,6 @@
 import pickle
 import sys
 import traceback
-import uuid
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -21,21 +20,11 @@ from fairstream_eval.harness.cache import Reads, RunCache, recording_reads
 from fairstream_eval.harness.results import Run
 from fairstream_eval.harness.run import first_predictions, run_learner
 from fairstream_eval.harness.settings import Settings
-from fairstream_eval.harness.watchdog import LAST_WORDS
 from fairstream_eval.learners import Learner, LearnerError
-from fairstream_eval.learners.isolation import (
-    ONE_AT_A_TIME,
-    forgetting_imports,
-    pack,
-    reach_of,
-    restoring,
-)
+from fairstream_eval.learners.isolation import forgetting_imports, pack, reach_of, restoring
 from fairstream_eval.learners.user_code import users_modules
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.traces.trace import Trace
-
-_INTERPRETER = uuid.uuid4()
-_STANDARD_ERROR = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +125,7 @@ class Attempt:
     reads: Reads | None = None  # recorded only for the cache
     is_fork: bool = False  # whether a fork of the caller ran it, which needs no check
     is_stuck: bool = False  # whether that fork could not do without the caller's other threads
-    is_death: bool = False  # whether the result only says that the worker is gone
+    death: str = ""  # how the worker ended, if it did so before the job
     obstacle: str = ""  # why the job could not be run faithfully in a worker
     imported: list[str] = field(default_factory=list)  # the modules that were loaded for it
     # Each warning's text, its category's module and name, and its file and line.
@@ -184,15 +173,13 @@ def pack_job(job: Job) -> bytes:
         raise pickle.PicklingError(f"you have patched {min(patches)}")
     sklearn = sys.modules.get("sklearn")
     conditions = warnings.filters, np.geterr(), sklearn and sklearn.get_config()
-    return pickle.dumps((_INTERPRETER, users_modules(), pack((job, *conditions))))
+    return pickle.dumps((users_modules(), pack((job, *conditions))))
 
 
 def attempt_packed(packed: bytes) -> Attempt:
     """Run what `pack_job` gave, in another interpreter."""
-    sender, senders_modules, contents = pickle.loads(packed)
-    if sender == _INTERPRETER:  # loading a class here would overwrite the user's own
-        return Attempt(obstacle="the workers are threads of that process")
-    with ONE_AT_A_TIME, forgetting_imports(), warnings.catch_warnings():
+    senders_modules, contents = pickle.loads(packed)
+    with forgetting_imports(), warnings.catch_warnings():
         before = set(sys.modules)
         try:
             job, filters, numpy_errors, sklearn_config = pickle.loads(contents)
@@ -201,7 +188,6 @@ def attempt_packed(packed: bytes) -> Attempt:
         warnings.filters = filters
         sklearn = sklearn_config and import_module("sklearn").config_context(**sklearn_config)
         with np.errstate(**numpy_errors), sklearn or nullcontext():
-            LAST_WORDS.set(LAST_WORDS.get(_STANDARD_ERROR))  # Dask's workers have no other file
             made = in_worker(partial(attempt, job))
         # A module that was imported here lacks whatever the caller has changed in its own.
         if twice := set(senders_modules) & {*made.imported, *sys.modules.keys() - before}:

@@ -1,7 +1,7 @@
 """Running each job once: in a worker where that gives the same result, and otherwise here.
 
 A fork has all of this process but its other threads, so what it finishes needs no check. A new
-interpreter, or a Dask worker, has only a pickle. So each learner's first result from one is
+interpreter, here or under Dask, has only a pickle. So each learner's first result from one is
 computed again here, and if the two differ, all of that learner's jobs run here.
 """
 
@@ -45,6 +45,7 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _POLL_SECONDS = 0.2
 _IDLE_SECONDS = 1.0
 _CALLS_SHOWN = 3
+_CLUSTER_CHILDREN: list["_Child"] = []  # the idle ones, which end with their Dask worker
 
 
 class Schedule:
@@ -159,7 +160,7 @@ class Schedule:
         """Repeat here a learner's first result of each kind, such as a trace or a crash report."""
         kind = id(job.plan.learner), type(job), type(made.result)
         # What kills a worker, or makes it hang, must not be tried in this process.
-        if made.error or made.is_death or kind in self._checked or NO_PROGRESS in str(made.result):
+        if made.error or made.death or kind in self._checked or NO_PROGRESS in str(made.result):
             return self._obstacles.get(kind[0], "")
         with restoring(job.plan.learner), warnings.catch_warnings(record=True):
             is_same = job.repeats(made.result)
@@ -167,6 +168,9 @@ class Schedule:
         return self._obstacles.get(kind[0], "") if is_same else "it answers differently in a worker"
 
     def _keep(self, job: Job, made: Attempt) -> None:
+        if made.death:
+            advice = "" if made.death == DEATH else f"\n{no_progress(job.plan.settings.time_limit)}"
+            made = Attempt(job.died(made.death + advice))
         self._attempts[job] = made
         if made.reads and (keys := job.cache_keys()):
             self._caches[job.plan].save(keys[0], getattr(job, "seed", 0), made.result, made.reads)
@@ -208,36 +212,39 @@ def _open_pool(n_jobs: int | None) -> "_Processes | _Cluster | None":
 
 
 class _Cluster:
-    """Dask's workers, through their executor, since joblib waits for ever on one that died."""
+    """Dask's workers, through the executor of joblib's backend."""
 
     def __init__(self, executor: futures.Executor) -> None:
         self._executor = executor
-        self._busy: dict[futures.Future[Attempt], tuple[Job, bytes]] = {}
-        # Dask blames every job on a worker that died, so each of them is then run alone.
-        self._suspects: list[tuple[Job, bytes]] = []
-        self._alone: futures.Future[Attempt] | None = None
+        self._busy: dict[futures.Future[Attempt], Job] = {}
 
     def has_room(self) -> bool:
-        return not (self._suspects or self._alone in self._busy)
+        return True
 
-    def send(self, job: Job, packed: bytes) -> futures.Future[Attempt]:
-        self._busy[future := self._executor.submit(attempt_packed, packed)] = job, packed
-        return future
+    def send(self, job: Job, packed: bytes) -> None:
+        self._busy[self._executor.submit(_on_cluster, packed)] = job
 
     def finished(self) -> Iterator[tuple[Job, Attempt]]:
-        if self._suspects and not self._busy:
-            self._alone = self.send(*self._suspects.pop())
         for future in futures.wait(self._busy, _POLL_SECONDS, futures.FIRST_COMPLETED).done:
-            job, packed = self._busy.pop(future)
-            if not isinstance(future.exception(), import_module("distributed").KilledWorker):
-                yield job, future.result()
-            elif future is self._alone:
-                yield job, Attempt(job.died(DEATH), is_death=True)
-            else:
-                self._suspects.append((job, packed))
+            yield self._busy.pop(future), future.result()
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)  # it cancels what is left
+
+
+def _on_cluster(packed: bytes) -> Attempt:
+    """A Dask worker hands the job to a child, so that a learner never takes the worker down."""
+    import_module("joblib")  # it provides the way to start one
+    multiprocessing.current_process().daemon = False  # a daemon may have no children
+    try:
+        child = _CLUSTER_CHILDREN.pop()
+    except IndexError:
+        child = _Child(None, threads=1, is_daemon=True)
+    child.send(packed)
+    while not (made := child.poll()):
+        wait([child.replies], _POLL_SECONDS)
+    child.end() if made.death else _CLUSTER_CHILDREN.append(child)
+    return made
 
 
 class _Processes:
@@ -257,14 +264,13 @@ class _Processes:
     def send(self, job: Job, packed: bytes) -> None:
         child = self._idle.pop() if self._idle else _Child(None, self._threads)
         self._busy[child] = job
-        with suppress(OSError):  # `finished` will find that it has died
-            child.requests.send_bytes(packed)
+        child.send(packed)
 
     def finished(self) -> Iterator[tuple[Job, Attempt]]:
         wait([child.replies for child in self._busy], _POLL_SECONDS)
         for child, job in list(self._busy.items()):
-            if made := child.poll(job):
-                child.end() if made.is_fork or made.is_death else self._idle.append(child)
+            if made := child.poll():
+                child.end() if made.is_fork or made.death else self._idle.append(child)
                 del self._busy[child]
                 for name in made.imported if made.is_fork else ():  # or each fork would have to
                     if name.partition(".")[0] in _SLOW_TO_IMPORT:
@@ -294,7 +300,7 @@ def _can_fork() -> bool:
 class _Child:
     """A fork that runs the given job, or else a new interpreter that takes job after job."""
 
-    def __init__(self, job: Job | None, threads: int) -> None:
+    def __init__(self, job: Job | None, threads: int, is_daemon: bool = False) -> None:
         self._is_fork, self._work = job is not None, ("", time.monotonic())
         self.replies, replies = multiprocessing.Pipe(duplex=False)
         requests, self.requests = multiprocessing.Pipe(duplex=False)
@@ -303,13 +309,17 @@ class _Child:
         # Unlike "spawn", joblib's "loky" does not run the user's script again.
         context: Any = multiprocessing.get_context("fork" if job else "loky")
         arguments = job, job and self.requests, requests, replies, threads, self._last_words
-        self._process = context.Process(target=_serve, args=arguments)
+        self._process = context.Process(target=_serve, args=arguments, daemon=is_daemon)
         with warnings.catch_warnings(), requests, replies:
             warnings.filterwarnings("ignore", "This process .* is multi-threaded")
             self._process.start()
         self._lacks_threads = self._is_fork and len(os.listdir("/proc/self/task")) > 1
 
-    def poll(self, job: Job) -> Attempt | None:
+    def send(self, packed: bytes) -> None:
+        with suppress(OSError):  # `poll` will find that it has died
+            self.requests.send_bytes(packed)
+
+    def poll(self) -> Attempt | None:
         """What came of its job, or None so far."""
         is_alive = self._process.is_alive()  # a learner's own fork can keep the pipe open
         with suppress(EOFError, OSError):
@@ -323,12 +333,11 @@ class _Child:
         self._process.join(_POLL_SECONDS)
         if self._is_fork and self._process.exitcode == -signal.SIGTERM:  # numba ends a fork thus
             return Attempt(is_fork=True, is_stuck=True)
-        cause = DEATH
         if self._last_words.exists() and (stacks := self._last_words.read_text(errors="replace")):
             # The main thread comes last, with its innermost call first.
             where = "\n".join(stacks.rpartition("first):\n")[2].splitlines()[:_CALLS_SHOWN])
-            cause = f"its process hung in:\n{where}\n{no_progress(job.plan.settings.time_limit)}"
-        return Attempt(job.died(cause), is_death=True)
+            return Attempt(death=f"its process hung in:\n{where}")
+        return Attempt(death=DEATH)
 
     def end(self) -> None:
         """Stop it, and every process that it started."""

@@ -27,16 +27,16 @@ import numpy as np
 
 from fairstream_eval.learners import Learner
 from fairstream_eval.learners.randomness import global_generators
-from fairstream_eval.learners.user_code import importable as importable
+from fairstream_eval.learners.user_code import importable as importable  # FORWARD
 from fairstream_eval.learners.user_code import is_users_file, is_users_module, users_modules
 
 _CONTAINERS = (list, dict, set, deque, bytearray)
-_GENERATORS = (random.Random, np.random.RandomState, np.random.BitGenerator)
+_GENERATORS: tuple[type[Any], ...] = (random.Random, np.random.RandomState, np.random.BitGenerator)
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 # Other threads work on the objects of these packages, so their insides must not be put back.
 _LIVE = ("asyncio", "concurrent", "logging", "multiprocessing", "queue", "threading", "tqdm")
 _REGISTRY_LOCK = threading.Lock()  # cloudpickle has one list of by-value modules per process
-ONE_AT_A_TIME = threading.RLock()  # threads share the variables that are put back
+_ONE_AT_A_TIME = threading.RLock()  # threads share the variables that are put back
 
 
 class Reach(cloudpickle.Pickler):  # type: ignore[misc]
@@ -180,7 +180,7 @@ def restoring(learner: Learner) -> Iterator[None]:
     So are those of the learner's own module, if it is installed. The block works on the user's own
     objects. The user's modules that it imports are forgotten.
     """
-    with ONE_AT_A_TIME, forgetting_imports(), ExitStack() as cleanup:
+    with _ONE_AT_A_TIME, forgetting_imports(), ExitStack() as cleanup:
         for undo in reach_of(learner, getattr(learner.target, "__module__", "")).undo:
             cleanup.callback(undo)
         yield

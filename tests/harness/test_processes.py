@@ -225,6 +225,19 @@ def test_a_worker_that_dies_just_before_it_is_killed_is_no_error(forking, monkey
     assert not multiprocessing.active_children()
 
 
+def test_an_installed_learner_gets_its_module_back_after_each_run(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "published.py").write_text(
+        "built = []\n"
+        "class Model:\n"
+        "    def __init__(self): built.append(None)\n"
+        "    def predict_one(self, x): return len(built) == 1\n"
+    )
+    monkeypatch.syspath_prepend(folder)
+    runs = fs.evaluate("published:Model", SHORT, seeds=2, n_jobs=1, **QUICK).outcomes[0].runs
+    assert [run.trace.predictions.all() for run in runs] == [True, True]
+
+
 def test_a_learner_can_use_a_thread_that_the_caller_started():
     with ThreadPoolExecutor(1) as pool:
         pool.submit(int).result()
@@ -276,31 +289,35 @@ def test_children_do_not_outlive_a_killed_caller(log):
 
 
 ON_DASK = """
-import os, sys, dask, joblib, pytest, fairstream_eval as fs
+import os, sys, joblib, psutil, pytest, fairstream_eval as fs
 from distributed import Client, LocalCluster
 from tests.learners.small import switch
-from tests.plugin.models import Killer, Logged, logged_runs
+from tests.plugin.models import Killer, Logged, Sleeper, logged_runs
 
 def frame(*others, **options):
     learners = [*others, fs.load_learner(Logged, params={"log": sys.argv[1]})]
-    return fs.evaluate(learners, switch(100, 100), seeds=1, probe=False, **options).to_frame()
+    options |= {"seeds": 1, "probe": False, "time_limit": 1}
+    return fs.evaluate(learners, switch(100, 100), **options).to_frame()
 
 local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
 local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # its health pages
 with (
-    dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-    LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+    LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster,
     Client(cluster) as client,
     joblib.parallel_config(backend="dask"),
 ):
     on_cluster = frame()
-    assert logged_runs(sys.argv[1])[0][1] in client.run(os.getpid).values()
+    workers = list(client.run(os.getpid).values())
+    assert [psutil.Process(logged_runs(sys.argv[1])[0][1]).ppid()] == workers
     with pytest.warns(RuntimeWarning, match="Killer crashed.*its process died"):
         assert frame(Killer).equals(on_cluster)
+    with pytest.warns(RuntimeWarning, match="Sleeper hung"):
+        assert frame(fs.load_learner(Sleeper, params={"log": os.devnull})).equals(on_cluster)
+    assert list(client.run(os.getpid).values()) == workers
 assert frame(n_jobs=1).equals(on_cluster)
 """
 
 
-def test_a_dask_cluster_gives_the_same_result_and_outlives_a_death(log):
+def test_a_dask_cluster_gives_the_same_result_and_outlives_a_death_and_a_hang(log):
     # In a process of its own, because Dask leaves threads that would keep later tests from forking.
     subprocess.run([sys.executable, "-c", ON_DASK, log], cwd=ROOT, check=True)
