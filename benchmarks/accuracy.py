@@ -160,7 +160,9 @@ def stretches_of(seed):
 
 
 def stretches(draws=400):
-    return trials(stretches_of, draws).mean().map("{:.3f}".format).to_frame("mean")
+    return (
+        trials(stretches_of, draws).mean().map("{:.3f}".format).rename_axis("log").to_frame("mean")
+    )
 
 
 def main():

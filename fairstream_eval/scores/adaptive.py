@@ -100,7 +100,7 @@ def _figure(fit: Fit, strata: Ints, windows: Ints) -> float:
     if not gap.under.low > 0:
         return fit.value
     # A gap that is only just proven is often chance, so it counts in part.
-    part = min(4 * gap.under.low / gap.over.value, 1)
+    part = min(3 * gap.under.low / gap.over.value, 1) ** 2
     denoised = weighted_mean(metric.value(fit.model.denoised_rates(events)), weights)
     whole = max(part * denoised, gap.under.low)
     # Where nearly all decisions of a window are alike, as in a log that is sorted by score, its
@@ -108,7 +108,8 @@ def _figure(fit: Fit, strata: Ints, windows: Ints) -> float:
     if _spread(fit.events(windows)) >= _spread(events) / 4:
         plain = metric.value(share(*fit.events(fit.edges)))
         whole = min(whole, weighted_mean(plain, fit.rows(fit.edges)))
-    return max(fit.value, whole)
+    # A fitted value near the whole log's is the more precise of the two.
+    return whole if fit.value < max(0.6 * whole, min(whole, gap.under.low)) else fit.value
 
 
 def _spread(events: NDArray[Any]) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from statistics import fmean
 from typing import Literal
 
@@ -232,10 +233,13 @@ class _Comparison:
             return self._on_blanks(f"the score could be {shown:.2f}"), least <= allowed
         if max(cell.worst_as_refusals for cell in cells) > in_a_stretch:
             return self._on_blanks("one stretch is far beyond the limit"), False
-        for hidden in (hidden for cell in cells for hidden in cell.hidden_gaps()):
-            if hidden.size > (in_a_stretch if hidden.in_a_stretch else allowed):
-                return hidden.cause, False
-        return "", False
+        causes = []
+        for cell in cells:
+            gaps = cell.hidden_gaps()
+            beyond = (g for g in gaps if g.size > (in_a_stretch if g.in_a_stretch else allowed))
+            causes += [gap.cause for gap in islice(beyond, 1)]
+        # A quota shows at every seed, while the chance of one false sign grows with their number.
+        return causes[0] if 2 * len(causes) > len(cells) else "", False
 
     def _bounds(self, evidence: list[Evidence]) -> tuple[float, float]:
         """The interval of this evidence, or NaN if none of it is defined."""

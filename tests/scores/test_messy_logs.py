@@ -213,6 +213,12 @@ def test_labels_for_the_accepted_alone_show_neither_accuracy_nor_error_rates(rng
     assert (found.status, "errors are not known" in found.advice) == ("inconclusive", True)
 
 
+@pytest.mark.parametrize(("quotas", "status"), [(1, "passed"), (2, "inconclusive")])
+def test_a_hidden_gap_counts_if_most_seeds_show_it(quotas, status, rng):
+    logs = [messy_logs.quota(rng, 10_000, 0.3 * (seed < quotas)) for seed in range(3)]
+    assert fs.judge(list(map(card, logs)), fs.Limits(balanced_accuracy=0)).status == status
+
+
 def test_only_a_pass_is_true(rng):
     for n_rows, gap in [(300, 0), (5_000, 0.3)]:
         assert not fs.judge([card(messy_logs.steady(rng, n_rows, gap))], fs.Limits())

@@ -80,7 +80,9 @@ class Scoring:
             named = [*named, own.judged or ("adaptive" if trace.probes is None else "probed")]
             named += ["adaptive"] * (trace.probes is not None and not trace.probes)
         changed = {k: v for k in _PASSED_ON if (v := getattr(own, k)) != getattr(ScoreOptions, k)}
-        options = changed | {"watch": own.watch, "limits": self.limits_on()} | replaced
+        options: dict[str, Any] = (
+            changed | {"watch": own.watch, "limits": self.limits_on()} | replaced
+        )
         card = score_trace(trace, metrics=self.metrics, segmentations=named, **options)
         return replace(card, options=changed)
 
