@@ -203,10 +203,12 @@ class _Run:
     def _is_deterministic(self, finished: Feeder) -> bool:
         """Whether the run drew nothing, and starts the same at another seed."""
         drew = self._draws_at_start != pickle.dumps(RandomStates().states)
+        first, other = (self.start(self._seed + step) for step in (0, 1))
+        # The leaves of river's trees hold idle generators. One that draws has its own at once.
+        judged = first if needs_no_copies(finished.model.model) else finished
         try:
-            if drew or Snapshot(finished.model.for_answering()).generators:
+            if drew or Snapshot(judged.model.for_answering()).generators:
                 return False
-            first, other = (self.start(self._seed + step) for step in (0, 1))
             same = Snapshot(first.model.model).pickled == Snapshot(other.model.model).pickled
         except NotCopyable:
             return False
