@@ -124,6 +124,7 @@ def _bookmark(trace: Trace, rows: int) -> dict[str, Any]:
     )
     time = None if trace.times is None else trace.times[min(rows, len(trace)) - 1]
     used = [trace.strata and trace.strata.name, isinstance(time, np.datetime64), time is None]
+    used.append(trace.provenance.get("columns"))
     return {"rows": rows, "head": head, "digest": whole, "time": time, "columns": used}
 
 

@@ -140,16 +140,18 @@ class Attempt:
 
 def attempt(job: Job, *, restore: bool = True) -> Attempt:
     """Run a job in this process. Only a process that ends with the job need not be restored."""
-    with (
-        restoring(job.plan.learner) if restore else nullcontext(),
-        recording_reads() if job.plan.settings.cache else nullcontext() as reads,
-    ):
+    settings = job.plan.settings
+    with restoring(job.plan.learner) if restore else nullcontext() as keep_if:
         before = set(sys.modules)
         try:
-            made = Attempt(job(), reads=reads)
+            with recording_reads() if settings.cache else nullcontext() as reads:
+                made = Attempt(job(), reads=reads)
         except InputError as error:
-            made = Attempt(error=error)
+            return Attempt(error=error)
         made.imported = [name for name in list(sys.modules) if name not in before]
+        # Users ask for their own process to collect things from a run, as in a list of theirs.
+        if keep_if and settings.n_jobs == 1 and not isinstance(made.result, str):
+            keep_if(partial(job.repeats, made.result))
     return made
 
 

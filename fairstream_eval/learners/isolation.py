@@ -174,16 +174,27 @@ def reach_of(learner: Learner, home: str = "") -> Reach:
 
 
 @contextmanager
-def restoring(learner: Learner) -> Iterator[None]:
+def restoring(learner: Learner) -> Iterator[Callable[[Callable[[], bool]], None]]:
     """After the block, the user's variables that the learner reaches are as they were before it.
 
     So are those of the learner's own module, if it is installed. The block works on the user's own
     objects. The user's modules that it imports are forgotten.
+
+    Yields:
+        A call that keeps what the block has changed after all, if the given test then passes.
     """
+    reach = partial(reach_of, learner, getattr(learner.target, "__module__", ""))
+
+    def keep_if(test: Callable[[], bool]) -> None:
+        if reach().digest != before.digest:
+            with restoring(learner):
+                if test():
+                    cleanup.pop_all()
+
     with _ONE_AT_A_TIME, forgetting_imports(), ExitStack() as cleanup:
-        for undo in reach_of(learner, getattr(learner.target, "__module__", "")).undo:
+        for undo in (before := reach()).undo:
             cleanup.callback(undo)
-        yield
+        yield keep_if
 
 
 @contextmanager

@@ -95,7 +95,7 @@ def test_a_state_is_not_used_for_other_options_or_for_rows_that_it_has_read(log,
     options = f"--state={state}", "--time=when"
     assert monitor(log, *options) == 1
     saved = state.read_bytes()
-    for other in "--limit=0.2", "--within=n", "--reference=M":
+    for other in "--limit=0.2", "--within=n", "--reference=M", "--id=n":
         assert monitor(log, *options, other) == 2
         assert "other options" in capsys.readouterr().err
     for rows in table[1_000:], table.drop(2_000):

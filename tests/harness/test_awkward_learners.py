@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import fairstream_eval as fs
+
 SCRIPT = """
 import json, threading
 import joblib, numpy as np
@@ -86,3 +88,20 @@ def test_each_awkward_learner_gives_one_answer_however_it_is_run(tmp_path):
             "Patched",
         }
     assert "Patched: the learner ran in the calling process, because" in done.stderr
+
+
+SEEN = []
+
+
+class Spy:
+    def predict_one(self, x):
+        return x["experience"] >= 4
+
+    def learn_one(self, x, y):
+        SEEN.append(y)
+
+
+def test_in_ones_own_process_a_learner_may_append_to_a_list():
+    scenario = fs.load_scenario("stationary")
+    fs.evaluate(Spy, scenario, seeds=2, n_jobs=1, probe=False, segmentations=["full"])
+    assert [y for seed in (0, 1) for _, y in scenario.generate(seed)] == SEEN
