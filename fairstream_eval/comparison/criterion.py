@@ -12,12 +12,12 @@ from fairstream_eval.harness.settings import Settings
 from fairstream_eval.harness.settings.scoring import import_metrics
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric
-from fairstream_eval.scores.performance import PERFORMANCE, Measure, definition_of
+from fairstream_eval.scores.performance import PERFORMANCE, Measure, definition_of, regret
 from fairstream_eval.scores.scorecard import Cell, Scorecard
 from fairstream_eval.scores.verdict import MIN_COVERAGE
 
-# A scorecard has these as attributes, whether or not they were asked for.
-_ALWAYS_SCORED = {name: PERFORMANCE[name] for name in ("accuracy", "balanced_accuracy")}
+# These are known for the full stream, whether or not they were asked for.
+_ALWAYS_SCORED = {name: PERFORMANCE[name] for name in ("accuracy", "balanced_accuracy", "regret")}
 
 
 class HasOutcomes(Protocol):
@@ -110,7 +110,9 @@ class Criterion:
         if cell := self.cell(outcome, card):
             blocked = cell.obstacle and cell.segmentation == card.judged
             return cell.value, 0.0 if blocked else cell.coverage
-        value = getattr(card, self.name) if self.is_in(card) else math.nan
+        if not self.is_in(card):
+            return math.nan, 0.0
+        value = regret(card.trace) if self.name == "regret" else getattr(card, self.name)
         return value, 1 - card.unpredicted / card.n_rows
 
 

@@ -15,6 +15,7 @@ import random
 import sys
 import threading
 import warnings
+from array import array
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -117,6 +118,8 @@ class Reach(cloudpickle.Pickler):  # type: ignore[misc]
             return len, (recipe,), getattr(part, "__wrapped__", None)
         if type(part) is np.ndarray and part.flags.writeable:
             self.undo.append(partial(_overwrite, part, part.copy()))
+        elif isinstance(part, array):
+            self.undo.append(partial(part.__setitem__, slice(None), part[:]))
         elif isinstance(part, _GENERATORS):
             self.undo.append(partial(part.__setstate__, part.__getstate__()))
         elif type(attributes := getattr(part, "__dict__", None)) is dict:
@@ -194,7 +197,14 @@ def restoring(learner: Learner) -> Iterator[Callable[[Callable[[], bool]], None]
     with _ONE_AT_A_TIME, forgetting_imports(), ExitStack() as cleanup:
         for undo in (before := reach()).undo:
             cleanup.callback(undo)
+        cleanup.callback(_reset_environment, dict(os.environ))
         yield keep_if
+
+
+def _reset_environment(saved: dict[str, str]) -> None:
+    for name in os.environ.keys() - saved.keys():
+        del os.environ[name]
+    os.environ.update(saved.items() - os.environ.items())
 
 
 @contextmanager
@@ -296,9 +306,9 @@ def _refill(container: Any, saved: list[Any]) -> None:
         fill(dict(zip(saved[:half], saved[half:], strict=True)) if is_dict else saved)
 
 
-def _overwrite(array: Any, saved: Any) -> None:
-    if array.flags.writeable and array.shape == saved.shape:
-        np.copyto(array, saved)
+def _overwrite(values: Any, saved: Any) -> None:
+    if values.flags.writeable and values.shape == saved.shape:
+        np.copyto(values, saved)
 
 
 def _rebind(owner: Any, saved: dict[str, Any], names: set[str] | None) -> None:

@@ -7,6 +7,7 @@ the rows in which a learner may still be adapting are left out.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -56,8 +57,15 @@ def judge_accuracy(
     if value < floor:
         return AccuracyFinding(floor, "inaccurate", value)
     traces = [card.trace for card in cards]
-    if cards[0].judged == "full" or not (cause := _shortfall(traces, limits, independent)):
+    if cards[0].judged == "full":
         return AccuracyFinding(floor, "passed", value)
+    if not (cause := _shortfall(traces, limits, independent)):
+        # A learner can also give up by ceasing to answer.
+        if trace.in_order and any(one.unpredicted for one in traces):
+            refusing = [replace(one, predictions=one.predictions.clip(0)) for one in traces]
+            cause = _shortfall(refusing, limits, independent)
+        remark = cause and f"Rows without an answer are counted as negative here. {cause}"
+        return AccuracyFinding(floor, "inconclusive" if cause else "passed", value, remark)
     if trace.in_order or trace.times is not None:
         return AccuracyFinding(floor, "inaccurate", value, cause)
     # An export that is sorted by score looks just like a model that gave up.

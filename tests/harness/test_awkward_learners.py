@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
+from array import array
 from pathlib import Path
 
 import fairstream_eval as fs
@@ -105,3 +107,22 @@ def test_in_ones_own_process_a_learner_may_append_to_a_list():
     scenario = fs.load_scenario("stationary")
     fs.evaluate(Spy, scenario, seeds=2, n_jobs=1, probe=False, segmentations=["full"])
     assert [y for seed in (0, 1) for _, y in scenario.generate(seed)] == SEEN
+
+
+RUNS = array("i", [0])
+
+
+class Marking:
+    def __init__(self):
+        self.is_first = not (RUNS[0] or os.environ.get("MARKED"))
+        RUNS[0], os.environ["MARKED"] = 1, "yes"
+
+    def predict_one(self, x):
+        return self.is_first
+
+
+def test_the_environment_and_arrays_are_put_back_too():
+    options = {"seeds": 2, "n_jobs": 1, "probe": False, "segmentations": ["full"]}
+    (outcome,) = fs.evaluate(Marking, "stationary", **options).outcomes
+    assert all(run.trace.predictions.all() for run in outcome.runs)
+    assert (RUNS[0], os.environ.get("MARKED")) == (0, None)

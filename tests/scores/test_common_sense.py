@@ -124,6 +124,19 @@ def test_a_learner_gets_time_to_learn_but_may_not_give_up(idle, options, status)
     assert found.status == status
 
 
+def test_a_learner_that_ceases_to_answer_does_not_pass():
+    class FallsSilent(Blind):
+        def predict_one(self, x):
+            return None if self.row >= 5_000 else super().predict_one(x)
+
+    assert outcome(FallsSilent, applicants((6_000, 15))).status == "inconclusive"
+
+
+def test_regret_can_be_tabulated_without_being_asked_for():
+    result = fs.evaluate(Blind, applicants((1_000, 15)), seeds=1, n_jobs=1, probe=False)
+    assert f"{result.outcomes[0].regret:.3f}" in repr(result.table("regret"))
+
+
 def test_following_the_base_rate_is_not_accurate():
     found = outcome(RepeatsTheLastLabel, applicants((2_000, 9), (2_000, 21)), probe=False)
     assert found.cards[0].balanced_accuracy > 0.7
