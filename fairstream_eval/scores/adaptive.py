@@ -109,7 +109,7 @@ def _figure(fit: Fit, strata: Ints, windows: Ints) -> float:
         plain = metric.value(share(*fit.events(fit.edges)))
         whole = min(whole, weighted_mean(plain, fit.rows(fit.edges)))
     # A fitted value near the whole log's is the more precise of the two.
-    return whole if fit.value < max(0.6 * whole, min(whole, gap.under.low)) else fit.value
+    return whole if fit.value < max(0.75 * whole, min(whole, gap.under.low)) else fit.value
 
 
 def _spread(events: NDArray[Any]) -> float:
