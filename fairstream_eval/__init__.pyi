@@ -24,6 +24,7 @@ from .scenario import Schema as Schema
 from .scenario import Stream as Stream
 from .scenario import load_scenario as load_scenario
 from .scenario import parse_scenario as parse_scenario
+from .scores.detector import detect_changepoints as detect_changepoints
 from .scores.group_sizes import GroupSize as GroupSize
 from .scores.limits import Limits as Limits
 from .scores.metrics import Metric as Metric
@@ -33,7 +34,6 @@ from .scores.running import RunningScore as RunningScore
 from .scores.scorecard import Cell as Cell
 from .scores.scorecard import Scorecard as Scorecard
 from .scores.scorecard import Summary as Summary
-from .scores.segmentation.kernel import detect_changepoints as detect_changepoints
 from .scores.segments import Segment as Segment
 from .scores.subgroups import Subgroup as Subgroup
 from .scores.verdict import Finding as Finding
@@ -45,6 +45,6 @@ from .tables.logs import read_log as read_log
 from .tables.trace_files import load_trace as load_trace
 from .tables.trace_files import save_trace as save_trace
 from .text_table import TextTable as TextTable
+from .traces.groups import Band as Band
 from .traces.probes import Probes as Probes
-from .traces.selection import Band as Band
 from .traces.trace import Trace as Trace

@@ -238,7 +238,7 @@ class Result:
         return summary_table(self.outcomes)
 
     def _repr_html_(self) -> str:
-        from fairstream_eval.report.page import notebook_html
+        from fairstream_eval.report.documents import notebook_html
 
         return notebook_html(self.outcomes)
 

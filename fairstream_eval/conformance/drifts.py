@@ -10,7 +10,7 @@ from typing import Any
 from fairstream_eval.conformance.logs import Draw
 from fairstream_eval.errors import InputError, whole_number
 from fairstream_eval.scenario import Scenario, parse_scenario
-from fairstream_eval.traces.selection import Band
+from fairstream_eval.traces.groups import Band
 
 Change = dict[str, Any]
 PHASE_ROWS = 4_000

@@ -17,13 +17,13 @@ import numpy as np
 from fairstream_eval.conformance.checks import Check, Report, expecting, run_checks
 from fairstream_eval.errors import whole_number
 from fairstream_eval.harness.feeding import Feeder
-from fairstream_eval.harness.processes.watchdog import CRASHES, account, supervise
 from fairstream_eval.harness.settings.options import RunOptions
+from fairstream_eval.harness.watchdog import CRASHES, account, supervise
 from fairstream_eval.learners import Learner, LearnerError, LearnerSource, load_learner
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.inputs import Row
-from fairstream_eval.learners.isolation import importable
 from fairstream_eval.learners.randomness import draws_undone, private_randomness
+from fairstream_eval.learners.user_code import importable
 from fairstream_eval.scenario import Scenario, load_scenario
 from fairstream_eval.scenario.catalogue import Source
 

@@ -17,7 +17,7 @@ from fairstream_eval.conformance.checks import Check, Report, expecting, run_che
 from fairstream_eval.conformance.definition import Convention
 from fairstream_eval.conformance.metric_laws import laws_for
 from fairstream_eval.errors import InputError, whole_number
-from fairstream_eval.learners.importing import import_object
+from fairstream_eval.learners.user_code import import_object
 
 _SETUP_REASON = "A metric that cannot be called as it expects keeps no law."
 _SETUP_ADVICE = (

@@ -28,7 +28,6 @@ import numpy as np
 
 from fairstream_eval.learners import Learner
 from fairstream_eval.learners.randomness import global_generators
-from fairstream_eval.learners.user_code import importable as importable  # FORWARD
 from fairstream_eval.learners.user_code import is_users_file, is_users_module, users_modules
 
 _CONTAINERS = (list, dict, set, deque, bytearray)

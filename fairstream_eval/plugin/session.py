@@ -18,8 +18,8 @@ import pytest
 from fairstream_eval.errors import InputError, printable, unknown
 from fairstream_eval.files import unwinding_on_sigterm
 from fairstream_eval.harness.jobs import Job
-from fairstream_eval.harness.processes.child import DEATH
 from fairstream_eval.harness.results import Outcome
+from fairstream_eval.harness.schedule import DEATH
 from fairstream_eval.plugin.items import (
     BASELINE,
     OUTCOMES,

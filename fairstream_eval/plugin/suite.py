@@ -20,7 +20,7 @@ from fairstream_eval.harness.plan import Plan
 from fairstream_eval.harness.results import Outcome
 from fairstream_eval.harness.settings import Settings
 from fairstream_eval.learners import BUILT_IN, Learner, load_learner
-from fairstream_eval.learners.importing import split_arguments
+from fairstream_eval.learners.user_code import split_arguments
 from fairstream_eval.plugin.options import ROOT, flag
 from fairstream_eval.plugin.project import Project, split_pair
 from fairstream_eval.report import check_report_path

@@ -18,7 +18,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.scenario import declaration as d
 from fairstream_eval.scenario import draws
 from fairstream_eval.scenario.draws import Bits, Codes, Floats
-from fairstream_eval.traces.selection import select
+from fairstream_eval.traces.groups import select
 
 LABEL = ""  # The label is drawn under this name, which no declared column can have.
 Value = str | float

@@ -16,8 +16,14 @@ from fairstream_eval.scenario import draws
 from fairstream_eval.scenario.concepts import Value
 from fairstream_eval.tables import read_table
 from fairstream_eval.tables.sources import is_frame
-from fairstream_eval.traces.columns import MISSING, Column, as_column
-from fairstream_eval.traces.spelling import doubtful_names, no_class, tidy
+from fairstream_eval.traces.columns import (
+    MISSING,
+    Column,
+    as_column,
+    doubtful_names,
+    no_class,
+    tidy,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,7 +14,7 @@ import numpy as np
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.files import check_version
 from fairstream_eval.tables.table import find_columns
-from fairstream_eval.traces.selection import finite_number, is_list
+from fairstream_eval.traces.groups import finite_number, is_list
 
 # A scenario is refused past these sizes, which docs/scenarios.md lists.
 MAX_ROWS = 10_000_000

@@ -29,7 +29,7 @@ from fairstream_eval.scenario.data import (
 from fairstream_eval.scenario.draws import Codes, Floats
 from fairstream_eval.scenario.origins import parse_parents
 from fairstream_eval.traces.columns import MISSING
-from fairstream_eval.traces.selection import finite_number
+from fairstream_eval.traces.groups import finite_number
 
 MIN_ROWS = 5
 RARE = "other"

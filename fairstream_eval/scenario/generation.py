@@ -33,7 +33,7 @@ from fairstream_eval.scenario.data import Categories
 from fairstream_eval.scenario.origins import ScenarioGroups
 from fairstream_eval.scenario.timeline import FeedbackRule, Phase, label_delays, mixtures, phases_at
 from fairstream_eval.scores.metrics.fairness import FAIRNESS, Metric, find_metric
-from fairstream_eval.traces.selection import Band
+from fairstream_eval.traces.groups import Band
 
 if TYPE_CHECKING:
     import pandas as pd

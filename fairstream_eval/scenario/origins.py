@@ -34,10 +34,19 @@ from fairstream_eval.scenario.data import PAIR_TARGET, Categories, DataSource, E
 from fairstream_eval.scenario.draws import Floats
 from fairstream_eval.scenario.timeline import BASE
 from fairstream_eval.tables.sources import files_at, is_frame
-from fairstream_eval.traces.arrays import as_long_column
 from fairstream_eval.traces.columns import Column
-from fairstream_eval.traces.groups import Grouping, band_starts, find_groups, require_unambiguous
-from fairstream_eval.traces.selection import Band, finite_number, in_bands, is_range, one_or_more
+from fairstream_eval.traces.encoding import as_long_column
+from fairstream_eval.traces.groups import (
+    Band,
+    Grouping,
+    band_starts,
+    find_groups,
+    finite_number,
+    in_bands,
+    is_range,
+    one_or_more,
+    require_unambiguous,
+)
 from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP
 
 if TYPE_CHECKING:

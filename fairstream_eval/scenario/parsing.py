@@ -37,7 +37,14 @@ from fairstream_eval.scenario.origins import (
 )
 from fairstream_eval.scenario.timeline import BASE, Phase
 from fairstream_eval.tables.sources import is_frame
-from fairstream_eval.traces import selection
+from fairstream_eval.traces.groups import (
+    Band,
+    find,
+    finite_number,
+    one_or_more,
+    parse_range,
+    select,
+)
 from fairstream_eval.traces.trace import check_changepoints
 
 _REQUIRED = "sensitive target positive"
@@ -125,7 +132,7 @@ def _checked_keys(declaration: Mapping[str, Any], folder: Path) -> dict[str, Any
     d.parsed(given, "accuracy_share", d.fraction, default=0)
     given = resolve_origin(given, folder)
     d.fields(given, _REQUIRED, _OPTIONAL)
-    columns, protected = selection.one_or_more(given["sensitive"]), declaration.get("protected")
+    columns, protected = one_or_more(given["sensitive"]), declaration.get("protected")
     # TOML has no tuples, so this is stored as a table by column.
     if isinstance(protected, tuple) and len(protected) == len(columns) > 1:
         given["protected"] = dict(zip(map(str, columns), given["protected"], strict=True))
@@ -136,9 +143,7 @@ def _refuse_misplaced_keys(declaration: Mapping[str, Any]) -> None:
     """In TOML, a key at the end of the file belongs to the last table."""
     concepts = declaration.get("concepts")
     for key, value in concepts.items() if isinstance(concepts, Mapping) else ():
-        changes = all(
-            isinstance(one, Mapping) and "change" in one for one in selection.one_or_more(value)
-        )
+        changes = all(isinstance(one, Mapping) and "change" in one for one in one_or_more(value))
         if key in f"{_REQUIRED} {_OPTIONAL}".split() and key not in declaration and not changes:
             raise InputError(f"{key!r} is read as a concept. Move it above the line [concepts].")
 
@@ -152,7 +157,7 @@ def _schema(given: Mapping[str, Any], origins: Origins, groups: ScenarioGroups) 
         while sensitive in values:
             sensitive += "_"
     outcomes = origins.originals[roles.target]
-    negative_first = selection.select(given["positive"], values[roles.target]).argsort()
+    negative_first = select(given["positive"], values[roles.target]).argsort()
     return Schema(
         sensitive=sensitive,
         protected=groups.grouping.protected,
@@ -174,7 +179,7 @@ def _schema(given: Mapping[str, Any], origins: Origins, groups: ScenarioGroups) 
 def _concepts(given: Mapping[str, Any], origins: Origins) -> dict[str, Concept]:
     target = origins.roles.target
     with d.at("positive"):
-        positive = selection.select(given["positive"], origins.values[target])
+        positive = select(given["positive"], origins.values[target])
         if positive.all():
             raise InputError(f"it leaves no value of {target!r} negative.")
     labelled = {name: one.labelled(target, positive, {}) for name, one in origins.concepts.items()}
@@ -240,9 +245,7 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
     match kind:
         case "swap":
             with d.at("groups"):
-                pair = [
-                    selection.find(group, values) for group in d.items(change.get("groups", values))
-                ]
+                pair = [find(group, values) for group in d.items(change.get("groups", values))]
                 if len(pair) != 2 or pair[0] == pair[1]:
                     raise InputError(
                         f"name the two groups that trade places, as values of {column!r}."
@@ -255,12 +258,12 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
                 concept = concept.cut(name)
             return concept
         case "set":
-            code = d.parsed(change, "value", selection.find, values)
+            code = d.parsed(change, "value", find, values)
             return concept.fixed(column, code, where)
         case "rescale":
-            chosen = d.parsed(change, "values", selection.select, values)
+            chosen = d.parsed(change, "values", select, values)
             with d.at("by"):
-                if selection.finite_number(change["by"]) < 0:
+                if finite_number(change["by"]) < 0:
                     raise d.expected("a factor of 0 or more", change["by"])
             return concept.rescaled(column, np.where(chosen, float(change["by"]), 1.0), where)
         case "shares":
@@ -272,7 +275,7 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
         case "rule":
             terms = d.parsed(change, "sum", _terms, concept.values)
             with d.at("positive"):
-                band = selection.parse_range(d.mapping(change["positive"]))
+                band = parse_range(d.mapping(change["positive"]))
             return concept.ruled(terms, partial(_in_range, band), where)
         case "noise":
             chances = np.full(2, d.parsed(change, "rate", d.fraction))
@@ -280,7 +283,7 @@ def apply_change(concept: Concept, declared: object, roles: Roles) -> Concept:
                 chances *= np.arange(2) == d.parsed(change, "label", d.boolean)
             return concept.noisy(chances, where)
         case _:
-            positive = d.parsed(change, "positive", selection.select, concept.values[roles.target])
+            positive = d.parsed(change, "positive", select, concept.values[roles.target])
             return concept.labelled(roles.target, positive, where)
 
 
@@ -293,17 +296,17 @@ def _terms(declared: object, values: Values) -> Terms:
             if isinstance(weight, Mapping):
                 terms[column] = np.zeros(len(own))
                 for value, points in weight.items():
-                    terms[column][selection.find(value, own)] = selection.finite_number(points)
+                    terms[column][find(value, own)] = finite_number(points)
             elif is_text(own):
                 raise d.expected(f"points for its values, as in {{ {own[0]} = 1 }}", weight)
             else:
-                terms[column] = np.array(own, float) * selection.finite_number(weight)
+                terms[column] = np.array(own, float) * finite_number(weight)
     if not terms:
         raise InputError("name at least one column.")
     return terms
 
 
-def _in_range(band: selection.Band, sums: Floats) -> Mask:
+def _in_range(band: Band, sums: Floats) -> Mask:
     positive = (sums >= band.at_least) & (sums < band.below)
     if not positive.any():
         raise InputError(
@@ -323,7 +326,7 @@ def _shifts(given: Mapping[str, Any], values: Values) -> Shifts:
                         d.fields(change, "change column by", "where")
                         if is_text(values[column := d.column(change["column"], values)]):
                             raise InputError(f"a shift needs numbers, and {column!r} has none.")
-                        by = d.parsed(change, "by", selection.finite_number)
+                        by = d.parsed(change, "by", finite_number)
                     shifts.setdefault(column, {}).setdefault(name, []).append(by)
     return {column: list(by_concept.values()) for column, by_concept in shifts.items()}
 
@@ -331,7 +334,7 @@ def _shifts(given: Mapping[str, Any], values: Values) -> Shifts:
 def _in_order(shares: Any, values: tuple[Value, ...]) -> Any:
     if not isinstance(shares, Mapping):
         return shares
-    given = {selection.find(value, values): share for value, share in shares.items()}
+    given = {find(value, values): share for value, share in shares.items()}
     if not len(given) == len(shares) == len(values):
         raise InputError(f"give each of {listing(values)} one share, if only 0.")
     return [given[code] for code in range(len(values))]

@@ -21,7 +21,7 @@ from fairstream_eval.scenario.concepts import (
     in_subgroup,
     parse_subgroup,
 )
-from fairstream_eval.traces.selection import Band, parse_range
+from fairstream_eval.traces.groups import Band, parse_range
 
 BASE = "base"  # This names the concept that no change has touched.
 NEVER = -1  # This is the delay of a label that does not arrive.

@@ -22,9 +22,8 @@ from fairstream_eval.scores.limits import check_limit
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.metrics.counts import EVERYONE_ELSE, share
 from fairstream_eval.scores.monitor_stretches import STEP, Claim, Moment, Proof, Stretches
-from fairstream_eval.traces.arrays import require_same_index, trace_from_arrays
-from fairstream_eval.traces.columns import unwrapped
-from fairstream_eval.traces.spelling import is_missing, name_key
+from fairstream_eval.traces.columns import is_missing, name_key, unwrapped
+from fairstream_eval.traces.encoding import require_same_index, trace_from_arrays
 from fairstream_eval.traces.trace import MAX_GROUPS, NO_GROUP, NO_PREDICTION, Factor, Trace
 
 FORMAT = 1

@@ -12,9 +12,8 @@ import numpy as np
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.scores.metrics import Metric, find_metric
 from fairstream_eval.scores.scoring import score_trace
-from fairstream_eval.traces.arrays import untupled
 from fairstream_eval.traces.columns import as_column, unwrapped
-from fairstream_eval.traces.encoding import build_trace
+from fairstream_eval.traces.encoding import build_trace, untupled
 from fairstream_eval.traces.trace import Trace
 
 SAMPLE_ROWS = 500_000  # So many are scored. Twice as many are kept, so that rows can be taken back.

@@ -10,7 +10,7 @@ from typing import Any
 from fairstream_eval.errors import InputError, listing, prefixed
 from fairstream_eval.tables.delimited import Delimited
 from fairstream_eval.tables.table import Batch, Cells, Text
-from fairstream_eval.traces.spelling import NO_VALUE, alike, plain
+from fairstream_eval.traces.columns import NO_VALUE, alike, plain
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)

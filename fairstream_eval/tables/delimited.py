@@ -24,8 +24,7 @@ from fairstream_eval.tables.table import (
     encoded,
     map_ahead,
 )
-from fairstream_eval.traces.columns import MAX_SPELLINGS
-from fairstream_eval.traces.spelling import plain, unescaped
+from fairstream_eval.traces.columns import MAX_SPELLINGS, plain, unescaped
 
 _SEPARATORS = "\t;,|"
 _HEAD_LINES = 200

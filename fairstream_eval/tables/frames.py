@@ -13,9 +13,8 @@ import numpy as np
 from fairstream_eval.errors import InputError, unknown
 from fairstream_eval.files import StrPath, replacing
 from fairstream_eval.tables.sources import Source
-from fairstream_eval.traces.columns import MISSING, Column
+from fairstream_eval.traces.columns import FORMULA_START, MISSING, Column, canonical, plain
 from fairstream_eval.traces.numbers import numbers
-from fairstream_eval.traces.spelling import FORMULA_START, canonical, plain
 
 if TYPE_CHECKING:
     import pandas as pd

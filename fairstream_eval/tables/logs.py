@@ -14,12 +14,19 @@ from fairstream_eval.tables import reading
 from fairstream_eval.tables.reading import Gatherer, Identifiers, Numbers, Places, Values, gather
 from fairstream_eval.tables.sources import Frame, Source, describe, is_frame, log_sources
 from fairstream_eval.tables.times import Times
-from fairstream_eval.traces.columns import MAX_SPELLINGS, MISSING, Column
+from fairstream_eval.traces.columns import (
+    MAX_SPELLINGS,
+    MISSING,
+    Column,
+    alike,
+    canonical,
+    no_class,
+    plain,
+    tidy,
+)
 from fairstream_eval.traces.encoding import MissingGroups, build_trace
 from fairstream_eval.traces.factors import CALENDAR
-from fairstream_eval.traces.groups import Bands, band_starts
-from fairstream_eval.traces.selection import one_or_more
-from fairstream_eval.traces.spelling import alike, canonical, no_class, plain, tidy
+from fairstream_eval.traces.groups import Bands, band_starts, one_or_more
 from fairstream_eval.traces.trace import Trace
 
 _COLUMNS = "prediction group label time ids weights counts within subgroups"

@@ -36,9 +36,16 @@ from fairstream_eval.tables.table import (
     to_numpy,
 )
 from fairstream_eval.tables.typed import FrameTable, JsonLines, Parquet
-from fairstream_eval.traces.columns import MISSING, Column, Place, require_few_values, unwrapped
+from fairstream_eval.traces.columns import (
+    MISSING,
+    NO_IDENTIFIER,
+    Column,
+    Place,
+    plain,
+    require_few_values,
+    unwrapped,
+)
 from fairstream_eval.traces.numbers import numeric_values
-from fairstream_eval.traces.spelling import NO_IDENTIFIER, plain
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 

@@ -16,8 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairstream_eval.errors import InputError, unknown
-from fairstream_eval.traces.columns import MISSING
-from fairstream_eval.traces.spelling import plain
+from fairstream_eval.traces.columns import MISSING, plain
 
 BLOCK_BYTES = 2**21
 MAX_LINE = 2**24  # bytes

@@ -24,8 +24,7 @@ from fairstream_eval.tables.table import (
     to_arrow,
     to_numpy,
 )
-from fairstream_eval.traces.columns import MAX_SPELLINGS, unwrapped
-from fairstream_eval.traces.spelling import plain
+from fairstream_eval.traces.columns import MAX_SPELLINGS, plain, unwrapped
 
 BATCH_ROWS = 2**17
 _MOST_SEARCHED = 100_000  # The search for a key ends after this many lines of JSON.

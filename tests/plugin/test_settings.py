@@ -7,8 +7,7 @@ from fairstream_eval.errors import InputError
 from fairstream_eval.harness.settings import Settings
 from fairstream_eval.plugin.options import OPTIONS, flag
 from fairstream_eval.plugin.project import Project, overriding
-from fairstream_eval.plugin.suite import NamedSource
-from fairstream_eval.plugin.suite import Suite
+from fairstream_eval.plugin.suite import NamedSource, Suite
 from tests.learners.small import switch
 from tests.plugin.models import logged_runs
 

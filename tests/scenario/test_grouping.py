@@ -4,7 +4,7 @@ import pytest
 
 from fairstream_eval.errors import InputError
 from fairstream_eval.scenario import load_scenario, parse_scenario
-from fairstream_eval.traces.arrays import trace_from_arrays
+from fairstream_eval.traces.encoding import trace_from_arrays
 from tests.scenario.support import declared
 
 PEOPLE = pd.DataFrame(

@@ -4,7 +4,7 @@ import pytest
 from fairstream_eval.errors import InputError
 from fairstream_eval.tables import read_table, write_table
 from fairstream_eval.tables.frames import SUFFIXES
-from fairstream_eval.traces.spelling import unescaped
+from fairstream_eval.traces.columns import unescaped
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

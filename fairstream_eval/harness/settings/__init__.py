@@ -200,7 +200,7 @@ class Settings(ScoreOptions, RunOptions):
 
     def score(self, trace: Trace, scenario: Scenario, seed: int) -> Scorecard:
         """Score the run on this scenario at this seed."""
-        from fairstream_eval.scores.segmentations import WATCHABLE
+        from fairstream_eval.scores.scoring import WATCHABLE
 
         replaced: dict[str, Any] = {}
         if not set(names := self._watched(scenario)) <= set(WATCHABLE):
@@ -212,7 +212,7 @@ class Settings(ScoreOptions, RunOptions):
         return self.scoring.score(trace, with_judged=bool(self.probe), **replaced)
 
     def _watched(self, scenario: Scenario) -> list[str]:
-        from fairstream_eval.scores.segmentations import WATCHABLE
+        from fairstream_eval.scores.scoring import WATCHABLE
 
         return _columns("watch", self.watch, scenario, WATCHABLE)
 
@@ -221,7 +221,7 @@ class Settings(ScoreOptions, RunOptions):
 
 
 def _columns(purpose: str, given: Any, scenario: Scenario, also: Collection[str] = ()) -> list[str]:
-    from fairstream_eval.scores.choice import choose
+    from fairstream_eval.scores.scoring import choose
 
     valid = (*also, *scenario.schema.nominal, *scenario.schema.numeric)
     return [] if given is None else choose(f"column to {purpose} in {scenario.name}", given, valid)

@@ -10,7 +10,7 @@ import pytest
 import fairstream_eval as fs
 from fairstream_eval.conformance import check_learner, learner_checks
 from fairstream_eval.conformance.learner_laws import LAWS, STRICT_LAWS
-from fairstream_eval.learners.refit import Refit
+from fairstream_eval.learners.adapters import Refit
 
 
 class Threshold:

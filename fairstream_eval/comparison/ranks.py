@@ -1,1 +1,0 @@
-from fairstream_eval.comparison.significance import *  # noqa: F403  FORWARD

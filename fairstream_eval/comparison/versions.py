@@ -1,1 +1,0 @@
-from fairstream_eval.comparison.baseline import *  # noqa: F403  FORWARD

@@ -1,1 +1,0 @@
-from fairstream_eval.harness.probing import *  # noqa: F403  FORWARD

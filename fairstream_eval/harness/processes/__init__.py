@@ -1,1 +1,0 @@
-"""Where jobs run, and how a learner that hangs or dies is stopped."""

@@ -1,1 +1,0 @@
-from fairstream_eval.harness.schedule import *  # noqa: F403  FORWARD

@@ -1,1 +1,0 @@
-from fairstream_eval.harness.watchdog import *  # noqa: F403  FORWARD

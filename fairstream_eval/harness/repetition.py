@@ -1,1 +1,0 @@
-from fairstream_eval.harness.run import *  # noqa: F403  FORWARD

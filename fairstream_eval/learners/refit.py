@@ -1,1 +1,0 @@
-from fairstream_eval.learners.adapters import *  # noqa: F403  FORWARD

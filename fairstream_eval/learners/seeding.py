@@ -1,1 +1,0 @@
-from fairstream_eval.learners.loading import *  # noqa: F403  FORWARD

@@ -1,1 +1,0 @@
-from fairstream_eval.report.documents import *  # noqa: F403  FORWARD

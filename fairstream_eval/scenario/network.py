@@ -1,1 +1,0 @@
-from fairstream_eval.scenario.concepts import *  # noqa: F403  FORWARD

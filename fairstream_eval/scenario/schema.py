@@ -1,1 +1,0 @@
-from fairstream_eval.scenario.generation import *  # noqa: F403  FORWARD

@@ -1,1 +1,0 @@
-from fairstream_eval.scores.search import *  # noqa: F403  FORWARD

@@ -1,1 +1,0 @@
-from fairstream_eval.scores.scoring import *  # noqa: F403  FORWARD

@@ -1,1 +1,0 @@
-from fairstream_eval.tables.frames import *  # noqa: F403  FORWARD

@@ -1,1 +1,0 @@
-from fairstream_eval.traces.encoding import *  # noqa: F403  FORWARD

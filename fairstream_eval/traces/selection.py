@@ -1,1 +1,0 @@
-from fairstream_eval.traces.groups import *  # noqa: F403  FORWARD

@@ -1,1 +1,0 @@
-from fairstream_eval.traces.columns import *  # noqa: F403  FORWARD
