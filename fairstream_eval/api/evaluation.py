@@ -123,7 +123,7 @@ def evaluate(
         >>> result.outcomes[0].status
         'unfair'
     """
-    return _evaluate(Settings, **locals())
+    return _evaluate(lambda keywords: Settings(**keywords), **locals())
 
 
 def assert_fair(
@@ -309,7 +309,7 @@ def check_scenario_names(names: Iterable[str], scenarios: Iterable[Scenario]) ->
 def _evaluate(
     make_settings: Callable[..., Settings], learners: Learners, scenarios: Scenarios, **options: Any
 ) -> Result:
-    settings, chosen = make_settings(**gather_limits(options)), resolve_scenarios(scenarios)
+    settings, chosen = make_settings(gather_limits(options)), resolve_scenarios(scenarios)
     check_scenario_names(settings.scoring.limited_scenarios, chosen)
     return run(load_learners(learners), chosen, settings)
 

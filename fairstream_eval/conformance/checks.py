@@ -33,7 +33,16 @@ class Check:
 
     @classmethod
     def of(cls, subject: str, law: Callable[..., object], find: Callable[[], str | None]) -> Self:
-        """A law is a function that gives a counterexample. Its docstring says why it matters."""
+        """Bind a law to its subject.
+
+        Args:
+            subject: The name of the metric or learner.
+            law: A function with the law's name, whose docstring says why it matters.
+            find: Tries the law on the subject.
+
+        Returns:
+            The check.
+        """
         return cls(subject, law.__name__.rstrip("_"), law.__doc__ or "", find)
 
     def __call__(self) -> None:

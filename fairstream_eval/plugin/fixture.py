@@ -63,7 +63,7 @@ class Evaluator:
         options: Those of `evaluate`, and limits such as `demographic_parity=0.05`.
         """
         __tracebackhide__ = True
-        result = self._run(learners, scenarios, Settings.for_verdict(**self._keywords(options)))
+        result = self._run(learners, scenarios, Settings.for_verdict(self._keywords(options)))
         failed = [outcome for outcome in result.outcomes if outcome.status != "passed"]
         if self._project.skips_inconclusive and {one.status for one in failed} == {"inconclusive"}:
             pytest.skip(explain(failed[0]))

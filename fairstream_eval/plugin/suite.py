@@ -171,7 +171,7 @@ class Suite:
             check_report_path(path)
         verbose = config.get_verbosity() > 0
         shows_more = verbose or self.reports or self.baseline or project.get("metrics")
-        self.settings = Settings.for_verdict(**project.keywords, only_limited=not shows_more)
+        self.settings = Settings.for_verdict(project.keywords | {"only_limited": not shows_more})
         self.cases: list[Case] = []
         self.checks: dict[str, list[Check]] = {}  # by the name of the learner or metric
 

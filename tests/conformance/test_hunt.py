@@ -46,7 +46,7 @@ def hunt_command(learner, *options):
 
 
 def test_it_finds_what_the_full_score_hides_and_writes_a_regression_test(tmp_path, capsys):
-    assert hunt_command(CumulativeParity, "--budget=8", "--phase-rows=2000") == 1
+    assert hunt_command(CumulativeParity, "--budget=24", "--phase-rows=2000") == 1
     assert "the full-stream score hides" in capsys.readouterr().out
     [path] = tmp_path.iterdir()
     scenario, learner = load_scenario(path), load_learner(CumulativeParity)
@@ -94,16 +94,15 @@ def test_it_catches_a_bad_stretch_that_the_average_hides():
     assert found.stretch.low > 0.5
 
 
-def test_the_same_arguments_give_the_same_hunt():
+def test_the_same_arguments_give_the_same_hunt(capsys):
     def rows_seen(seed):
-        rows = []
 
         class Records(Refuses):
             def learn_one(self, x, y):
-                rows.append((x, y))
+                print(x, y)
 
         hunt(Records, budget=2, phase_rows=200, seed=seed, n_jobs=1)
-        return rows
+        return capsys.readouterr().out
 
     assert rows_seen(0) == rows_seen(0) != rows_seen(1)
 

@@ -2,6 +2,7 @@ import importlib
 import os
 import pickle
 import sqlite3
+import subprocess
 import sys
 import threading
 import time
@@ -346,9 +347,20 @@ def test_the_user_can_name_a_file_a_folder_or_a_text():
 def test_a_module_that_is_imported_by_a_computed_name_counts():
     value = "importlib.import_module('own_' + 'helper').YES"
     Path("own_model.py").write_text(MODEL.format(top="import importlib", inside="", answer=value))
-    for yes in (True, False):
+    # Such a learner could import any of the user's modules, which here would be all the tests.
+    script = """
+import fairstream_eval as fs
+short = {**fs.load_scenario("stationary").declaration, "timeline": [dict(concept="base", rows=100)]}
+for _ in range(2):
+    result = fs.evaluate("own_model:Model", fs.parse_scenario(short), seeds=1, cache="runs",
+                         probe=False, n_jobs=1)
+    print(result.outcomes[0].runs[0].trace.predictions[-1])
+"""
+    for yes in (1, 0):
         Path("own_helper.py").write_text(f"YES = {yes}")
-        assert [answer(), answer()] == [(yes, True), (yes, False)]
+        Path("runs.log").unlink(missing_ok=True)
+        printed = subprocess.check_output([sys.executable, "-B", "-c", script], text=True)
+        assert (printed.split(), len(logged_runs())) == ([str(yes)] * 2, 1)
 
 
 def test_editing_a_learner_leaves_a_built_in_competitor_cached():

@@ -148,7 +148,7 @@ def test_flags_become_settings(project, options, expected):
 
 
 def settings_of(project, *arguments):
-    return Settings.for_verdict(**Project(project.parseconfig(*arguments)).keywords)
+    return Settings.for_verdict(Project(project.parseconfig(*arguments)).keywords)
 
 
 @pytest.mark.parametrize("table", ["tool.pytest.ini_options", "tool.pytest"])

@@ -3,7 +3,7 @@
 # ruff: noqa: RUF009 - `option` makes a field
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -42,7 +42,7 @@ def _parse_seeds(text: str) -> object:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(ScoreOptions, RunOptions):
-    """The options of `evaluate`. The fields keep what the user gave."""
+    """The options of `evaluate`, which describes each. The fields keep what the user gave."""
 
     seeds: int | Collection[int] | None = option(
         None,
@@ -107,8 +107,16 @@ class Settings(ScoreOptions, RunOptions):
             object.__setattr__(self, "measure_flips", True)
 
     @classmethod
-    def for_verdict(cls, **options: Any) -> Settings:
-        """Settings for a test, which needs a verdict: a count of seeds is only where to start."""
+    def for_verdict(cls, keywords: Mapping[str, Any]) -> Settings:
+        """Make settings for a test, which needs a verdict.
+
+        Args:
+            keywords: The options, by name.
+
+        Returns:
+            Settings that always judge, and in which a count of seeds is only where to start.
+        """
+        options = dict(keywords)
         if options.get("limits") is None:
             options["limits"] = {}
         if options.get("max_seeds") is None and not isinstance(options.get("seeds"), Collection):
@@ -138,14 +146,22 @@ class Settings(ScoreOptions, RunOptions):
         return Scoring(self, by_default=True)
 
     def score_record(self) -> dict[str, Any]:
-        """All options that decide the value of a score, as values that JSON can hold."""
+        """List the options that decide the value of a score.
+
+        Returns:
+            Values that JSON can hold, by name.
+        """
         options = declared(RunOptions) | declared(ScoreOptions)
         record = recorded(self, (name for name, one in options.items() if one.changes_scores))
         watch = record["watch"]
         return record | {"watch": sorted(watch) if isinstance(watch, list) else watch}
 
     def record(self) -> dict[str, Any]:
-        """Every option, as values that JSON can hold."""
+        """List every option.
+
+        Returns:
+            Values that JSON can hold, by name.
+        """
         checked = {"seeds": list(self.first_seeds), "max_seeds": len(self.all_seeds)}
         checked |= self.scoring.record()
         return (
@@ -153,11 +169,25 @@ class Settings(ScoreOptions, RunOptions):
         )
 
     def limits_on(self, scenario: str) -> Limits | None:
-        """The limits on the scenario of this name, or None if nothing is judged."""
+        """Find the user's limits on a scenario.
+
+        Args:
+            scenario: Its name.
+
+        Returns:
+            The limits, or None if nothing is judged.
+        """
         return self.scoring.limits_on(scenario)
 
     def limits_for(self, scenario: Scenario) -> Limits | None:
-        """The limits on a scenario, with its own accuracy floor unless the user has set one."""
+        """Find the limits that a verdict uses.
+
+        Args:
+            scenario: What is run.
+
+        Returns:
+            Those of `limits_on`, with the scenario's own floor unless the user has set one.
+        """
         from fairstream_eval.harness.settings.scoring import import_limits
 
         limits, given = self.limits_on(scenario.name), import_limits(self.limits)
@@ -167,7 +197,14 @@ class Settings(ScoreOptions, RunOptions):
         return replace(limits, accuracy_share=scenario.accuracy_share)
 
     def check(self, scenario: Scenario) -> None:
-        """Refuse options that do not suit this scenario."""
+        """Refuse options that do not suit a scenario.
+
+        Args:
+            scenario: What is to be run.
+
+        Raises:
+            InputError: If an option is out of its range there, or names no column of it.
+        """
         super().check(scenario)
         if isinstance(self.window, str):
             raise InputError(f"a scenario has no dates, so window must be rows: {self.window!r}.")
@@ -176,7 +213,7 @@ class Settings(ScoreOptions, RunOptions):
         self._watched(scenario)
         self._searched(scenario)
 
-    def annotated(self, trace: Trace, scenario: Scenario, seed: int) -> Trace:
+    def _annotated(self, trace: Trace, scenario: Scenario, seed: int) -> Trace:
         """A run's trace, with what the scenario and these settings add to it for scoring."""
         import numpy as np
 
@@ -199,7 +236,16 @@ class Settings(ScoreOptions, RunOptions):
         )
 
     def score(self, trace: Trace, scenario: Scenario, seed: int) -> Scorecard:
-        """Score the run on this scenario at this seed."""
+        """Score one run.
+
+        Args:
+            trace: What the learner did.
+            scenario: What it ran on.
+            seed: The run's seed.
+
+        Returns:
+            Its scores under these settings.
+        """
         from fairstream_eval.scores.scoring import WATCHABLE
 
         replaced: dict[str, Any] = {}
@@ -208,7 +254,7 @@ class Settings(ScoreOptions, RunOptions):
             replaced["watch"] = stream.features.assign(
                 group=stream.groups, label=trace.labels, prediction=trace.predictions == 1
             )[names]
-        trace = self.annotated(trace, scenario, seed)
+        trace = self._annotated(trace, scenario, seed)
         return self.scoring.score(trace, with_judged=bool(self.probe), **replaced)
 
     def _watched(self, scenario: Scenario) -> list[str]:

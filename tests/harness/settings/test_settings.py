@@ -71,7 +71,7 @@ def test_the_grammar_of_limits(lines, metrics, expected):
 def test_only_the_default_limits_lapse():
     assert Settings(metrics=["equal_fpr"]).limits_on("any") is None
     assert Settings(segmentations=["full"]).limits_on("any") is None
-    assert Settings.for_verdict(metrics=["equal_fpr"]).limits_on("any") == fs.Limits()
+    assert Settings.for_verdict({"metrics": ["equal_fpr"]}).limits_on("any") == fs.Limits()
 
 
 def test_a_metric_is_named_by_value_by_name_or_as_module_attr(tmp_path, monkeypatch):
