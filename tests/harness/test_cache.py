@@ -353,7 +353,7 @@ import fairstream_eval as fs
 short = {**fs.load_scenario("stationary").declaration, "timeline": [dict(concept="base", rows=100)]}
 for _ in range(2):
     result = fs.evaluate("own_model:Model", fs.parse_scenario(short), seeds=1, cache="runs",
-                         probe=False, n_jobs=1)
+                         probe=False)
     print(result.outcomes[0].runs[0].trace.predictions[-1])
 """
     for yes in (1, 0):

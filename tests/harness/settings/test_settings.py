@@ -26,8 +26,8 @@ SOME = ["equal_fpr", "equalized_odds", "accuracy"]
     ],
 )
 def test_which_seeds_run(options, first, added, added_for_a_verdict):
-    for make, count in ((Settings, added), (Settings.for_verdict, added_for_a_verdict)):
-        settings = make(**options)
+    for_a_verdict = Settings.for_verdict(options)
+    for settings, count in ((Settings(**options), added), (for_a_verdict, added_for_a_verdict)):
         assert settings.first_seeds == first
         assert settings.all_seeds == (*first, *range(max(first) + 1, max(first) + 1 + count))
 
