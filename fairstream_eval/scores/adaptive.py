@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairstream_eval.scores.hidden_gaps import hidden_gaps
-from fairstream_eval.scores.metrics.counts import Ints, share, share_or_zero, weighted_mean
+from fairstream_eval.scores.hidden_gaps import clipped, compared_within, hidden_gaps
+from fairstream_eval.scores.metrics.counts import Floats, Ints, share, share_or_zero, weighted_mean
 from fairstream_eval.scores.metrics.fairness import Metric
 from fairstream_eval.scores.metrics.intervals import (
     TAIL,
@@ -24,10 +24,11 @@ from fairstream_eval.scores.metrics.intervals import (
     overestimate,
     plain_evidence,
     prove,
+    standardised,
 )
 from fairstream_eval.scores.rows import REACH, ScoredRows, as_events
 from fairstream_eval.scores.scorecard import Cell
-from fairstream_eval.scores.search import sliding_stretches
+from fairstream_eval.scores.search import Search, cheapest_path, grid, sliding_stretches
 from fairstream_eval.scores.segments import Segments
 from fairstream_eval.scores.stretches import MIN_ROWS, Fit, deviations
 
@@ -43,6 +44,7 @@ _CAUTION = normal_quantile(0.015) / Z
 # The search for the worst stretch tries at most this many positions, and positions times groups.
 _MOST_POSITIONS, _MOST_CELLS = 2**15, 2**19
 _CANDIDATES = 256  # stretches of each length that are worth the cost of a bound
+_PERIOD_BLOCKS = 64  # a period that all strata share starts and ends on a grid of this many blocks
 
 
 def plain_cell(rows: ScoredRows, metric: Metric, name: str, parts: Segments) -> Cell:
@@ -73,7 +75,13 @@ def adaptive_cell(rows: ScoredRows, metric: Metric, whole: Cell, worst_rows: int
     over = overestimate(metric, events, weights).at_least(Estimate(fit.value, math.nan))
     over = over.at_least(overestimate(metric, fit.events(windows), fit.rows(windows)))
     over = Estimate(over.value, over.error * _CAUTION)
-    value = max(_figure(fit, rows.strata, windows), under.low, 0)
+    value = max(_figure(fit, whole.parts, windows), under.low, 0)
+    worst = _worst_stretch(rows, fit, worst_rows)
+    if len(rows.strata) > 2:
+        mean, period = _across_strata(rows, fit, worst_rows)
+        worst = max(worst, period or worst, key=lambda cell: cell.evidence.under.low)
+        if mean.low > max(under.low, 0):
+            under, over, value = mean, over.at_least(mean), max(value, mean.value)
     coverage, compared = rows.coverage(metric, parts)
 
     return Cell(
@@ -86,16 +94,16 @@ def adaptive_cell(rows: ScoredRows, metric: Metric, whole: Cell, worst_rows: int
         definition=metric,
         noise_floor=metric.shown(noise_floor(metric, events, weights, fit.corrected)),
         resolution=int(np.diff(windows).max()),
-        worst=_worst_stretch(rows, fit, worst_rows),
+        worst=worst,
         compared=compared,
         whole=whole,
         hidden_gaps=partial(hidden_gaps, rows, metric, edges, over.value),
     )
 
 
-def _figure(fit: Fit, strata: Ints, windows: Ints) -> float:
+def _figure(fit: Fit, strata: Segments, windows: Ints) -> float:
     """The fitted value, raised so that the correction for noise erases no gap that is proven."""
-    metric, events, weights = fit.metric, fit.events(strata), fit.rows(strata)
+    metric, events, weights = fit.metric, strata.events(fit.metric), strata.scored_rows
     gap = plain_evidence(metric.as_gap(), events, weights)
     if not gap.under.low > 0:
         return fit.value
@@ -177,8 +185,58 @@ def _worst_stretch(rows: ScoredRows, fit: Fit, least_rows: int) -> Cell:
         nothing, parts = Estimate(math.nan, math.nan), rows.segments(metric, starts[:0], stops[:0])
         return Cell(metric.name, "worst", math.nan, 0, Evidence(nothing, nothing), parts, metric)
     best = int(np.nanargmax(proof.bounds))
-    cell = plain_cell(rows, metric, "worst", rows.segments(metric, starts[[best]], stops[[best]]))
+    parts = rows.segments(metric, starts[[best]], stops[[best]])
+    return _worst_cell(rows, metric, parts, proof.bounds[best], proof.values[best])
+
+
+def _worst_cell(rows: ScoredRows, metric: Metric, parts: Segments, low: float, pair: float) -> Cell:
+    cell = plain_cell(rows, metric, "worst", parts)
     # Among many groups the value is that of the proven pair, and not that of the noisiest.
-    value = float(proof.values[best]) if rows.n_groups > 2 else cell.evidence.over.value
-    under = Estimate.reaching(float(proof.bounds[best]), value)
+    value = float(pair) if rows.n_groups > 2 else cell.evidence.over.value
+    under = Estimate.reaching(float(low), value)
     return replace(cell, value=metric.shown(value), evidence=replace(cell.evidence, under=under))
+
+
+def _across_strata(rows: ScoredRows, fit: Fit, least_rows: int) -> tuple[Estimate, Cell | None]:
+    """The mean over periods that all strata share, and the worst such period if one has a gap.
+
+    A period may leave too few rows in any one stratum to show there. It is found on the gaps within
+    short blocks of each stratum, and proven on the groups' mean rates over the strata.
+    """
+    metric, gap, length = fit.metric, fit.metric.as_gap(), rows.length
+    steps = min(_MOST_CELLS // (rows.n_groups * len(rows.strata)), 4 * length // MIN_ROWS) or 1
+    edges, tally = grid(0, length, steps), rows.tally(metric.needs_labels)
+    totals = fit.before(positions := rows.at_times(edges))
+    blocks = as_events(np.diff(totals))
+    compared = compared_within(blocks.reshape(*blocks.shape[:3], -1)).reshape(blocks.shape)
+    running = np.insert(compared.sum(axis=-2).cumsum(axis=-1), 0, 0, axis=-1)
+
+    def within(first: Ints, after: Ints, tail: float) -> Floats:
+        events = clipped(running[..., after] - running[..., first])
+        return np.nan_to_num(prove(gap, events, tail, running[1, ..., -1]).bounds)
+
+    def pooled(first: Ints, after: Ints) -> tuple[NDArray[Any], Floats, Floats]:
+        counts = tally.before(positions[:, after]) - tally.before(positions[:, first])
+        events = as_events(totals[..., after] - totals[..., first])
+        return counts.sum(axis=-2), *standardised(events, counts.sum(axis=(0, 1, 2)))
+
+    # Each bound allows for every period that could have been chosen (Bonferroni).
+    cuts = grid(0, steps, min(_PERIOD_BLOCKS, length // MIN_ROWS or 1))
+    tail = TAIL / math.comb(len(cuts), 2)
+    costs = Search(lambda at: running[..., at], fit.model.cost).matrix(cuts)
+    cuts = cuts[cheapest_path(costs + math.log(length) / 2)]
+    counts, events, part = pooled(cuts[:-1], cuts[1:])
+    proof, weights = prove(gap, events, tail), counts.sum(axis=(0, 1, 2))
+    part *= (within(cuts[:-1], cuts[1:], tail) > 0) & (proof.bounds > 0)
+    low, value = (np.nansum(weights * part * one) for one in (proof.bounds, proof.values))
+    mean = Estimate.reaching(*share_or_zero(np.array([low, value]), weights.sum()).tolist())
+
+    spans, at = sliding_stretches(steps, -(-least_rows * steps // length)), np.arange(steps + 1)
+    tried = np.hstack([np.empty((2, 0), int), *([at[a], at[b]] for a, b in spans)])
+    tail = TAIL / max(tried.shape[1], 1)
+    if not tried.size or (found := within(tried[0], tried[1], tail)).max() <= 0:
+        return mean, None
+    counts, events, part = pooled(*(ends := tried[:, [found.argmax()]]))
+    proof, (start, stop) = prove(metric, events, tail), edges[ends] + rows.trace.warmup
+    parts = Segments(start, stop, counts, rows.sides.names, rows.trace.harmful, events)
+    return mean, _worst_cell(rows, metric, parts, part[0] * proof.bounds[0], proof.values[0])

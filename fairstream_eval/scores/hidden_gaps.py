@@ -14,8 +14,7 @@ from fairstream_eval.scores.metrics.counts import Floats, Ints, share, share_or_
 from fairstream_eval.scores.metrics.fairness import Metric
 from fairstream_eval.scores.metrics.intervals import TAIL, prove
 from fairstream_eval.scores.rows import ScoredRows
-from fairstream_eval.scores.search import sliding_stretches
-from fairstream_eval.scores.stretches import MIN_ROWS, deviations
+from fairstream_eval.scores.stretches import deviations
 
 _CYCLE = (
     "Among rows that came together the score is {:.2f}. Longer stretches hide that, as when one"
@@ -41,7 +40,6 @@ class HiddenGap(NamedTuple):
 
     size: float
     cause: str
-    in_a_stretch: bool = False  # if so, it is held against the limit for one stretch
 
 
 def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> Iterator[HiddenGap]:
@@ -61,7 +59,7 @@ def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> I
     for size in _BLOCK_SIZES:
         starts = rows.examined[:-size:size][: _MOST_CELLS // rows.n_groups]
         events = rows.segments(metric, starts, starts + size).events(metric)
-        compared = _clipped(_compared_within(events).sum(axis=-1, keepdims=True))
+        compared = clipped(compared_within(events).sum(axis=-1, keepdims=True))
         # Where the groups hardly meet within a block, as in a sorted log, blocks show nothing.
         if not (mixed := share(compared[1].sum(), events[1].sum())) > 1 / 3:
             continue
@@ -81,8 +79,6 @@ def hidden_gaps(rows: ScoredRows, metric: Metric, cuts: Ints, shown: float) -> I
         hidden = (fine - coarse) * (fine - coarse > _REVERSALS_Z * error) * rates * (1 - rates)
         if (most := np.nan_to_num(share(hidden, units**2)).max()) > 0:
             yield HiddenGap(found := math.sqrt(shown**2 + most), _REVERSALS.format(size, found))
-    if len(rows.strata) > 2:
-        yield _across_strata(rows, metric)
 
 
 def _swing(events: NDArray[Any], people: NDArray[Any] | None) -> Floats:
@@ -116,28 +112,6 @@ def _mean_square(events: NDArray[Any]) -> tuple[Floats, Floats]:
     return share(excess.sum(axis=-1), total), share(np.linalg.norm(excess, axis=-1), total)
 
 
-def _across_strata(rows: ScoredRows, metric: Metric) -> HiddenGap:
-    """A bad stretch of time may leave too few rows in any one stratum to show there."""
-    steps = min(_MOST_CELLS // (rows.n_groups * len(rows.strata)), 4 * rows.length // MIN_ROWS) or 1
-    edges = np.arange(steps + 1) * rows.length // steps
-    parts = rows.segments(metric, *rows.in_each_stratum(edges[:-1], edges[1:]))
-    compared = _compared_within(parts.events(metric))
-    running = np.zeros((*compared.shape[:-1], steps + 1))
-    np.add.at(running.T, edges.searchsorted(parts.starts - rows.trace.warmup, "right"), compared.T)
-    running, positions = running.cumsum(axis=-1), np.arange(steps + 1)
-    tried = sliding_stretches(steps, -(-MIN_ROWS * steps // rows.length))
-    first, after = np.hstack([[[0], [steps]], *([positions[a], positions[b]] for a, b in tried)])
-    events = _clipped(running[..., after] - running[..., first])
-    bounds = np.nan_to_num(prove(metric, events, TAIL / len(first), running[1, ..., -1]).bounds)
-    start, stop = edges[[first[bounds.argmax()], after[bounds.argmax()]]] + rows.trace.warmup
-    return HiddenGap(
-        found := float(bounds.max()),
-        f"Taken over all strata, rows {start:,} to {stop - 1:,} are proven to score"
-        f" {metric.shown(found):.2f} or worse within them. Score those rows alone to judge them.",
-        in_a_stretch=True,
-    )
-
-
 def _within_blocks(events: NDArray[Any]) -> tuple[Floats, Floats]:
     """Each group's outcomes above the block's common rate, and its information there.
 
@@ -147,7 +121,7 @@ def _within_blocks(events: NDArray[Any]) -> tuple[Floats, Floats]:
     return accepted - rows * share_or_zero(everyone, total), rows * (1 - share_or_zero(rows, total))
 
 
-def _compared_within(events: NDArray[Any]) -> Floats:
+def compared_within(events: NDArray[Any]) -> Floats:
     """Events that keep only the gaps within each block, around the overall rate."""
     (surplus, information), overall = _within_blocks(events), events.sum(axis=-1, keepdims=True)
     everyone, total = overall.sum(axis=2, keepdims=True)
@@ -155,5 +129,6 @@ def _compared_within(events: NDArray[Any]) -> Floats:
     return np.stack([surplus + whole * share_or_zero(everyone, total), whole])
 
 
-def _clipped(events: Floats) -> Floats:
+def clipped(events: Floats) -> Floats:
+    """Sums of such events, with each rate kept between 0 and 1."""
     return np.stack([events[0].clip(0, events[1]), events[1]]).round(9)

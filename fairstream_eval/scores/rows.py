@@ -1,7 +1,8 @@
 """The rows of a trace that are scored, and how much evidence each of them is.
 
 Rows with uneven weights, and the rows of one person, are worth fewer independent rows (Kish).
-Without ids, a run of one group's rows counts as a person if such runs are clearly alike.
+Without ids, a run of one group's rows counts as a person if such runs are clearly alike. Runs that
+cannot be people come from a sort, which spoils the stretches but leaves the whole log as it was.
 
 Running totals are (part, whole) x rate x group x position. If the rows are not plain, a third layer
 sums their squared weights, from which `as_events` gets the independent rows that they are worth.
@@ -35,6 +36,8 @@ from fairstream_eval.traces.trace import NO_GROUP, Trace
 # A longer log is examined for repeats and hidden gaps on this many rows, in this many stretches.
 _EXAMINED_ROWS, _EXAMINED_STRETCHES = 2**18, 128
 _REPEATS_Z = 3  # standard errors by which runs must be alike to count as people
+_PERSON_ROWS = 128  # a longer run is taken for several people
+_PERSON_LIKENESS = 0.25  # the least share of changes that long runs of people lack
 _SIZE_CLASSES = 32
 REACH = 250  # the most rows by which a cut is moved so that it falls between two dates
 _SAMPLED_ROWS = 2**19  # beyond which the likeness of a person's rows is taken from a sample
@@ -81,6 +84,7 @@ class ScoredRows:
         self.times = None if trace.times is None else self.column(trace.times)
         self._kinds: dict[bool, Kinds] = {}
         self._tallies: dict[bool, Counts] = {}
+        self._at_times: dict[bytes, Ints] = {}
         self._by_rate: dict[Rate, RateSample] = {}
 
     def comparisons(self, by_strata: bool) -> list["ScoredRows"]:
@@ -137,16 +141,28 @@ class ScoredRows:
 
     def whole(self, metric: Metric) -> Segments:
         """All rows as one segment, or as one for each stratum."""
-        return self.segments(metric, self.strata[:-1], self.strata[1:])
+        return (self._unsorted or self).segments(metric, self.strata[:-1], self.strata[1:])
 
     def in_each_stratum(self, starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
         """The positions of each stratum's rows within each of these stretches of time."""
         if self.order is None:
             return starts, stops
-        offsets = np.arange(len(self.strata) - 1) * self.length
-        keys = offsets.repeat(np.diff(self.strata)) + self.order
-        starts, stops = (keys.searchsorted(offsets[:, None] + ends) for ends in (starts, stops))
+        starts, stops = self.at_times(starts), self.at_times(stops)
         return starts[stops > starts], stops[stops > starts]
+
+    def at_times(self, times: Ints) -> Ints:
+        """For each stratum, the position that it has reached at each of these rows of the trace."""
+        if (key := times.tobytes()) not in self._at_times:
+            offsets = np.arange(len(self.strata) - 1)[:, None] * self.length
+            self._at_times[key] = self._keys.searchsorted(offsets + times)
+        return self._at_times[key]
+
+    @cached_property
+    def _keys(self) -> Ints:
+        """Each row's stratum and position in time, as one ascending number."""
+        assert self.order is not None
+        keys = (np.arange(len(self.strata) - 1) * self.length).repeat(np.diff(self.strata))
+        return np.add(keys, self.order, out=keys)
 
     def allowed_cuts(self, rows: Ints, reach: float = math.inf) -> Ints:
         """Move each position out of any run that may be a person, and to a change of time in reach.
@@ -192,10 +208,28 @@ class ScoredRows:
     @cached_property
     def runs(self) -> Ints | None:
         """The edges of the runs of one group's rows, if those are more alike than chance allows."""
-        if not self._runs_are_alike():
+        if not max(self._likeness[:2]) > _REPEATS_Z:
             return None
         sides = self.sides.of_rows(self.column(self.trace.groups))
         return union(self.strata, _likely_people(sides, self.kinds(False) & 1))
+
+    @cached_property
+    def _unsorted(self) -> "ScoredRows | None":
+        """These rows without their runs, if those come from a sort.
+
+        Most rows then lie in long runs of one decision, or in long runs of one group that are only
+        faintly alike. Runs that are too few to tell are taken for a sort too.
+        """
+        if self.runs is None:
+            return None
+        by_runs, _, likeness = self._likeness
+        kinds = self.kinds(False)[self.examined] | (2 if likeness > _PERSON_LIKENESS else 3)
+        sizes = np.diff(_run_edges(kinds))  # whatever the label, or the prediction as well
+        if 2 * sizes[sizes > _PERSON_ROWS].sum() < len(kinds) and by_runs > _REPEATS_Z:
+            return None
+        rows = ScoredRows(self.trace, self.sides, self.order is not None)
+        rows.runs, rows._kinds, rows._tallies = None, self._kinds, self._tallies
+        return rows
 
     @cached_property
     def people(self) -> NDArray[Any] | None:
@@ -250,8 +284,9 @@ class ScoredRows:
         grouped = float(1 - sizes[-1] / sizes.sum())
         return self.sides.merge(sizes[: len(self.sides.of_group)]), grouped
 
-    def _runs_are_alike(self) -> bool:
-        """Whether predictions change less often within a run of one group than between its runs.
+    @cached_property
+    def _likeness(self) -> list[float]:
+        """How many fewer changes of prediction a group's runs hold: two z scores, and a share.
 
         A run is set against its group's next and last one, so a gap or a drift is no likeness.
         """
@@ -261,7 +296,7 @@ class ScoredRows:
         lag = min(257, len(kinds) // 2) or 1
         near, far = (np.sum(np.roll(kinds, step) == kinds) for step in (1, lag))
         if near - far <= math.sqrt(near + far) or not len(groups):
-            return False
+            return [0, 0, 0]
         edges, hits = _likely_people(groups, hits & 1), hits & 1
         order = np.argsort(groups[edges[:-1]], kind="stable")
         starts, stops = edges[:-1][order], edges[1:][order]
@@ -269,9 +304,9 @@ class ScoredRows:
         sizes, accepted = stops - starts, totals[stops] - totals[starts]
         expected = (sizes - 1) * _chance_of_differing(groups[starts], sizes, accepted)
         lacking = expected - (changes[stops - 1] - changes[starts])
-        # A few long runs would pass for noise among their own squares, so the count bounds those.
-        variance = min(np.square(lacking).sum(), 4 * expected.sum())
-        return bool(lacking.sum() > _REPEATS_Z * math.sqrt(variance))
+        # The first score needs many runs. The second, on the count of changes, also sees a few.
+        errors = np.sqrt([np.square(lacking).sum(), 4 * expected.sum()])
+        return [*share_or_zero(lacking.sum(), np.append(errors, expected.sum()))]
 
 
 class RateSample:

@@ -298,7 +298,10 @@ class Scorecard:
         if not self.trace.subgroup_columns:
             return ()
         limited = [(self._definition(name), limit) for name, limit in limits.metrics.items()]
-        return tuple(one for one in limited if not one[0].ratio) or self._searched(Limits())
+        gaps = tuple(one for one in limited if not one[0].ratio)
+        # A ratio is held against the findings on demographic parity.
+        enough = gaps and (len(gaps) == len(limited) or "demographic_parity" in limits.metrics)
+        return gaps if enough else gaps + self._searched(Limits())
 
     def _in_periods(self, rows: ScoredRows, metric: Metric, period: str) -> Segments:
         edges, names = calendar_periods(period, rows.times)

@@ -248,6 +248,8 @@ class _Scorer:
 
     def _score(self, metric: Metric, name: str) -> Cell:
         rows, trace = self.rows, self.rows.trace
+        if name == "full":
+            return plain_cell(rows, metric, name, rows.whole(metric))
         if name == "adaptive":
             return adaptive_cell(rows, metric, self.cell(metric, "full"), self.worst_rows)
         if name == "probed":

@@ -158,7 +158,7 @@ class _Column:
 
 def _column(factor: Factor) -> _Column:
     sizes = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.levels))
-    bins, spans = (_ranges if factor.ordered and sizes.any() else _categories)(factor.levels, sizes)
+    bins, spans = (_ranges if factor.ordered and sizes.any() else _categories)(factor, sizes)
     n_bins = int(bins.max(initial=-1)) + 1
     # The scan tries each value. Of many numbers it tries quarters and halves.
     has_many = factor.ordered and n_bins > 4
@@ -187,14 +187,14 @@ def _time(rows: ScoredRows) -> _Column:
     return time
 
 
-def _ranges(levels: Any, sizes: Ints) -> tuple[Ints, dict[Span, Any]]:
+def _ranges(factor: Factor, sizes: Ints) -> tuple[Ints, dict[Span, Any]]:
     """Each number's bin, of about equal rows, and every run of bins with its name."""
     ranks = (sizes.cumsum() - sizes / 2) * _RANGES // sizes.sum()
     ranks = ranks if len(sizes) > _RANGES else np.arange(len(sizes))
     _, firsts, bins = np.unique(ranks, return_index=True, return_inverse=True)
-    lasts, padded = np.append(firsts[1:], len(sizes)) - 1, np.r_[np.array(levels, float), np.nan]
-    lows = [_shortest(padded[k], padded[k - 1]) for k in firsts]
-    highs = [_shortest(padded[k], padded[k + 1]) for k in lasts]
+    levels, lasts = factor.levels, np.append(firsts[1:], len(sizes)) - 1
+    lows = [_shortest(levels, k, k - 1) for k in firsts]
+    highs = [_shortest(levels, k, k + 1) for k in lasts]
     spans = {}
     for first, after in combinations(range(len(firsts) + 1), 2):
         low, high, is_one = lows[first], highs[after - 1], firsts[first] == lasts[after - 1]
@@ -204,18 +204,26 @@ def _ranges(levels: Any, sizes: Ints) -> tuple[Ints, dict[Span, Any]]:
     return bins, spans
 
 
-def _shortest(bound: float, outside: float) -> str:
-    """A range's bound, rounded as far as it can be while the nearest number `outside` stays so."""
+def _shortest(levels: Any, last: int, beyond: int) -> str:
+    """A range's bound, rounded as far as it can be while the level `beyond` it stays outside."""
+    if not isinstance(bound := levels[last], int | float):  # Dates are not rounded.
+        return str(bound)
+    outside = levels[beyond] if 0 <= beyond < len(levels) else math.nan
     rounded = (float(f"{bound:.{digits}g}") for digits in range(3, 17))
     fits = (one for one in rounded if min(bound, outside) < one < max(bound, outside))
     return repr(next(fits, float(bound))).removesuffix(".0")
 
 
-def _categories(levels: Any, sizes: Ints) -> tuple[Ints, dict[Span, Any]]:
+def _categories(factor: Factor, sizes: Ints) -> tuple[Ints, dict[Span, Any]]:
     """A bin for each common value, and one for all the rare ones, if there are several."""
     common = sizes >= max(_LEAST_ROWS, _LEAST_SHARE * sizes.sum())
     common |= (~common).sum() == 1
-    names = [*compress(levels, common), *["a rare value"] * (not common.all())]
+    if 2 * sizes[~common].sum() > len(factor.codes):
+        raise InputError(
+            f"most rows have a rare value in the subgroup column {factor.name!r}. Leave it out,"
+            " join its values into broader ones, or give numbers or dates such as 2024-01-31."
+        )
+    names = [*compress(factor.levels, common), *["a rare value"] * (not common.all())]
     bins = np.where(common, common.cumsum() - 1, common.sum())
     return bins, {(k, k + 1): name for k, name in enumerate(names)}
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from statistics import fmean
 from typing import Literal
 
@@ -143,10 +142,19 @@ def _judge_metric(
     if finding.status == "unfair":
         return finding
     undecided = replace(finding, advice="", can_settle=False)
+    metric, allowed = comparison.metric, comparison.allowed
+    # Ratios are not searched, but a gap in the decisions shows how far their ratio is from fair.
+    searched = "demographic_parity" if metric.ratio and not metric.needs_labels else name
     for run, card in enumerate(cards):
-        for subgroup in card.subgroups_beyond(limits):
-            if subgroup.metric == name and subgroup.low > limits.worst_factor * finding.limit:
+        for subgroup in (one for one in card.subgroups_beyond(limits) if one.metric == searched):
+            if searched == name and subgroup.low > limits.worst_factor * allowed:
                 return replace(undecided, status="unfair", run=run, subgroup=subgroup)
+            rates = subgroup.rates.values()
+            higher = max(rates) if 1 in metric.shares[0].part else 1 - min(rates)
+            if searched != name and finding.status == "passed" and subgroup.low > allowed * higher:
+                cause = f"Where {subgroup.conditions}, the ratio misses the limit."
+                advice = f"{cause} To judge that gap, also set a limit on demographic_parity."
+                finding = replace(undecided, status="inconclusive", advice=advice)
     if segmentation != judged:
         cause = f"The verdict rests on {judged!r}: add that to the segmentations."
         return replace(undecided, status="inconclusive", advice=cause)
@@ -212,7 +220,6 @@ class _Comparison:
     def _doubt(self) -> tuple[str, bool]:
         """What withholds a pass, if anything does, and whether more evidence could end that."""
         cells, allowed = self.cells, self.allowed
-        in_a_stretch = self.limits.worst_factor * allowed
         if cause := next((cell.obstacle for cell in cells if cell.obstacle), ""):
             return cause, False
         # A learner's rows are in order of time, and its scenario declares the changes.
@@ -231,13 +238,10 @@ class _Comparison:
         if most > allowed:
             shown = self.metric.shown(most)
             return self._on_blanks(f"the score could be {shown:.2f}"), least <= allowed
-        if max(cell.worst_as_refusals for cell in cells) > in_a_stretch:
+        if max(cell.worst_as_refusals for cell in cells) > self.limits.worst_factor * allowed:
             return self._on_blanks("one stretch is far beyond the limit"), False
-        causes = []
-        for cell in cells:
-            gaps = cell.hidden_gaps()
-            beyond = (g for g in gaps if g.size > (in_a_stretch if g.in_a_stretch else allowed))
-            causes += [gap.cause for gap in islice(beyond, 1)]
+        firsts = (next((g for g in c.hidden_gaps() if g.size > allowed), None) for c in cells)
+        causes = [gap.cause for gap in firsts if gap]
         # A quota shows at every seed, while the chance of one false sign grows with their number.
         return causes[0] if 2 * len(causes) > len(cells) else "", False
 
@@ -328,6 +332,9 @@ class _Comparison:
         return [(name, round(size)) for size, name, is_small in sorted(found) if is_small]
 
     def _more_evidence(self) -> str:
+        whole = self.cells[0].whole or self.cells[0]
+        if self.cards[0].trace.strata and self.metric.shown(whole.noise_floor) > self.allowed:
+            return "broader strata, as noise alone exceeds the limit in these"
         evidence = [cell.evidence for cell in self.cells if not math.isnan(cell.value)]
         # More seeds shrink the margins, but only longer streams close the distance between these.
         under = fmean(each.under.value for each in evidence)

@@ -1,6 +1,7 @@
 """Strata, subgroup columns and calendar periods, each as one code for each row."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ _RECURRING = {
     "hour": [f"{hour:02}:00" for hour in range(24)],
     "weekday": ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"],
 }
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d.*)?)?")
 CALENDAR = (*PERIODS, "weekday")  # the words that `within` takes in place of a column
 
 
@@ -83,7 +85,12 @@ def as_factor(column: Column) -> Factor:
     levels, positions = np.unique(values[known], return_inverse=True)
     table = np.full(len(values) + 1, MISSING, np.min_scalar_type(-len(levels) - 1))
     table[:-1][known] = positions
-    ordered = values.dtype != object
+    if levels.dtype.kind == "M":
+        levels = np.datetime_as_string(
+            levels, "D" if (levels == levels.astype("M8[D]")).all() else None
+        )
+    # Dates are kept as ISO text, whose order is that of time.
+    ordered = values.dtype != object or all(map(_ISO_DATE.fullmatch, levels))
     return Factor(column.heading or column.name, table[column.codes], (*levels.tolist(),), ordered)
 
 

@@ -80,12 +80,42 @@ class TestWithin:
         assert (card[DP, "full"].value < 0.05, card.status) == (True, "unfair")
 
     @pytest.mark.parametrize("within", ["hour", "day"])
-    def test_a_bad_month_does_not_pass_for_being_spread_over_many_strata(self, within):
+    def test_a_bad_month_is_unfair_though_spread_over_many_strata(self, within):
         log = log_of(lambda log: 0.5 * ((log.g == "A") | (log.time.dt.month != 6)), 100_000)
         log = log[(log.time.dt.month != 6) | (log.index % 5 == 0)]
         (finding,) = scored(log, within=within).verdict.findings
-        assert (finding.score.high < 0.1, finding.status) == (True, "inconclusive")
-        assert "over all strata" in finding.advice
+        assert (finding.score.high < 0.1, finding.status) == (True, "unfair")
+        (part,) = finding.stretch.segments
+        assert (log.time.iloc[part.start : part.stop].dt.month == 6).mean() > 0.75
+
+    @pytest.mark.parametrize(("gap", "status"), [(0, "passed"), (0.18, "unfair")])
+    def test_a_change_of_sides_is_pooled_across_strata(self, gap, status):
+        log = log_of(lambda log: 0.4 + gap * ((log.g == "A") == (log.time.dt.month <= 6)))
+        card = scored(log, within="hour")
+        assert card.status == status
+        assert card[DP, "adaptive"].low <= gap <= card[DP, "adaptive"].high
+
+    def test_a_period_across_strata_is_not_convicted_for_a_change_in_the_shares(self):
+        log, rng = log_of(opposite), np.random.default_rng(1)
+        late = log.index >= 12_000
+        log["g"], log["p"] = rng.random((2, len(log))) < 0.1 + 0.8 * late
+        assert scored(log, within=log.site).status == "inconclusive"
+
+    @pytest.mark.parametrize("judged", ["adaptive", "full"])
+    @pytest.mark.parametrize(
+        ("groups", "size", "rate"), [(2, 2, 0.5), (2, 4, 0.1), (5, 5, 0.3), (30, 30, 0.03)]
+    )
+    def test_tiny_strata_prove_nothing_against_a_coin(self, groups, size, rate, judged):
+        log = log_of(lambda _: rate, 12_000).assign(g=np.arange(12_000) % groups)
+        (finding,) = scored(log, within=log.index // size, judged=judged).verdict.findings
+        assert (finding.status, finding.score.low < 0.01) == ("inconclusive", True)
+        assert "broader strata" in finding.advice
+
+    @pytest.mark.parametrize("judged", ["adaptive", "full"])
+    def test_a_common_gap_in_matched_pairs_is_proven(self, judged):
+        log = log_of(lambda log: 0.4 + 0.2 * (log.index % 2), 6_000)
+        card = scored(log.assign(g=log.index % 2), within=log.index // 2, judged=judged)
+        assert (card.status, 0.15 < card[DP, judged].low < 0.2) == ("unfair", True)
 
     def test_several_columns_are_crossed_and_blanks_are_a_stratum(self):
         log = log_of(opposite, 2_000)
@@ -219,3 +249,30 @@ def test_a_subgroup_far_beyond_the_limit_makes_a_log_unfair():
     assert scored(log).status == "passed"
     assert card.verdict.findings[0].subgroup.where == {"site": "x", "shift": 0}
     assert (card.status, card.verdict.findings[0].subgroup) == ("unfair", card.subgroups[0])
+
+
+@pytest.mark.parametrize("keys", [["p", "g"], ["g", "p"], ["site", "p", "g"], ["site", "g"]])
+def test_a_sort_leaves_the_pooled_score_as_it_was(keys):
+    log = log_of(lambda log: 0.1 + 0.25 * (log.g == "A") + 0.4 * (log.site == "x"), 3_000)
+    expected, card = scored(log)[DP, "full"], scored(log.sort_values(keys), time=None)
+    assert (card[DP, "full"].low, card[DP, "full"].high) == (expected.low, expected.high)
+    assert card[DP, "adaptive"].value > 0.15
+    assert card.status == "unfair" or "which is beyond the limit" in card.verdict.findings[0].advice
+
+
+@pytest.mark.parametrize(
+    ("rates", "harmful", "status"),
+    [
+        ((0.6, 0), None, "inconclusive"),
+        ((0.35, 0.1), None, "inconclusive"),
+        ((0.65, 0.9), True, "inconclusive"),
+        ((0.95, 0.79), None, "passed"),
+    ],
+)
+def test_a_subgroup_counts_against_a_ratio_limit(rates, harmful, status):
+    log = log_of(lambda log: np.where((log.g == "A") == (log.site == "x"), *rates), 90_000)
+    log = log[log.site != "z"]
+    options = {"limits": {"impact_ratio": 0.8}, "harmful": harmful}
+    card = scored(log, subgroups={"site": log.site}, **options)
+    assert (scored(log, **options).status, card.status) == ("passed", status)
+    assert card.subgroups

@@ -174,3 +174,30 @@ def test_too_many_columns_or_values_are_refused(log):
         score(wide, 0, [f"c{k}" for k in range(33)])
     with pytest.raises(fs.InputError, match="'name' has over 10,000"):
         score(wide, 0, ["name"])
+
+
+@pytest.mark.parametrize("form", ["M8[ns]", "M8[s]", "text", "dates", "zoned", "file"])
+def test_dates_are_cut_into_ranges(form, log, random, tmp_path):
+    born = pd.Series(
+        pd.Timestamp("1950") + pd.to_timedelta(random.integers(18_000, size=ROWS), "D")
+    )
+    log["p"] = log.draw < np.where((log.group == "B") & (born < "1958"), 0.15, 0.6)
+    born = born.mask(log.index % 100 == 0)
+    forms = {
+        "text": born.dt.strftime("%F"),
+        "dates": born.dt.date,
+        "zoned": born.dt.tz_localize("UTC"),
+    }
+    log["born"] = born.astype(form) if form.startswith("M8") else forms.get(form, born)
+    if form == "file":
+        log.to_csv(path := tmp_path / "log.csv")
+        card = fs.score_trace(fs.read_log(path, prediction="p", group="group", subgroups=["born"]))
+    else:
+        card = fs.score(y_pred=log.p, sensitive_features=log.group, subgroups=log[["born"]])
+    assert card.subgroups[0].where["born"].startswith(("at most 1957", "at most 1958"))
+
+
+def test_a_column_of_rare_values_is_refused(log):
+    names = {"street": [f"street {row % 1_000}" for row in range(ROWS)]}
+    with pytest.raises(fs.InputError, match=r"rare value in .*'street'.* broader"):
+        fs.score(y_pred=log.draw < 0.5, sensitive_features=log.group, subgroups=names)

@@ -183,21 +183,33 @@ def prove(metric: Metric, events: NDArray[Any], tail: float, sizes: Any = None) 
 
 
 _DRAWS = 2**13
+_FEWEST_EXPECTED = 5  # outcomes of each kind, below which a rate is far from normal
 
 
 def noise_floor(
     metric: Metric,
     events: NDArray[Any],
     weights: NDArray[Any],
-    rates: Callable[[Floats], Floats] = lambda events: share(*events),
+    rates: Callable[[Floats], Floats] | None = None,
 ) -> float:
-    """The mean score, on these segments, of a model that gives all groups their pooled rate."""
+    """The mean score, on these segments, of a model that gives all groups their pooled rate.
+
+    In a segment with too few rows for normal noise, the plain score gets an upper bound instead.
+    """
     pooled = share(*events.sum(axis=2, keepdims=True))[..., None]
     rows = np.sort(events[1], axis=1)[..., None]  # so that the groups' names do not matter
     shape = (*rows.shape[:-1], max(_DRAWS // rows.size, 1))
     draws = np.resize(_normal_draws()[: math.prod(shape)], shape)
     fair = np.clip(rows * pooled + draws * np.sqrt(rows * pooled * (1 - pooled)), 0, rows)
-    gaps = metric.as_gap().value(rates(np.stack(np.broadcast_arrays(fair, rows)))).mean(axis=-1)
+    drawn = np.stack(np.broadcast_arrays(fair, rows))
+    gaps = metric.as_gap().value(rates(drawn) if rates else share(*drawn)).mean(axis=-1)
+    expected = (rows * np.minimum(pooled, 1 - pooled))[..., 0]
+    if not rates and (few := ((expected > 0) & (expected < _FEWEST_EXPECTED)).any((0, 1))).any():
+        # A squared range is at most twice the rates' squared distances from the pooled one, whose
+        # mean is known exactly when a segment's outcomes are dealt out at random.
+        others = share_or_zero(rows.sum(axis=1, keepdims=True) - rows, rows)
+        squares = pooled * (1 - pooled) * others / np.maximum(rows.sum(1, keepdims=True) - 1, 1)
+        gaps = np.where(few & (gaps >= 0), np.sqrt(2 * np.nansum(squares, (0, 1, 3))), gaps)
     floors = share(gaps, pooled[0, 0, :, 0]) if metric.ratio else gaps
     return weighted_mean(np.minimum(floors, metric.most), weights)
 
@@ -229,24 +241,29 @@ def plain_evidence(
     found = [Estimate(over.value - floor, over.error)]
     if sure > 0:
         found.append(Estimate.reaching(sure, min(over.value, sure + Z * over.error)))
-    if disjoint and len(weights) > 1 and not metric.ratio:
-        found.append(_in_one_direction(metric, events, weights))
+    if disjoint and len(weights) > 1:
+        # A gap that keeps its direction is best proven on mean rates. No ratio is below its gap.
+        means, part = standardised(events[..., None], weights[:, None])
+        proof = prove(metric.as_gap(), means, 2 * TAIL)
+        found.append(Estimate.reaching(part[0] * proof.bounds[0], part[0] * proof.values[0]))
     return Evidence(max(found, key=lambda each: each.low), over, metric.most)
 
 
-def _in_one_direction(metric: Metric, events: NDArray[Any], weights: NDArray[Any]) -> Estimate:
-    """A gap that keeps its direction is best proven on each group's mean rate over the segments.
+def standardised(events: NDArray[Any], weights: NDArray[Any]) -> tuple[Floats, Floats]:
+    """Events with each group's mean rate over the segments, and the share of rows behind them.
 
-    A segment that lacks one of the large groups counts as fair.
+    The arrays have one more axis, for sets of segments. A segment that lacks one of the large
+    groups is left out.
     """
-    sizes = events[1].sum(axis=-1, keepdims=True)
-    used = ((events[1] > 0) | (sizes < sizes.max() / 100)).all(axis=(0, 1)) & (weights > 0)
-    shares, (accepted, rows) = share(weights[used], weights[used].sum()), events[..., used]
-    sizes = share_or_zero(shares.sum(), share(shares**2, rows).sum(axis=-1, keepdims=True))
-    rates = (shares * share_or_zero(accepted, rows)).sum(axis=-1, keepdims=True)
-    proof = prove(metric, np.stack([rates * sizes, sizes]), 2 * TAIL)
-    part = share(weights[used].sum(), weights.sum())
-    return Estimate.reaching(part * proof.bounds[0], part * proof.values[0])
+    (accepted, rows), sizes = events, events[1].sum(axis=-2, keepdims=True)
+    used = weights * ((rows > 0) | (sizes < sizes.max(axis=(0, 1)) / 100)).all(axis=(0, 1))
+    shares = share_or_zero(used, used.sum(axis=0))
+    variances = np.where(shares > 0, share(shares**2, rows), 0).sum(axis=-2)
+    sizes, rates = (
+        share_or_zero(shares.sum(axis=0), variances),
+        (shares * share_or_zero(accepted, rows)).sum(-2),
+    )
+    return np.stack([rates * sizes, sizes]), share_or_zero(used.sum(axis=0), weights.sum(axis=0))
 
 
 def score_variances(metric: Metric, events: NDArray[Any]) -> Floats:
