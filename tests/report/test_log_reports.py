@@ -76,7 +76,7 @@ def test_a_filter_on_the_dates_of_the_message_gives_its_rates(seed, within):
     site, first, last, rates = re.search(
         r"  (?:site (\w+), )?rows \S+ " + pattern, message
     ).groups()
-    log = log[log["site"] == site] if within else log
+    log = log[log["site"] == site] if site else log
     counted = log[log["when"].dt.floor("D").between(first, last)].groupby("group")["accepted"]
     each = [f"{name} ({own.mean():.3f} of {len(own):,} rows)" for name, own in counted]
     assert rates == " than for ".join(each)
