@@ -4,7 +4,7 @@ Pickling decides what is reached, so the same things make the cache's key, are p
 and travel to a worker.
 """
 
-import copy
+import ast
 import hashlib
 import io
 import itertools
@@ -35,6 +35,7 @@ _GENERATORS: tuple[type[Any], ...] = (random.Random, np.random.RandomState, np.r
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 # Other threads work on the objects of these packages, so their insides must not be put back.
 _LIVE = ("asyncio", "concurrent", "logging", "multiprocessing", "queue", "threading", "tqdm")
+_PYTHONS_OWN = ("_abc_impl", "__annotate__", "__annotate_func__")
 _REGISTRY_LOCK = threading.Lock()  # cloudpickle has one list of by-value modules per process
 _ONE_AT_A_TIME = threading.RLock()  # threads share the variables that are put back
 
@@ -160,12 +161,11 @@ class Reach(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _keep_variables(self, owner: Any, names: set[str] | None = None) -> None:
         variables = owner if isinstance(owner, dict) else vars(owner)
-        with warnings.catch_warnings(action="ignore"):
-            saved = {
-                name: copy.copy(value) if type(value) is itertools.count else value
-                for name, value in _own(variables).items()
-                if names is None or name in names
-            }
+        saved = {
+            name: _copy_counter(value) if type(value) is itertools.count else value
+            for name, value in _own(variables).items()
+            if names is None or name in names
+        }
         self.undo.append(partial(_rebind, owner, saved, names))
 
 
@@ -288,8 +288,13 @@ def _own(variables: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in variables.copy().items()  # type: ignore[attr-defined]
-        if name != "_abc_impl" and (not name.startswith("__") or callable(value))
+        if name not in _PYTHONS_OWN and (not name.startswith("__") or callable(value))
     }
+
+
+def _copy_counter(counter: Iterator[float]) -> Iterator[float]:
+    """From Python 3.14 on, a counter shows its state only in its text, such as count(5, 2)."""
+    return itertools.count(*ast.literal_eval(f"[{repr(counter).removeprefix('count(')[:-1]}]"))
 
 
 def _items(container: Any) -> list[Any]:

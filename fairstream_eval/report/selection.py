@@ -316,8 +316,8 @@ def _whole_dates(trace: Trace, edges: Ints) -> Ints:
     own = times.take(edges, mode="clip")
     after = times.searchsorted(own, "right")
     if times.dtype.kind == "M":
-        own = own.astype(f"M8[{time_unit(trace)}]")
-        after = times.searchsorted((own + 1).astype(times.dtype))
+        own = own.astype(f"M8[{(unit := time_unit(trace))}]")
+        after = times.searchsorted((own + np.timedelta64(1, unit)).astype(times.dtype))
     before = times.searchsorted(own.astype(times.dtype)).clip(trace.warmup)
     nearest = np.where(edges - before <= after - edges, before, after)
     return np.where(4 * abs(nearest - edges) <= edges[1] - edges[0], nearest, edges)

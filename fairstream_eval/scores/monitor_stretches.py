@@ -156,12 +156,12 @@ class Stretches:
         counted for each horizon, and they differ if the newest of them does.
         """
         group, hit, length, run_hits = self.run
-        new, index = groups != np.append(group, groups[:-1]), np.arange(len(hits))
+        new, index = groups != np.append([group], groups[:-1]), np.arange(len(hits))
         earlier = index - np.maximum.accumulate(new * (index + length)) + length
         totals = hits.cumsum() - hits + run_hits
         earlier_hits = totals - np.maximum.accumulate(new * totals)
         differing = earlier_hits + hits * (earlier - 2 * earlier_hits)
-        terms = [new | (hits != np.append(hit, hits[:-1])), differing, earlier]
+        terms = [new | (hits != np.append([hit], hits[:-1])), differing, earlier]
         last = groups[-1], hits[-1], earlier[-1] + 1, earlier_hits[-1] + hits[-1]
         self.run = list(map(int, last))
         if ids is None:

@@ -27,7 +27,7 @@ def test_a_log_without_labels_is_scored_judged_and_reported(tmp_path):
 
 
 def test_times_give_calendar_windows():
-    days = np.datetime64("2024-01-01") + np.arange(4_000)[::-1] // 50
+    days = np.datetime64("2024-01-01") + (np.arange(4_000)[::-1] // 50).astype("m8[D]")
     card = fs.score(**LOG, time=days, window="month")
     assert card["demographic_parity", "window"].changepoints == [31 * 50, 60 * 50]
 

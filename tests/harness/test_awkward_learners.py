@@ -88,6 +88,7 @@ def test_each_awkward_learner_gives_one_answer_however_it_is_run(tmp_path):
             "Remembering",
             "InAClosure",  # a pickle gives each method a variable of its own
             "Patched",
+            *["InContainers"] * (sys.version_info >= (3, 14)),  # which pickles no counter
         }
     assert "Patched: the learner ran in the calling process, because" in done.stderr
 

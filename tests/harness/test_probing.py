@@ -1,5 +1,4 @@
 # ruff: noqa: NPY002 - some learners draw from NumPy's global generator.
-import itertools
 import random
 import threading
 from dataclasses import dataclass
@@ -46,9 +45,9 @@ class Turns(Rule):
         return x["group"] == "AB"[self.next_turn() % 2]
 
 
-class InACycle(Turns):
+class InAnIterator(Turns):
     def __init__(self):
-        self.next_turn = itertools.cycle([0, 1]).__next__
+        self.next_turn = iter([0, 1] * 5_000).__next__
 
 
 class InAClosure(Turns):
@@ -184,7 +183,7 @@ class LateCounter(Rule):
         self.rows += 1
 
 
-STATEFUL = [Turns, InACycle, InAClosure, InAPart, Forwarding]
+STATEFUL = [Turns, InAnIterator, InAClosure, InAPart, Forwarding]
 RANDOMISED = [OwnDice, GlobalDice]
 SHARED = [OnTheClass, InAGlobal, InAGlobalDict, InSharedSlots, InASharedArray, InASharedStatistic]
 
