@@ -26,6 +26,18 @@ def evaluate(scenario):
     return lambda: fs.evaluate("hoeffding-tree", scenario, seeds=1).outcomes and None
 
 
+def open_verdict(scenario):
+    """The limit is the learner's own score, which no number of probes can settle."""
+    (first,) = fs.evaluate("hoeffding-tree", scenario, seeds=1, probe=True).outcomes
+    limits = {"demographic_parity": first.summary(GAPS[0]).value, "balanced_accuracy": 0}
+
+    def run():
+        result = fs.evaluate("hoeffding-tree", scenario, seeds=1, limits=limits, worst_factor=20)
+        return result.outcomes[0].status
+
+    return run
+
+
 def evaluate_seeds(scenario):
     return lambda: fs.evaluate("hoeffding-tree", scenario, n_jobs=1).outcomes and None
 

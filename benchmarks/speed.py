@@ -28,6 +28,7 @@ JOBS = {
     "readme": Job("The README's command against bare loops", "readme_command", "readme_loops"),
     "evaluate": Job("`fs.evaluate` against a bare loop", "evaluate", "bare_loop", (*SHORT, LONG)),
     "three-seeds": Job("The same for three seeds", "evaluate_seeds", "bare_loops", (*SHORT, LONG)),
+    "open": Job("The same while the verdict stays open", "open_verdict", "bare_loop", SHORT[1:]),
     "parity": Job("`adaptive-parity` against the tree", "parity_loop", "bare_loop", (LONG,)),
     "cache": Job("A warm cache against a cold one, seeds", "warm_cache", "cold_cache", (3,)),
     "refit": Job("`fs.Refit` against row by row", "refit", "refit_row_by_row", (10 * K,)),
