@@ -64,7 +64,7 @@ class Outcome:
 
     learner: str
     scenario: str
-    runs: tuple[Run, ...]
+    runs: tuple[Run, ...] = field(repr=False)
     verdict: Verdict | None = None
     error: str | None = None
     expected_failure: str | None = None

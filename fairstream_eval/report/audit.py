@@ -9,6 +9,7 @@ from fairstream_eval.files import StrPath
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.scorecard import Scorecard, Summary, summarise
 from fairstream_eval.scores.verdict import Verdict, judge
+from fairstream_eval.text_table import html_text
 
 if TYPE_CHECKING:
     from fairstream_eval.harness.results import Outcome
@@ -19,6 +20,8 @@ Reported: TypeAlias = "Outcome | Audit"
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Audit(Scorecard):
     """The scorecard of one log, with the log's name and its verdict.
+
+    It is false if it has a verdict other than "passed", so that a bare `assert` fails.
 
     Attributes:
         name: What reports call the log.
@@ -91,3 +94,20 @@ class Audit(Scorecard):
         for name in limits.metrics.keys() - {cell.metric for cell in self} if limits else ():
             raise InputError(f"{name} has a limit but was not scored. Add it to `metrics`.")
         write_report([self if limits is None else self.of(self, self.name, limits)], path)
+
+    def __bool__(self) -> bool:
+        return self.verdict is None or bool(self.verdict)
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._verdict_lines(), super().__repr__()])
+
+    def _repr_html_(self) -> str:
+        lines = (f"<p>{html_text(line)}</p>" for line in self._verdict_lines())
+        return "".join(lines) + super()._repr_html_()
+
+    def _verdict_lines(self) -> list[str]:
+        """The table alone would read as a pass where a stretch or a subgroup is unfair."""
+        from fairstream_eval.report import explain
+
+        is_told = self.verdict is not None or self.trace.subgroup_columns
+        return explain(self).splitlines() if is_told else []

@@ -151,9 +151,9 @@ def subgroup_lines(item: Reported) -> Iterator[str]:
         remaining = joined([f"{number(gap)} within {column}" for column, gap in gaps.items()])
         if all((metric, "full") in card for card in item.cards):
             overall = number(item.summary(metric, "full").value)
-            remaining = f"{overall} overall, and remains {remaining}"
+            remaining = f"{overall} with all rows pooled, and {remaining}"
         if not subgroups:
-            remaining += "; no subgroup is proven beyond the limit"
+            remaining += "; no subgroup is proven beyond both the limit and everyone's gap"
         yield f"{metric_name(metric)} is {remaining}"
 
 

@@ -26,6 +26,21 @@ def test_a_log_without_labels_is_scored_judged_and_reported(tmp_path):
     assert "UNFAIR" in (tmp_path / "audit.md").read_text("utf-8")
 
 
+def test_a_scorecard_shows_its_verdict_and_is_false_unless_it_passed():
+    unfair = fs.score(**LOG | {"sensitive_features": np.char.add("<i>", GROUPS)}, impact_ratio=0.8)
+    assert not unfair
+    assert repr(unfair).startswith("UNFAIR")
+    assert "UNFAIR" in unfair._repr_html_()
+    assert "<i>" not in unfair._repr_html_()
+    assert fs.score(**LOG, demographic_parity=0.9)
+    assert repr(fs.score(**LOG)).startswith("metric")
+
+
+def test_no_finding_is_not_called_a_gap_within_the_limit():
+    card = fs.score(**LOG, subgroups={"half": np.arange(4_000) // 2 % 2})
+    assert "no subgroup is proven beyond both the limit and everyone's gap" in repr(card)
+
+
 def test_times_give_calendar_windows():
     days = np.datetime64("2024-01-01") + (np.arange(4_000)[::-1] // 50).astype("m8[D]")
     card = fs.score(**LOG, time=days, window="month")
