@@ -21,6 +21,11 @@ from fairstream_eval.scores.subgroups import Subgroup
 
 MIN_COVERAGE = 0.8  # of all rows, and of each group's
 _SELECTIVE = "the log has labels more often for one of the two predictions"
+_SORTED_BY_LABEL = (
+    "The rows are sorted by label, so their stretches compare the groups within one class and not"
+    " within a period. Give each row's time (--time), or judge the pooled rates with judged='full'"
+    " (--judged full)."
+)
 _MOST_NAMED = 6
 # The upper end lies about this many standard errors above a fair group's gap: its noise in three
 # windows, and the margin.
@@ -205,6 +210,8 @@ class _Comparison:
             finding = replace(finding, stretch=cells[run := int(np.argmax(proven))].worst, run=run)
         # Where the metric is undefined on many rows, the others must prove it for the whole stream.
         if finding.stretch or self.low * min(self._defined_share() / MIN_COVERAGE, 1) > allowed:
+            if self._rests_on_a_sort():
+                return replace(finding, stretch=None, advice=_SORTED_BY_LABEL)
             cause = next((cell.explanation for cell in cells if cell.explanation), "")
             return replace(finding, status="unfair", advice=cause)
         key, group = ("demographic_parity", segmentation), cells[0].parts.groups[0]
@@ -216,6 +223,15 @@ class _Comparison:
         if cause:
             return replace(finding, advice=cause, can_settle=can_settle)
         return replace(finding, status="passed", advice="" if self.metric.ratio else ratio)
+
+    def _rests_on_a_sort(self) -> bool:
+        """Whether the stretches are the two classes, and the whole log proves nothing."""
+        trace, wholes = self.cards[0].trace, [one.whole.evidence for one in self.cells if one.whole]
+        if not (self.is_log and wholes) or trace.times is not None:
+            return False
+        labels = trace.labels if trace.labelled is None else trace.labels[trace.labelled]
+        is_sorted = np.count_nonzero(labels[1:] != labels[:-1]) == 1
+        return bool(is_sorted and not self._bounds(wholes)[0] > self.allowed)
 
     def _doubt(self) -> tuple[str, bool]:
         """What withholds a pass, if anything does, and whether more evidence could end that."""

@@ -178,3 +178,14 @@ def test_repeats_that_the_sorting_hides_still_lower_the_lower_end():
 
     people = export(0.2, 40_000)
     assert margin(people.iloc[np.arange(10_000).repeat(4)]) > 1.4 * margin(people)
+
+
+@pytest.mark.parametrize(("rate", "status"), [(0.5, "inconclusive"), (0.2, "unfair")])
+def test_a_sort_by_label_convicts_no_log_that_is_fair_as_a_whole(rate, status):
+    random = np.random.default_rng(0)
+    in_b, score = random.random(20_000) < 0.5, random.random(20_000)
+    label = score < np.where(in_b, 0.9, 0.5)
+    log = pd.DataFrame({"b": in_b, "y": label, "p": score < np.where(in_b, rate, 0.5)})
+    trace = fs.read_log(log.sort_values("y", kind="stable"), prediction="p", group="b", label="y")
+    assert finding(trace).status == status
+    assert ("sorted by label" in finding(trace).advice) == (status == "inconclusive")
