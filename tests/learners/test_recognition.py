@@ -51,10 +51,10 @@ NEEDING_NUMBERS = [
     naive_bayes.GaussianNB(),
     neighbors.KNNClassifier(),
     tree.HoeffdingTreeClassifier(),
-    forest.ARFClassifier(n_models=2),
+    forest.ARFClassifier(n_models=2, seed=0),
     pre.MinMaxScaler() | tree.HoeffdingAdaptiveTreeClassifier(),
     compose.Discard("group") | pre.StandardScaler() | linear_model.LogisticRegression(),
-    ensemble.BaggingClassifier(linear_model.Perceptron(), n_models=2),
+    ensemble.BaggingClassifier(linear_model.Perceptron(), n_models=2, seed=0),
     ensemble.VotingClassifier([linear_model.Perceptron(), naive_bayes.GaussianNB()]),
 ]
 
