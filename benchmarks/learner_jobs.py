@@ -27,8 +27,8 @@ def evaluate(scenario):
 
 
 def open_verdict(scenario):
-    """The limit is the learner's own score, which no number of probes can settle."""
-    (first,) = fs.evaluate("hoeffding-tree", scenario, seeds=1, probe=True).outcomes
+    """The limit is the score that the first probes give, so they cannot settle it."""
+    (first,) = fs.evaluate("hoeffding-tree", scenario, seeds=1).outcomes
     limits = {"demographic_parity": first.summary(GAPS[0]).value, "balanced_accuracy": 0}
 
     def run():
