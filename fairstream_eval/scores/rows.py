@@ -81,11 +81,14 @@ class ScoredRows:
             self.order = np.argsort(codes, kind="stable")
             self.strata = _run_edges(codes[self.order])
         self.weights = None if trace.weights is None else self.column(trace.weights)
+        self.mean_weight = 1.0 if self.weights is None else float(self.weights.mean())
         self.times = None if trace.times is None else self.column(trace.times)
         self._kinds: dict[bool, Kinds] = {}
         self._tallies: dict[bool, Counts] = {}
         self._at_times: dict[bytes, Ints] = {}
-        self._by_rate: dict[Rate, RateSample] = {}
+        # A RateSample is not kept, as a circle of references would hold a large log's memory.
+        self.rate_tallies: dict[Rate, Counts] = {}
+        self.rate_tables: dict[Rate, tuple[Ints, Floats]] = {}
 
     def comparisons(self, by_strata: bool) -> list["ScoredRows"]:
         """These rows for each group beside the reference, or else for all groups at once."""
@@ -117,9 +120,11 @@ class ScoredRows:
 
     def of(self, rate: Rate) -> "RateSample":
         """The rows that enter this rate."""
-        if rate not in self._by_rate:
-            self._by_rate[rate] = RateSample(self, rate)
-        return self._by_rate[rate]
+        if rate not in self.rate_tallies:
+            tally = self.tally(rate.needs_labels)
+            tally = tally.regrouped(rate.events) if isinstance(tally, Tally) else tally
+            self.rate_tallies[rate] = tally
+        return RateSample(self, rate)
 
     def before(self, metric: Metric, rows: Ints) -> NDArray[Any]:
         """The metric's running totals in front of these positions."""
@@ -313,10 +318,8 @@ class RateSample:
     """The rows that enter one rate, and how much evidence each of them is."""
 
     def __init__(self, rows: ScoredRows, rate: Rate) -> None:
-        self._rows, self._rate = rows, rate
-        self._unit = 1.0 if rows.weights is None else float(rows.weights.mean())
-        tally = rows.tally(rate.needs_labels)
-        self._tally = tally.regrouped(rate.events) if isinstance(tally, Tally) else tally
+        self._rows, self._rate, self._unit = rows, rate, rows.mean_weight
+        self._tally = rows.rate_tallies[rate]
 
     def take(self, positions: Ints) -> RateRows:
         """Those of the rows at these positions that enter the rate."""
@@ -357,7 +360,9 @@ class RateSample:
         """The running totals in front of these positions."""
         if self._rows.is_plain:
             return self._counts(rows)
-        edges, table = self._table
+        if self._rate not in self._rows.rate_tables:
+            self._rows.rate_tables[self._rate] = self._table()
+        edges, table = self._rows.rate_tables[self._rate]
         return table.take(edges.searchsorted(rows), axis=-1)
 
     def worth(self, ends: Ints) -> Floats:
@@ -372,7 +377,6 @@ class RateSample:
         counts = self._tally.before(rows)
         return counts if isinstance(self._tally, Tally) else self._rate.events(counts)
 
-    @cached_property
     def _table(self) -> tuple[Ints, Floats]:
         """Positions that are a few rows apart, and the running totals in front of each."""
         rows, (positions, people, factors) = self._rows, self._rows.sampled

@@ -312,19 +312,14 @@ class _Search:
         variance = max(np.average(residuals**2, weights=weights), 1e-6)
         # One complex sum carries both the independent rows and their residuals.
         terms = weights * weights.sum() / (weights @ self._shared[kept]) * (1 + 1j * residuals)
-        terms, columns, reference, best = (
-            terms.astype("F"),
-            self._columns,
-            _reference(self._rows),
-            [],
-        )
+        terms, columns, reference = terms.astype("F"), self._columns, _reference(self._rows)
         coarse = [one.coarse[bins[kept]] for one, bins in zip(columns, self._bins, strict=True)]
-
-        def visit(chosen: list[int], cells: NDArray[Any], size: int) -> None:
-            cells, size = (
-                cells + coarse[chosen[0]] * size,
-                size * columns[chosen[0]].spread.shape[1],
-            )
+        # Each set of columns waits with the cells, and their number, of all its columns but one.
+        waiting, best = [([0], some.groups[kept].astype(np.int32), n_groups)], []
+        while waiting:
+            chosen, cells, size = waiting.pop()
+            cells = cells + coarse[chosen[0]] * size
+            size *= columns[chosen[0]].spread.shape[1]
             np.add.at(table := np.zeros(size, np.complex64), cells, terms)
             sums = np.stack([table.real, table.imag])
             for k in chosen:  # Each product turns the first axis of bins into a last of conditions.
@@ -343,9 +338,7 @@ class _Search:
             best.append((score, tuple(found.get(k, 0) for k in range(len(columns)))))
             for k in range(chosen[0] + 1, len(columns) * (len(chosen) <= _MAX_CONDITIONS)):
                 if len(chosen) == 1 or size * columns[k].spread.shape[1] <= _SCANNED_COUNTS:
-                    visit([k, *chosen], cells, size)
-
-        visit([0], some.groups[kept].astype(np.int32), n_groups)
+                    waiting.append(([k, *chosen], cells, size))
         return [candidate for _, candidate in sorted(best, reverse=True)[:_STARTS]]
 
     def _climb(self, found: Candidate, counted: Mask, level: float) -> tuple[float, Candidate]:

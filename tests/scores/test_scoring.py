@@ -1,4 +1,6 @@
+import gc
 import math
+import weakref
 from itertools import pairwise
 
 import numpy as np
@@ -198,3 +200,20 @@ def test_harm_is_named_only_when_the_good_outcome_is_known(harmful, harmed):
 def test_a_noise_floor_is_within_what_the_metric_can_be():
     card = tiny([1] * 40, [1] + [0] * 39, range(40), metrics=[DP, "disparate_impact"])
     assert all(0 <= each.noise_floor <= 1 for each in card if each.coverage)
+
+
+def test_a_log_is_freed_with_its_scorecard_without_waiting_for_a_collection():
+    columns = np.random.default_rng(0).integers(0, 2, (3, 2_000))
+    gc.disable()
+    try:
+        card = fs.score(
+            y_pred=columns[0],
+            sensitive_features=columns[1],
+            subgroups={"region": columns[2]},
+            ids=np.arange(2_000) // 2,
+        )
+        trace = weakref.ref(card.trace)
+        del card
+        assert trace() is None
+    finally:
+        gc.enable()
