@@ -20,14 +20,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from fairstream_eval.files import unwinding_on_sigterm
 from fairstream_eval.harness.cache import RunCache
@@ -259,6 +259,7 @@ class _Processes:
         return len(self._busy) < self._most
 
     def fork(self, job: Job) -> None:
+        _thread_pools(len(sys.modules))  # here, so that all forks inherit the result
         self._busy[_Child(job, self._threads)] = job
 
     def send(self, job: Job, packed: bytes) -> None:
@@ -404,9 +405,19 @@ def _serve(
 def _limit_threads(threads: int, is_fork: bool) -> None:
     """Give the numerical libraries no more than their share of the cores."""
     os.environ.update({name: os.environ.get(name, str(threads)) for name in _THREAD_LIMITS})
-    threadpool_limits({"blas": threads, "openmp": 1 if is_fork else threads})
-    if is_fork:  # That call starts OpenBLAS's threads, which spin for 0.1 s. A fork ends them.
+    most = {"openmp": 1} if is_fork else {}
+    for pool in _thread_pools(len(sys.modules)):
+        if (pool.get_num_threads() or 0) > most.get(pool.user_api, threads):
+            pool.set_num_threads(most.get(pool.user_api, threads))
+    # That call starts OpenBLAS's threads, which spin for 0.1 s. A fork ends them.
+    if is_fork and len(os.listdir("/proc/self/task")) > 1:
         os.waitpid(os.fork() or os._exit(0), 0)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> list[Any]:
+    """Finding them is slow. Only an import brings new ones, so the modules' number is the key."""
+    return ThreadpoolController().lib_controllers
 
 
 def _kill_group(leader: int) -> None:
