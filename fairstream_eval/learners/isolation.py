@@ -257,10 +257,13 @@ def _patches(modules: set[str]) -> dict[str, FunctionType]:
     found = {}
     for name, module in sys.modules.copy().items():
         if type(module) is ModuleType and f"{name}.".startswith(prefixes):
-            classes = [one for one in vars(module).values() if issubclass(type(one), type)]
+            own = vars(module)
+            classes = [one for one in own.values() if issubclass(type(one), type)]
             for owner in (module, *(one for one in classes if one.__module__ == name)):
                 for key, member in vars(owner).items():
-                    if type(member) is FunctionType and _is_written_by_user(member):
+                    # Most functions are the module's own, which is the quicker thing to tell.
+                    is_foreign = type(member) is FunctionType and member.__globals__ is not own
+                    if is_foreign and _is_written_by_user(member):
                         found[f"{owner.__name__}.{key}"] = member
     return dict(sorted(found.items()))
 
