@@ -45,7 +45,9 @@ def test_the_readmes_first_command_shows_a_pass_and_an_expected_failure(pytester
     *_, command = BLOCK.search(PAGES[0].read_text("utf-8")).groups()
     options = shlex.split(command.replace("\\\n", "").rpartition("bin/pytest")[2])
     fewer = ["--fairstream-scenario=group-switch", "--fairstream-seeds=1", "-k", "verdict"]
-    pytester.runpytest_subprocess(*options, *fewer).assert_outcomes(passed=1, xfailed=1)
+    pytester.runpytest_subprocess(*options, *fewer, "--assert=plain").assert_outcomes(
+        passed=1, xfailed=1
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
