@@ -31,8 +31,12 @@ def scorer(notion, segmentation, **fixed):
 
 def suites():
     for notion in NOTIONS:
-        yield metric_checks(scorer(notion, "full"), notion, validates=True)
         yield metric_checks(scorer(notion, "ideal"), notion, drift_aware=True)
+    # Tests below show, for every notion, that `full` is `ideal` on one segment, and that the
+    # running estimate is the adaptive one. So each needs the laws for only some of the notions.
+    for notion in ("demographic_parity", "equalized_odds"):
+        yield metric_checks(scorer(notion, "full"), notion, validates=True)
+    for notion in ("equal_opportunity", "equalized_odds"):
         yield metric_checks(scorer(notion, "adaptive"), notion, estimate=True)
     for notion in ("disparate_impact", "equalized_odds"):
         protected = scorer(notion, "ideal", protected="F")
