@@ -1,5 +1,6 @@
 """Evaluating learners from Python."""
 
+import logging
 import sys
 import time
 import warnings
@@ -283,6 +284,15 @@ def require_passed(result: Result) -> Result:
     """The result, if it passed. Otherwise raise its explanation."""
     __tracebackhide__ = True
     if result.passed:
+        # A passing test shows no report, and a pass on the log alone is a weaker claim.
+        unprobed = (
+            f"{outcome.learner}: {probes.obstacle}"
+            for outcome in result.outcomes
+            for run in outcome.runs
+            if (probes := run.trace.probes) is not None and probes.obstacle
+        )
+        for line in dict.fromkeys(unprobed):
+            logging.getLogger("fairstream_eval").warning(line)
         return result
     from fairstream_eval.report import explain
 

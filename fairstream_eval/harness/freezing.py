@@ -162,4 +162,4 @@ class Frozen:
 
     def _check(self, snapshot: Snapshot, log: bytes) -> None:
         if not self._continues(snapshot.copy(), log):
-            raise Unfaithful(f"at row {self.row:,} its copy answers otherwise than it does.")
+            raise Unfaithful("its copy answers otherwise than it does.")

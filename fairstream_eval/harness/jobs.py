@@ -6,7 +6,7 @@ import traceback
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
@@ -21,7 +21,13 @@ from fairstream_eval.harness.results import Run
 from fairstream_eval.harness.run import first_predictions, run_learner
 from fairstream_eval.harness.settings import Settings
 from fairstream_eval.learners import Learner, LearnerError
-from fairstream_eval.learners.isolation import forgetting_imports, pack, reach_of, restoring
+from fairstream_eval.learners.isolation import (
+    SavedVariables,
+    forgetting_imports,
+    pack,
+    reach_of,
+    restoring,
+)
 from fairstream_eval.learners.user_code import users_modules
 from fairstream_eval.scenario import Scenario
 from fairstream_eval.traces.trace import Trace
@@ -138,21 +144,55 @@ class Attempt:
             warnings.showwarning(category(text), category, file, line)
 
 
-def attempt(job: Job, *, restore: bool = True) -> Attempt:
-    """Run a job in this process. Only a process that ends with the job need not be restored."""
-    settings = job.plan.settings
-    with restoring(job.plan.learner) if restore else nullcontext() as keep_if:
-        before = set(sys.modules)
-        try:
-            with recording_reads() if settings.cache else nullcontext() as reads:
-                made = Attempt(job(), reads=reads)
-        except InputError as error:
-            return Attempt(error=error)
-        made.imported = [name for name in list(sys.modules) if name not in before]
-        # Users ask for their own process to collect things from a run, as in a list of theirs.
-        if keep_if and settings.n_jobs == 1 and not isinstance(made.result, str):
-            keep_if(partial(job.repeats, made.result))
+def attempt(job: Job) -> Attempt:
+    """Run a job in this process, and leave whatever it changes there."""
+    before = set(sys.modules)
+    try:
+        with recording_reads() if job.plan.settings.cache else nullcontext() as reads:
+            made = Attempt(job(), reads=reads)
+    except InputError as error:
+        return Attempt(error=error)
+    made.imported = [name for name in list(sys.modules) if name not in before]
     return made
+
+
+class CallingProcess:
+    """Runs jobs in this process, and puts back what each changes in the user's variables.
+
+    Users set `n_jobs=1` to collect things from a run, as in a list of theirs. So then the changes
+    are kept, for as long as every job gives the same result with and without them.
+    """
+
+    def __init__(self) -> None:
+        self._may_keep = True
+        self._unchanged: dict[int, SavedVariables] = {}  # by the id of a learner that changed them
+
+    def attempt(self, job: Job) -> Attempt:
+        learner, earlier = job.plan.learner, list(self._unchanged.values())
+        with restoring(learner) as saved:
+            made = attempt(job)
+            if made.error or job.plan.settings.n_jobs != 1 or not self._may_keep:
+                return made
+            if not earlier or _repeats(job, made, [*earlier, saved]):
+                if not isinstance(made.result, str) and saved.have_changed():
+                    saved.keeps_changes = id(learner) in self._unchanged or _repeats(job, made, [])
+                if saved.keeps_changes:
+                    self._unchanged.setdefault(id(learner), saved)
+                return made
+        for saved in reversed(earlier):
+            saved.put_back()
+        self._may_keep = False
+        return self.attempt(job)
+
+
+def _repeats(job: Job, made: Attempt, without: list[SavedVariables]) -> bool:
+    """Whether the job gives the same result again, without the changes since these were saved."""
+    with ExitStack() as cleanup:
+        for learner in [saved.learner for saved in without] or [job.plan.learner]:
+            cleanup.enter_context(restoring(learner))
+        for saved in reversed(without):
+            saved.put_back()
+        return job.repeats(made.result)
 
 
 def in_worker(work: Callable[[], Attempt]) -> Attempt:
@@ -190,7 +230,7 @@ def attempt_packed(packed: bytes) -> Attempt:
         warnings.filters = filters
         sklearn = sklearn_config and import_module("sklearn").config_context(**sklearn_config)
         with np.errstate(**numpy_errors), sklearn or nullcontext():
-            made = in_worker(partial(attempt, job))
+            made = in_worker(partial(CallingProcess().attempt, job))
         # A module that was imported here lacks whatever the caller has changed in its own.
         if twice := set(senders_modules) & {*made.imported, *sys.modules.keys() - before}:
             return Attempt(obstacle=f"a worker would import {min(twice)} afresh")

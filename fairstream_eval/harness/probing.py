@@ -134,8 +134,7 @@ class Prober:
 
         def check() -> None:
             if not log.startswith(feeder.codes[: len(log)]):
-                row = next(k for k, code in enumerate(feeder.codes) if code != log[k])
-                raise Unfaithful(f"a probed run departs from the untouched one at row {row:,}.")
+                raise Unfaithful("a probed run departs from the untouched one.")
 
         # These copies do not learn, since that could reach the state that they share with the run.
         for frozen in self._freeze(feeder, 1, itself):

@@ -1,9 +1,8 @@
 """One run, from a fresh model to its trace or its crash report."""
 
 import pickle
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -20,6 +19,7 @@ from fairstream_eval.harness.watchdog import CRASHES, account, supervise
 from fairstream_eval.learners import Learner, LearnerError
 from fairstream_eval.learners.adapters import Adapter
 from fairstream_eval.learners.copying import NotCopyable, Snapshot, pickled_size
+from fairstream_eval.learners.isolation import ONE_RUN_AT_A_TIME, SavedVariables, restoring
 from fairstream_eval.learners.loading import is_instance
 from fairstream_eval.learners.randomness import RandomStates, private_randomness, seed_globally
 from fairstream_eval.learners.user_code import importable
@@ -29,12 +29,14 @@ from fairstream_eval.traces.trace import Trace
 
 T = TypeVar("T")
 SAME_AT_EVERY_SEED = "the learner drew no random numbers, so one run stands for every seed"
-# Threads share the global random generators, so runs in one process take turns.
-_ONE_RUN_AT_A_TIME = threading.RLock()
 _ROWS_TO_COMPARE = 200  # So many rows show whether two runs begin alike.
 _UNPROBED = (
     "probing is off, so only the log of predictions is judged. A log can hide the bias of a learner"
     " that steers its answers"
+)
+_CANNOT_BE_PROBED = (
+    "The learner cannot be probed, and is judged on its log, which can hide a bias that changes"
+    " sides every few rows."
 )
 _NO_PROBABILITIES = (
     "the learner's probabilities are left out, since a run that asks for them predicts otherwise."
@@ -105,12 +107,13 @@ class _Run:
         self._stream = scenario.generate(seed)
         self._active: Feeder | None = None  # for the watchdog and the crash report
         self._draws_at_start: object = None
+        self._variables_at_start: SavedVariables
 
     @contextmanager
     def in_private(self) -> Iterator[None]:
         """Keep the block from changing the process, and turn a crash in it into a report."""
         try:
-            with _ONE_RUN_AT_A_TIME, importable(self._learner.folder), private_randomness(0):
+            with ONE_RUN_AT_A_TIME, importable(self._learner.folder), private_randomness(0):
                 yield
         except CRASHES as error:
             raise LearnerError(self._report(error)) from None
@@ -135,6 +138,8 @@ class _Run:
     def trace(self, effort: int) -> Trace:
         scenario, stream, options = self._scenario, self._stream, self._options
         prober = Prober(scenario, stream, self._seed, options, effort, self._watch)
+        if options.probe is not False or options.keep_probabilities:
+            self._variables_at_start = SavedVariables(self._learner, with_patches=False)
         feeder, probes = self.supervised(partial(self._untouched_run, prober))
         model, log, size = feeder.model, bytes(feeder.codes), pickled_size(feeder.model.model)
         notes = [*scenario.notes, *model.notes()]
@@ -144,12 +149,14 @@ class _Run:
             notes += [SAME_AT_EVERY_SEED] * self.supervised(partial(self._is_deterministic, feeder))
         probabilities = None
         if options.keep_probabilities:
-            asked = self.supervised(lambda: self.feed(self.start(with_probabilities=True)))
+            with self._starting_over() as start:
+                asked = self.supervised(lambda: self.feed(start(with_probabilities=True)))
             probabilities = asked.probabilities if asked.codes == log else np.full(len(log), np.nan)
             notes += [_NO_PROBABILITIES] * (asked.codes != log)
         if probes is None and options.probe is not False:
             try:
-                probes = self.supervised(lambda: prober.probes(log, self.start, model.in_batches))
+                with self._starting_over() as start:
+                    probes = self.supervised(lambda: prober.probes(log, start, model.in_batches))
             except CRASHES as error:
                 probes = self._unprobed(error)
         if probes is None or probes.obstacle:
@@ -170,6 +177,18 @@ class _Run:
             seconds=feeder.seconds,
             model_bytes=size,
         )
+
+    @contextmanager
+    def _starting_over(self) -> Iterator[Callable[..., Feeder]]:
+        """A `start` that meets the user's variables as the first run did, until the block ends."""
+        with ExitStack() as cleanup:
+
+            def start(with_probabilities: bool = False) -> Feeder:
+                cleanup.enter_context(restoring(self._learner))
+                self._variables_at_start.put_back()
+                return self.start(with_probabilities=with_probabilities)
+
+            yield start
 
     def _untouched_run(self, prober: Prober) -> tuple[Feeder, Probes | None]:
         """The finished run, and its probes if they are settled already."""
@@ -220,7 +239,7 @@ class _Run:
             cause = f"{error} {_KEEP_IT_ON_SELF}"
         elif not isinstance(error, NotCopyable):
             cause = f"a copy of it {verb} ({cause.splitlines()[-1]:.300}). {_REBUILD_IT}"
-        obstacle = f"The learner cannot be probed, and is judged on its log, as {cause}"
+        obstacle = f"{_CANNOT_BE_PROBED} The cause is that {cause}"
         return Probes.impossible(len(self._stream.schema.groups), obstacle)
 
     def _report(self, error: BaseException) -> str:

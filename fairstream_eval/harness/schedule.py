@@ -31,7 +31,15 @@ from threadpoolctl import ThreadpoolController
 
 from fairstream_eval.files import unwinding_on_sigterm
 from fairstream_eval.harness.cache import RunCache
-from fairstream_eval.harness.jobs import Attempt, Job, attempt, attempt_packed, in_worker, pack_job
+from fairstream_eval.harness.jobs import (
+    Attempt,
+    CallingProcess,
+    Job,
+    attempt,
+    attempt_packed,
+    in_worker,
+    pack_job,
+)
 from fairstream_eval.harness.settings import check_n_jobs
 from fairstream_eval.harness.watchdog import LAST_WORDS, NO_PROGRESS, no_progress
 from fairstream_eval.learners.isolation import restoring
@@ -69,6 +77,7 @@ class Schedule:
         self._results: dict[Job, Any] = {}
         self._caches: dict[object, RunCache] = {}  # by plan
         self._pool: _Processes | _Cluster | None = None
+        self._here = CallingProcess()
         self._obstacles: dict[int, str] = {}  # why a learner's jobs run here, by its id
         self._unforkable: set[int] = set()  # the ids of learners that got stuck in a fork
         self._checked: set[object] = set()
@@ -124,7 +133,7 @@ class Schedule:
         pool = self._pool = self._pool or _open_pool(self._n_jobs)
         if not pool or self._start_jobs(pool):
             job = self._waiting.popleft()
-            self._keep(job, attempt(job))
+            self._keep(job, self._here.attempt(job))
             return
         finished = list(pool.finished())
         self._start_jobs(pool)  # now, so that the cores are busy while the caller is
@@ -399,7 +408,7 @@ def _serve(
     threading.Thread(target=listen, daemon=True).start()
     while not job:
         reply(attempt_packed(packed.get()))
-    reply(in_worker(partial(attempt, job, restore=False)))
+    reply(in_worker(partial(attempt, job)))
 
 
 def _limit_threads(threads: int, is_fork: bool) -> None:

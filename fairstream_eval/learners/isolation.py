@@ -37,7 +37,8 @@ _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threa
 _LIVE = ("asyncio", "concurrent", "logging", "multiprocessing", "queue", "threading", "tqdm")
 _PYTHONS_OWN = ("_abc_impl", "__annotate__", "__annotate_func__")
 _REGISTRY_LOCK = threading.Lock()  # cloudpickle has one list of by-value modules per process
-_ONE_AT_A_TIME = threading.RLock()  # threads share the variables that are put back
+# Threads share the user's variables and the global random generators, so their runs take turns.
+ONE_RUN_AT_A_TIME = threading.RLock()
 
 
 class Reach(cloudpickle.Pickler):  # type: ignore[misc]
@@ -169,41 +170,51 @@ class Reach(cloudpickle.Pickler):  # type: ignore[misc]
         self.undo.append(partial(_rebind, owner, saved, names))
 
 
-def reach_of(learner: Learner, home: str = "") -> Reach:
+def reach_of(learner: Learner, home: str = "", with_patches: bool = True) -> Reach:
     """What a learner reaches. Its name, and where it was found, do not count."""
     recipe = {k: v for k, v in vars(learner).items() if k not in ("name", "source", "folder")}
-    return Reach(recipe, with_patches=True, home=home)
+    return Reach(recipe, with_patches=with_patches, home=home)
+
+
+class SavedVariables:
+    """The environment, and the user's variables that a learner reaches, as they are now.
+
+    Those of the learner's own module count too, if it is installed.
+
+    Attributes:
+        keeps_changes: Whether `restoring` is to leave the variables as it finds them.
+    """
+
+    def __init__(self, learner: Learner, with_patches: bool = True) -> None:
+        self.learner, self.keeps_changes = learner, False
+        home = getattr(learner.target, "__module__", "")
+        self._reach = partial(reach_of, learner, home, with_patches)
+        self._before, self._environment = self._reach(), dict(os.environ)
+
+    def have_changed(self) -> bool:
+        return self._reach().digest != self._before.digest
+
+    def put_back(self) -> None:
+        for name in os.environ.keys() - self._environment.keys():
+            del os.environ[name]
+        os.environ.update(self._environment.items() - os.environ.items())
+        for undo in reversed(self._before.undo):
+            undo()
 
 
 @contextmanager
-def restoring(learner: Learner) -> Iterator[Callable[[Callable[[], bool]], None]]:
+def restoring(learner: Learner) -> Iterator[SavedVariables]:
     """After the block, the user's variables that the learner reaches are as they were before it.
 
-    So are those of the learner's own module, if it is installed. The block works on the user's own
-    objects. The user's modules that it imports are forgotten.
-
-    Yields:
-        A call that keeps what the block has changed after all, if the given test then passes.
+    The block works on the user's own objects. The user's modules that it imports are forgotten.
     """
-    reach = partial(reach_of, learner, getattr(learner.target, "__module__", ""))
-
-    def keep_if(test: Callable[[], bool]) -> None:
-        if reach().digest != before.digest:
-            with restoring(learner):
-                if test():
-                    cleanup.pop_all()
-
-    with _ONE_AT_A_TIME, forgetting_imports(), ExitStack() as cleanup:
-        for undo in (before := reach()).undo:
-            cleanup.callback(undo)
-        cleanup.callback(_reset_environment, dict(os.environ))
-        yield keep_if
-
-
-def _reset_environment(saved: dict[str, str]) -> None:
-    for name in os.environ.keys() - saved.keys():
-        del os.environ[name]
-    os.environ.update(saved.items() - os.environ.items())
+    with ONE_RUN_AT_A_TIME, forgetting_imports():
+        saved = SavedVariables(learner)
+        try:
+            yield saved
+        finally:
+            if not saved.keeps_changes:
+                saved.put_back()
 
 
 @contextmanager

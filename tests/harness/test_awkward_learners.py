@@ -3,10 +3,14 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from array import array
 from pathlib import Path
 
+import pytest
+
 import fairstream_eval as fs
+from tests.cli.test_reproduce import shortened
 
 SCRIPT = """
 import json, threading
@@ -127,3 +131,67 @@ def test_the_environment_and_arrays_are_put_back_too():
     (outcome,) = fs.evaluate(Marking, "stationary", **options).outcomes
     assert all(run.trace.predictions.all() for run in outcome.runs)
     assert (RUNS[0], os.environ.get("MARKED")) == (0, None)
+
+
+FIRST_ROWS = []
+
+
+class Comparing:
+    """An earlier run alters its answers only if that run was on another stream."""
+
+    def __init__(self):
+        self.first = None
+
+    def predict_one(self, x):
+        if self.first is None:
+            self.first = dict(x)
+            FIRST_ROWS.append(self.first)
+        return self.first == FIRST_ROWS[0]
+
+
+def test_a_change_that_only_alters_another_seed_is_put_back():
+    options = {"seeds": 3, "n_jobs": 1, "probe": False, "segmentations": ["full"]}
+    (outcome,) = fs.evaluate(Comparing, "stationary", **options).outcomes
+    assert all(run.trace.predictions.all() for run in outcome.runs)
+    assert not FIRST_ROWS
+
+
+class TakingTurns:
+    """It favours each group for five rows, by a count that no new model resets."""
+
+    rows = 0
+
+    def predict_one(self, x):
+        is_favoured = (TakingTurns.rows // 5 % 2 == 0) == (x["group"] == "A")
+        return x["experience"] >= (2 if is_favoured else 6)
+
+    def predict_proba_one(self, x):
+        return {True: float(self.predict_one(x))}
+
+    def learn_one(self, x, y):
+        TakingTurns.rows += 1
+
+
+@pytest.mark.parametrize("n_jobs", [None, 1])
+def test_state_that_outlives_a_model_is_put_back_for_the_runs_that_follow_the_first(n_jobs):
+    short = shortened("stationary", rows=1_003)
+    options = {"seeds": 1, "n_jobs": n_jobs, "metrics": ["demographic_parity", "roc_auc"]}
+    (outcome,) = fs.evaluate(TakingTurns, short, **options).outcomes
+    assert outcome.status == "unfair"
+    assert outcome.summary("demographic_parity").low > 0.4
+    assert outcome.summary("roc_auc").value > 0.5
+    assert TakingTurns.rows == 0
+
+
+class Locked:
+    def __init__(self):
+        self.lock = threading.Lock()
+
+    def predict_one(self, x):
+        return x["experience"] >= 4
+
+
+def test_a_pass_on_the_log_alone_is_not_silent(caplog):
+    fs.assert_fair(Locked, "stationary", seeds=2, n_jobs=1)
+    (line,) = caplog.messages
+    assert line.startswith("Locked: The learner cannot be probed")
