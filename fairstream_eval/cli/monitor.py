@@ -98,10 +98,13 @@ def _resume(path: str, wanted: list[Monitor], trace: Trace) -> tuple[list[Monito
     """The saved monitors, and how many of the log's first rows they have read already."""
     monitors, last = load_monitors(path)
     now = _bookmark(trace, last.get("rows", 0))
-    settings = attrgetter("metric", "limit", "alpha", "protected", "reference", "harmful")
-    is_alike = list(map(settings, monitors)) == list(map(settings, wanted))
-    if not is_alike or last.get("columns", now["columns"]) != now["columns"]:
-        raise InputError(f"{path} was saved with other options. Give those, or use a new file.")
+    refusal = "{} was saved with other options ({}). Give those, or use a new file."
+    for name in ("metric", "limit", "alpha", "protected", "reference", "harmful"):
+        if (saved := [getattr(one, name) for one in monitors]) != [*map(attrgetter(name), wanted)]:
+            shown = ", ".join(str(getattr(value, "name", value)) for value in saved)
+            raise InputError(refusal.format(path, f"{name}: {shown}"))
+    if last.get("columns", now["columns"]) != now["columns"]:
+        raise InputError(refusal.format(path, f"columns: {last['columns'][-1]}"))
     if last == now:
         return monitors, last["rows"]
     earlier = trace.times is not None and last and trace.times[0] < last["time"]

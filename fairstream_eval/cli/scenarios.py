@@ -57,7 +57,7 @@ def _details(scenario: Scenario) -> str:
         "sensitive": ", ".join(schema.group_columns),
         "protected": schema.protected,
         "target": schema.target,
-        "positive is": {True: "bad news", False: "good news", None: "not declared"}[schema.harmful],
+        "harmful": {True: "yes", False: "no", None: "not declared"}[schema.harmful],
         "nominal": ", ".join(schema.nominal),
         "numeric": ", ".join(schema.numeric),
         "late labels": "" if stream.delays is None else "as its feedback declares",

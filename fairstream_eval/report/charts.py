@@ -89,6 +89,7 @@ class _Timeline:
     def __init__(self, trace: Trace) -> None:
         self._warmup, times = trace.warmup, cast(Any, trace.times)
         timed = times is not None and times[trace.warmup] < times[-1]
+        self.measure = "time" if timed else "rows"
         times = (times if timed else np.arange(len(trace) + 1))[trace.warmup :]
         self._clock = times.view(np.int64) if times.dtype.kind == "M" else times
         low, high = self._clock[[0, -1]].tolist()
@@ -153,7 +154,7 @@ def run_charts(item: Reported, run: int, metric: Metric) -> list[Chart]:
             Series(labels[group], colour, "line", line.x, rates[group])
             for group, colour in zip(shown, COLOURS, strict=False)
         ]
-        title = f"{capitalised(name)} in a moving window of {window:.0%} of the axis"
+        title = f"{capitalised(name)} in a moving window of {window:.0%} of the {line.measure}"
         if steady.sum() > len(shown):
             title += f": the {len(shown)} most extreme of {len(rates)} groups"
         elif not steady.all():

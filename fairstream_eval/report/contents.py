@@ -308,7 +308,8 @@ def _parts_table(audit: Audit, metric: Metric, kind: str, most: int | None) -> T
             row += [(number(part.rates[g]), bounds(*part.intervals[g], 2)) for g in audit.groups]
         else:
             known = sorted((rate, g) for g, rate in part.rates.items() if not math.isnan(rate))
-            for rate, group in (known[-1], known[0]) if known else [(math.nan, "")] * 2:
+            blank = (math.nan, "")
+            for rate, group in (max(known, default=blank), known[0] if known[1:] else blank):
                 row += [group, (number(rate), "")]
         proven = bool(finding and part.proven > metric.shown(finding.limit))
         row.append((number(part.value), bounds(part.low, part.high, 2)))
@@ -317,6 +318,10 @@ def _parts_table(audit: Audit, metric: Metric, kind: str, most: int | None) -> T
     caption = f"By {kind}: the {' or '.join(metric.rates)} and the {size}, with 95% intervals."
     caption += f" PROVEN allows for the luck of examining all {len(parts):,}." if finding else ""
     caption += "" if judged else _MIXED.format(selection.kinds(audit)[0])
+    if audit.sides.pairs() and not two:
+        caption += f" Each line has the group whose gap to {audit.sides.reference} is best proven."
+    if sum(size.answered for size in audit.group_sizes.values()) < audit.n_rows:
+        caption += " The rows include those without a group or a prediction, and the rates do not."
     caption += f" The {len(rows)} with the clearest gaps are shown." * (len(rows) < len(parts))
     groups = audit.groups if two else ("higher", "rate", "lower", "rate")
     header = [kind, "rows", *["rate"] * several, *groups, size, _mark_heading(metric, finding)]

@@ -29,10 +29,8 @@ MAX_WINDOWS = 1_000_000
 MAX_CELLS = 4_000_000  # windows times groups
 MAX_STRATA_CELLS = 200_000  # strata times groups
 _FEWEST_MISSING = 5  # answers, below which they cannot prove a gap in any stretch
-_RUNS = (
-    "consecutive rows of one group are often alike, so they count as repeats of one person. If the"
-    " log is only sorted, give each row's own id"
-)
+_RUNS = "consecutive rows of one group are often alike, so they count as repeats of one person"
+_GIVE_IDS = ". If the log is only sorted, give each row's own id"
 Spans = tuple[Ints, Ints]  # starts and stops, counted from the end of the warm-up
 
 
@@ -79,7 +77,7 @@ def score_trace(
             cells = [scorer.cell(metric, way) for scorer in scorers]
             found.append(_against_reference(cells) if sides.pairs() else cells[0])
     if trace.ids is None and not trace.in_order and cutter.rows.runs is not None:
-        notes.append(_RUNS)
+        notes.append(_RUNS + _GIVE_IDS * (trace.seconds is None))  # a learner's run takes no ids
     by_name, notes = {(c.metric, c.segmentation): c for c in found}, [*trace.notes, *notes]
     card = Scorecard(by_name, trace, sides, tuple(notes), judged, cutter.rows, limits or Limits())
     card.subgroups_beyond(card.limits)  # now, so that bad columns are refused by this call

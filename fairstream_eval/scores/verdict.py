@@ -348,7 +348,9 @@ class _Comparison:
         return [(name, round(size)) for size, name, is_small in sorted(found) if is_small]
 
     def _more_evidence(self) -> str:
-        whole = self.cells[0].whole or self.cells[0]
+        whole, probes = self.cells[0].whole or self.cells[0], self.cards[0].trace.probes
+        if probes is not None and probes.obstacle:
+            return "changing the learner so that it can be probed, as the note describes"
         if self.cards[0].trace.strata and self.metric.shown(whole.noise_floor) > self.allowed:
             return "broader strata, as noise alone exceeds the limit in these"
         evidence = [cell.evidence for cell in self.cells if not math.isnan(cell.value)]

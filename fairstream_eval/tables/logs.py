@@ -30,7 +30,7 @@ from fairstream_eval.traces.groups import Bands, band_starts, one_or_more
 from fairstream_eval.traces.trace import Trace
 
 _COLUMNS = "prediction group label time ids weights counts within subgroups"
-_OPTIONS = "threshold pos_label harmful protected reference bands time_format"
+_OPTIONS = "threshold pos_label harmful protected reference bands time_format missing_groups"
 
 
 def read_log(
@@ -109,6 +109,8 @@ def read_log(
         0.5
     """
     given = {name: value for name, value in locals().items() if value is not None}
+    if missing_groups == "error":  # A report names only the options that were set.
+        del given["missing_groups"]
     if not (headings := _headings(group)):
         raise InputError("name at least one group column.")
     if prediction is None and prediction_file is None:

@@ -249,6 +249,11 @@ def expanded(trace: Trace, counts: NDArray[np.int64]) -> Trace:
     note = f"{len(trace):,} rows with counts were expanded to {len(rows):,}, and are numbered so"
     if not len(starts):
         note += ". They do not come period after period, so they are pooled"
+    elif trace.times is None and len(starts) > 1:
+        note += (
+            f". They are read as {len(starts):,} periods, each of which ends where a kind of row"
+            " comes again. If those are no periods, name their column with within"
+        )
     return take_rows(trace, rows, note)
 
 

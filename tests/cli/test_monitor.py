@@ -98,6 +98,8 @@ def test_a_state_is_not_used_for_other_options_or_for_rows_that_it_has_read(log,
     for other in "--limit=0.2", "--within=n", "--reference=M", "--id=n":
         assert monitor(log, *options, other) == 2
         assert "other options" in capsys.readouterr().err
+    assert monitor(log, *options, "--alpha=0.01") == 2
+    assert "(alpha: 0.05)" in capsys.readouterr().err
     for rows in table[1_000:], table.drop(2_000):
         rows.to_csv(log, index=False)
         assert monitor(log, *options) == 2

@@ -247,3 +247,25 @@ def test_the_page_draws_a_subgroup_and_json_holds_it(searched):
     (run,) = json.loads(render([searched], "json"))["outcomes"][0]["runs"]
     assert run["subgroups"][0]["where"] == searched.subgroups[0].where
     assert set(run["gaps_within"][PARITY]) == {"site", "age"}
+
+
+def test_it_tells_of_rows_without_a_group_and_of_the_pair_that_each_period_shows():
+    log = year(lambda log: 0.2, rows=3_000, groups=("A", "B", "C"))
+    plain = words(audit(log), "text")
+    log.loc[::10, "group"] = None
+    text = words(audit(log, missing_groups="drop", reference="B"), "text")
+    for fact in ("missing_groups = drop", "those without a group", "gap to B is best proven"):
+        assert fact in text
+        assert fact not in plain
+
+
+def test_a_period_with_one_group_names_it_once():
+    log = year(lambda log: 0, rows=3_000, groups=("Xa", "Xb", "Xc"))
+    log.loc[log["month"] == 3, "group"] = "Xa"
+    assert row(audit(log), "2023-03").count("Xa") == 1
+
+
+def test_it_says_when_a_table_of_counts_is_read_as_periods():
+    table = {"y_pred": [1, 0, 1, 0] * 3, "sensitive_features": list("aabb") * 3}
+    card = fs.score(**table, counts=[30, 20, 25, 35] * 3)
+    assert "read as 3 periods" in words(card, "text")
