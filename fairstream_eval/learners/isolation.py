@@ -20,6 +20,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from os import environ
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -36,6 +37,7 @@ _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threa
 # Other threads work on the objects of these packages, so their insides must not be put back.
 _LIVE = ("asyncio", "concurrent", "logging", "multiprocessing", "queue", "threading", "tqdm")
 _PYTHONS_OWN = ("_abc_impl", "__annotate__", "__annotate_func__")
+_read_variable = environ.__getitem__  # bound before the cache starts to record such reads
 _REGISTRY_LOCK = threading.Lock()  # cloudpickle has one list of by-value modules per process
 # Threads share the user's variables and the global random generators, so their runs take turns.
 ONE_RUN_AT_A_TIME = threading.RLock()
@@ -66,7 +68,7 @@ class Reach(cloudpickle.Pickler):  # type: ignore[misc]
         self.undo: list[Callable[[], object]] = []
         self._home = home
         self._met: dict[int, object] = {}
-        self._shared = {id(one) for one in (*global_generators(), os.environ, sys.modules)}
+        self._shared = {id(one) for one in (*global_generators(), environ, sys.modules)}
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.dump(value)
@@ -176,6 +178,11 @@ def reach_of(learner: Learner, home: str = "", with_patches: bool = True) -> Rea
     return Reach(recipe, with_patches=with_patches, home=home)
 
 
+def _environment() -> dict[str, str]:
+    """A copy of the environment, taken so that the cache does not count it as a learner's read."""
+    return {name: _read_variable(name) for name in environ}
+
+
 class SavedVariables:
     """The environment, and the user's variables that a learner reaches, as they are now.
 
@@ -189,15 +196,15 @@ class SavedVariables:
         self.learner, self.keeps_changes = learner, False
         home = getattr(learner.target, "__module__", "")
         self._reach = partial(reach_of, learner, home, with_patches)
-        self._before, self._environment = self._reach(), dict(os.environ)
+        self._before, self._environment = self._reach(), _environment()
 
     def have_changed(self) -> bool:
         return self._reach().digest != self._before.digest
 
     def put_back(self) -> None:
-        for name in os.environ.keys() - self._environment.keys():
-            del os.environ[name]
-        os.environ.update(self._environment.items() - os.environ.items())
+        for name in environ.keys() - self._environment.keys():
+            del environ[name]
+        environ.update(self._environment.items() - _environment().items())
         for undo in reversed(self._before.undo):
             undo()
 
@@ -240,7 +247,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return _LOCKS[type(part)], ()
         if type(part) is CodeType:  # cloudpickle would drop the file, which a crash report needs
             return marshal.loads, (marshal.dumps(part),)
-        if part is os.environ:
+        if part is environ:
             return getattr, (os, "environ")
         if isinstance(part, _GENERATORS) and part in (generators := global_generators()):
             return _global_generator, (generators.index(part),)

@@ -213,6 +213,13 @@ def test_a_setting_that_changes_at_run_time_is_a_new_run(monkeypatch):
     assert answer() == (False, True)
 
 
+def test_a_variable_that_the_learner_never_reads_leaves_a_probed_run_cached(monkeypatch):
+    monkeypatch.setenv("OWN_UNREAD", "before")
+    assert set(evaluate(probe=None)[1]) == {0}
+    monkeypatch.setenv("OWN_UNREAD", "after")
+    assert evaluate(probe=None)[1] == []
+
+
 def test_a_module_edited_after_its_import_does_not_file_the_old_result_under_the_new_code():
     for text, reloaded, expected in [
         (True, True, True),
