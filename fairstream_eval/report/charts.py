@@ -96,7 +96,7 @@ class _Timeline:
         self.x = np.linspace(low, high, POINTS + 1)
         self.rows = self._clock.searchsorted(self.x, "right" if timed else "left")
         if times.dtype.kind == "M":
-            self.axis = Axis("", low, high, _date_ticks(times[0], times[-1]))
+            self.axis = Axis("", low, high, _date_ticks(*times[[0, -1]]))
         else:
             ticks = {t: f"{t:,.15g}" for t in round_ticks(low, high, 6) if low <= t <= high}
             self.axis = Axis("time" if timed else "row", low, high, ticks)

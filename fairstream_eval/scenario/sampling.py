@@ -194,7 +194,8 @@ def _steady_until(stream: Stream, scenario: Scenario) -> Positions:
             distance = np.interp(everywhere, blocks.mean(axis=1), steps.cumsum())
             speed = np.maximum(speed, np.diff(distance, prepend=distance[0]))
     distance = speed.cumsum()
-    fewest = _FEWEST_IN_A_GROUP * len(stream) // max(np.bincount(stream.group_codes).min(), 1)
+    smallest_group = int(np.bincount(stream.group_codes).min())
+    fewest = _FEWEST_IN_A_GROUP * len(stream) // max(smallest_group, 1)
     return np.maximum(distance.searchsorted(distance + _STEADY), everywhere + fewest)
 
 

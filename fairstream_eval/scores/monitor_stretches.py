@@ -135,8 +135,8 @@ class Stretches:
         (_, n_strata, n_groups, _), n_edges = self.counts.shape, len(edges)
         cells = np.arange(n_edges).repeat(np.diff(edges, prepend=done)) + groups * n_edges
         size = n_groups * n_edges
-        counts = np.bincount(cells + (hits * n_strata + strata) * size, None, 2 * n_strata * size)
-        counts = counts.reshape(2, n_strata, n_groups, n_edges)[::-1]
+        flat = np.bincount(cells + (hits * n_strata + strata) * size, None, 2 * n_strata * size)
+        counts = flat.reshape(2, n_strata, n_groups, n_edges)[::-1]
         counts[1] += counts[0]
         repeats = [np.bincount(cells, terms, size) for terms in self._repeats(groups, hits, ids)]
         repeats += repeats[-1:] * (len(self.repeats) - len(repeats))
@@ -170,7 +170,7 @@ class Stretches:
             np.array(terms + [earlier] * (len(_HORIZONS) - 1), float),
             int(self.edges[-1]),
         )
-        named = np.flatnonzero(np.not_equal(ids, None))  # type: ignore[call-overload]
+        named = np.flatnonzero(np.not_equal(ids, np.array(None)))
         visits = map(
             self._visit, *(of[named].tolist() for of in (index + first, ids, groups, hits))
         )

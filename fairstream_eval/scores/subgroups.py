@@ -189,12 +189,12 @@ def _time(rows: ScoredRows) -> _Column:
 
 def _ranges(factor: Factor, sizes: Ints) -> tuple[Ints, dict[Span, Any]]:
     """Each number's bin, of about equal rows, and every run of bins with its name."""
-    ranks = (sizes.cumsum() - sizes / 2) * _RANGES // sizes.sum()
-    ranks = ranks if len(sizes) > _RANGES else np.arange(len(sizes))
+    quantiles = (sizes.cumsum() - sizes / 2) * _RANGES // sizes.sum()
+    ranks = quantiles if len(sizes) > _RANGES else np.arange(len(sizes))
     _, firsts, bins = np.unique(ranks, return_index=True, return_inverse=True)
     levels, lasts = factor.levels, np.append(firsts[1:], len(sizes)) - 1
-    lows = [_shortest(levels, k, k - 1) for k in firsts]
-    highs = [_shortest(levels, k, k + 1) for k in lasts]
+    lows = [_shortest(levels, k, k - 1) for k in firsts.tolist()]
+    highs = [_shortest(levels, k, k + 1) for k in lasts.tolist()]
     spans = {}
     for first, after in combinations(range(len(firsts) + 1), 2):
         low, high, is_one = lows[first], highs[after - 1], firsts[first] == lasts[after - 1]

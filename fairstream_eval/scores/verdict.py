@@ -271,7 +271,8 @@ class _Comparison:
         """The share of the stream that lies in segments where the metric is defined."""
         lengths = np.concatenate([cell.parts.lengths for cell in self.cells])
         values = np.concatenate([cell.parts.values(self.metric) for cell in self.cells])
-        return max(lengths[~np.isnan(values)].sum() / max(lengths.sum(), 1), self.score.coverage)
+        share = lengths[~np.isnan(values)].sum() / np.maximum(lengths.sum(), 1)
+        return max(float(share), self.score.coverage)
 
     def _on_the_whole(self, wholes: list[Cell], verb: str) -> str:
         whole = summarise(wholes, self.tail, self.independent)

@@ -364,9 +364,10 @@ class _PredictionFile:
         rows = row_of[wanted]
         lacking, extra = np.flatnonzero(rows == MISSING), np.flatnonzero(~np.isin(found, wanted))
         if len(lacking) and len(extra):
+            here, there = self.places(int(extra[0])), log(int(lacking[0]))
             raise InputError(
-                f"{len(extra):,} of its ids are not in the log, as in {self.places(extra[0])}, and"
-                f" it lacks {len(lacking):,} of the log's, as in {log(lacking[0])} of the log. Are"
+                f"{len(extra):,} of its ids are not in the log, as in {here}, and"
+                f" it lacks {len(lacking):,} of the log's, as in {there} of the log. Are"
                 f" these predictions for this log, and is {heading!r} spelt alike in both?"
             )
         log.notes.append(
