@@ -9,6 +9,7 @@ from fairstream_eval.errors import printable
 from fairstream_eval.harness.settings.options import declared
 from fairstream_eval.harness.settings.score_options import ScoreOptions
 from fairstream_eval.report import FORMATS, Audit, check_report_path, render, write_report
+from fairstream_eval.report.explanation import notes
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -49,6 +50,6 @@ def run(arguments: Namespace) -> int:
         write_report([audit], path)
     print(render([audit], arguments.format, arguments.verbose).rstrip("\n"))
     if arguments.format == "csv":  # A table has no place for the notes and the verdict.
-        for remark in [*audit.notes, *([] if audit.verdict is None else [audit.status])]:
+        for remark in [*notes(audit), *([] if audit.verdict is None else [audit.status])]:
             print(f"fairstream: {printable(remark)}", file=sys.stderr)
     return 0 if audit.verdict is None or audit.verdict.passed else 1

@@ -90,6 +90,13 @@ def test_a_limit_decides_the_exit_status(command, log, flags, expected):
     assert {len(row) for row in csv.reader(io.StringIO(output))} == {6}
 
 
+@pytest.mark.parametrize("limit", [[], ["--limit=0.9"]])
+def test_csv_sends_the_notes_of_the_other_formats_to_standard_error(command, log, limit):
+    flags = ["--prediction=p", "--group=s", *limit]
+    assert "accuracy was not judged" in command(log, *flags)[1]
+    assert "accuracy was not judged" in command(log, *flags, "--format=csv")[2]
+
+
 def test_text_shows_the_scorecard_and_dated_segments(command, log):
     status, output, _ = command(log, *COLUMNS, "--time", "t")
     assert status == 0
