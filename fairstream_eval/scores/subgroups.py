@@ -310,8 +310,9 @@ class _Search:
             hits - share(np.bincount(strata, weights * hits), np.bincount(strata, weights))[strata]
         )
         variance = max(np.average(residuals**2, weights=weights), 1e-6)
-        # One complex sum carries both the independent rows and their residuals.
-        terms = weights * weights.sum() / (weights @ self._shared[kept]) * (1 + 1j * residuals)
+        # One complex sum carries both the independent rows and their residuals. A dot product this
+        # long would wake BLAS's threads, which then spin for most of the search.
+        terms = weights / np.average(self._shared[kept], weights=weights) * (1 + 1j * residuals)
         terms, columns, reference = terms.astype("F"), self._columns, _reference(self._rows)
         coarse = [one.coarse[bins[kept]] for one, bins in zip(columns, self._bins, strict=True)]
         # Each set of columns waits with the cells, and their number, of all its columns but one.
