@@ -17,7 +17,7 @@ from fairstream_eval.harness.settings.scoring import import_limits, import_metri
 from fairstream_eval.scores.group_sizes import has_labels
 from fairstream_eval.scores.limits import Limits
 from fairstream_eval.scores.metrics import Metric, find_metric
-from fairstream_eval.scores.monitor import Monitor, load_monitors, save_monitors
+from fairstream_eval.scores.monitor import Monitor, load_monitors, rewind, save_monitors
 from fairstream_eval.scores.performance import PERFORMANCE
 from fairstream_eval.traces.columns import unwrapped
 from fairstream_eval.traces.trace import Trace
@@ -40,7 +40,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--metric", metavar="NAME", action="extend", type=comma_separated, help=metrics)
     add("--limit", metavar="[METRIC=]VALUE", action="append", help="the largest fair gap (0.1)")
     add("--alpha", type=float, default=0.05, help="the chance of any false alarm (%(default)s)")
-    add("--from-row", metavar="N", type=int, default=0, help="leave out the rows before this one")
+    add("--from-row", metavar="N", type=int, help="leave out the rows before this one")
     add("--state", metavar="FILE", help="keeps the monitor from one call to the next")
     add("--format", choices=["text", "json"], default="text", help="of the output (%(default)s)")
 
@@ -56,23 +56,29 @@ def run(options: Namespace) -> int:
     alpha = options.alpha / len(limits)
     sides: Any = {name: getattr(trace, name) for name in ("protected", "reference", "harmful")}
     monitors = [Monitor(metric, limit, alpha=alpha, **sides) for metric, limit in limits.items()]
-    start = 0
+    start = first = 0
     if options.state:
         log_input.check_output(options, options.state)
     if options.state and Path(options.state).exists():
-        monitors, start = _resume(options.state, monitors, trace)
+        monitors, start, first = _resume(options.state, monitors, trace)
     before = monitors[0].n_rows - start
-    first = whole_number("--from-row", options.from_row, 0, before + len(trace))
+    if options.from_row not in (None, first):
+        start, first = 0, whole_number("--from-row", options.from_row, 0, before + len(trace))
+        if first < before:
+            raise InputError(
+                f"row {first:,} was in an earlier log, so it cannot be tested again."
+                f" Give --from-row {before} or more, or all the rows with a new state file."
+            )
+        for monitor in monitors:
+            rewind(monitor, before)
     for monitor in monitors:
         if monitor.metric.needs_labels and not has_labels(trace):
             name = monitor.metric.name
             raise InputError(f"{name} needs labels, and no row has one. Name them with --label.")
-        if monitor.alarm and monitor.alarm.row < first:
-            monitor.reset()
         monitor.update_trace(replace(trace, warmup=max(first - before, trace.warmup)), start)
     alarms = [monitor.alarm for monitor in monitors]
     if options.state:
-        save_monitors(options.state, monitors, _bookmark(trace, len(trace)))
+        save_monitors(options.state, monitors, _bookmark(trace, len(trace)) | {"first": first})
     if options.format == "json":
         print(_as_json(monitors, trace))
     else:
@@ -94,9 +100,10 @@ def _limits(options: Namespace) -> dict[Metric, float]:
     return {find_metric(metric): limit for metric, limit in limits.items()}
 
 
-def _resume(path: str, wanted: list[Monitor], trace: Trace) -> tuple[list[Monitor], int]:
-    """The saved monitors, and how many of the log's first rows they have read already."""
+def _resume(path: str, wanted: list[Monitor], trace: Trace) -> tuple[list[Monitor], int, int]:
+    """The saved monitors, how many of this log's rows they have read, and their `--from-row`."""
     monitors, last = load_monitors(path)
+    first = last.pop("first", 0)
     now = _bookmark(trace, last.get("rows", 0))
     refusal = "{} was saved with other options ({}). Give those, or use a new file."
     for name in ("metric", "limit", "alpha", "protected", "reference", "harmful"):
@@ -106,14 +113,14 @@ def _resume(path: str, wanted: list[Monitor], trace: Trace) -> tuple[list[Monito
     if last.get("columns", now["columns"]) != now["columns"]:
         raise InputError(refusal.format(path, f"columns: {last['columns'][-1]}"))
     if last == now:
-        return monitors, last["rows"]
+        return monitors, last["rows"], first
     earlier = trace.times is not None and last and trace.times[0] < last["time"]
     if earlier or (last.get("head") == now["head"] and last["rows"] >= _HEAD_ROWS):
         raise InputError(
             f"the log overlaps the rows that {path} has read, but does not begin with just those."
             " Add rows only at the end, give only the new rows, or use a new state file."
         )
-    return monitors, 0
+    return monitors, 0, first
 
 
 def _bookmark(trace: Trace, rows: int) -> dict[str, Any]:

@@ -459,6 +459,12 @@ def _moment(row: int, time: object) -> str:
     return f"row {row:,}" if time is None else f"row {row:,} ({time})"
 
 
+def rewind(monitor: Monitor, row: int) -> None:
+    """Reset the monitor, and let the next row that it gets have this number."""
+    monitor.reset()
+    monitor._settled = row
+
+
 def save_monitors(path: StrPath, monitors: Sequence[Monitor], log: Mapping[str, Any]) -> None:
     """Write monitors to one file, with what the command knows of the `log` that they have read."""
     states = []

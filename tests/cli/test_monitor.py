@@ -113,3 +113,35 @@ def test_ratios_and_a_reference_give_strict_json(log, capsys):
     limits = "--limit=impact_ratio=0.8", "--limit=disparate_impact=0.2"
     assert monitor(log, *limits, "--reference=F", "--format=json") == 1
     assert [one["alarm"]["value"] for one in printed(capsys)["monitors"]] == [0, None]
+
+
+@pytest.mark.parametrize("read", [2_000, 3_900, 6_000])
+@pytest.mark.parametrize("first", [1_000, 3_500, 4_000])
+def test_rows_from_a_new_first_row_count_although_the_state_has_read_them(log, read, first, capsys):
+    state, table = f"--state={log.with_name('state.json')}", pd.read_csv(log)
+    assert monitor(log, f"--from-row={first}", "--format=json") == (first < 4_000)
+    without_state = printed(capsys)
+    table[:read].to_csv(log, index=False)
+    monitor(log, state)
+    capsys.readouterr()
+    table.to_csv(log, index=False)
+    for option in [f"--from-row={first}"], [f"--from-row={first}"], []:
+        monitor(log, state, *option, "--format=json")
+        assert printed(capsys) == without_state
+
+
+def test_a_first_row_in_an_earlier_file_is_refused_and_a_later_one_is_remembered(log, capsys):
+    state, table = log.with_name("state.json"), pd.read_csv(log)
+    table[:4_000].to_csv(log, index=False)
+    assert monitor(log, f"--state={state}") == 1
+    saved = state.read_bytes()
+    table[4_000:5_000].to_csv(log, index=False)
+    assert monitor(log, f"--state={state}", "--from-row=3900") == 2
+    assert "--from-row 4000" in capsys.readouterr().err
+    assert state.read_bytes() == saved
+    assert monitor(log, f"--state={state}", "--from-row=4500") == 0
+    table[5_000:].to_csv(log, index=False)
+    for option in [], ["--from-row=4500"]:
+        capsys.readouterr()
+        assert monitor(log, f"--state={state}", *option) == 0
+        assert "No alarm in 1,500 rows" in capsys.readouterr().out
