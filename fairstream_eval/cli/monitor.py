@@ -28,7 +28,7 @@ _REFUSED = {
     "count": "aggregated rows do not tell in which order the decisions came",
     "subgroups": "only `fairstream score` searches them",
 }
-_FEW_ROWS, _HEAD_ROWS = 30, 500
+_FEW_ROWS, _END_ROWS = 30, 500
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -115,7 +115,8 @@ def _resume(path: str, wanted: list[Monitor], trace: Trace) -> tuple[list[Monito
     if last == now:
         return monitors, last["rows"], first
     earlier = trace.times is not None and last and trace.times[0] < last["time"]
-    if earlier or (last.get("head") == now["head"] and last["rows"] >= _HEAD_ROWS):
+    # Without times, an edited copy shows in that the first or the last rows read are still there.
+    if earlier or (last.get("rows", 0) >= _END_ROWS and {*last["ends"]} & {*now["ends"]}):
         raise InputError(
             f"the log overlaps the rows that {path} has read, but does not begin with just those."
             " Add rows only at the end, give only the new rows, or use a new state file."
@@ -128,14 +129,14 @@ def _bookmark(trace: Trace, rows: int) -> dict[str, Any]:
     table = np.array([hashlib.sha256(name.encode()).digest()[:4] for name in trace.group_names])
     columns = [table.take(trace.groups, mode="clip"), trace.predictions, trace.labels]
     columns += [] if trace.times is None else [trace.times]
-    head, whole = (
-        hashlib.sha256(b"".join(column[:n].tobytes() for column in columns)).hexdigest()
-        for n in (min(rows, _HEAD_ROWS), rows)
+    whole, *ends = (
+        hashlib.sha256(b"".join(column[:rows][part].tobytes() for column in columns)).hexdigest()
+        for part in (slice(None), slice(_END_ROWS), slice(-_END_ROWS, None))
     )
     time = None if trace.times is None else trace.times[min(rows, len(trace)) - 1]
     used = [trace.strata and trace.strata.name, isinstance(time, np.datetime64), time is None]
     used.append(trace.provenance.get("columns"))
-    return {"rows": rows, "head": head, "digest": whole, "time": time, "columns": used}
+    return {"rows": rows, "ends": ends, "digest": whole, "time": time, "columns": used}
 
 
 def _as_json(monitors: list[Monitor], trace: Trace) -> str:

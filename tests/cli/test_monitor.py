@@ -145,3 +145,14 @@ def test_a_first_row_in_an_earlier_file_is_refused_and_a_later_one_is_remembered
         capsys.readouterr()
         assert monitor(log, f"--state={state}", *option) == 0
         assert "No alarm in 1,500 rows" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("edited", [10, 1_500, 2_990])
+def test_a_grown_log_with_an_edited_row_is_not_counted_twice_without_times(log, edited, capsys):
+    state, table = f"--state={log.with_name('state.json')}", pd.read_csv(log)
+    table[:3_000].to_csv(log, index=False)
+    assert monitor(log, state) == 0
+    table.loc[edited, "p"] ^= 1
+    table.to_csv(log, index=False)
+    assert monitor(log, state) == 2
+    assert "overlaps" in capsys.readouterr().err
