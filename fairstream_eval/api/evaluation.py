@@ -18,18 +18,17 @@ from fairstream_eval.harness.results import Outcome
 from fairstream_eval.harness.schedule import Schedule
 from fairstream_eval.harness.settings import Settings
 from fairstream_eval.harness.settings.options import declared
-from fairstream_eval.harness.settings.scoring import import_limits
+from fairstream_eval.harness.settings.scoring import LIMIT_KEYWORDS, with_keyword_limits
 from fairstream_eval.learners import Learner, LearnerError, LearnerSource, load_learner
 from fairstream_eval.scenario import SUITES, Scenario, resolve_scenarios
 from fairstream_eval.scores.limits import Limits
-from fairstream_eval.scores.metrics import FAIRNESS, Metric
+from fairstream_eval.scores.metrics import Metric
 
 Source = LearnerSource | Recorded
 Learners = Source | Sequence[Source] | Mapping[str, Source]
 Scenarios = StrPath | Scenario | Iterable[StrPath | Scenario] | Mapping[str, StrPath | Scenario]
 GivenLimits = Mapping[str, float] | Mapping[str | Metric, float] | Limits
 
-_LIMIT_KEYWORDS = (*FAIRNESS, "balanced_accuracy")
 _SECONDS_BETWEEN_LINES = 30
 
 
@@ -226,12 +225,9 @@ def assert_fair(
 def gather_limits(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords of Settings, from keywords of which some may be limits."""
     names = declared(Settings)
-    for name in keywords.keys() - {*_LIMIT_KEYWORDS, *names}:
-        raise unknown("limit or option", name, (*names, *_LIMIT_KEYWORDS))
-    chosen = {name: value for name, value in keywords.items() if name in names}
-    if named := {k: v for k, v in keywords.items() if k not in names and v is not None}:
-        chosen["limits"] = import_limits(chosen.get("limits")) | import_limits(named)
-    return chosen
+    for name in keywords.keys() - {*LIMIT_KEYWORDS, *names}:
+        raise unknown("limit or option", name, (*names, *LIMIT_KEYWORDS))
+    return with_keyword_limits(keywords, names)
 
 
 def run(

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from fairstream_eval.errors import InputError, listing
 from fairstream_eval.harness.settings.options import declared
 from fairstream_eval.harness.settings.score_options import ScoreOptions
-from fairstream_eval.harness.settings.scoring import Scoring, import_limits
+from fairstream_eval.harness.settings.scoring import LIMIT_KEYWORDS, Scoring, with_keyword_limits
 from fairstream_eval.report import Audit
 from fairstream_eval.scores.limits import Limits
-from fairstream_eval.scores.metrics import FAIRNESS, Metric
+from fairstream_eval.scores.metrics import Metric
 from fairstream_eval.traces.encoding import (
     Columns,
     MissingGroups,
@@ -20,8 +20,6 @@ from fairstream_eval.traces.encoding import (
 )
 from fairstream_eval.traces.groups import Bands
 from fairstream_eval.traces.trace import Trace
-
-_LIMIT_KEYWORDS = (*FAIRNESS, "balanced_accuracy")
 
 
 def score(
@@ -120,7 +118,7 @@ def score(
         (0.5, 'unfair')
     """
     arguments = dict(locals())
-    options = {name: arguments.pop(name) for name in (*declared(ScoreOptions), *_LIMIT_KEYWORDS)}
+    options = {name: arguments.pop(name) for name in (*declared(ScoreOptions), *LIMIT_KEYWORDS)}
     scoring = log_scoring(options)
     require_same_index([("y_true", y_true), ("y_pred", y_pred), ("watch", watch)])
     return Audit.of(scoring.score(trace_from_arrays(**arguments)), limits=scoring.limits_on())
@@ -193,10 +191,7 @@ def score_trace(
 
 def log_scoring(keywords: Mapping[str, Any]) -> Scoring:
     """The scoring options and limits among these keywords, checked before a log is read."""
-    options = {name: keywords[name] for name in declared(ScoreOptions) if name in keywords}
-    if named := {k: keywords[k] for k in _LIMIT_KEYWORDS if keywords.get(k) is not None}:
-        options["limits"] = import_limits(options.get("limits")) | import_limits(named)
-    scoring = Scoring(ScoreOptions(**options))
+    scoring = Scoring(ScoreOptions(**with_keyword_limits(keywords, declared(ScoreOptions))))
     if names := scoring.limited_scenarios:
         raise InputError(f"a log is no scenario, so leave {listing(names)} out of the limits.")
     return scoring

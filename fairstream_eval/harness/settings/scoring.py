@@ -1,6 +1,6 @@
 """Score options after their check: the metrics as values, and the limits of each scenario."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from fairstream_eval.traces.trace import Trace
 
 # A limit's scenario and its metric. Either is empty if it was left out.
 Target = tuple[str, str | Metric]
+LIMIT_KEYWORDS = (*FAIRNESS, "balanced_accuracy")
 _JUDGEABLE = [name for name in SEGMENTATIONS if name != "worst"]
 _PASSED_ON = ("judged", "worst_rows", "min_group_size", "window", "overlap", "n_changepoints")
 
@@ -131,6 +132,14 @@ def import_limits(given: object) -> dict[Target, float]:
             raise unknown("metric", metric, FAIRNESS)
         limits[scenario, _imported(metric)] = limit
     return limits
+
+
+def with_keyword_limits(keywords: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
+    """The keywords with these names, of which `limits` gains those in `LIMIT_KEYWORDS`."""
+    chosen = {name: value for name, value in keywords.items() if name in names}
+    if named := {k: v for k, v in keywords.items() if k in LIMIT_KEYWORDS and v is not None}:
+        chosen["limits"] = import_limits(chosen.get("limits")) | import_limits(named)
+    return chosen
 
 
 def _imported(given: str | Metric) -> str | Metric:
