@@ -120,9 +120,9 @@ class Schedule:
         self._waiting = deque(sorted(self._waiting, key=lambda job: job not in first))
 
     def _cached(self, job: Job) -> Any:
-        plan, keys = job.plan, job.cache_keys()
-        if not plan.settings.cache:
+        if not (plan := job.plan).settings.cache:
             return None
+        keys = job.cache_keys()
         if plan not in self._caches:
             self._caches[plan] = RunCache(plan.learner, plan.scenario, plan.settings)
         found = (self._caches[plan].load(key, keys[0]) for key in keys)

@@ -220,18 +220,21 @@ class Settings(ScoreOptions, RunOptions):
         from fairstream_eval.scores.limits import Limits
         from fairstream_eval.traces.trace import Factor
 
-        stream, columns = scenario.generate(seed), []
-        for name in self._searched(scenario):
-            codes, levels = stream.features[name].factorize(sort=True)
-            columns.append(Factor(name, codes, tuple(levels), name in scenario.schema.numeric))
-        delays = np.zeros(1) if stream.delays is None else stream.delays.clip(0)
+        searched, columns, delay = self._searched(scenario), [], 0
+        if searched or "feedback" in scenario.declaration:  # Nothing else needs the stream again.
+            stream = scenario.generate(seed)
+            for name in searched:
+                codes, levels = stream.features[name].factorize(sort=True)
+                columns.append(Factor(name, codes, tuple(levels), name in scenario.schema.numeric))
+            if stream.delays is not None:
+                delay = int(np.quantile(stream.delays.clip(0), 0.9))
         limits = (self.limits_on(scenario.name) or Limits()).metrics
         limits = {name: limits[name] for name in _WITH_KNOWN_BEST if name in limits}
         best = [scenario.best_accuracies(*one) for one in (limits or Limits().metrics).items()]
         return replace(
             trace,
             subgroup_columns=tuple(columns),
-            label_delay=self.label_delay + int(np.quantile(delays, 0.9)),
+            label_delay=self.label_delay + delay,
             best_accuracies=tuple(np.min(best, axis=0).tolist()),
         )
 
