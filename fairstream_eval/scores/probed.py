@@ -232,10 +232,10 @@ class ProbedGaps:
 
 
 def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Cell:
-    """One metric on a run's probes, or on its log if the learner cannot be probed.
+    """One metric on a run's probes.
 
     Args:
-        trace: A run for which probes were tried.
+        trace: A run that is judged on its probes.
         sides: Who is compared.
         logged: The metric's adaptive score, from the run's own predictions.
         worst_rows: The shortest stretch that can be the worst.
@@ -245,7 +245,7 @@ def probed_cell(trace: Trace, sides: Sides, logged: Cell, worst_rows: int) -> Ce
     assert probes is not None
     if probes.obstacle:  # If the table is at fault, its log can prove no fairness either.
         unbounded = replace(logged.evidence, over=Estimate(metric.most, 0), of_seeds_run=True)
-        return replace(logged, evidence=unbounded, obstacle=probes.obstacle) if probes else logged
+        return replace(logged, evidence=unbounded, obstacle=probes.obstacle)
     gaps = ProbedGaps(metric, trace, sides)
     evidence, stretches = gaps.evidence(), filter(None, [logged.worst, gaps.worst(worst_rows)])
     worst = max(stretches, key=lambda cell: cell.evidence.under.low, default=None)

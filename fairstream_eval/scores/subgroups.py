@@ -174,8 +174,7 @@ def _column(factor: Factor) -> _Column:
 def _time(rows: ScoredRows) -> _Column:
     """Time as one more column, whose conditions are called by their first row and their stop."""
     edges = np.arange(_BLOCKS + 1) * rows.length // _BLOCKS
-    if rows.trace.times is not None:  # Rows of one time are in no known order, so stay together.
-        times = rows.column(rows.trace.times)
+    if (times := rows.times) is not None:  # Rows of one time have no order, so they stay together.
         edges[:-1] = times.searchsorted(times[edges[:-1]])
     bins = np.arange(_BLOCKS, dtype=np.uint8).repeat(np.diff(edges))
     ends = (edges + rows.trace.warmup).tolist()
