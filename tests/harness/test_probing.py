@@ -442,12 +442,16 @@ def file_of(frame):
     return fs.parse_scenario({"data": frame, **keys})
 
 
-def test_a_table_whose_gap_keeps_reversing_does_not_pass():
+def on_a_reversing_table():
     rng = np.random.default_rng(0)
     groups, signs = rng.integers(2, size=8_000), np.arange(8_000) // 100 % 2 * 2 - 1
     high = rng.random(8_000) < 0.5 + 0.2 * signs * (groups - 0.5)
     frame = pd.DataFrame({"group": groups, "training": 10 * high, "y": high})
-    found = probed(Rule, file_of(frame))
+    return probed(Rule, file_of(frame))
+
+
+def test_a_table_whose_gap_keeps_reversing_does_not_pass():
+    found = on_a_reversing_table()
     assert found.low < 0.2 < found.high
 
 

@@ -24,7 +24,7 @@ def test_the_estimate_is_close_and_its_interval_holds_the_truth(kind):
     cells = [cell(simulate(GAPS[kind], seed)) for seed in range(60)]
     assert np.mean([abs(each.value - truth) for each in cells]) < 0.018
     assert np.mean([each.low <= truth <= each.high for each in cells]) >= 0.93
-    assert np.mean([each.high - each.low for each in cells]) < 0.11
+    assert np.mean([each.high - each.low for each in cells]) < 0.099
 
 
 def test_it_finds_a_flip_in_the_model_alone():

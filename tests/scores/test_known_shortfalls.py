@@ -5,6 +5,7 @@ import pytest
 
 import fairstream_eval as fs
 from fairstream_eval.scores.metrics.intervals import interval
+from tests.harness.test_probing import on_a_reversing_table
 from tests.scores.metrics.test_intervals import runs
 from tests.scores.test_ordered_logs import export, finding, levelled
 from tests.scores.test_verdict import verdict
@@ -43,3 +44,9 @@ def test_sorting_by_decision_hides_no_change_of_sides():
 @shortfall("a gap that changes sides every few rows looks like people who repeat")
 def test_a_gap_that_changes_sides_every_five_rows_withholds_the_pass():
     assert not verdict(np.resize(np.repeat([0.3, -0.3], 5), 60_000))
+
+
+@shortfall("a gap that reverses every 100 rows cancels in the log, and drifted rows prove nothing")
+def test_a_table_whose_gap_keeps_reversing_proves_that_gap():
+    found = on_a_reversing_table()
+    assert 0.1 < found.low < 0.2 < found.high
